@@ -1,0 +1,1 @@
+"""The records, fault names, units and errors that every other folder shares."""

@@ -1,0 +1,77 @@
+"""Amplifier telemetry: the record, and the 34 features that a module can report."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from fiberhil.core.units import Array
+
+
+class Feature(NamedTuple):
+    """One reading of a module. Its name ends in its unit."""
+
+    name: str
+    resolution: float
+    meaning: str
+
+
+def _pump_features(number: int) -> list[Feature]:
+    return [
+        Feature(f"pump{number}_current_ma", 0.1, f"drive current of pump {number}"),
+        Feature(f"pump{number}_backfacet_mw", 0.001, "light at its back-facet monitor"),
+        Feature(f"pump{number}_voltage_v", 0.001, "its forward voltage"),
+        Feature(f"pump{number}_temperature_c", 0.01, "its chip temperature"),
+        Feature(f"pump{number}_tec_current_ma", 1, "its cooler's current, positive when cooling"),
+        Feature(f"pump{number}_tec_voltage_v", 0.001, "its cooler's voltage"),
+    ]
+
+
+FEATURES = (
+    Feature("pd1_dbm", 0.01, "total input power"),
+    Feature("pd2_dbm", 0.01, "total power after stage 1"),
+    Feature("pd3_dbm", 0.01, "total power before stage 2"),
+    Feature("pd4_dbm", 0.01, "total output power"),
+    Feature("signal_output_dbm", 0.01, "output power less the ASE allowance"),
+    Feature("gain_set_db", 0.01, "gain set point"),
+    Feature("gain_db", 0.01, "signal gain as the module computes it; 0 with the pumps off"),
+    Feature("stage1_gain_db", 0.01, "PD2 − PD1"),
+    Feature("stage2_gain_db", 0.01, "PD4 − PD3"),
+    Feature("tilt_set_db", 0.01, "tilt set point"),
+    Feature("voa_set_db", 0.01, "the loss that the controller wants of the VOA"),
+    Feature("voa_loss_db", 0.01, "PD2 − PD3, less the calibrated loss of the filter group"),
+    Feature("voa_drive_v", 0.001, "VOA drive voltage"),
+    *_pump_features(1),
+    *_pump_features(2),
+    Feature("case_temperature_c", 0.1, "case temperature"),
+    Feature("coil_temperature_c", 0.1, "erbium coil temperature"),
+    Feature("supply_voltage_v", 0.01, "supply voltage"),
+    Feature("supply_current_ma", 1, "supply current"),
+    Feature("return_loss_db", 0.1, "output power over the power that the line reflects"),
+    Feature("output_limited", 1, "1 while the output limit or the gain limit holds the output down"),
+    Feature("los_alarm", 1, "1 while the input is lost"),
+    Feature("gain_alarm", 1, "1 while the output is over 1 dB from its target"),
+    Feature("pump_alarm", 1, "1 while a pump draws over 95 % of its current limit"),
+)
+FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """Readings of one amplifier over time.
+
+    Attributes
+    ----------
+    time_s : array, (polls,)
+    values : array, (polls, features)
+    names : the features that this source reports; a real module may lack some.
+    origin : "simulated", "measured" or "unknown".
+    truth : series that only a simulation knows, such as severities. Never model input.
+    """
+
+    time_s: Array
+    values: Array
+    names: tuple[str, ...] = FEATURE_NAMES
+    origin: str = "unknown"
+    truth: dict[str, Array] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.values[:, self.names.index(name)]

@@ -1,0 +1,72 @@
+"""Physical constants and unit conversions. docs/formats.md lists the unit suffixes."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+LIGHT_M_PER_S = 299_792_458.0
+PLANCK_J_S = 6.626_070_15e-34
+BOLTZMANN_J_PER_K = 1.380_649e-23
+ELECTRON_VOLT_J = 1.602_176_634e-19
+ZERO_CELSIUS_K = 273.15
+NEPER_PER_DB = math.log(10) / 10
+
+_SUFFIX_UNITS = {
+    "_db_per_km": "dB/km",
+    "_db_per_m": "dB/m",
+    "_per_m_s": "1/(m s)",
+    "_w_per_a": "W/A",
+    "_dbm": "dBm",
+    "_db": "dB",
+    "_thz": "THz",
+    "_mhz": "MHz",
+    "_nm": "nm",
+    "_mm": "mm",
+    "_km": "km",
+    "_m": "m",
+    "_ns": "ns",
+    "_us": "µs",
+    "_ms": "ms",
+    "_s": "s",
+    "_h": "h",
+    "_mw": "mW",
+    "_ma": "mA",
+    "_v": "V",
+    "_c": "°C",
+    "_ev": "eV",
+}
+
+
+def unit_of(name: str) -> str:
+    """Return the unit that a quantity's name ends in, or an empty string."""
+    return next((unit for suffix, unit in _SUFFIX_UNITS.items() if name.endswith(suffix)), "")
+
+
+def from_db(value_db: ArrayLike) -> Array:
+    """Convert dB to a ratio, or dBm to mW."""
+    return np.exp(np.multiply(value_db, NEPER_PER_DB))
+
+
+def to_db(ratio: ArrayLike) -> Array:
+    """Convert a ratio to dB, or mW to dBm. Zero gives minus infinity."""
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(ratio)
+
+
+def nm_to_thz(wavelength_nm: ArrayLike) -> Array:
+    """Convert a vacuum wavelength to a frequency."""
+    return np.divide(LIGHT_M_PER_S * 1e-3, wavelength_nm)
+
+
+def thz_to_nm(frequency_thz: ArrayLike) -> Array:
+    """Convert a frequency to a vacuum wavelength."""
+    return nm_to_thz(frequency_thz)  # c / x is its own inverse
+
+
+def photon_mj(frequency_thz: ArrayLike) -> Array:
+    """Return the energy of one photon [mJ], which turns a flux [1/s] into mW."""
+    return np.multiply(frequency_thz, PLANCK_J_S * 1e15)

@@ -1,0 +1,1 @@
+"""SOR, CSV and TOML files, to and from records."""

@@ -1,0 +1,31 @@
+"""Amplifier telemetry as CSV: a time column, then one column a feature."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
+from fiberhil.formats.table import read_table, write_table
+
+MAX_MB = 200
+_SECONDS = {"time_s": 1.0, "time_h": 3600.0}
+
+
+def write_telemetry_csv(path: Path, telemetry: Telemetry) -> None:
+    """Write the readings, and nothing that a real module could not report."""
+    rows = np.column_stack([telemetry.time_s, telemetry.values]).round(9) + 0.0  # + 0.0 clears -0.0
+    write_table(path, ["time_s", *telemetry.names], (row.tolist() for row in rows))
+
+
+def read_telemetry_csv(path: Path) -> Telemetry:
+    """Read the known features of a telemetry file. Other columns are left out."""
+    known = {name: name for name in (*_SECONDS, *FEATURE_NAMES)}
+    table = read_table(path, known.get, "time_s and features such as pd1_dbm", MAX_MB)
+    clock = next((name for name in _SECONDS if name in table.columns), "time_s")
+    names = tuple(name for name in FEATURE_NAMES if name in table.columns)
+    if not names:
+        raise InputError(f"{path}: no feature column, such as pd1_dbm")
+    rows = table.numbers([clock, *names])
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    return Telemetry(rows[:, 0] * _SECONDS[clock], rows[:, 1:], names)

@@ -1,0 +1,50 @@
+"""Read TOML files that people edit by hand."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import read_text
+
+MAX_MB = 2
+MAX_DEPTH = 32
+
+_SLIPS = {
+    r"=\s*[-+]?\d+,\d": "write decimals with a point",
+    r"=\s*[-+]?[\d.]+\s*[A-Za-zµ°]": "leave the unit out: it is in the key's name",
+    r'=\s*".*\\': "write a path with / or in single quotes",
+    r"[“”‘’]": "use straight quotes",  # noqa: RUF001
+    r"=\s*[A-Za-z]": "put text in quotes, and write true and false in lower case",
+}
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Return a TOML file's tables, or name the line that cannot be read."""
+    text = read_text(path, MAX_MB)
+    too_deep = InputError(f"{path}: nested deeper than the limit of {MAX_DEPTH} levels")
+    # The parser's time and memory grow as the square of a dotted key's length.
+    if re.search(
+        rf"""(?m)^[ \t\[]*(?:(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){{{MAX_DEPTH}}}""", text
+    ):
+        raise too_deep
+    try:
+        data = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid TOML: {error}{_hint(text, str(error))}") from None
+    level: list[Any] = [data]
+    for _ in range(MAX_DEPTH):
+        tables = (node.values() if isinstance(node, dict) else node for node in level)
+        level = [child for table in tables for child in table if isinstance(child, dict | list)]
+    if level:
+        raise too_deep
+    return data
+
+
+def _hint(text: str, message: str) -> str:
+    found = re.search(r"at line (\d+)", message)
+    line = text.split("\n")[int(found[1]) - 1 if found else -1][:200]
+    return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from fiberhil.core.errors import InputError
+from fiberhil.formats.giles import read_giles_table
+from fiberhil.formats.table import write_table
+from fiberhil.formats.telemetry_csv import read_telemetry_csv
+
+ROWS = [[980, 4.3, 0], [1530.5, 6.5, 6.25], [1550, 3, 4.5]]
+SPELLINGS = {
+    "tabs": "980\t4.3\t0\n1530.5\t6.5\t\t6.25\n1550\t3\t4.5\n",
+    "spaces and decimal commas": "  980  4,3 0\n1530,5 6,5   6,25\n1550 3 4,5",
+    "semicolons": "\ufeffA;;\r\n;;\r\nWavelength (nm);Alpha;G*\r\n980;4,3;0\r\n;;\r\n1530,5;6,5;6,25\r\n1550;3;4,5\r\n",
+    "quoted decimal commas": 'nm,abs,gain\r"980","4,3","0"\r"1530,5","6,5","6,25"\r1550,3,"4,5"\r',
+    "columns and rows reordered": "GAIN,note,lambda,Absorption\n4.5,x,1550,3\n6.25,,1530.5,6.5\n0,y,980,4.3\n",
+    "comments": "# wavelength absorption gain\n980 4.3 0\n# C band\n1530.5 6.5 6.25\n1550 3 4.5\n",
+    "unknown header, empty column": "Wellenlänge,Dämpfung,Gewinn,\n980,4.3,0,\n1530.5,6.5,6.25,\n1550,3,4.5,\n",
+}
+
+
+@pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
+def test_every_spelling_gives_the_same_table(tmp_path, text):
+    (path := tmp_path / "fiber.txt").write_bytes(text.encode())
+    np.testing.assert_array_equal(read_giles_table(path), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"980,4.3,0\n1530,nan,6\n", "line 2: absorption_db_per_m is 'nan'"),
+        (b"980,4.3,0\n1530,,6\n", "line 2: absorption_db_per_m is ''"),
+        (b"nm,alpha,gain\n980,4,3,0\n", "decimal commas need another separator"),
+        (b"980;4.3;0\n1,530;6;6\n", "comma on line 2 and a point on line 1"),
+        (b"nm,alpha,gain\n", "no rows"),
+        (b"nm,alpha,gain,abs\n1,2,3,4\n", "two columns hold absorption"),
+        (b"", "no table found"),
+        ("980,4.3,0".encode("utf-16"), "save it as UTF-8"),
+        (b"1" * 5_000_001, "limit of 5 MB"),
+        (b"1" * 200_000, "line is longer"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_table_names_the_cause(tmp_path, content, message):
+    (path := tmp_path / "fiber.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_giles_table(path)
+
+
+def test_telemetry_keeps_only_the_features_that_the_file_has(tmp_path):
+    (path := tmp_path / "log.csv").write_text(
+        "Night log\nTime (h);Operator;PD4 dBm;pd1_dbm\n0;A;15,1;-10\n0,5;B;15,2;-10\n"
+    )
+    telemetry = read_telemetry_csv(path)
+    assert telemetry.names == ("pd1_dbm", "pd4_dbm")
+    assert telemetry.time_s.tolist() == [0, 1800]
+    assert telemetry["pd4_dbm"].tolist() == [15.1, 15.2]
+
+
+def test_text_is_never_written_as_a_formula(tmp_path):
+    write_table(path := tmp_path / "out.csv", ["name", "loss_db"], [["=1+1", -0.5]])
+    assert path.read_text() == "name,loss_db\n'=1+1,-0.5\n"

@@ -1,0 +1,29 @@
+import pytest
+
+from fiberhil.core.errors import InputError
+from fiberhil.formats.toml import read_toml
+
+
+def test_a_windows_file_is_read(tmp_path):
+    (path := tmp_path / "a.toml").write_bytes(b"\xef\xbb\xbf# 25 \xb0C\r\n[a]\r\nb = 1.5\r\n")
+    assert read_toml(path) == {"a": {"b": 1.5}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a = 1\nb = 2,5\n", "line 2.*decimals with a point"),
+        ("a = 25 dB\n", "leave the unit out"),
+        ("a = pump1\n", "put text in quotes"),
+        ('a = "C:\\Users\\x"\n', "single quotes"),
+        ("a = " + "[" * 5000, "nested deeper"),
+        ("a = " + "[" * 40 + "]" * 40, "nested deeper"),
+        ("a." * 500_000 + "b = 1", "nested deeper"),
+        ("#" * 2_100_000, "limit of 2 MB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_names_the_cause(tmp_path, text, message):
+    (path := tmp_path / "a.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_toml(path)
