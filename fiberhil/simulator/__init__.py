@@ -1,0 +1,1 @@
+"""Physical models of amplifiers and of fiber links."""

@@ -1,0 +1,156 @@
+"""What the factory does to each unit: cut the flattening filter, and fill the calibration registers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.units import NEPER_PER_DB, Array, from_db, nm_to_thz, to_db
+from fiberhil.simulator.edfa import controller, giles, loop
+from fiberhil.simulator.edfa.controller import Record
+from fiberhil.simulator.edfa.design import DEFAULT_BAND_THZ, AmplifierDesign, ChannelPlan
+from fiberhil.simulator.edfa.optics import STEP, Optics, Stage
+
+CALIBRATION_C = 25.0
+_MAX_INVERSION = 0.92
+_RIPPLE_PERIODS_THZ = np.array([3.1, 1.7, 0.9])
+
+
+@dataclass(frozen=True)
+class _FlatGain:
+    """The inversion, times length, of each coil when the gain is flat, and the band that it is flat over."""
+
+    inverted_m: tuple[float, float]
+    band_thz: Array
+
+
+def build(
+    design: AmplifierDesign, channels: ChannelPlan, hardware: Array, traits: Record
+) -> tuple[Optics, Array]:
+    """Return a unit's optics, and its calibration for this channel plan."""
+    channel_thz = channels.frequencies_thz()
+    flat = _flat_gain(design, channel_thz)
+    fiber = design.fiber.spectra
+    ase_thz, bin_thz = giles.ase_bins(fiber, channel_thz, giles.ASE_BAND_THZ)
+    light_thz = np.concatenate([channel_thz, ase_thz])
+    bandwidth_thz = np.concatenate([np.zeros(len(channel_thz)), np.full(len(ase_thz), bin_thz), [0]])
+    lengths_m = traits["erbium_ratio"] * np.array([design.coil1_length_m, design.coil2_length_m])
+    first, second = (
+        Stage(
+            giles.make_coil(
+                fiber, length_m, np.append(light_thz, nm_to_thz(pump.wavelength_nm)), bandwidth_thz
+            ),
+            pump.direction == "backward",
+            len(channel_thz),
+            number,
+        )
+        for number, (pump, length_m) in enumerate(zip((design.pump1, design.pump2), lengths_m, strict=True))
+    )
+
+    # Every unit gets the design's filter, with a ripple of its own.
+    total_m = design.coil1_length_m + design.coil2_length_m
+    excess_db = _gain_db(design, light_thz, sum(flat.inverted_m), total_m) - _flat_total_db(design)
+    phase = 2 * np.pi * light_thz[:, None] / _RIPPLE_PERIODS_THZ + traits["ripple_phase"]
+    filter_db = excess_db.clip(0) + np.sin(phase) @ traits["ripple_db"]
+    path = Optics(first, second, from_db(-filter_db))
+
+    registers = _design_registers(design, flat)
+    stage1_gain = from_db(_gain_db(design, channel_thz, flat.inverted_m[0], design.coil1_length_m))
+    passive_db = hardware["passive_db"][0]
+    registers["detector_offset_db"][0, 0] = passive_db[0]  # so that PD1 reads the power at the port
+    registers["stage1_gain_db"] = to_db(stage1_gain @ channels.shares()) - passive_db[:2].sum()
+    # The VOA takes up what this unit's passives and erbium differ by, so that its gain is flat too.
+    erbium_db = _gain_db(design, flat.band_thz, 0, lengths_m.sum() - total_m)
+    levelled_db = erbium_db.mean() + registers["voa_per_tilt"] * _tilt_db(flat.band_thz, erbium_db)
+    registers["voa_at_max_gain_db"] = (
+        _flat_total_db(design) + levelled_db - passive_db.sum() - design.gain_max_db
+    )
+    _calibrate_ase(path, design, channels, hardware, traits, registers)
+    return path, registers
+
+
+def _gain_db(design: AmplifierDesign, frequency_thz: Array, inverted_m: float, length_m: float) -> Array:
+    """A coil's gain depends on its inversion only through the integral of that over the length."""
+    absorption, gain = design.fiber.spectra.coefficients_per_m(frequency_thz)
+    net = (absorption + gain) * inverted_m - absorption * length_m
+    return net / NEPER_PER_DB - design.fiber.loss_db_per_m * length_m
+
+
+def _tilt_db(band_thz: Array, gain_db: Array) -> float:
+    """Return the rise of the best straight line from the band's shortest wavelength to its longest."""
+    return float(-np.polyfit(band_thz, gain_db, 1)[0] * np.ptp(band_thz))
+
+
+def _flat_total_db(design: AmplifierDesign) -> float:
+    """Return what both coils must give, after the filter, at every frequency."""
+    passives_db = design.passive1_db + design.passive2_db + design.passive3_db + design.passive4_db
+    return design.gain_max_db + design.voa_margin_db + passives_db
+
+
+def _flat_gain(design: AmplifierDesign, channel_thz: Array) -> _FlatGain:
+    edges_thz = [*DEFAULT_BAND_THZ, *channel_thz]
+    band_thz = np.linspace(min(edges_thz), max(edges_thz), 81)
+    length1_m, length2_m = design.coil1_length_m, design.coil2_length_m
+    per_inverted_m = _gain_db(design, band_thz, 1, 0)
+    if per_inverted_m.min() <= 0:
+        raise InputError("the fiber has neither gain nor absorption in part of the signal band")
+    unpumped_db_per_m = _gain_db(design, band_thz, 0, 1)
+    # The weakest frequency sets the total; the filter takes the others down to it.
+    total_m = np.max((_flat_total_db(design) - unpumped_db_per_m * (length1_m + length2_m)) / per_inverted_m)
+    coil1_db = design.stage1_gain_db + design.passive1_db + design.passive2_db
+    first_m = (coil1_db - unpumped_db_per_m.mean() * length1_m) / per_inverted_m.mean()
+    for number, inversion in ((1, first_m / length1_m), (2, (total_m - first_m) / length2_m)):
+        if inversion > _MAX_INVERSION:
+            raise InputError(
+                f"coil{number}_length_m is too short for this fiber and gain: it would need an inversion of "
+                f"{inversion:.2f}, and {_MAX_INVERSION} is the most allowed"
+            )
+    return _FlatGain((first_m, total_m - first_m), band_thz)
+
+
+def _design_registers(design: AmplifierDesign, flat: _FlatGain) -> Array:
+    registers = np.zeros(1, controller.REGISTERS)
+    for name in ("gain_min_db", "gain_max_db", "output_limit_dbm", "los_threshold_dbm"):
+        registers[name] = getattr(design, name)
+    registers["pump_limit_ma"] = [design.pump1.limit_ma, design.pump2.limit_ma]
+    per_inverted_m = _gain_db(design, flat.band_thz, 1, 0)
+    registers["voa_per_tilt"] = per_inverted_m.mean() / -_tilt_db(flat.band_thz, per_inverted_m)
+    return registers
+
+
+def _calibrate_ase(
+    path: Optics,
+    design: AmplifierDesign,
+    channels: ChannelPlan,
+    hardware: Array,
+    traits: Record,
+    registers: Array,
+) -> None:
+    """Measure the ASE and the filter group's loss at the weakest input, where ASE matters most.
+
+    The factory's own meters are exact, and the module's detectors keep their errors.
+    """
+    steps = np.zeros(2, STEP)
+    steps["hardware"] = hardware
+    steps["hardware"]["detector_error_db"] = steps["hardware"]["voa_excess_db"] = 0
+    steps["case_c"], steps["coil_c"] = CALIBRATION_C, CALIBRATION_C + traits["coil_above_case_c"]
+    steps["settings"]["gain_db"] = design.gain_max_db, design.gain_min_db
+    steps["settings"]["pump_ma"] = steps["settings"]["voa_db"] = np.nan
+    input_mw = np.tile(from_db(design.input_min_dbm) * channels.shares(), (2, 1))
+    registers["stage1_ase_mw"] = registers["ase_mw"] = 1e-3
+    registers["filter_signal"] = registers["filter_ase"] = 0.5
+    for _ in range(6):
+        steps["registers"] = registers
+        steps["registers"]["los_threshold_dbm"] = -np.inf
+        response = loop.settle(path, steps, input_mw)
+        signal_mw = response.truth["signal_mw"]
+        ase_mw = response.truth["power_mw"] - signal_mw
+        allowance_mw = ase_mw / signal_mw * from_db(design.input_min_dbm)
+        voa = from_db(response.report["voa_command_db"][1])
+        registers["filter_signal"] = signal_mw[1, 2] / signal_mw[1, 1] * voa
+        registers["filter_ase"] = ase_mw[1, 2] / ase_mw[1, 1] * voa
+        registers["stage1_ase_mw"] = allowance_mw[1, 1]
+        voa_loss = from_db(response.report["voa_set_db"])
+        per_voa_mw = max(np.diff(allowance_mw[:, 3])[0], 0) / max(np.ptp(voa_loss), 1e-9)
+        registers["ase_per_voa_mw"] = per_voa_mw
+        registers["ase_mw"] = allowance_mw[0, 3] - per_voa_mw * voa_loss[0]

@@ -1,0 +1,144 @@
+"""Erbium-doped fiber, described by its Giles parameters."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError
+from fiberhil.core.units import (
+    BOLTZMANN_J_PER_K,
+    NEPER_PER_DB,
+    PLANCK_J_S,
+    ZERO_CELSIUS_K,
+    Array,
+    nm_to_thz,
+    thz_to_nm,
+)
+from fiberhil.formats.giles import read_giles_table
+
+REFERENCE_K = 25 + ZERO_CELSIUS_K
+LIFETIME_S = 10e-3
+SATURATION_PER_M_S = 7.3e15
+CROSSOVER_NM = 1533.0
+# Shorter wavelengths pump the third level, which empties too fast to emit.
+_MAIN_BAND_START_NM = 1400.0
+_MAX_GAP_NM = 30.0
+
+# Center [nm], height and width at half height [nm] of the absorption lines of an alumino-germanosilicate
+# fiber: Desurvire, Erbium-Doped Fiber Amplifiers (1994), type III, as quoted by others.
+_ABSORPTION_LINES = (
+    (1440, 0.03, 40),
+    (1482, 0.31, 50),
+    (1492, 0.17, 29),
+    (1515, 0.37, 29),
+    (1530, 0.74, 16.5),
+    (1544, 0.28, 17),
+    (1555, 0.30, 25),
+    (1570, 0.07, 35),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ErbiumFiber:
+    """Absorption and gain spectra at 25 °C, with the saturation parameter and background loss.
+
+    Make one with `ErbiumFiber.analytic` or `ErbiumFiber.from_giles_table`.
+    """
+
+    wavelength_nm: Array
+    absorption_db_per_m: Array
+    gain_db_per_m: Array
+    saturation_per_m_s: float = SATURATION_PER_M_S
+    loss_db_per_m: float = 0.0
+
+    def __post_init__(self) -> None:
+        in_range("wavelength_nm", self.wavelength_nm, 400, 2000)
+        in_range("peak absorption_db_per_m", np.max(self.absorption_db_per_m), 0.1, 200)
+        in_range("peak gain_db_per_m", np.max(self.gain_db_per_m), 0.1, 200)
+        in_range("saturation_per_m_s", self.saturation_per_m_s, 1e13, 1e18)
+        in_range("loss_db_per_m", self.loss_db_per_m, 0, 5)
+        if len(self.wavelength_nm) < 2 or np.any(np.diff(self.wavelength_nm) < 0):
+            raise InputError("wavelength_nm must hold at least two values, in rising order")
+
+    @classmethod
+    def analytic(
+        cls,
+        peak_absorption_db_per_m: float = 6.5,
+        pump_absorption_db_per_m: float = 4.3,
+        saturation_per_m_s: float = SATURATION_PER_M_S,
+        loss_db_per_m: float = 0.005,
+    ) -> "ErbiumFiber":
+        """Return a typical C-band fiber. Its gain follows from absorption by McCumber's relation.
+
+        The spectrum ends at 1581 nm, and is trustworthy to 1575 nm.
+        """
+        wavelength_nm = np.arange(940, 1581.1, 0.25)
+
+        def line(center_nm: float, width_nm: float) -> Array:
+            return np.exp(-4 * np.log(2) * ((wavelength_nm - center_nm) / width_nm) ** 2)
+
+        shape = np.sum([height * line(center, width) for center, height, width in _ABSORPTION_LINES], axis=0)
+        absorption = peak_absorption_db_per_m * shape / shape.max()
+        gain = absorption * np.exp(_excess_k(nm_to_thz(wavelength_nm), CROSSOVER_NM) / -REFERENCE_K)
+        absorption += pump_absorption_db_per_m * line(980, 18)
+        return cls(wavelength_nm, absorption, gain, saturation_per_m_s, loss_db_per_m)
+
+    @classmethod
+    def from_giles_table(
+        cls,
+        path: str | PathLike[str],
+        saturation_per_m_s: float = SATURATION_PER_M_S,
+        loss_db_per_m: float = 0.0,
+    ) -> "ErbiumFiber":
+        """Read wavelength [nm], absorption and gain [dB/m] from a text table.
+
+        Negative coefficients, which are the noise of the measurement, count as zero.
+        """
+        wavelength_nm, absorption, gain = read_giles_table(Path(path)).T
+        try:
+            return cls(wavelength_nm, absorption.clip(0), gain.clip(0), saturation_per_m_s, loss_db_per_m)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def coefficients_per_m(self, frequency_thz: ArrayLike) -> tuple[Array, Array]:
+        """Return absorption and gain [1/m] at 25 °C. Frequencies that the table lacks are refused."""
+        wanted_nm = np.atleast_1d(thz_to_nm(frequency_thz))
+        table_nm = self.wavelength_nm
+        above = np.searchsorted(table_nm, wanted_nm).clip(1, len(table_nm) - 1)
+        past_lower, short_of_upper = wanted_nm - table_nm[above - 1], table_nm[above] - wanted_nm
+        nearest = np.minimum(past_lower, short_of_upper)
+        missing = (nearest < -1e-6) | ((nearest > 1e-6) & (past_lower + short_of_upper > _MAX_GAP_NM))
+        if missing.any():
+            raise InputError(
+                f"the fiber has no data at {wanted_nm[missing][0]:.2f} nm; its table spans {table_nm[0]:g} to "
+                f"{table_nm[-1]:g} nm, and gaps over {_MAX_GAP_NM:g} nm are not interpolated"
+            )
+        return (
+            NEPER_PER_DB * np.interp(wanted_nm, table_nm, self.absorption_db_per_m),
+            NEPER_PER_DB * np.interp(wanted_nm, table_nm, self.gain_db_per_m),
+        )
+
+    def main_band_thz(self) -> tuple[float, float]:
+        """Return the lowest and highest frequency of the 1550 nm band that the table covers."""
+        band_nm = self.wavelength_nm[self.wavelength_nm >= _MAIN_BAND_START_NM]
+        if len(band_nm) < 2:
+            raise InputError(f"the fiber's table has no data above {_MAIN_BAND_START_NM:g} nm")
+        return float(nm_to_thz(band_nm[-1])), float(nm_to_thz(band_nm[0]))
+
+    def activation_k(self, frequency_thz: Array) -> Array:
+        """Return (hν − ε) / k, which sets the temperature dependence; 0 outside the 1550 nm band.
+
+        ε is the photon energy at which this fiber's absorption and gain are equal.
+        """
+        near = (self.wavelength_nm > 1510) & (self.wavelength_nm < 1550)
+        crossed = near & (self.gain_db_per_m >= self.absorption_db_per_m)
+        crossover_nm = self.wavelength_nm[crossed][0] if crossed.any() else CROSSOVER_NM
+        return _excess_k(frequency_thz, crossover_nm) * (thz_to_nm(frequency_thz) > _MAIN_BAND_START_NM)
+
+
+def _excess_k(frequency_thz: Array, crossover_nm: float) -> Array:
+    return PLANCK_J_S * 1e12 * (frequency_thz - nm_to_thz(crossover_nm)) / BOLTZMANN_J_PER_K

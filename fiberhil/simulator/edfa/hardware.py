@@ -1,0 +1,108 @@
+"""The true condition of a unit's components: manufacturing spread, and degradation by a fault."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fiberhil.core.checks import in_range, one_of
+from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
+from fiberhil.core.units import Array, from_db
+from fiberhil.simulator.edfa.design import AmplifierDesign
+
+MAX_SEVERITY_DB = 40.0
+
+# What the optical loop depends on. The controller never sees it.
+HARDWARE = np.dtype(
+    [
+        ("threshold_ma", float, (2,)),
+        ("slope_w_per_a", float, (2,)),
+        ("detector_error_db", float, (4,)),
+        ("passive_db", float, (4,)),
+        ("voa_excess_db", float),
+    ]
+)
+# What only shows in the telemetry, or is fixed before the loop runs.
+TRAITS = np.dtype(
+    [
+        ("erbium_ratio", float),
+        ("ripple_db", float, (3,)),
+        ("ripple_phase", float, (3,)),
+        ("backfacet_ratio", float, (2,)),
+        ("knee_v", float, (2,)),
+        ("series_ohm", float, (2,)),
+        ("chip_c", float, (2,)),
+        ("tec_ma_per_w", float, (2,)),
+        ("tec_ohm", float, (2,)),
+        ("voa_v_at_10_db", float),
+        ("coil_above_case_c", float),
+        ("supply_v", float),
+        ("idle_ma", float),
+        ("return_loss_db", float),
+    ]
+)
+
+# Nominal value and half the width of the uniform spread. All are assumptions; see docs/amplifier.md.
+_TRAIT_LAWS = {
+    "erbium_ratio": (1.0, 0.02),
+    "ripple_db": (0.0, 0.25),
+    "ripple_phase": (0.0, np.pi),
+    "backfacet_ratio": (0.01, 0.001),
+    "knee_v": (1.35, 0.04),
+    "series_ohm": (0.6, 0.08),
+    "chip_c": (25.0, 0.3),
+    "tec_ma_per_w": (330.0, 35.0),
+    "tec_ohm": (1.8, 0.2),
+    "voa_v_at_10_db": (3.0, 0.15),
+    "coil_above_case_c": (1.5, 1.0),
+    "supply_v": (5.0, 0.1),
+    "idle_ma": (220.0, 15.0),
+    "return_loss_db": (36.0, 4.0),
+}
+
+
+def manufacture(design: AmplifierDesign, rng: np.random.Generator | None) -> tuple[Array, Array]:
+    """Return a unit's hardware and traits, one record each. Without `rng` they are nominal."""
+
+    def spread(shape: tuple[int, ...]) -> Array:
+        return np.zeros(shape) if rng is None else rng.uniform(-1, 1, shape)
+
+    pumps = (design.pump1, design.pump2)
+    passives = [design.passive1_db, design.passive2_db, design.passive3_db, design.passive4_db]
+    hardware = np.zeros(1, HARDWARE)
+    hardware["threshold_ma"] = [pump.threshold_ma for pump in pumps] * (1 + 0.45 * spread((2,)))
+    hardware["slope_w_per_a"] = [pump.slope_w_per_a for pump in pumps] * (1 + 0.185 * spread((2,)))
+    hardware["passive_db"] = passives * (1 + 0.4 * spread((4,)))
+    hardware["detector_error_db"] = 0.25 * spread((4,))
+    hardware["voa_excess_db"] = 0.3 * spread(())
+    traits = np.zeros(1, TRAITS)
+    for name, (nominal, half_width) in _TRAIT_LAWS.items():
+        traits[name] = nominal + half_width * spread(TRAITS[name].shape)
+    return hardware, traits
+
+
+def lowest_severity_db(component: str) -> float:
+    """Detectors and the VOA can drift either way; pumps and passives only get worse."""
+    return -10.0 if component.startswith(("pd", "voa")) else 0.0
+
+
+def severity_row(faults: Mapping[str, float]) -> Array:
+    """Turn severities by fault name into one value a component."""
+    row = np.zeros(len(COMPONENTS))
+    for name, severity_db in faults.items():
+        if (component := one_of("fault", name, AMPLIFIER_CLASSES)) != "normal":
+            low = lowest_severity_db(component)
+            row[COMPONENTS.index(component)] += in_range("severity_db", severity_db, low, MAX_SEVERITY_DB)
+    return row
+
+
+def degrade(hardware: Array, severity_db: Array) -> Array:
+    """Return the hardware at each row of `severity_db`, (steps, components)."""
+    pumps, detectors, voa, passives = np.split(severity_db, [2, 6, 7], axis=1)
+    aged = np.repeat(hardware, len(severity_db))
+    # Threshold up and slope down alike: any power then takes `severity_db` more current.
+    aged["threshold_ma"] *= from_db(pumps)
+    aged["slope_w_per_a"] /= from_db(pumps)
+    aged["detector_error_db"] -= detectors
+    aged["voa_excess_db"] += voa[:, 0]
+    aged["passive_db"] += passives
+    return aged

@@ -1,0 +1,137 @@
+"""Close the loop between controller and optics, and find where it comes to rest at each time step."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fiberhil.core.errors import ConvergenceError
+from fiberhil.core.units import Array
+from fiberhil.simulator.edfa import controller, giles, optics
+from fiberhil.simulator.edfa.controller import Record
+from fiberhil.simulator.edfa.optics import Optics, Stage
+from fiberhil.simulator.jit import kernel
+
+# Both are far below the detectors' 0.01 dB.
+_COIL_TOLERANCE_DB = 5e-4
+_LOOP_TOLERANCE = 2e-4
+_MAX_TRIALS = 100
+
+
+@dataclass(frozen=True)
+class Response:
+    """The amplifier at each step: what it reports, what is true, and each channel's gain and ASE."""
+
+    steps: Array
+    report: Array
+    truth: Array
+    gain: Array
+    ase_photons: Array
+
+
+def settle(path: Optics, steps: Array, input_mw: Array, input_lost: bool = False) -> Response:
+    """Return the steady state of each step, given its channel powers, (steps, channels).
+
+    `input_lost` is the loss-of-signal alarm before the first step; the alarm has hysteresis.
+    """
+    report, truth = np.zeros(len(steps), controller.REPORT), np.zeros(len(steps), optics.TRUTH)
+    report["los_alarm"][:1] = input_lost
+    gain, ase_photons = np.empty((2, *input_mw.shape))
+    failed = _settle(path, steps, np.ascontiguousarray(input_mw), report, truth, gain, ase_photons)
+    if failed >= 0:
+        raise ConvergenceError(f"the amplifier's control loop has no converged steady state at step {failed}")
+    return Response(steps, report, truth, gain, ase_photons)
+
+
+@kernel
+def _settle(
+    path: Optics,
+    steps: Array,
+    input_mw: Array,
+    reports: Array,
+    truths: Array,
+    gain: Array,
+    ase_photons: Array,
+) -> int:
+    # For each stage, the last pump power, the last target, and the slope of log reading on log power.
+    memory = np.empty((2, 3))
+    for i in range(len(steps)):
+        step, report, truth = steps[i], reports[i], truths[i]
+        fresh = i == 0 or step.restart
+        if not fresh:
+            report.los_alarm = reports[i - 1].los_alarm
+        for stage in (path.first, path.second):
+            if fresh:
+                giles.reset(stage.coil)
+                memory[stage.number] = 0.0
+            giles.set_temperature(stage.coil, step.coil_c)
+        optics.launch(path, step, input_mw[i], report, truth)
+        controller.plan(step.registers, step.settings, report)
+        if not _settle_stage(path.first, step, report, truth, memory[0]):
+            return i
+        report.voa_command_db = report.voa_set_db
+        for _ in range(3):  # the VOA is linear in dB, so only an end stop takes a second correction
+            optics.cross_midstage(path, step, report, truth)
+            command_db = controller.corrected_voa_db(report, 1.0)
+            if abs(command_db - report.voa_command_db) < 1e-9:
+                break
+            report.voa_command_db = command_db
+        else:
+            optics.cross_midstage(path, step, report, truth)
+        if not _settle_stage(path.second, step, report, truth, memory[1]):
+            return i
+        controller.supervise(step.registers, step.settings, report, step.case_c)
+        optics.channel_response(path, step, report, gain[i], ase_photons[i])
+    return -1
+
+
+@kernel
+def _try_current(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> float:
+    """Return the stage's output reading at this current, or NaN if the coil does not converge."""
+    optics.drive_pump(stage, step, current_ma, report, truth)
+    if not giles.relax(stage.coil, _COIL_TOLERANCE_DB):
+        return math.nan
+    return optics.detect_output(stage, step, report, truth)
+
+
+@kernel
+def _settle_stage(stage: Stage, step: Record, report: Record, truth: Record, memory: Array) -> bool:
+    """Find the current at which the stage's detector reads its target, or the limit that stops it."""
+    pump = stage.number
+    fixed_ma = controller.fixed_current_ma(step.registers, step.settings, report, pump)
+    if not math.isnan(fixed_ma):
+        memory[:] = 0.0
+        return not math.isnan(_try_current(stage, step, fixed_ma, report, truth))
+
+    # The search steps in log pump power, where the response is smooth. That is only a way to reach,
+    # in a few trials, the current at which the controller's integrator would stop.
+    target = math.log(controller.stage_target_mw(step.registers, report, pump))
+    drive = controller.ratio(step.registers.pump_drive_db[pump])
+    threshold_ma, slope = step.hardware.threshold_ma[pump] / drive, step.hardware.slope_w_per_a[pump] * drive
+    limit_ma = step.registers.pump_limit_ma[pump]
+    floor = math.log(1e-4)
+    ceiling = math.log(max(slope * (limit_ma - threshold_ma), 2e-4))
+    if memory[2]:
+        power, steepness = memory[0] + min(max((target - memory[1]) / memory[2], -1.0), 1.0), memory[2]
+    else:
+        power, steepness = math.log(20 + 2 * math.exp(target)), 1.5
+    low, high = -math.inf, math.inf
+    last_power = last_error = math.nan
+    for _ in range(_MAX_TRIALS):
+        power = min(max(power, floor), ceiling)
+        current_ma = min(threshold_ma + math.exp(power) / slope, limit_ma)
+        error = math.log(_try_current(stage, step, current_ma, report, truth)) - target
+        if math.isnan(error):
+            return False
+        if abs(power - last_power) > 3e-4:
+            steepness = max((error - last_error) / (power - last_power), 0.05)
+        stopped = (power == ceiling and error < 0) or (power == floor and error > 0)
+        low, high = (power, high) if error < 0 else (low, power)
+        if abs(error) < _LOOP_TOLERANCE or high - low < _LOOP_TOLERANCE or stopped:
+            memory[0], memory[1], memory[2] = power, target, steepness
+            return True
+        last_power, last_error = power, error
+        power -= min(max(error / steepness, -1.5), 1.5)
+        if not low < power < high:
+            power = (low + high) / 2
+    return False

@@ -1,0 +1,47 @@
+"""An operating point: the controller's settings, the light that comes in, and the surroundings."""
+
+import math
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.config import Config, Number, named, within
+from fiberhil.core.errors import InputError
+from fiberhil.simulator.edfa.design import AmplifierDesign
+
+MODES = ("gain", "power", "manual", "off")
+MAX_TILT_DB = 3.0
+MAX_VOA_DB = 35.0
+
+
+class Operation(Config):
+    """How the amplifier is run. Gain, input and currents are checked against a design by `check`."""
+
+    mode: Annotated[str, named("mode", MODES)] = "gain"
+    gain_db: Number = 25.0
+    tilt_db: Annotated[float, within(-MAX_TILT_DB, MAX_TILT_DB)] = 0.0
+    output_dbm: Number | None = None
+    # A current or a VOA loss that is given takes that part out of the controller's hands.
+    pump1_current_ma: Annotated[float, within(0, 4000)] | None = None
+    pump2_current_ma: Annotated[float, within(0, 4000)] | None = None
+    voa_db: Annotated[float, within(0, MAX_VOA_DB)] | None = None
+    input_dbm: Number = -10.0
+    dark_channels: tuple[int, ...] = ()
+    temperature_c: Annotated[float, within(-20, 80)] = 25.0
+
+    @model_validator(mode="after")
+    def _mode_has_its_set_point(self) -> Self:
+        needs = {"power": ["output_dbm"], "manual": ["pump1_current_ma", "pump2_current_ma"]}
+        if missing := [name for name in needs.get(self.mode, []) if getattr(self, name) is None]:
+            raise InputError(f"mode {self.mode!r} needs {' and '.join(missing)}")
+        return self
+
+    def check(self, design: AmplifierDesign) -> None:
+        """Refuse what this design cannot be set to. A weak input is allowed: it is a loss of signal."""
+        in_range("gain_db", self.gain_db, design.gain_min_db, design.gain_max_db)
+        in_range("input_dbm", self.input_dbm, -math.inf, design.input_max_dbm)
+        if self.output_dbm is not None:
+            in_range("output_dbm", self.output_dbm, -10, design.output_limit_dbm)
+        in_range("pump1_current_ma", self.pump1_current_ma or 0, 0, design.pump1.limit_ma)
+        in_range("pump2_current_ma", self.pump2_current_ma or 0, 0, design.pump2.limit_ma)

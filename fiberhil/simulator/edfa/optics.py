@@ -1,0 +1,136 @@
+"""The light's path through the amplifier, and what the detectors make of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fiberhil.core.units import Array
+from fiberhil.simulator.edfa import giles
+from fiberhil.simulator.edfa.controller import DARK_MW, REGISTERS, SETTINGS, Record, ratio
+from fiberhil.simulator.edfa.hardware import HARDWARE
+from fiberhil.simulator.jit import kernel
+
+# Everything that holds during one time step.
+STEP = np.dtype(
+    [
+        ("settings", SETTINGS),
+        ("registers", REGISTERS),
+        ("hardware", HARDWARE),
+        ("case_c", float),
+        ("coil_c", float),
+        ("restart", np.int64),  # 1 where the step does not follow from the one before
+    ]
+)
+# What only the simulation knows.
+TRUTH = np.dtype(
+    [
+        ("power_mw", float, (4,)),  # at each detector
+        ("signal_mw", float, (4,)),  # the channels' part of it
+        ("pump_mw", float, (2,)),
+        ("pump_ma", float, (2,)),
+    ]
+)
+
+
+class Stage(NamedTuple):
+    """A coil and its pump. The beams are the channels, then the ASE bins, then the pump."""
+
+    coil: giles.Coil
+    backward: bool
+    channels: int
+    number: int  # 0 or 1
+
+
+class Optics(NamedTuple):
+    first: Stage
+    second: Stage
+    filter: Array  # transmission of each beam but the pump
+
+
+@kernel
+def _measure(step: Record, report: Record, truth: Record, detector: int, power_mw: float) -> None:
+    truth.power_mw[detector] = power_mw
+    response = ratio(step.hardware.detector_error_db[detector] + step.registers.detector_offset_db[detector])
+    report.detector_mw[detector] = max(power_mw * response, DARK_MW)
+
+
+@kernel
+def _detect(
+    step: Record, report: Record, truth: Record, detector: int, stage: Stage, node: int, transmission: float
+) -> None:
+    flux, photon_mj = stage.coil.forward, stage.coil.photon_mj
+    signal_mw = ase_mw = 0.0
+    for k in range(stage.channels):
+        signal_mw += flux[node, k] * photon_mj[k]
+    for k in range(stage.channels, len(photon_mj) - 1):
+        ase_mw += flux[node, k] * photon_mj[k]
+    truth.signal_mw[detector] = signal_mw * transmission
+    _measure(step, report, truth, detector, (signal_mw + ase_mw) * transmission)
+
+
+@kernel
+def launch(optics: Optics, step: Record, input_mw: Array, report: Record, truth: Record) -> None:
+    """Pass the channels through passive1 to PD1 and coil 1."""
+    coil = optics.first.coil
+    transmission = ratio(-step.hardware.passive_db[0])
+    for k in range(len(input_mw)):
+        coil.forward[0, k] = input_mw[k] * transmission / coil.photon_mj[k]
+    _detect(step, report, truth, 0, optics.first, 0, 1.0)
+
+
+@kernel
+def drive_pump(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> None:
+    """Turn a commanded current into pump light at the coil."""
+    pump = stage.number
+    report.pump_ma[pump] = current_ma
+    truth.pump_ma[pump] = current_ma * ratio(step.registers.pump_drive_db[pump])
+    above_threshold_ma = max(truth.pump_ma[pump] - step.hardware.threshold_ma[pump], 0.0)
+    truth.pump_mw[pump] = step.hardware.slope_w_per_a[pump] * above_threshold_ma
+    flux = truth.pump_mw[pump] / stage.coil.photon_mj[-1]
+    if stage.backward:
+        stage.coil.backward[-1, -1] = flux
+    else:
+        stage.coil.forward[0, -1] = flux
+
+
+@kernel
+def detect_output(stage: Stage, step: Record, report: Record, truth: Record) -> float:
+    """Pass a coil's output through its passive group to PD2 or PD4, and return the reading."""
+    detector = 2 * stage.number + 1
+    _detect(step, report, truth, detector, stage, -1, ratio(-step.hardware.passive_db[detector]))
+    return report.detector_mw[detector]
+
+
+@kernel
+def _between_coils(step: Record, report: Record) -> float:
+    """Return the transmission from coil 1 to coil 2, apart from the filter's shape."""
+    hardware = step.hardware
+    voa_db = report.voa_command_db + step.registers.voa_offset_db + hardware.voa_excess_db
+    return ratio(-hardware.passive_db[1] - max(voa_db, 0.0) - hardware.passive_db[2])
+
+
+@kernel
+def cross_midstage(optics: Optics, step: Record, report: Record, truth: Record) -> None:
+    """Pass coil 1's output through the VOA and the filter to PD3 and coil 2. Isolators stop the way back."""
+    transmission = _between_coils(step, report)
+    leaving, entering = optics.first.coil.forward, optics.second.coil.forward
+    for k in range(len(optics.filter)):
+        entering[0, k] = leaving[-1, k] * optics.filter[k] * transmission
+    _detect(step, report, truth, 2, optics.second, 0, 1.0)
+
+
+@kernel
+def channel_response(optics: Optics, step: Record, report: Record, gain: Array, ase_photons: Array) -> None:
+    """Fill each channel's gain from input to output port, and the ASE density beside it in units of hν."""
+    gain[:] = ratio(-step.hardware.passive_db[0])
+    ase_photons[:] = 0.0
+    giles.amplify(optics.first.coil, gain, ase_photons)
+    between = _between_coils(step, report)
+    for k in range(len(gain)):
+        gain[k] *= between * optics.filter[k]
+        ase_photons[k] *= between * optics.filter[k]
+    giles.amplify(optics.second.coil, gain, ase_photons)
+    last = ratio(-step.hardware.passive_db[3])
+    for k in range(len(gain)):
+        gain[k] *= last
+        ase_photons[k] *= last

@@ -1,0 +1,98 @@
+"""An amplifier scenario: the unit, how it is run, what fails, and when."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from fiberhil.core.checks import in_range, one_of
+from fiberhil.core.config import Config, FormatVersion, Seed, within
+from fiberhil.core.errors import InputError
+from fiberhil.simulator.edfa.aging import MAX_HOURS, Fault, Hours
+from fiberhil.simulator.edfa.amplifier import Amplifier
+from fiberhil.simulator.edfa.design import AmplifierDesign, ChannelPlan
+from fiberhil.simulator.edfa.operation import Operation
+from fiberhil.simulator.edfa.transient import Transient
+
+MAX_POLLS = 200_000
+
+
+class Timeline(Config):
+    """How long the amplifier is watched, and how often it is read. The default is ten years, weekly."""
+
+    duration_h: Annotated[float, within(1e-6, MAX_HOURS)] = 87_360.0
+    poll_h: Annotated[float, within(1e-6, MAX_HOURS)] | None = None
+
+    @property
+    def interval_h(self) -> float:
+        return self.poll_h or self.duration_h / 520
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        in_range("poll_h", self.interval_h, self.duration_h / MAX_POLLS, self.duration_h)
+        return self
+
+
+class Change(Config):
+    """New values for some keys of `[operation]`, from `at_h` on."""
+
+    at_h: Hours
+    operation: dict[str, Any] = {}  # noqa: RUF012
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or "operation" in data:
+            return data
+        keys = ["at_h", *Operation.model_fields]
+        spelt = {one_of("key", key, keys): value for key, value in data.items()}
+        return {key: spelt.pop(key) for key in ["at_h"] if key in spelt} | {"operation": spelt}
+
+    def applied(self, operation: Operation) -> Operation:
+        """Return the new operating point. The value "auto" hands a part back to the controller."""
+        values = operation.model_dump() | self.operation
+        return Operation(**{key: value for key, value in values.items() if value != "auto"})
+
+
+class AmplifierScenario(Config):
+    """Everything that `simulate` needs for an amplifier. Each table has defaults."""
+
+    format_version: FormatVersion = 1
+    unit: Seed | None = None
+    amplifier: AmplifierDesign = AmplifierDesign()
+    channels: ChannelPlan = ChannelPlan()
+    operation: Operation = Operation()
+    fault: tuple[Fault, ...] = ()
+    timeline: Timeline = Timeline()
+    change: tuple[Change, ...] = ()
+    transient: Transient | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        in_range("the number of faults", len(self.fault), 0, 100)
+        for fault in self.fault:
+            in_range("onset_h", fault.onset_h or 0, 0, self.timeline.duration_h)
+        for _, operation in self.operating_points():
+            operation.check(self.amplifier)
+            self.channels.shares(operation.dark_channels)
+        if self.transient:
+            self.channels.shares((*self.transient.add, *self.transient.drop))
+        return self
+
+    def operating_points(self) -> list[tuple[float, Operation]]:
+        """Return each operating point with the hour at which it starts."""
+        points = [(0.0, self.operation)]
+        for change in sorted(self.change, key=lambda change: change.at_h):
+            try:
+                in_range("at_h", change.at_h, 0, self.timeline.duration_h)
+                points.append((change.at_h, change.applied(points[-1][1])))
+            except ValueError as error:
+                raise InputError(f"the change at {change.at_h:g} h: {error}") from None
+        return points
+
+    def severities_db(self) -> dict[str, float]:
+        """Return each degraded component's severity when its faults are fully grown."""
+        kinds = dict.fromkeys(fault.kind for fault in self.fault if fault.kind != "normal")
+        return {kind: sum(fault.severity_db for fault in self.fault if fault.kind == kind) for kind in kinds}
+
+    def build(self) -> Amplifier:
+        return Amplifier(self.amplifier, self.channels, self.unit)

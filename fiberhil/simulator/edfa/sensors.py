@@ -1,0 +1,110 @@
+"""Turn the amplifier's state into the 34 readings of a module, with their noise and rounding."""
+
+import numpy as np
+
+from fiberhil.core.telemetry import FEATURE_NAMES, FEATURES
+from fiberhil.core.units import Array, to_db
+from fiberhil.simulator.edfa.controller import DARK_MW, Record
+from fiberhil.simulator.edfa.loop import Response
+
+# Standard deviations of one reading. Only the detectors' figure is from measured units.
+_DETECTOR_NOISE = 0.0015  # relative: 0.0065 dB
+_DARK_NOISE_MW = 3e-7
+_PUMP_NOISE = {
+    "current_ma": 0.15,
+    "backfacet_mw": 0.001,
+    "voltage_v": 0.002,
+    "temperature_c": 0.02,
+    "tec_current_ma": 2.0,
+    "tec_voltage_v": 0.004,
+}
+_NOISE = {
+    **{f"pump{pump}_{name}": sigma for pump in (1, 2) for name, sigma in _PUMP_NOISE.items()},
+    "voa_drive_v": 0.001,
+    "case_temperature_c": 0.05,
+    "coil_temperature_c": 0.05,
+    "supply_voltage_v": 0.005,
+    "supply_current_ma": 2.0,
+    "return_loss_db": 0.05,
+}
+_SIGMA = np.array([_NOISE.get(name, 0.0) for name in FEATURE_NAMES])
+_STEPS_PER_UNIT = np.array([round(1 / feature.resolution) for feature in FEATURES])
+_NEVER_NEGATIVE = [
+    FEATURE_NAMES.index(name)
+    for name in (
+        "voa_drive_v",
+        *(f"pump{n}_{q}" for n in (1, 2) for q in ("current_ma", "backfacet_mw", "voltage_v")),
+    )
+]
+_LEAK_W_PER_K = 0.035
+_SUPPLY_OHM = 0.03
+_CONVERTER_EFFICIENCY = 0.8
+
+
+def read_sensors(response: Response, traits: Record, rng: np.random.Generator | None) -> Array:
+    """Return the features at each step, (steps, 34). Without `rng` they have no noise or rounding."""
+    noise = None if rng is None else rng.standard_normal((len(response.steps), len(FEATURES)))
+    detector_mw = response.report["detector_mw"]
+    if noise is not None:
+        detector_mw = detector_mw + np.hypot(_DETECTOR_NOISE * detector_mw, _DARK_NOISE_MW) * noise[:, :4]
+    readings = _optical(response, detector_mw.clip(DARK_MW), traits) | _electrical(response, traits)
+    values = np.column_stack([readings[name] for name in FEATURE_NAMES])
+    if noise is None:
+        return values
+    values += _SIGMA * noise
+    values[:, _NEVER_NEGATIVE] = values[:, _NEVER_NEGATIVE].clip(0)
+    return np.rint(values * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
+
+
+def _optical(response: Response, detector_mw: Array, traits: Record) -> dict[str, Array]:
+    """Gains and losses are the firmware's arithmetic on the same noisy readings, so they add no knowledge."""
+    report, settings = response.report, response.steps["settings"]
+    pd1, pd2, pd3, pd4 = to_db(detector_mw).T
+    gain_db = pd4 - to_db(detector_mw[:, 0] + report["ase_mw"])
+    lit = report["pumping"]
+    return {
+        "pd1_dbm": pd1,
+        "pd2_dbm": pd2,
+        "pd3_dbm": pd3,
+        "pd4_dbm": pd4,
+        "signal_output_dbm": np.where(lit, pd1 + gain_db, pd4),
+        "gain_set_db": settings["gain_db"],
+        "gain_db": np.where(lit, gain_db, 0),
+        "stage1_gain_db": pd2 - pd1,
+        "stage2_gain_db": pd4 - pd3,
+        "tilt_set_db": settings["tilt_db"],
+        "voa_set_db": report["voa_set_db"],
+        "voa_loss_db": np.where(lit, pd2 - pd3 + to_db(report["filter"]), report["voa_set_db"]),
+        # A tilting mirror's loss in dB grows as the square of its angle, and the angle as the voltage squared.
+        "voa_drive_v": traits["voa_v_at_10_db"] * (report["voa_command_db"] / 10) ** 0.25,
+        # Its detector shares PD4's tap and converter, so the ratio is that of the line, whatever ages.
+        "return_loss_db": np.where(lit, traits["return_loss_db"], 0),
+        **{flag: report[flag] for flag in ("output_limited", "los_alarm", "gain_alarm", "pump_alarm")},
+    }
+
+
+def _electrical(response: Response, traits: Record) -> dict[str, Array]:
+    case_c, light_mw = response.steps["case_c"], response.truth["pump_mw"]
+    current_a = response.truth["pump_ma"] / 1e3
+    voltage_v = np.where(current_a > 0, traits["knee_v"] + traits["series_ohm"] * current_a, 0)
+    lift_k = case_c[:, None] - traits["chip_c"]
+    heat_w = voltage_v * current_a - light_mw / 1e3 + _LEAK_W_PER_K * lift_k
+    tec_ma = traits["tec_ma_per_w"] * heat_w
+    tec_v = traits["tec_ohm"] * tec_ma / 1e3 + 0.011 * lift_k  # resistive and Seebeck voltage
+    load_w = (voltage_v * current_a + np.abs(tec_v * tec_ma) / 1e3).sum(axis=1)
+    supply_ma = traits["idle_ma"] + 1e3 * load_w / (_CONVERTER_EFFICIENCY * traits["supply_v"])
+    pumps = {
+        "current_ma": response.report["pump_ma"],
+        "backfacet_mw": traits["backfacet_ratio"] * light_mw,
+        "voltage_v": voltage_v,
+        "temperature_c": np.broadcast_to(traits["chip_c"], tec_ma.shape),
+        "tec_current_ma": tec_ma,
+        "tec_voltage_v": tec_v,
+    }
+    return {
+        **{f"pump{pump + 1}_{name}": values[:, pump] for name, values in pumps.items() for pump in (0, 1)},
+        "case_temperature_c": case_c,
+        "coil_temperature_c": response.steps["coil_c"],
+        "supply_voltage_v": traits["supply_v"] - _SUPPLY_OHM * supply_ma / 1e3,
+        "supply_current_ma": supply_ma,
+    }

@@ -1,0 +1,108 @@
+"""An amplifier's life as SimPy processes: faults set in and grow, settings change, and a poller reads."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+
+import numpy as np
+import simpy
+
+from fiberhil.core.faults import COMPONENTS
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.units import Array, to_db
+from fiberhil.simulator.edfa import aging, loop
+from fiberhil.simulator.edfa.amplifier import Amplifier
+from fiberhil.simulator.edfa.operation import Operation
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
+
+Process = Generator[simpy.Event, None, None]
+
+
+@dataclass
+class Period:
+    """The polls made at one operating point, with each component's severity [dB] at each."""
+
+    operation: Operation
+    time_h: list[float] = field(default_factory=list)
+    severity_db: list[Array] = field(default_factory=list)
+
+
+@dataclass
+class _Wear:
+    fault: aging.Fault
+    growth_h: float
+    age_h: float = 0.0  # in hours at 25 °C
+
+
+class _Life:
+    def __init__(self, scenario: AmplifierScenario) -> None:
+        self.clock = simpy.Environment()
+        self.periods = [Period(scenario.operation)]
+        self.wear: list[_Wear] = []
+        self.aged_until_h = 0.0
+        duration_h = scenario.timeline.duration_h
+        for start_h, operation in scenario.operating_points()[1:]:
+            self.clock.process(self._change(start_h, operation))
+        for fault in scenario.fault:
+            onset_h = duration_h / 5 if fault.onset_h is None else fault.onset_h
+            growth_h = duration_h - onset_h if fault.growth_h is None else fault.growth_h
+            if fault.kind != "normal":
+                self.clock.process(self._fail(onset_h, _Wear(fault, growth_h)))
+        self.clock.run(self.clock.process(self._poll(duration_h, scenario.timeline.interval_h)))
+
+    def _age(self) -> None:
+        elapsed_h, self.aged_until_h = self.clock.now - self.aged_until_h, self.clock.now
+        for wear in self.wear:
+            pace = aging.acceleration(self.periods[-1].operation.temperature_c, wear.fault.activation_ev)
+            wear.age_h += pace * elapsed_h
+
+    def _change(self, start_h: float, operation: Operation) -> Process:
+        yield self.clock.timeout(start_h)
+        self._age()
+        self.periods.append(Period(operation))
+
+    def _fail(self, onset_h: float, wear: _Wear) -> Process:
+        yield self.clock.timeout(onset_h)
+        self._age()
+        self.wear.append(wear)
+
+    def _poll(self, duration_h: float, interval_h: float) -> Process:
+        for count in range(int(duration_h / interval_h + 1e-6) + 1):
+            # A hair late, so that rounding never puts a poll before a change at the same hour.
+            yield self.clock.timeout((count + 1e-9) * interval_h - self.clock.now)
+            self._age()
+            severity_db = np.zeros(len(COMPONENTS))
+            for wear in self.wear:
+                fault, progress = wear.fault, wear.age_h / wear.growth_h if wear.growth_h else 1.0
+                severity_db[COMPONENTS.index(fault.kind)] += aging.severity_at(
+                    progress, fault.severity_db, fault.exponent
+                )
+            self.periods[-1].time_h.append(count * interval_h)
+            self.periods[-1].severity_db.append(severity_db)
+
+
+def play(scenario: AmplifierScenario) -> list[Period]:
+    """Run the scenario's events, and return the conditions at each poll."""
+    return [period for period in _Life(scenario).periods if period.time_h]
+
+
+def record(
+    scenario: AmplifierScenario, seed: int | None = 0, amplifier: Amplifier | None = None
+) -> Telemetry:
+    """Return the telemetry of the scenario's timeline. With `seed=None` it has no noise or rounding."""
+    amplifier = amplifier or scenario.build()
+    periods = play(scenario)
+    conditions = [amplifier.conditions(period.operation, np.array(period.severity_db)) for period in periods]
+    steps, input_mw = (np.concatenate(parts) for parts in zip(*conditions, strict=True))
+    response = loop.settle(amplifier.optics, steps, input_mw)
+    severity_db = np.concatenate([period.severity_db for period in periods])
+    weights = np.where(input_mw.any(axis=1, keepdims=True), input_mw, amplifier.channels.shares())
+    truth = {
+        f"{kind}_severity_db": severity_db[:, COMPONENTS.index(kind)] for kind in scenario.severities_db()
+    }
+    truth["true_gain_db"] = to_db(np.average(response.gain, axis=1, weights=weights))
+    return Telemetry(
+        time_s=3600 * np.concatenate([period.time_h for period in periods]),
+        values=amplifier.read(response, None if seed is None else np.random.default_rng(seed)),
+        origin="simulated",
+        truth=truth,
+    )
