@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint bench
+
+demo: .venv/installed
+	$(BIN)/fiberhil simulate --fault pump1 --plot demo/pump1.png -o demo/pump1.csv --force
+	$(BIN)/fiberhil generate edfa-itst --count 1200 -o demo/edfa.h5 --force
+	$(BIN)/fiberhil inspect demo/edfa.h5 --plot demo/edfa.png --force
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) ".[dev,peers]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios to a peer or a floor measured in the same run. Run `make bench`."""

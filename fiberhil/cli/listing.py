@@ -1,0 +1,69 @@
+"""`fiberhil list`"""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from fiberhil.cli import options
+from fiberhil.cli.example import examples
+from fiberhil.cli.output import print_json, print_table
+
+Rows = list[dict[str, Any]]
+
+
+def _faults() -> Rows:
+    from fiberhil.core.faults import AMPLIFIER_FAULTS
+
+    return [
+        {"name": name, "label": label, "system": "amplifier", "description": meaning}
+        for label, (name, meaning) in enumerate(AMPLIFIER_FAULTS.items())
+    ]
+
+
+def _features() -> Rows:
+    from fiberhil.core.telemetry import FEATURES
+    from fiberhil.core.units import unit_of
+
+    return [
+        {"name": name, "unit": unit_of(name), "resolution": resolution, "description": meaning}
+        for name, resolution, meaning in FEATURES
+    ]
+
+
+def _recipes() -> Rows:
+    from fiberhil.datasets.recipes import RECIPES
+
+    return [
+        {"name": name, "count": recipe().total, "description": str(recipe.__doc__).splitlines()[0]}
+        for name, recipe in RECIPES.items()
+    ]
+
+
+def _examples() -> Rows:
+    return [
+        {"name": name, "description": text.splitlines()[0].lstrip("# ")} for name, text in examples().items()
+    ]
+
+
+_TOPICS: dict[str, Callable[[], Rows]] = {
+    "faults": _faults,
+    "features": _features,
+    "recipes": _recipes,
+    "examples": _examples,
+}
+
+
+@click.command("list")
+@click.argument("topic", metavar="|".join(_TOPICS))
+@options.as_json
+def list_(topic: str, as_json: bool) -> None:
+    """Show the names that other commands take."""
+    from fiberhil.core.checks import one_of
+
+    rows = _TOPICS[one_of("topic", topic, _TOPICS)]()
+    if as_json:
+        for row in rows:
+            print_json(row)
+    else:
+        print_table(list(rows[0]), [list(row.values()) for row in rows], "<" * len(rows[0]))

@@ -1,0 +1,80 @@
+"""Results go to standard output; progress and messages to standard error."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+
+def plain(text: object) -> str:
+    """Make text from a file harmless in a terminal: no escape sequence, no line break."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", str(text))
+
+
+def say(message: str) -> None:
+    click.echo(plain(message), err=True)
+
+
+def complain(message: str) -> None:
+    say(f"Error: {message}")
+
+
+def print_line(text: str = "") -> None:
+    click.echo(plain(text))
+
+
+def print_json(value: dict[str, Any]) -> None:
+    """Print one object on one line. JSON has no NaN or infinity, so those become null."""
+    click.echo(json.dumps(_finite(value)))
+
+
+def _finite(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    if isinstance(value, float):
+        return float(f"{value:.10g}") if math.isfinite(value) else None
+    return value
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
+    """Print columns at their full width, whatever the terminal's. `align` has a < or > for each."""
+    lines = [[plain(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        text = "  ".join(
+            f"{cell:{side}{width}}" for cell, side, width in zip(line, align, widths, strict=True)
+        )
+        if text.strip():
+            click.secho(text.rstrip(), bold=number == 0 or None)
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar. Into a log file, it writes a line for each tenth."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with progress.Progress(label, *columns, console=console, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=total)
+
+        def advance(amount: int) -> None:
+            before = int(bar.tasks[0].completed)
+            bar.advance(task, amount)
+            if bar.disable and (before + amount) * 10 // total > before * 10 // total:
+                say(f"{label}: {before + amount:,} of {total:,}")
+
+        yield advance

@@ -1,0 +1,1 @@
+"""Recipes, generation, and the HDF5 store. docs/formats.md describes the files."""

@@ -1,0 +1,135 @@
+"""Run a recipe into a dataset file, in shards that survive any interruption.
+
+HDF5 does not survive a kill, so work goes into `NAME.partial/` as one atomically renamed file a shard.
+The dataset is assembled from those, and takes its name last.
+"""
+
+import dataclasses
+import math
+import os
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from fiberhil import __version__
+from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.files import atomic_output, check_output
+from fiberhil.datasets import hdf5
+from fiberhil.datasets.recipes.base import Recipe
+from fiberhil.datasets.store import Batch, write_dataset
+from fiberhil.datasets.workers import run_all
+
+_PLAN = "plan.json"
+
+
+def partial_folder(path: Path) -> Path:
+    """Return where unfinished work for `path` is kept."""
+    return path.with_name(f"{path.name}.partial")
+
+
+def generate(
+    recipe: Recipe,
+    path: str | os.PathLike[str],
+    *,
+    workers: int = 1,
+    force: bool = False,
+    progress: Callable[[int], None] = lambda samples: None,
+) -> int:
+    """Write a recipe's dataset, resuming any unfinished run of it. Returns how many samples were resumed.
+
+    The data does not depend on `workers`. More than one are spawned processes, so a calling script
+    needs the usual `if __name__ == "__main__"`. `progress` is told of each shard's samples.
+    """
+    path = Path(path)
+    check_output(path, force)
+    description = recipe.describe()
+    recipe.make(0, 1)  # a recipe that cannot run fails here, and the workers find the kernels compiled
+    plan = dataclasses.asdict(description) | {"shard_size": recipe.shard_size, "fiberhil": __version__}
+    with _claimed(partial_folder(path), hdf5.to_json(plan), force) as folder:
+        shards = range(math.ceil(recipe.total / recipe.shard_size))
+        resumed = 0
+
+        def missing() -> Iterator[tuple[Recipe, int, Path]]:
+            nonlocal resumed
+            for shard in shards:
+                if _is_whole(_shard_path(folder, shard)):
+                    resumed += len(_samples(recipe, shard))
+                    progress(len(_samples(recipe, shard)))
+                else:
+                    yield recipe, shard, folder
+
+        for samples in run_all(_make_shard, missing(), min(workers, len(shards))):
+            progress(samples)
+        write_dataset(
+            path, description, (_load(_shard_path(folder, shard)) for shard in shards), force, folder
+        )
+    shutil.rmtree(folder)
+    return resumed
+
+
+@contextmanager
+def _claimed(folder: Path, plan: str, force: bool) -> Iterator[Path]:
+    """Lock the work folder, and make sure that whatever it holds is of this plan."""
+    lock = filelock.FileLock(folder / "lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        ours = ("lock", _PLAN, "shard-", ".")
+        if foreign := [entry.name for entry in folder.iterdir() if not entry.name.startswith(ours)]:
+            raise InputError(f"{folder} is in the way: it holds {foreign[0]}, which fiberhil did not write")
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"another run is writing into {folder}") from None
+    except OSError as error:
+        raise FiberhilError(f"cannot write {folder}: {error.strerror}") from None
+    try:
+        for leftover in folder.glob(".*.tmp"):
+            leftover.unlink(missing_ok=True)
+        plan_path, shards = folder / _PLAN, list(folder.glob("shard-*"))
+        if not plan_path.exists() or plan_path.read_bytes() != plan.encode():
+            if shards and not force:
+                raise InputError(
+                    f"{folder} holds unfinished work of another recipe, seed, count or release; "
+                    "repeat that command to finish it, or add --force to discard it"
+                )
+            for shard in shards:
+                shard.unlink()
+            with atomic_output(plan_path, force=True) as temporary:
+                temporary.write_bytes(plan.encode())
+        yield folder
+    finally:
+        lock.release()
+
+
+def _samples(recipe: Recipe, shard: int) -> range:
+    return range(recipe.total)[shard * recipe.shard_size : (shard + 1) * recipe.shard_size]
+
+
+def _shard_path(folder: Path, shard: int) -> Path:
+    return folder / f"shard-{shard:08d}.npz"
+
+
+def _make_shard(recipe: Recipe, shard: int, folder: Path) -> int:
+    samples = _samples(recipe, shard)
+    batch = recipe.make(samples.start, samples.stop)
+    with atomic_output(_shard_path(folder, shard), force=True) as temporary, temporary.open("wb") as file:
+        np.savez(file, allow_pickle=False, **batch)
+    return len(samples)
+
+
+def _is_whole(path: Path) -> bool:
+    """Check a shard's CRCs; one that the disk has damaged is made again."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError):
+        return False
+
+
+def _load(path: Path) -> Batch:
+    with np.load(path) as archive:
+        return dict(archive)

@@ -1,0 +1,162 @@
+"""What every fiberhil HDF5 file shares: its header, checksummed arrays, and safe opening."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from fiberhil import __version__
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import atomic_output, require_file
+from fiberhil.core.units import Array
+
+FORMAT_VERSION = 1
+SUFFIXES = (".h5", ".hdf5")
+_CHUNK_BYTES = 256 * 1024
+_MAX_OBJECTS = 10_000
+_MAX_EXPANSION = 100
+
+
+@contextmanager
+def create(path: Path, content: str, force: bool, scratch: Path | None = None) -> Iterator[h5py.File]:
+    """Write a file that holds `content`. It appears under its name only when it is whole."""
+    # Through a Python file, a full disk is a plain OSError; HDF5's own driver can crash on closing.
+    with (
+        atomic_output(path, force, scratch) as temporary,
+        temporary.open("w+b", buffering=0) as stream,
+        _Latch(stream) as latch,
+        h5py.File(latch, "w") as file,
+    ):
+        file.attrs.update(
+            format="fiberhil",
+            format_version=FORMAT_VERSION,
+            content=content,
+            fiberhil_version=__version__,
+            complete=False,
+        )
+        yield file
+        file.attrs["complete"] = True
+
+
+class _Latch:
+    """A file that keeps its first write error from HDF5, which cannot close after one, and raises it last."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self._error: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, data: memoryview) -> int:
+        rest = memoryview(data)
+        try:
+            while rest and not self._error:
+                rest = rest[self._stream.write(rest) :]
+        except OSError as error:
+            self._error = error
+        return len(data)
+
+    def truncate(self, size: int) -> None:
+        if not self._error:
+            self._stream.truncate(size)
+
+    def __enter__(self) -> "_Latch":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._error:
+            raise self._error
+
+
+def append(parent: h5py.Group, name: str, values: Array) -> None:
+    """Add rows to a chunked, checksummed array, creating it at the first call."""
+    if values.dtype.kind == "U":
+        values = np.char.encode(values, "utf-8").astype("S255")
+    if name not in parent:
+        row = values.shape[1:]
+        rows = max(_CHUNK_BYTES // (values.itemsize * int(np.prod(row))), 1)
+        chunk = (min(rows, 1024), *row)
+        parent.create_dataset(
+            name, (0, *row), values.dtype, maxshape=(None, *row), chunks=chunk, fletcher32=True
+        )
+    array = parent[name]
+    start = len(array)
+    array.resize(start + len(values), axis=0)
+    array[start:] = values
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn HDF5's complaints about a damaged file into one line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, IndexError) as error:
+        reason = "a checksum does not match" if "filter returned failure" in str(error) else error
+        raise InputError(f"{path}: damaged, or not a fiberhil HDF5 file: {reason}") from None
+
+
+def open_checked(path: Path, content: str | None = None) -> h5py.File:
+    """Open a whole fiberhil file that refers to no other file."""
+    require_file(path)
+    with reading(path):
+        file = h5py.File(path, "r")
+        try:
+            _check_header(file, path, content)
+            _check_self_contained(file, path)
+        except BaseException:
+            file.close()
+            raise
+    return file
+
+
+def content_of(path: Path) -> str:
+    """Return what a file holds: "dataset", "telemetry" or "trace"."""
+    with open_checked(path) as file:
+        return str(file.attrs["content"])
+
+
+def texts(attribute: Any) -> tuple[str, ...]:
+    """Return a list attribute as text."""
+    return tuple(map(str, attribute))
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+def _check_header(file: h5py.File, path: Path, content: str | None) -> None:
+    if file.attrs.get("format") != "fiberhil":
+        raise InputError(f"{path}: not written by fiberhil")
+    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{path}: format version {version} is newer than {FORMAT_VERSION}; upgrade fiberhil")
+    if not file.attrs["complete"]:
+        raise InputError(f"{path}: incomplete; run the command that was writing it again")
+    if content and file.attrs["content"] != content:
+        raise InputError(f"{path}: holds a {file.attrs['content']} record, not a {content}")
+
+
+def _check_self_contained(file: h5py.File, path: Path) -> None:
+    links: list[tuple[str, Any]] = []
+
+    def collect(name: str, link: Any) -> bool | None:
+        links.append((name, link))
+        return len(links) > _MAX_OBJECTS or None
+
+    if file.visititems_links(collect):
+        raise InputError(f"{path}: more than the limit of {_MAX_OBJECTS} objects")
+    for name, link in links:
+        if not isinstance(link, h5py.HardLink):
+            raise InputError(f"{path}: {name} is a link, and links are not followed")
+    for name, _ in links:
+        if isinstance(array := file[name], h5py.Dataset):
+            if array.is_virtual or array.external:
+                raise InputError(f"{path}: {name} is stored in other files, which are not read")
+            if array.nbytes > _MAX_EXPANSION * path.stat().st_size:
+                raise InputError(f"{path}: {name} claims over {_MAX_EXPANSION} times the size of the file")

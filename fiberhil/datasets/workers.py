@@ -1,0 +1,63 @@
+"""Spread independent tasks over processes that never outlive this one."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from fiberhil.core.errors import FiberhilError
+
+Result = TypeVar("Result")
+
+
+def run_all(
+    function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]], workers: int
+) -> Iterator[Result]:
+    """Yield `function(*task)` for each task, in any order. Few tasks are drawn ahead, so memory is flat."""
+    if workers <= 1:
+        yield from itertools.starmap(function, tasks)
+        return
+    waiting = iter(tasks)
+    running: set[Future[Result]] = set()
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+    try:
+        while True:
+            for task in itertools.islice(waiting, 2 * workers - len(running)):
+                running.add(_submit(pool, function, task))
+            if not running:
+                return
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            yield from (future.result() for future in done)
+    except BrokenProcessPool:
+        raise FiberhilError("a worker process died, perhaps for lack of memory") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _submit(
+    pool: ProcessPoolExecutor, function: Callable[..., Result], task: tuple[Any, ...]
+) -> Future[Result]:
+    """Ctrl-C is the parent's to handle. A worker spawned here inherits the block, so it starts undisturbed."""
+    if not hasattr(signal, "pthread_sigmask"):
+        return pool.submit(function, *task)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return pool.submit(function, *task)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _follow_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()

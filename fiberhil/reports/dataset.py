@@ -1,0 +1,64 @@
+"""A dataset at a glance: its classes and splits, how its conditions are spread, and a sample a class."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+
+from fiberhil.core.units import Array
+from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.datasets.summary import Summary
+
+_MAX_CLASSES_SHOWN = 12
+_CONDITIONS = ("severity_db", "input_dbm")
+_WINDOW_FEATURES = (
+    "pump1_current_ma",
+    "pump2_current_ma",
+    "pump1_backfacet_mw",
+    "pump2_backfacet_mw",
+    "voa_drive_v",
+)
+
+
+def draw_dataset(figure: Figure, dataset: Dataset, summary: Summary) -> None:
+    top, bottom = figure.subfigures(2, 1, height_ratios=[1, 1.7])  # type: ignore[misc]
+    names, y = dataset.description.class_names, dataset.read("y")
+    conditions = [name for name in _CONDITIONS if name in summary.ranges][:2]
+    counts, *boxes = top.subplots(1, 1 + len(conditions), squeeze=False)[0]
+    for split, name in enumerate(SPLITS):
+        counts.bar(names, summary.counts[:, split], bottom=summary.counts[:, :split].sum(axis=1), label=name)
+    counts.set_title("Samples")
+    counts.margins(y=0.2)
+    counts.legend(ncols=3, loc="upper center")
+    for axes, name in zip(boxes, conditions, strict=True):
+        values = dataset.read(f"meta/{name}")
+        known = np.isfinite(values)
+        axes.boxplot(
+            [values[known & (y == label)] for label in range(len(names))], tick_labels=names, showfliers=False
+        )
+        axes.set_title(name)
+    for axes in (counts, *boxes):
+        axes.set_xticks(axes.get_xticks(), names, rotation=50, ha="right", rotation_mode="anchor", fontsize=9)
+    _examples(bottom, dataset, y)
+
+
+def _examples(figure: SubFigure, dataset: Dataset, y: Array) -> None:
+    present, firsts = np.unique(y, return_index=True)
+    shown = list(zip(present, firsts, strict=True))[:_MAX_CLASSES_SHOWN]
+    for place, (label, index) in enumerate(shown, 1):
+        axes = figure.add_subplot(math.ceil(len(shown) / 4), 4, place)
+        axes.set_title(f"{dataset.description.class_names[label]}, sample {index}", fontsize=9)
+        axes.tick_params(labelsize=8)
+        _telemetry_window(axes, dataset, int(index))
+        if place == 1:
+            figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.supxlabel("Poll", fontsize=10)
+    figure.supylabel("Change from the first poll (%)", fontsize=10)
+
+
+def _telemetry_window(axes: Axes, dataset: Dataset, index: int) -> None:
+    window, names = dataset[index][0], dataset.description.feature_names
+    for name in [name for name in _WINDOW_FEATURES if name in names] or names[:5]:
+        series = window[:, names.index(name)]
+        axes.plot(100 * (series - series[0]) / (abs(series[0]) or 1), linewidth=0.9, label=name)

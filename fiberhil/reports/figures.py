@@ -1,0 +1,35 @@
+"""What all plots share: their look, and how they are saved."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from fiberhil.core.files import atomic_output
+
+HEALTHY, FAULTY = "#2b6cb0", "#d1495b"
+_STYLE = {
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.titlesize": 11,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+    "text.parse_math": False,  # a file name with two dollar signs is not a formula
+}
+
+
+@contextmanager
+def saved_figure(path: Path, title: str, size_in: tuple[float, float], force: bool) -> Iterator[Figure]:
+    """Yield an empty figure, and save it in the format that the path's ending names."""
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=size_in, layout="constrained")
+        figure.suptitle(title, fontweight="bold")
+        yield figure
+        with atomic_output(path, force) as temporary:
+            figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=110)

@@ -1,0 +1,51 @@
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from fiberhil.cli.main import run
+from fiberhil.simulator.edfa import Amplifier
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Other people's measurements, which are not part of the project."""
+    folder = Path(os.environ.get("FIBERHIL_REFERENCE", ROOT.parent / "shared"))
+    if not folder.is_dir():
+        pytest.skip("the third-party reference data is absent; FIBERHIL_REFERENCE names its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def nominal():
+    return Amplifier()
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def fiberhil(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder. Text is split at spaces; a path stays whole."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*parts):
+        words = [word for part in parts for word in (part.split() if isinstance(part, str) else [str(part)])]
+        return Outcome(run(words), *capsys.readouterr())
+
+    return call
