@@ -17,3 +17,17 @@ AMPLIFIER_FAULTS = {
 AMPLIFIER_CLASSES = tuple(AMPLIFIER_FAULTS)
 # What can degrade: every class but `normal`.
 COMPONENTS = AMPLIFIER_CLASSES[1:]
+
+FIBER_FAULTS = {
+    "normal": "no fault",
+    "tap": "a clip-on coupler, which is a short bend",
+    "bad-splice": "a fusion splice with too much loss",
+    "bend": "a macrobend, which loses more at longer wavelengths",
+    "dirty-connector": "a connector with high loss and reflectance",
+    "cut": "a break: no light passes",
+    "pc-connector": "a flat-polished connector, which reflects more than an angled one",
+    "reflector": "a strong reflector in the line",
+}
+FIBER_CLASSES = tuple(FIBER_FAULTS)
+# What a trace can show: the classes, then the parts of a healthy link, then an echo.
+EVENT_KINDS = (*FIBER_CLASSES, "splice", "connector", "attenuator", "splitter", "branch-end", "end", "ghost")

@@ -5,6 +5,7 @@ letter case, a title above the header, comments, and empty rows and columns.
 """
 
 import csv
+import itertools
 import math
 import re
 from array import array
@@ -54,6 +55,9 @@ class Table:
                     "decimal commas need another separator, such as a semicolon"
                 )
             yield number + 1, cells + [""] * (self.width - len(cells))
+
+    def line_of(self, row: int) -> int:
+        return next(itertools.islice(self.rows(), row, None))[0]
 
     def require(self, names: Iterable[str]) -> None:
         """Refuse the table unless it has all these columns."""

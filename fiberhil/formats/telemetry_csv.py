@@ -6,10 +6,10 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
-from fiberhil.formats.table import read_table, write_table
+from fiberhil.formats.table import Table, write_table
 
-MAX_MB = 200
 _SECONDS = {"time_s": 1.0, "time_h": 3600.0}
+recognize = {name: name for name in (*_SECONDS, *FEATURE_NAMES)}.get
 
 
 def write_telemetry_csv(path: Path, telemetry: Telemetry) -> None:
@@ -18,14 +18,12 @@ def write_telemetry_csv(path: Path, telemetry: Telemetry) -> None:
     write_table(path, ["time_s", *telemetry.names], (row.tolist() for row in rows))
 
 
-def read_telemetry_csv(path: Path) -> Telemetry:
-    """Read the known features of a telemetry file. Other columns are left out."""
-    known = {name: name for name in (*_SECONDS, *FEATURE_NAMES)}
-    table = read_table(path, known.get, "time_s and features such as pd1_dbm", MAX_MB)
+def telemetry_from(table: Table) -> Telemetry:
+    """Return the known features of a table. Other columns are left out."""
     clock = next((name for name in _SECONDS if name in table.columns), "time_s")
     names = tuple(name for name in FEATURE_NAMES if name in table.columns)
     if not names:
-        raise InputError(f"{path}: no feature column, such as pd1_dbm")
+        raise InputError(f"{table.path}: no feature column, such as pd1_dbm")
     rows = table.numbers([clock, *names])
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     return Telemetry(rows[:, 0] * _SECONDS[clock], rows[:, 1:], names)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from fiberhil.core.errors import InputError
+from fiberhil.datasets.loading import load
 from fiberhil.formats.giles import read_giles_table
 from fiberhil.formats.table import write_table
-from fiberhil.formats.telemetry_csv import read_telemetry_csv
 
 ROWS = [[980, 4.3, 0], [1530.5, 6.5, 6.25], [1550, 3, 4.5]]
 SPELLINGS = {
@@ -50,7 +50,7 @@ def test_telemetry_keeps_only_the_features_that_the_file_has(tmp_path):
     (path := tmp_path / "log.csv").write_text(
         "Night log\nTime (h);Operator;PD4 dBm;pd1_dbm\n0;A;15,1;-10\n0,5;B;15,2;-10\n"
     )
-    telemetry = read_telemetry_csv(path)
+    telemetry = load(path)
     assert telemetry.names == ("pd1_dbm", "pd4_dbm")
     assert telemetry.time_s.tolist() == [0, 1800]
     assert telemetry["pd4_dbm"].tolist() == [15.1, 15.2]

@@ -1,0 +1,22 @@
+"""Measure the noise of a trace from its samples."""
+
+import numpy as np
+
+from fiberhil.core.units import Array
+
+# One and two standard deviations above the mean: both lie above any instrument's floor.
+_QUANTILES = (0.8413, 0.97725)
+
+
+def noise_level_db(level_db: Array) -> float:
+    """Return the level of the noise's standard deviation, from a stretch that holds no event.
+
+    The stretch may lie past the fiber's end, where half of the samples are clipped, or on the fiber,
+    where the result includes the ripple and so is an upper bound.
+    """
+    power = 10 ** (np.asarray(level_db, float) / 5)
+    if power.min() > power.max() / 10:  # on the fiber: take out its slope
+        place = np.linspace(-1, 1, len(power))
+        power = power - np.polyval(np.polyfit(place, power, min(2, len(power) - 1)), place)
+    one, two = np.quantile(power, _QUANTILES)
+    return 5 * float(np.log10(max(two - one, 1e-30)))

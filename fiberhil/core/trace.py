@@ -1,0 +1,86 @@
+"""An OTDR trace, real or simulated, and the events that go with it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from fiberhil.core.units import LIGHT_M_PER_S, Array
+
+MAX_POINTS = 2_000_000
+DEFAULT_GROUP_INDEX = 1.4682
+
+
+class StoredEvent(NamedTuple):
+    """A row of the event table in a SOR file. `code` is the file's own, such as `1F9999LS`."""
+
+    position_m: float
+    loss_db: float
+    reflectance_db: float | None
+    code: str
+    slope_db_per_km: float = 0.0
+    comment: str = ""
+
+    @property
+    def reflective(self) -> bool:
+        return self.code[:1] in ("1", "2")
+
+    @property
+    def saturated(self) -> bool:
+        """The peak was clipped, so the true reflectance is at least the stored one."""
+        return self.code[:1] == "2"
+
+    @property
+    def source(self) -> str:
+        """How the event came into the table: "found", "end", "added", "moved" or "other"."""
+        return {"F": "found", "E": "end", "A": "added", "M": "moved"}.get(self.code[1:2], "other")
+
+
+class TrueEvent(NamedTuple):
+    """What the simulator knows of an event. docs/otdr.md defines each field."""
+
+    kind: str
+    position_m: float
+    branch: str
+    true_loss_db: float | None
+    apparent_loss_db: float | None
+    reflectance_db: float | None
+    snr_db: float | None
+    visible: bool
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Evenly spaced levels, in the OTDR's one-way dB: 5 log10 of power.
+
+    Attributes
+    ----------
+    start_m : where the first sample lies, from the start of the link; negative with a launch lead.
+    backscatter_db : the fiber's backscatter coefficient at 1 ns, as set on the instrument.
+    origin : "simulated", "measured" or "unknown".
+    info : the file's text fields, such as `fiber_id` and `supplier`.
+    notes : what was irregular in the file.
+    """
+
+    level_db: Array
+    spacing_m: float
+    start_m: float = 0.0
+    wavelength_nm: float | None = None
+    pulse_width_ns: float | None = None
+    group_index: float = DEFAULT_GROUP_INDEX
+    backscatter_db: float | None = None
+    averages: int = 0
+    unix_time_s: int = 0
+    origin: str = "unknown"
+    info: dict[str, str] = field(default_factory=dict)
+    events: tuple[StoredEvent, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def distance_m(self) -> Array:
+        return self.start_m + self.spacing_m * np.arange(len(self.level_db))
+
+
+def pulse_length_m(pulse_width_ns: float, group_index: float) -> float:
+    """Return the distance that a duration covers on a trace."""
+    return LIGHT_M_PER_S * pulse_width_ns * 1e-9 / (2 * group_index)
