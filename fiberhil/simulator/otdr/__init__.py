@@ -1,0 +1,8 @@
+"""OTDR traces of links and PONs. docs/otdr.md has the physics."""
+
+from fiberhil.simulator.otdr.faults import FiberFault
+from fiberhil.simulator.otdr.receiver import PROFILES, Receiver
+from fiberhil.simulator.otdr.scenario import LinkScenario
+from fiberhil.simulator.otdr.synthesis import Shot
+
+__all__ = ["PROFILES", "FiberFault", "LinkScenario", "Receiver", "Shot"]
