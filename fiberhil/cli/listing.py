@@ -13,12 +13,28 @@ Rows = list[dict[str, Any]]
 
 
 def _faults() -> Rows:
-    from fiberhil.core.faults import AMPLIFIER_FAULTS
+    from fiberhil.core.faults import AMPLIFIER_FAULTS, FIBER_FAULTS
 
     return [
-        {"name": name, "label": label, "system": "amplifier", "description": meaning}
-        for label, (name, meaning) in enumerate(AMPLIFIER_FAULTS.items())
+        {"name": name, "label": label, "system": system, "description": meaning}
+        for system, faults in (("amplifier", AMPLIFIER_FAULTS), ("fiber", FIBER_FAULTS))
+        for label, (name, meaning) in enumerate(faults.items())
     ]
+
+
+def _profiles() -> Rows:
+    from fiberhil.simulator.otdr import PROFILES
+
+    shown = {
+        "reference_pulse_ns",
+        "dynamic_range_db",
+        "rise_ns",
+        "decay_ns",
+        "noise_correlation_ns",
+        "saturation_db",
+        "tail_db",
+    }
+    return [{"name": name} | profile.model_dump(include=shown) for name, profile in PROFILES.items()]
 
 
 def _features() -> Rows:
@@ -49,6 +65,7 @@ def _examples() -> Rows:
 _TOPICS: dict[str, Callable[[], Rows]] = {
     "faults": _faults,
     "features": _features,
+    "profiles": _profiles,
     "recipes": _recipes,
     "examples": _examples,
 }

@@ -27,6 +27,10 @@ def print_line(text: str = "") -> None:
     click.echo(plain(text))
 
 
+def number(value: float | None, digits: int) -> str:
+    return "" if value is None else f"{value:z.{digits}f}"
+
+
 def print_json(value: dict[str, Any]) -> None:
     """Print one object on one line. JSON has no NaN or infinity, so those become null."""
     click.echo(json.dumps(_finite(value)))

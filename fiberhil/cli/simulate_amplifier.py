@@ -8,8 +8,6 @@ import numpy as np
 from fiberhil.cli import options
 from fiberhil.cli.output import print_json, print_line, print_table, say
 from fiberhil.cli.simulate import Request
-from fiberhil.core.files import atomic_output
-from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import unit_of
 from fiberhil.simulator.edfa import Operation, SteadyState, TransientResult, simulate_transient
 from fiberhil.simulator.edfa.aging import Fault
@@ -38,6 +36,7 @@ _TRUE = {
 
 
 def run(request: Request, data: dict[str, Any]) -> None:
+    request.refuse("an amplifier", "position_m", "branch")
     options.check_target(request.output, (".csv", ".h5", ".hdf5"), request.force)
     scenario = _scenario(request, data)
     amplifier, faults = scenario.build(), scenario.severities_db()
@@ -62,7 +61,9 @@ def run(request: Request, data: dict[str, Any]) -> None:
 
     telemetry = record(scenario, None if request.ideal else request.seed, amplifier)
     if request.output:
-        _write(request.output, telemetry, scenario, request)
+        from fiberhil.datasets.loading import save
+
+        save(request.output, telemetry, request.force, request.provenance(scenario.model_dump(mode="json")))
         say(f"Wrote {len(telemetry.time_s)} polls of {len(telemetry.names)} features to {request.output}")
     if request.plot:
         from fiberhil.reports.amplifier import draw_simulation
@@ -74,14 +75,11 @@ def run(request: Request, data: dict[str, Any]) -> None:
 
 
 def _scenario(request: Request, data: dict[str, Any]) -> AmplifierScenario:
-    """Lay the options over the file. --severity is for the faults of --fault, or else for the file's."""
     scenario = AmplifierScenario.from_file_data(data, request.scenario or Path())
-    added = [Fault(kind=kind) for kind in request.faults]
-    kept, varied = (scenario.fault, added) if added else ((), list(scenario.fault))
-    severities = request.severity_of_each(len(varied))
+    kept, varied = request.faults_to_vary(scenario.fault, Fault)
     return scenario.updated(
         operation=scenario.operation.updated(gain_db=request.gain_db, input_dbm=request.input_dbm),
-        fault=(*kept, *(fault.updated(severity_db=db) for fault, db in zip(varied, severities, strict=True))),
+        fault=(*kept, *(fault.updated(severity_db=severity_db) for fault, severity_db in varied)),
     )
 
 
@@ -136,20 +134,3 @@ def _print_states(states: dict[str, SteadyState], transient: TransientResult | N
             f"Transient: surviving channels move by {figures['undershoot_db']:+.2f} to {figures['overshoot_db']:+.2f} dB, "
             f"and settle to {_SETTLED_DB} dB in {figures['settling_us']:.0f} µs"
         )
-
-
-def _write(path: Path, telemetry: Telemetry, scenario: AmplifierScenario, request: Request) -> None:
-    if path.suffix.lower() == ".csv":
-        from fiberhil.formats.telemetry_csv import write_telemetry_csv
-
-        with atomic_output(path, request.force) as temporary:
-            write_telemetry_csv(temporary, telemetry)
-    else:
-        from fiberhil.datasets.records import write_telemetry
-
-        provenance = {
-            "scenario": scenario.model_dump(mode="json"),
-            "seed": request.seed,
-            "ideal": request.ideal,
-        }
-        write_telemetry(path, telemetry, provenance, request.force)

@@ -5,6 +5,7 @@ The dataset is assembled from those, and takes its name last.
 """
 
 import dataclasses
+import hashlib
 import math
 import os
 import shutil
@@ -48,8 +49,14 @@ def generate(
     path = Path(path)
     check_output(path, force)
     description = recipe.describe()
-    recipe.make(0, 1)  # a recipe that cannot run fails here, and the workers find the kernels compiled
-    plan = dataclasses.asdict(description) | {"shard_size": recipe.shard_size, "fiberhil": __version__}
+    # A recipe that cannot run fails here, and the workers find the kernels compiled. The digest keeps
+    # shards from a simulator that has since changed out of the dataset.
+    probe = hashlib.sha256(recipe.make(0, 1)["x"].tobytes()).hexdigest()
+    plan = dataclasses.asdict(description) | {
+        "shard_size": recipe.shard_size,
+        "fiberhil": __version__,
+        "probe": probe,
+    }
     with _claimed(partial_folder(path), hdf5.to_json(plan), force) as folder:
         shards = range(math.ceil(recipe.total / recipe.shard_size))
         resumed = 0

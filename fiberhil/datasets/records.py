@@ -1,12 +1,28 @@
 """Single records as HDF5 files."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from fiberhil.core.telemetry import Telemetry
-from fiberhil.core.units import unit_of
+from fiberhil.core.trace import StoredEvent, Trace, TrueEvent
+from fiberhil.core.units import Array, unit_of
 from fiberhil.datasets import hdf5
+
+_TRACE_FIELDS = (
+    "spacing_m",
+    "start_m",
+    "wavelength_nm",
+    "pulse_width_ns",
+    "group_index",
+    "backscatter_db",
+    "averages",
+    "unix_time_s",
+    "origin",
+)
 
 
 def write_telemetry(path: Path, telemetry: Telemetry, provenance: object = None, force: bool = False) -> None:
@@ -35,5 +51,36 @@ def read_telemetry(path: Path) -> Telemetry:
         )
 
 
-def _arrays(file: h5py.File, group: str) -> dict[str, h5py.Dataset]:
+def write_trace(
+    path: Path, trace: Trace, truth: Sequence[TrueEvent] = (), provenance: object = None, force: bool = False
+) -> None:
+    """Write a trace, and under `/truth` a simulation's own events."""
+    with hdf5.create(path, "trace", force) as file:
+        file.attrs.update(
+            {name: value for name in _TRACE_FIELDS if (value := getattr(trace, name)) is not None}
+        )
+        file.attrs.update(
+            info=hdf5.to_json(trace.info),
+            events=hdf5.to_json(trace.events),
+            provenance=hdf5.to_json(provenance),
+        )
+        hdf5.append(file, "level_db", trace.level_db)
+        hdf5.append(file, "distance_m", trace.distance_m)
+        for name, column in zip(TrueEvent._fields, zip(*truth, strict=True), strict=False):
+            hdf5.append(
+                file, f"truth/{name}", np.array([np.nan if value is None else value for value in column])
+            )
+
+
+def read_trace(path: Path) -> Trace:
+    with hdf5.open_checked(path, "trace") as file, hdf5.reading(path):
+        return Trace(
+            level_db=file["level_db"][:],
+            info=json.loads(file.attrs["info"]),
+            events=tuple(StoredEvent(*event) for event in json.loads(file.attrs["events"])),
+            **{name: np.asarray(file.attrs[name]).item() for name in _TRACE_FIELDS if name in file.attrs},
+        )
+
+
+def _arrays(file: h5py.File, group: str) -> dict[str, Array]:
     return {name: array[:] for name, array in file.get(group, {}).items()}

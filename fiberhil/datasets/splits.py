@@ -16,9 +16,9 @@ Share = Annotated[int, within(0, 1_000_000)]
 class SplitShares(Config):
     """Of every `train + validation + test` items, how many go to each split."""
 
-    train: Share = 6
-    validation: Share = 2
-    test: Share = 2
+    train: Share
+    validation: Share
+    test: Share
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -36,6 +36,23 @@ class SplitShares(Config):
         splits, ranks = _deal(shares)
         cycle, turn = divmod(item, self.period)
         return int(splits[turn]), cycle * shares[splits[turn]] + int(ranks[turn])
+
+
+USUAL_SHARES = SplitShares(train=6, validation=2, test=2)
+
+
+def split_groups(y: Array, group: Array, seed: int, shares: SplitShares = USUAL_SHARES) -> Array:
+    """Return each sample's split. A group stays whole, and is dealt among the groups of its rarest class."""
+    _, member = np.unique(group, return_inverse=True)
+    rarity = np.argsort(np.argsort(np.bincount(y), kind="stable"))
+    stratum = np.full(member.max() + 1, len(rarity))
+    np.minimum.at(stratum, member, rarity[y])
+    split = np.empty(len(stratum), np.int8)
+    rng = np.random.default_rng(seed)
+    for label in np.unique(stratum):
+        groups = rng.permutation(np.flatnonzero(stratum == label))
+        split[groups] = np.resize(_deal((shares.train, shares.validation, shares.test))[0], len(groups))
+    return split[member]
 
 
 @functools.lru_cache(maxsize=4)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -41,6 +41,25 @@ class Description:
     origin: str
     recipe: dict[str, Any] = field(default_factory=dict)
     seed: int | None = None
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Put batches end to end."""
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def labels(y: Any, group: Any, split: Any) -> dict[str, Array]:
+    """Return the three label arrays of a batch, in their stored types."""
+    y = np.asarray(y, np.int64)
+    return {"y": y, "group": np.full(y.shape, group, np.int64), "split": np.full(y.shape, split, np.int8)}
+
+
+def meta(**columns: Any) -> Batch:
+    """Return what is known of each sample, under `/meta`, with fractions in single precision."""
+    arrays = {f"meta/{name}": np.asarray(values) for name, values in columns.items()}
+    return {
+        name: array.astype(np.float32) if array.dtype == float else array for name, array in arrays.items()
+    }
 
 
 def write_dataset(

@@ -11,7 +11,7 @@ from fiberhil.datasets.store import SPLITS, Dataset
 from fiberhil.datasets.summary import Summary
 
 _MAX_CLASSES_SHOWN = 12
-_CONDITIONS = ("severity_db", "input_dbm")
+_CONDITIONS = ("severity_db", "input_dbm", "snr_db", "apparent_loss_db", "length_m", "pulse_width_ns")
 _WINDOW_FEATURES = (
     "pump1_current_ma",
     "pump2_current_ma",
@@ -45,16 +45,38 @@ def draw_dataset(figure: Figure, dataset: Dataset, summary: Summary) -> None:
 
 def _examples(figure: SubFigure, dataset: Dataset, y: Array) -> None:
     present, firsts = np.unique(y, return_index=True)
+    draw, along, level = _KINDS.get(dataset.description.kind, _KINDS["otdr-windows"])
     shown = list(zip(present, firsts, strict=True))[:_MAX_CLASSES_SHOWN]
     for place, (label, index) in enumerate(shown, 1):
         axes = figure.add_subplot(math.ceil(len(shown) / 4), 4, place)
         axes.set_title(f"{dataset.description.class_names[label]}, sample {index}", fontsize=9)
         axes.tick_params(labelsize=8)
-        _telemetry_window(axes, dataset, int(index))
-        if place == 1:
+        draw(axes, dataset, int(index))
+        if place == 1 and len(axes.lines) > 1:
             figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
-    figure.supxlabel("Poll", fontsize=10)
-    figure.supylabel("Change from the first poll (%)", fontsize=10)
+    figure.supxlabel(along, fontsize=10)
+    figure.supylabel(level, fontsize=10)
+
+
+def _otdr_window(axes: Axes, dataset: Dataset, index: int) -> None:
+    window = dataset[index][0]
+    for name, series in zip(
+        dataset.description.feature_names, window.reshape(len(window), -1).T, strict=False
+    ):
+        axes.plot(series, ".-", linewidth=0.9, markersize=3, label=name)
+    if "snr_db" in dataset.names("meta"):
+        axes.set_title(
+            f"{axes.get_title('left')}, SNR {dataset.read('meta/snr_db', index):.0f} dB", fontsize=9
+        )
+
+
+def _otdr_trace(axes: Axes, dataset: Dataset, index: int) -> None:
+    distance_km = np.arange(dataset.shape[1]) * dataset.read("meta/spacing_m", index) / 1e3
+    if "reference" in dataset.file:
+        axes.plot(
+            distance_km, dataset.read("reference", index), color="0.7", linewidth=0.5, label="reference"
+        )
+    axes.plot(distance_km, dataset[index][0], linewidth=0.5, label="trace")
 
 
 def _telemetry_window(axes: Axes, dataset: Dataset, index: int) -> None:
@@ -62,3 +84,10 @@ def _telemetry_window(axes: Axes, dataset: Dataset, index: int) -> None:
     for name in [name for name in _WINDOW_FEATURES if name in names] or names[:5]:
         series = window[:, names.index(name)]
         axes.plot(100 * (series - series[0]) / (abs(series[0]) or 1), linewidth=0.9, label=name)
+
+
+_KINDS = {
+    "telemetry-windows": (_telemetry_window, "Poll", "Change from the first poll (%)"),
+    "otdr-windows": (_otdr_window, "Sample", "Level, scaled"),
+    "otdr-traces": (_otdr_trace, "Distance (km)", "Level (dB)"),
+}

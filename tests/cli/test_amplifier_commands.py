@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 from fiberhil.cli.example import examples
+from fiberhil.datasets.loading import load
 from fiberhil.datasets.recipes import EdfaItst
-from fiberhil.datasets.records import read_telemetry
-from fiberhil.formats.telemetry_csv import read_telemetry_csv
 from fiberhil.simulator.edfa import ErbiumFiber
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
@@ -33,7 +32,7 @@ def test_faults_combine_each_with_its_severity(fiberhil):
 def test_csv_and_hdf5_hold_the_same_series(fiberhil):
     assert fiberhil("simulate --fault voa -o out/a.csv --plot a.png").status == 0
     assert fiberhil("simulate --fault voa -o a.h5").status == 0
-    text, binary = read_telemetry_csv(Path("out/a.csv")), read_telemetry(Path("a.h5"))
+    text, binary = load(Path("out/a.csv")), load(Path("a.h5"))
     np.testing.assert_array_equal(text.values, binary.values)
     assert binary.truth["voa_severity_db"][-1] == pytest.approx(1)
     assert [result["polls"] for result in fiberhil("inspect out/a.csv a.h5 --json").json] == [521, 521]

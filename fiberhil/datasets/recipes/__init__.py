@@ -6,9 +6,14 @@ from fiberhil.core.checks import fold, one_of
 from fiberhil.core.errors import InputError
 from fiberhil.datasets.recipes.base import Recipe
 from fiberhil.datasets.recipes.edfa_itst import EdfaItst
+from fiberhil.datasets.recipes.otdr_traces import OtdrTraces
+from fiberhil.datasets.recipes.otdr_windows import OtdrWindows, PonAttacks
 from fiberhil.formats.toml import read_toml
 
-RECIPES: dict[str, type[Recipe]] = {recipe.model_fields["recipe"].default: recipe for recipe in (EdfaItst,)}
+RECIPES: dict[str, type[Recipe]] = {
+    recipe.model_fields["recipe"].default: recipe
+    for recipe in (EdfaItst, OtdrWindows, PonAttacks, OtdrTraces)
+}
 
 
 def load_recipe(source: str | Path) -> Recipe:

@@ -1,13 +1,14 @@
 """What generation needs of a recipe."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
 
 from fiberhil.core.config import Config, FormatVersion, Seed, within
-from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch, Description
+from fiberhil.datasets.store import Batch, Description, joined
 
 MAX_COUNT = 10**10
 
@@ -49,12 +50,7 @@ class Recipe(Config):
         return np.random.default_rng([stream, index, self.seed])
 
 
-def joined(batches: list[Batch], rows: slice = slice(None)) -> Batch:
-    """Put batches end to end."""
-    return {name: np.concatenate([batch[name] for batch in batches])[rows] for name in batches[0]}
-
-
-def labels(y: Any, group: Any, split: Any) -> dict[str, Array]:
-    """Return the three label arrays of a batch, in their stored types."""
-    y = np.asarray(y, np.int64)
-    return {"y": y, "group": np.full(y.shape, group, np.int64), "split": np.full(y.shape, split, np.int8)}
+def from_rounds(start: int, stop: int, size: int, make_round: Callable[[int], Batch]) -> Batch:
+    """Return samples `start` to `stop` of a dataset that is made in rounds of `size` samples."""
+    whole = joined([make_round(number) for number in range(start // size, math.ceil(stop / size))])
+    return {name: values[start % size :][: stop - start] for name, values in whole.items()}

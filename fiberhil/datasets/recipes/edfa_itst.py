@@ -1,5 +1,6 @@
 """Windows of amplifier telemetry in the shape of the ITST paper."""
 
+import functools
 import hashlib
 import math
 from typing import Annotated, Any, Self
@@ -9,13 +10,12 @@ from pydantic import model_validator
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.config import ASCENDING, within
-from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, from_db, to_db
-from fiberhil.datasets.recipes.base import Recipe, joined, labels
+from fiberhil.datasets.recipes.base import Recipe, from_rounds
 from fiberhil.datasets.splits import SplitShares
-from fiberhil.datasets.store import SPLITS, Batch, Description
+from fiberhil.datasets.store import SPLITS, Batch, Description, labels, meta
 from fiberhil.simulator.edfa import (
     Amplifier,
     AmplifierDesign,
@@ -69,8 +69,6 @@ class EdfaItst(Recipe):
     def _within_the_design(self) -> Self:
         in_range("gain_db", self._gain_range_db, self.amplifier.gain_min_db, self.amplifier.gain_max_db)
         in_range("input_dbm", self._input_range_dbm, -80, self.amplifier.input_max_dbm)
-        if self.splits.model_fields_set != set(SPLITS):
-            raise InputError("splits needs all of train, validation and test")
         return self
 
     @property
@@ -106,16 +104,16 @@ class EdfaItst(Recipe):
         )
 
     def make(self, start: int, stop: int) -> Batch:
-        units: dict[int, Amplifier] = {}
-        batches = []
-        for number in range(start // CLASSES, math.ceil(stop / CLASSES)):
+        unit = functools.cache(self.unit)
+
+        def make_round(number: int) -> Batch:
             split, rank = self.splits.place(number)
-            unit = rank // self.rounds_per_unit * len(SPLITS) + split
-            if unit not in units:
-                units[unit] = self.unit(unit)
-            windows = self._round(units[unit], self.rng(_ROUND_STREAM, number))
-            batches.append(windows | labels(range(CLASSES), unit, split))
-        return joined(batches, slice(start % CLASSES, start % CLASSES + stop - start))
+            group = rank // self.rounds_per_unit * len(SPLITS) + split
+            return self._round(unit(group), self.rng(_ROUND_STREAM, number)) | labels(
+                range(CLASSES), group, split
+            )
+
+        return from_rounds(start, stop, CLASSES, make_round)
 
     def unit(self, group: int) -> Amplifier:
         """Return the unit that a dataset's `/group` names."""
@@ -155,9 +153,7 @@ class EdfaItst(Recipe):
 
         drawn["true_gain_db"] = to_db(response.gain[self.window - 1 :: self.window] @ shares)
         x = amplifier.read(response, rng).reshape(CLASSES, self.window, -1)
-        return {"x": x.astype(np.float32)} | {
-            f"meta/{name}": values.ravel().astype(np.float32) for name, values in drawn.items()
-        }
+        return {"x": x.astype(np.float32)} | meta(**{name: values.ravel() for name, values in drawn.items()})
 
     def _drift_db(self, rng: np.random.Generator) -> Array:
         """Return the slow wander of the upstream line, an Ornstein-Uhlenbeck process."""

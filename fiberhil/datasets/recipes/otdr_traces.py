@@ -1,0 +1,185 @@
+"""Whole traces of random links and PONs, through random instruments."""
+
+import math
+import random
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from fiberhil.core.config import ASCENDING, named, within
+from fiberhil.core.faults import EVENT_KINDS, FIBER_CLASSES
+from fiberhil.core.trace import pulse_length_m
+from fiberhil.core.units import Array
+from fiberhil.datasets.recipes.base import Recipe
+from fiberhil.datasets.recipes.fault_laws import FaultLaws
+from fiberhil.datasets.recipes.random_links import log_uniform, random_link, random_place
+from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
+from fiberhil.datasets.store import Batch, Description, labels, meta
+from fiberhil.simulator.otdr import network as net
+from fiberhil.simulator.otdr import synthesis
+from fiberhil.simulator.otdr.backscatter import Grid
+from fiberhil.simulator.otdr.glass import glass
+from fiberhil.simulator.otdr.parts import MAX_RATIO, Wavelengths, splitter_loss_db
+from fiberhil.simulator.otdr.receiver import PROFILES, Averaging, PulseWidth, Response
+from fiberhil.simulator.otdr.scenario import Profile, Wavelength
+from fiberhil.simulator.otdr.synthesis import Settings, synthesize
+
+_STREAM = 4
+_MAX_PON_M = 30_000.0
+_PULSE_CHOICES = 3
+_WANTED_MARGIN_DB = 6.0
+
+Length = Annotated[float, within(20, 300_000)]
+FaultCount = Annotated[int, within(0, 100)]
+NOT_EMPTY = Field(min_length=1)
+
+
+class OtdrTraces(Recipe):
+    """Whole traces of random links, PONs and instruments, with any number of faults and every event labelled.
+
+    Each trace is of a link of its own. `/y` is its nearest fault, and `/events` holds all its events.
+    """
+
+    recipe: str = "otdr-traces"
+    splits: SplitShares = USUAL_SHARES
+    points: Annotated[int, within(256, 262_144)] = 16_384
+    reference: bool = False  # also a healthy shot of the same link, with the same settings
+    fault_count: Annotated[tuple[FaultCount, FaultCount], ASCENDING] = (0, 3)
+    fault_kinds: Annotated[tuple[Annotated[str, named("fault", FIBER_CLASSES[1:])], ...], NOT_EMPTY] = (
+        FIBER_CLASSES[1:]
+    )
+    faults: FaultLaws = FaultLaws()
+    length_m: Annotated[tuple[Length, Length], ASCENDING] = (500.0, 120_000.0)
+    pon_share: Annotated[float, within(0, 1)] = 0.35
+    split_ratios: Annotated[tuple[Annotated[int, within(2, MAX_RATIO)], ...], NOT_EMPTY] = (
+        2,
+        4,
+        8,
+        16,
+        32,
+        64,
+        128,
+    )
+    profiles: Annotated[tuple[Profile, ...], NOT_EMPTY] = tuple(name for name in PROFILES if name != "paper")
+    wavelengths_nm: Annotated[tuple[Wavelength, ...], NOT_EMPTY] = (1310.0, 1550.0, 1625.0, 1650.0)
+    pulse_widths_ns: Annotated[tuple[PulseWidth, ...], NOT_EMPTY] = (
+        5,
+        10,
+        20,
+        30,
+        50,
+        100,
+        200,
+        300,
+        500,
+        1000,
+        2500,
+        5000,
+        10_000,
+        20_000,
+    )
+    averaging_s: Annotated[tuple[Averaging, Averaging], ASCENDING] = (5.0, 180.0)
+
+    @property
+    def default_count(self) -> int:
+        return 10_000
+
+    @property
+    def shard_size(self) -> int:
+        return 2**22 // self.points
+
+    def describe(self) -> Description:
+        extra = {"event_kinds": list(EVENT_KINDS)}
+        return Description(
+            "otdr-traces", FIBER_CLASSES, ("level_db",), "simulated", self.resolved() | extra, self.seed
+        )
+
+    def make(self, start: int, stop: int) -> Batch:
+        shots = np.empty((1 + self.reference, stop - start, self.points), np.float32)
+        samples = [self._sample(index, shots[:, index - start]) for index in range(start, stop)]
+        known, tables, names = zip(*samples, strict=True)
+        events = dict(zip(synthesis.LABELS, np.concatenate(tables).T, strict=True))
+        events |= {
+            "sample": np.repeat(np.arange(start, stop), [len(table) for table in tables]),
+            "kind": events["kind"].astype(np.int8),
+            "branch": np.array([name for sample in names for name in sample], "S12"),
+            "visible": events["visible"].astype(bool),
+        }
+        columns = {name: [sample[name] for sample in known] for name in known[0]}
+        splits = [self.splits.place(index)[0] for index in range(start, stop)]
+        return (
+            dict(zip(("x", "reference"), shots, strict=False))
+            | labels(columns.pop("y"), np.arange(start, stop), splits)
+            | meta(**columns)
+            | {f"events/{name}": values for name, values in events.items()}
+        )
+
+    def _sample(self, index: int, shots: Array) -> tuple[dict[str, object], Array, list[str]]:
+        """Fill in the trace and its reference. Returns the sample's facts, its labels and their branches."""
+        rng = self.rng(_STREAM, index)
+        key, instrument_seed = rng.integers(2**53, size=2).tolist()
+        draws = random.Random(instrument_seed)
+        ratio = draws.choice(self.split_ratios) if draws.random() < self.pon_share else 1
+        shortest_m, longest_m = self.length_m
+        length_m = log_uniform(
+            draws, shortest_m, longest_m if ratio == 1 else max(min(longest_m, _MAX_PON_M), shortest_m)
+        )
+        profile, settings, response, averaging_s = self._instrument(draws, length_m, ratio)
+
+        healthy = random_link(key, settings.wavelength_nm, length_m, ratio)
+        light = Wavelengths(settings.wavelength_nm, settings.wavelength_nm)
+        kinds = draws.choices(self.fault_kinds, k=draws.randint(*self.fault_count))
+        faults = [self.faults.draw(kind, *random_place(healthy, rng), rng) for kind in kinds]
+        healthy = healthy.connected(PROFILES[profile].front_reflectance_db + draws.uniform(-8, 5))
+        faulty = healthy.with_rows([fault.row(healthy, light) for fault in faults])
+        shots[0], table = synthesize(faulty, settings, response, key, rng)
+        if self.reference:
+            shots[1] = synthesize(healthy, settings, response, key, rng)[0]
+
+        known = {
+            "y": FIBER_CLASSES.index(min(faults, key=lambda fault: fault.position_m).kind) if faults else 0,
+            "fault_count": len(faults),
+            "profile": profile,
+            "wavelength_nm": settings.wavelength_nm,
+            "pulse_width_ns": settings.pulse_width_ns,
+            "spacing_m": settings.grid.spacing_m,
+            "group_index": settings.group_index,
+            "averaging_s": averaging_s,
+            "noise_db": 5 * math.log10(response.sigma),
+            "length_m": healthy.length_m,
+            "split_ratio": ratio,
+        }
+        return known, table, [healthy.names[int(branch)] for branch in table[:, net.BRANCH].tolist()]
+
+    def _instrument(
+        self, draws: random.Random, length_m: float, ratio: int
+    ) -> tuple[str, Settings, Response, float]:
+        """Draw an instrument near a profile, and set it as an engineer would: the shortest pulses that reach."""
+        profile, wavelength_nm = draws.choice(self.profiles), draws.choice(self.wavelengths_nm)
+        base, fiber = PROFILES[profile], glass(wavelength_nm)
+        scaled = ("rise_ns", "decay_ns", "noise_correlation_ns", "recovery_ns")
+        shifted = {"dynamic_range_db": 3, "saturation_db": 3, "tail_db": 2, "noise_offset": 0.15}
+        receiver = base.model_copy(
+            update={name: getattr(base, name) * log_uniform(draws, 0.6, 1.6) for name in scaled}
+            | {name: getattr(base, name) + draws.uniform(-half, half) for name, half in shifted.items()}
+            | {"undershoot": draws.random() < 0.05}
+        )
+        averaging_s = log_uniform(draws, *self.averaging_s)
+        spacing_m = float(np.float32(length_m * draws.uniform(1.15, 2.2) / self.points))
+        loss_db = (fiber.attenuation_db_per_km + 0.03) * length_m / 1e3 + 1
+        if ratio > 1:
+            loss_db += splitter_loss_db(ratio) - 5 * math.log10(ratio)
+        pulses_ns = sorted(self.pulse_widths_ns)
+        meter_ns = 1 / pulse_length_m(1, fiber.group_index)
+        fitting = [ns for ns in pulses_ns if spacing_m <= ns / meter_ns <= length_m / 20]
+        fitting = fitting or [min(pulses_ns, key=lambda ns: abs(math.log(ns / meter_ns / spacing_m)))]
+        reaching = [ns for ns in fitting if receiver.range_db(ns, averaging_s) > loss_db + _WANTED_MARGIN_DB]
+        pulse_ns = float(draws.choice(reaching[:_PULSE_CHOICES] or fitting[-1:]))
+        settings = Settings(wavelength_nm, pulse_ns, fiber.group_index, Grid(0.0, spacing_m, self.points))
+        return (
+            profile,
+            settings,
+            receiver.response(wavelength_nm, pulse_ns, averaging_s, fiber.group_index),
+            averaging_s,
+        )
