@@ -12,11 +12,14 @@ def examples() -> dict[str, str]:
     return {path.stem: path.read_text(encoding="utf-8") for path in sorted(_FOLDER.glob("*.toml"))}
 
 
+def example_path(name: str) -> Path:
+    from fiberhil.core.checks import one_of
+
+    return _FOLDER / f"{one_of('example', name.removesuffix('.toml'), examples())}.toml"
+
+
 @click.command()
 @click.argument("name")
 def example(name: str) -> None:
     """Print an editable example file. `fiberhil list examples` names them."""
-    from fiberhil.core.checks import one_of
-
-    texts = examples()
-    click.echo(texts[one_of("example", name.removesuffix(".toml"), texts)], nl=False)
+    click.echo(example_path(name).read_text(encoding="utf-8"), nl=False)

@@ -27,6 +27,7 @@ def generate(
     from fiberhil.core.cores import usable_cores
     from fiberhil.core.errors import FiberhilError, InputError
     from fiberhil.datasets import generation, hdf5
+    from fiberhil.datasets.partial import partial_folder
     from fiberhil.datasets.recipes import load_recipe
 
     chosen = load_recipe(recipe).updated(count=count, seed=seed)
@@ -37,7 +38,7 @@ def generate(
                 chosen, output, workers=workers or usable_cores(), force=force, progress=advance
             )
     except (KeyboardInterrupt, FiberhilError) as error:
-        if not isinstance(error, InputError) and (folder := generation.partial_folder(output)).exists():
+        if not isinstance(error, InputError) and (folder := partial_folder(output)).exists():
             say(f"Finished work is kept in {folder}; the same command resumes.")
         raise
     note = f", {resumed:,} of them from an earlier run" if resumed else ""

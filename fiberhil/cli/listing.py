@@ -56,6 +56,16 @@ def _recipes() -> Rows:
     ]
 
 
+def _drivers() -> Rows:
+    from fiberhil.instruments.drivers import available, driver_class
+
+    classes = {name: driver_class(name) for name in available()}
+    return [
+        {"name": name, "role": kind.role, "description": (kind.__doc__ or " ").splitlines()[0]}
+        for name, kind in classes.items()
+    ]
+
+
 def _examples() -> Rows:
     return [
         {"name": name, "description": text.splitlines()[0].lstrip("# ")} for name, text in examples().items()
@@ -67,6 +77,7 @@ _TOPICS: dict[str, Callable[[], Rows]] = {
     "features": _features,
     "profiles": _profiles,
     "recipes": _recipes,
+    "drivers": _drivers,
     "examples": _examples,
 }
 

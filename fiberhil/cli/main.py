@@ -7,6 +7,7 @@ from typing import NoReturn
 import click
 
 from fiberhil import __version__
+from fiberhil.cli.bench import bench
 from fiberhil.cli.convert import convert
 from fiberhil.cli.example import example
 from fiberhil.cli.generate import generate
@@ -26,7 +27,7 @@ def cli() -> None:
     """
 
 
-for command in (simulate, generate, inspect, convert, list_, example):
+for command in (simulate, generate, inspect, convert, bench, list_, example):
     cli.add_command(command)
 
 

@@ -31,6 +31,16 @@ def number(value: float | None, digits: int) -> str:
     return "" if value is None else f"{value:z.{digits}f}"
 
 
+def duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
 def print_json(value: dict[str, Any]) -> None:
     """Print one object on one line. JSON has no NaN or infinity, so those become null."""
     click.echo(json.dumps(_finite(value)))

@@ -15,3 +15,19 @@ class InputError(FiberhilError, ValueError):
 
 class ConvergenceError(FiberhilError):
     """A solver found no solution."""
+
+
+class InstrumentError(FiberhilError):
+    """An instrument did not do what was asked."""
+
+
+class LinkError(InstrumentError):
+    """No reply came, or one that cannot be the answer. Trying again may help."""
+
+
+class RefusedError(InstrumentError):
+    """The instrument understood, and said no."""
+
+
+class SafetyError(InstrumentError):
+    """A limit was passed, or a unit could not be made safe."""

@@ -11,26 +11,17 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-import filelock
 import numpy as np
 
 from fiberhil import __version__
-from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.core.files import atomic_output, check_output
 from fiberhil.datasets import hdf5
+from fiberhil.datasets.partial import claimed
 from fiberhil.datasets.recipes.base import Recipe
 from fiberhil.datasets.store import Batch, write_dataset
 from fiberhil.datasets.workers import run_all
-
-_PLAN = "plan.json"
-
-
-def partial_folder(path: Path) -> Path:
-    """Return where unfinished work for `path` is kept."""
-    return path.with_name(f"{path.name}.partial")
 
 
 def generate(
@@ -57,7 +48,7 @@ def generate(
         "fiberhil": __version__,
         "probe": probe,
     }
-    with _claimed(partial_folder(path), hdf5.to_json(plan), force) as folder:
+    with claimed(path, hdf5.to_json(plan), force) as folder:
         shards = range(math.ceil(recipe.total / recipe.shard_size))
         resumed = 0
 
@@ -77,39 +68,6 @@ def generate(
         )
     shutil.rmtree(folder)
     return resumed
-
-
-@contextmanager
-def _claimed(folder: Path, plan: str, force: bool) -> Iterator[Path]:
-    """Lock the work folder, and make sure that whatever it holds is of this plan."""
-    lock = filelock.FileLock(folder / "lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        ours = ("lock", _PLAN, "shard-", ".")
-        if foreign := [entry.name for entry in folder.iterdir() if not entry.name.startswith(ours)]:
-            raise InputError(f"{folder} is in the way: it holds {foreign[0]}, which fiberhil did not write")
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"another run is writing into {folder}") from None
-    except OSError as error:
-        raise FiberhilError(f"cannot write {folder}: {error.strerror}") from None
-    try:
-        for leftover in folder.glob(".*.tmp"):
-            leftover.unlink(missing_ok=True)
-        plan_path, shards = folder / _PLAN, list(folder.glob("shard-*"))
-        if not plan_path.exists() or plan_path.read_bytes() != plan.encode():
-            if shards and not force:
-                raise InputError(
-                    f"{folder} holds unfinished work of another recipe, seed, count or release; "
-                    "repeat that command to finish it, or add --force to discard it"
-                )
-            for shard in shards:
-                shard.unlink()
-            with atomic_output(plan_path, force=True) as temporary:
-                temporary.write_bytes(plan.encode())
-        yield folder
-    finally:
-        lock.release()
 
 
 def _samples(recipe: Recipe, shard: int) -> range:

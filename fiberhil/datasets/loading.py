@@ -8,7 +8,7 @@ from fiberhil.core.files import atomic_output
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace, TrueEvent
 from fiberhil.datasets import hdf5, records
-from fiberhil.datasets.generation import partial_folder
+from fiberhil.datasets.partial import partial_folder
 from fiberhil.datasets.store import Dataset
 from fiberhil.formats import paper_csv, telemetry_csv, trace_csv
 from fiberhil.formats.paper_csv import PaperRows

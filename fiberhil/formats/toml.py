@@ -2,11 +2,16 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from fiberhil.core.checks import fold, one_of
+from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import read_text
+
+Kind = TypeVar("Kind", bound=Config)
 
 MAX_MB = 2
 MAX_DEPTH = 32
@@ -42,6 +47,21 @@ def read_toml(path: Path) -> dict[str, Any]:
     if level:
         raise too_deep
     return data
+
+
+def read_kind(path: Path, key: str, kinds: Mapping[str, type[Kind]]) -> Kind:
+    """Read a file whose `key` says which of several configurations it holds."""
+    data = read_toml(path)
+    spelt = next((name for name in data if fold(name) == key), None)
+    if spelt is None:
+        raise InputError(
+            f'{path}: a {key} needs a line such as {key} = "{next(iter(kinds))}" above its first table'
+        )
+    try:
+        kind = kinds[one_of(key, str(data.pop(spelt)), kinds)]
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return kind.from_file_data(data, path)
 
 
 def _hint(text: str, message: str) -> str:

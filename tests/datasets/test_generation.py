@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 from fiberhil.core.errors import InputError
-from fiberhil.datasets.generation import generate, partial_folder
+from fiberhil.datasets.generation import generate
+from fiberhil.datasets.partial import partial_folder
 from fiberhil.datasets.recipes import EdfaItst
 from fiberhil.datasets.store import Dataset
 

@@ -142,7 +142,7 @@ def test_a_ghost_has_the_predicted_place_and_power_and_no_step():
         {"kind": "reflector", "position_m": at, "reflectance_db": db, "loss_db": 1}
         for at, db in ((1000, -10), (2500, -20))
     ]
-    receiver = QUIET | {"saturation_db": 60, "tail_db": 100, "front_reflectance_db": -np.inf}
+    receiver = QUIET | {"saturation_db": 60, "decay_ns": 0, "tail_db": 100, "front_reflectance_db": -np.inf}
     shot = scenario(6000, faults=faults, receiver=receiver).shoot()
     assert [event.position_m for event in shot.events if event.kind == "ghost"] == [4000]
     before, after = (10 ** (between(shot.trace, at, at + 200).mean() / 5) for at in (3770, 4030))

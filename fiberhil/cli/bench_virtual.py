@@ -1,0 +1,72 @@
+"""`fiberhil bench serve` and `fiberhil bench inject`"""
+
+import contextlib
+import re
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from fiberhil.cli import options
+from fiberhil.cli.output import print_json, say
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import atomic_output
+from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
+from fiberhil.instruments.virtual import server
+
+
+def serve(
+    bench_file: Path | None,
+    output: Path | None,
+    pty: bool,
+    speed: float | None,
+    seed: int | None,
+    force: bool,
+    **drivers: str | None,
+) -> None:
+    options.check_target(output, [".toml"], force)
+    bench = Bench.read(bench_file or DEFAULT_BENCH)
+    swapped = {
+        role: instrument.updated(driver=drivers.get(role)) for role, instrument in bench.instruments.items()
+    }
+    bench = bench.updated(**swapped, virtual=bench.virtual.updated(pty=pty or None, speed=speed, seed=seed))
+    # A file that names loopback ports gets them again, so that its clients find a restarted bench.
+    loopback = r"TCPIP\d*::(?:127\.0\.0\.1|localhost)::(\d{1,5})::SOCKET"
+    ports = {
+        role: int(found[1])
+        for role, one in bench.instruments.items()
+        if (found := re.fullmatch(loopback, one.address))
+    }
+    in_range("a TCP port", list(ports.values()), 0, 65535)
+    names = {role: instrument.driver for role, instrument in bench.instruments.items()}
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        server.VirtualBench(names, bench.virtual, bench.virtual.speed or 1, ports) as served,
+    ):
+        if output:
+            written = bench.at(served.addresses, control_port=served.control_port).updated(backend="@py")
+            with atomic_output(output, force) as temporary:
+                temporary.write_text(
+                    tomli_w.dumps(written.model_dump(mode="json", exclude_none=True)), encoding="utf-8"
+                )
+        print_json(served.addresses)
+        say(
+            f"Serving until Ctrl-C. To inject faults: fiberhil bench inject {output or served.control_port} --help"
+        )
+        while True:
+            time.sleep(3600)
+
+
+def inject(target: str, keys: dict[str, Any]) -> None:
+    port = (
+        int(in_range("the control port", target, 1, 65535))
+        if target.isdecimal()
+        else Bench.read(Path(target)).virtual.control_port
+    )
+    if port is None:
+        raise InputError(f"{target} names no control_port; use the file that `bench serve -o` wrote")
+    server.inject(port, **keys)

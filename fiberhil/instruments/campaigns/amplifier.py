@@ -1,0 +1,181 @@
+"""The three amplifier campaigns: a sweep, an aging timeline, and a log of an untouched unit."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.config import FilePath, named, within
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
+from fiberhil.formats.toml import read_toml
+from fiberhil.instruments.campaigns.amplifier_station import ActiveStation, PassiveStation, Point, Setting
+from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Campaign, Seconds, Station
+from fiberhil.instruments.rig import Rig
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
+from fiberhil.simulator.timeline import play
+
+Count = Annotated[int, within(1, 100_000)]
+ClassName = Annotated[str, named("fault", AMPLIFIER_CLASSES)]
+
+
+class AmplifierCampaign(Campaign):
+    roles: ClassVar[tuple[str, ...]] = ("edfa", "attenuator", "power_meter")
+
+    window: Count = 40
+    stride: Count | None = None  # left out, windows do not overlap
+    poll_s: Seconds = 1.0
+
+
+class ActiveCampaign(AmplifierCampaign):
+    settle_s: Seconds = 2.0
+    # "commands" leaves the registers alone even where there is a map.
+    emulation: Annotated[str, named("emulation", ["auto", "registers", "commands"])] = "auto"
+    # Any other alarm ends the run. One of temperature always does.
+    expected_alarms: tuple[Annotated[str, named("alarm", ["los", "gain", "pump"])], ...] = ()
+    repeats: Count = 1
+    reference_every: Annotated[int, within(0, MAX_POINTS)] = 100  # points; 0 for never
+
+    def wanted_faults(self) -> Sequence[str]:
+        raise NotImplementedError
+
+    def plan(self, faults: Sequence[str]) -> Iterator[Point]:
+        """Yield the points, using only these faults."""
+        raise NotImplementedError
+
+    def points(self, faults: Sequence[str]) -> list[Point]:
+        """Return the plan with a healthy point, always at one setting, before it, within it and after it."""
+        points = list(itertools.islice(self.plan(faults), MAX_POINTS + 1))
+        in_range("the number of points", len(points), 1, MAX_POINTS)
+        if not (every := self.reference_every):
+            return points
+        settings = sorted(
+            {point.setting for point in points}, key=lambda setting: (setting.input_dbm, setting.set_point)
+        )
+        reference = Point(-1, -1, settings[len(settings) // 2], {}, min(self.window, 10))
+        stretches = ([reference, *points[start : start + every]] for start in range(0, len(points), every))
+        return [*itertools.chain.from_iterable(stretches), reference]
+
+    def station(self, rig: Rig, allow_register_writes: bool) -> Station:
+        return ActiveStation(self, rig, allow_register_writes)
+
+
+class Sweep(ActiveCampaign):
+    """Every fault and severity at every operating point. One visit to an operating point is a run."""
+
+    campaign: str = "sweep"
+    gain_db: Annotated[tuple[Annotated[float, within(0, 60)], ...], STEPS] = ()
+    output_dbm: Annotated[tuple[Annotated[float, within(-30, 40)], ...], STEPS] = ()
+    input_dbm: Annotated[tuple[Annotated[float, within(-60, 20)], ...], SOME, STEPS]
+    faults: Annotated[tuple[ClassName, ...], SOME, STEPS] = AMPLIFIER_CLASSES
+    severity_db: Annotated[tuple[Annotated[float, within(0.001, 40)], ...], SOME, STEPS] = (1.0,)
+    draw_severity: bool = False  # take one of the severities at random for each point, not all
+    polls: Count | None = None  # at each point; left out, one window
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if bool(self.gain_db) == bool(self.output_dbm):
+            raise InputError("give either gain_db or output_dbm")
+        in_range("polls", self.polls or self.window, self.window, 100_000)
+        sizes = (
+            self.gain_db or self.output_dbm,
+            self.input_dbm,
+            self.faults,
+            [0] if self.draw_severity else self.severity_db,
+        )
+        in_range("the number of points", self.repeats * math.prod(map(len, sizes)), 1, MAX_POINTS)
+        return self
+
+    def wanted_faults(self) -> Sequence[str]:
+        return self.faults
+
+    def plan(self, faults: Sequence[str]) -> Iterator[Point]:
+        rng, series = np.random.default_rng(self.seed), itertools.count()
+        mode, set_points = ("gain", self.gain_db) if self.gain_db else ("power", self.output_dbm)
+        visits = itertools.product(range(self.repeats), set_points, self.input_dbm)
+        for run, (_, set_point, input_dbm) in enumerate(visits):
+            cases = [
+                (kind, db)
+                for kind in faults
+                for db in ([rng.choice(self.severity_db)] if self.draw_severity else self.severity_db)
+            ]
+            # In random order, so that warming up or drift is not taken for a class.
+            for kind, db in (cases[place] for place in rng.permutation(len(cases))):
+                degraded = {} if kind == "normal" else {kind: float(db)}
+                yield Point(
+                    run,
+                    next(series),
+                    Setting(mode, set_point, input_dbm),
+                    degraded,
+                    self.polls or self.window,
+                )
+
+
+class Aging(ActiveCampaign):
+    """The timelines of amplifier scenarios, one poll after another. One playing of a timeline is a run."""
+
+    campaign: str = "aging"
+    scenarios: Annotated[tuple[FilePath, ...], SOME, STEPS]
+    settle_s: Seconds = 0.5
+
+    def _read(self) -> list[AmplifierScenario]:
+        return [AmplifierScenario.from_file_data(read_toml(path), path) for path in self.scenarios]
+
+    def wanted_faults(self) -> Sequence[str]:
+        return [
+            "normal",
+            *dict.fromkeys(kind for scenario in self._read() for kind in scenario.severities_db()),
+        ]
+
+    def plan(self, faults: Sequence[str]) -> Iterator[Point]:
+        for run, scenario in enumerate(self._read() * self.repeats):
+            periods = play(scenario)
+            in_range("window", self.window, 1, sum(len(period.time_h) for period in periods))
+            for period in periods:
+                operation = period.operation
+                manual = (operation.pump1_current_ma, operation.pump2_current_ma, operation.voa_db)
+                if (
+                    operation.mode not in ("gain", "power")
+                    or operation.dark_channels
+                    or manual != (None,) * 3
+                ):
+                    raise InputError(
+                        "a bench plays only gain or power mode, with no dark channel, fixed current or fixed VOA"
+                    )
+                set_point = operation.gain_db if operation.mode == "gain" else operation.output_dbm
+                setting = Setting(operation.mode, set_point or 0.0, operation.input_dbm, operation.tilt_db)
+                for time_h, severity_db in zip(period.time_h, period.severity_db, strict=True):
+                    pairs = zip(COMPONENTS, severity_db.round(3).tolist(), strict=True)
+                    yield Point(
+                        run,
+                        run,
+                        setting,
+                        {kind: db for kind, db in pairs if db and kind in faults},
+                        1,
+                        time_h,
+                    )
+
+
+class Log(AmplifierCampaign):
+    """Readings of a unit that is left exactly as it is, pumps included. Each stretch of `polls` is a run."""
+
+    roles: ClassVar[tuple[str, ...]] = ("edfa", "power_meter")
+
+    campaign: str = "log"
+    runs: Count = 5
+    polls: Count = 400
+    label: ClassName = "normal"  # what you know the unit's state to be
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        in_range("polls", self.polls, self.window, MAX_POINTS // self.runs)
+        return self
+
+    def station(self, rig: Rig, allow_register_writes: bool) -> Station:
+        faults = {} if self.label == "normal" else {self.label: math.nan}
+        points = [Point(run, run, Setting("", math.nan, math.nan), faults, 1) for run in range(self.runs)]
+        return PassiveStation(self, rig, [point for point in points for _ in range(self.polls)])

@@ -1,0 +1,289 @@
+"""Drive and poll an amplifier, point by point, within the bench's limits."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError, SafetyError
+from fiberhil.core.faults import AMPLIFIER_CLASSES
+from fiberhil.datasets.store import Batch, Description
+from fiberhil.instruments.campaigns import series
+from fiberhil.instruments.campaigns.base import Entry, Station
+from fiberhil.instruments.campaigns.emulation import ByCommands, ByRegisters
+from fiberhil.instruments.drivers.roles import Attenuator, Edfa, PowerMeter
+from fiberhil.instruments.rig import Rig, TelemetryReader
+
+if TYPE_CHECKING:
+    from fiberhil.instruments.campaigns.amplifier import ActiveCampaign, AmplifierCampaign
+
+# How far PD1 may be from the planned input before the wiring or `source_dbm` must be wrong.
+_INPUT_TOLERANCE_DB = 1.5
+_WEAKEST_CHECKED_DBM = -45.0
+
+
+class Setting(NamedTuple):
+    mode: str  # "gain" or "power"
+    set_point: float  # dB or dBm
+    input_dbm: float
+    tilt_db: float | None = None
+
+
+class Point(NamedTuple):
+    run: int  # −1 for a healthy reference point
+    series: int  # windows are cut from points that share this
+    setting: Setting
+    faults: dict[str, float]
+    polls: int
+    timeline_h: float = math.nan
+
+
+class PassiveStation(Station):
+    """Only reads."""
+
+    touches = False
+    method = "none"
+
+    def __init__(self, campaign: "AmplifierCampaign", rig: Rig, points: Sequence[Point]) -> None:
+        self.campaign, self.rig, self.points = campaign, rig, points
+        self.edfa: Edfa = rig.need("edfa", "an amplifier campaign")
+        self.meter: PowerMeter | None = rig.drivers.get("power_meter")
+        self.layout = rig.register_map()
+        self.reader = TelemetryReader(self.edfa, self.layout)
+        self.notes = [f"{self.edfa.identity} reports {len(self.reader.features)} of the 34 features"]
+        self._next_poll_s = 0.0
+
+    def durations_s(self) -> tuple[float, float]:
+        started_s = time.monotonic()
+        self._poll()
+        polls = sum(point.polls for point in self.points)
+        return polls * self.campaign.poll_s, polls * (time.monotonic() - started_s)
+
+    def _poll(self) -> tuple[dict[str, float], set[str], float]:
+        meter_dbm = self.meter.power_dbm() + self.rig.bench.light.meter_loss_db if self.meter else math.nan
+        return self.reader.read(), self.edfa.alarms(), meter_dbm
+
+    def _check(self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float) -> None:
+        """Whatever an untouched unit does is data, not a breach."""
+
+    def take(self, point: Point) -> Entry:
+        clock, rows = self.rig.clock, []
+        for _ in range(point.polls):
+            clock.sleep_until(self._next_poll_s)
+            self._next_poll_s = clock.now_s() + self.campaign.poll_s
+            unix_time_s, (values, alarms, meter_dbm) = time.time(), self._poll()
+            self._check(point, values, alarms, meter_dbm)
+            rows.append((round(unix_time_s, 4), list(values.values()), round(meter_dbm, 4), sorted(alarms)))
+        polls = dict(
+            zip(("unix_time_s", "values", "meter_dbm", "alarms"), zip(*rows, strict=True), strict=True)
+        )
+        return point._asdict() | {"setting": point.setting._asdict()} | polls
+
+    def describe(self, origin: str, recipe: dict[str, Any]) -> Description:
+        recipe = recipe | {"emulation": self.method}
+        return Description(
+            "telemetry-windows", AMPLIFIER_CLASSES, self.reader.features, origin, recipe, self.campaign.seed
+        )
+
+    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
+        campaign, runs = self.campaign, 1 + max(point.run for point in self.points)
+        cutting = series.Cutting(
+            campaign.window, campaign.stride or campaign.window, across_stops=self.touches
+        )
+        return series.batches(entries(), series.deal(runs, campaign.splits, campaign.seed), cutting)
+
+    def findings(self, entries: Iterable[Entry]) -> list[str]:
+        return series.findings(entries, self.reader.features)
+
+
+class ActiveStation(PassiveStation):
+    """Sets the operating point, imitates the faults, and ends the run at any breach."""
+
+    touches = True
+    campaign: "ActiveCampaign"
+
+    def __init__(self, campaign: "ActiveCampaign", rig: Rig, allow_register_writes: bool) -> None:
+        super().__init__(campaign, rig, ())
+        self.attenuator: Attenuator = rig.need("attenuator", "setting the input power")
+        light, limits = rig.bench.light, rig.bench.limits
+        if light.source_dbm is None or limits.max_output_dbm is None or limits.max_current_ma is None:
+            raise InputError(
+                "the bench file must give light.source_dbm, limits.max_output_dbm and limits.max_current_ma"
+            )
+        self.source_dbm, self.max_output_dbm = light.source_dbm, limits.max_output_dbm
+        self.highest = {"pd1_dbm": limits.max_input_dbm, "case_temperature_c": limits.max_temperature_c}
+        for pump in (1, 2):
+            self.highest |= {
+                f"pump{pump}_current_ma": limits.max_current_ma,
+                f"pump{pump}_temperature_c": limits.max_temperature_c,
+            }
+        if not (self.meter or "pd4_dbm" in self.reader.features):
+            raise InputError(
+                f"{self.edfa.identity} does not report its output, so its limit needs a power meter on the bench"
+            )
+
+        self.emulator = ByCommands(self.edfa)
+        if self.layout and self.layout.faults and campaign.emulation != "commands":
+            self.emulator = ByRegisters(self.edfa, self.layout, allow_register_writes)
+        elif campaign.emulation == "registers":
+            raise InputError(
+                f'emulation = "registers" needs a register_map with faults for {self.edfa.identity}'
+            )
+        self.method = self.emulator.method
+        wanted = list(dict.fromkeys(campaign.wanted_faults()))
+        self.left_out = [kind for kind in wanted if kind not in ("normal", *self.emulator.possible)]
+        self.notes.append(
+            f"Faults are emulated by {self.method}"
+            + f"; left out: {', '.join(self.left_out)}" * bool(self.left_out)
+        )
+        self.points = campaign.points([kind for kind in wanted if kind not in self.left_out])
+        self.emulator.prepare(point.faults for point in self.points)
+        for setting, faults in {(point.setting, tuple(point.faults.items())) for point in self.points}:
+            self._check_plan(setting, dict(faults))
+        self._setting: Setting | None = None
+        self._faults: dict[str, float] = {}
+
+    def _attenuation_db(self, setting: Setting, faults: dict[str, float]) -> float:
+        return self.source_dbm - setting.input_dbm + self.emulator.attenuation_db(faults)
+
+    def _check_plan(self, setting: Setting, faults: dict[str, float]) -> None:
+        if setting.mode not in self.edfa.abilities or (setting.tilt_db and "tilt" not in self.edfa.abilities):
+            raise InputError(
+                f"{self.edfa.identity} has no {setting.mode if setting.mode not in self.edfa.abilities else 'tilt'} control"
+            )
+        lowest_dbm = (
+            self.source_dbm - self.attenuator.max_attenuation_db + self.emulator.attenuation_db(faults)
+        )
+        in_range("input_dbm", setting.input_dbm, lowest_dbm, min(self.source_dbm, self.highest["pd1_dbm"]))
+        in_range(
+            "the attenuator's loss_db",
+            self._attenuation_db(setting, faults),
+            0,
+            self.attenuator.max_attenuation_db,
+        )
+        output_dbm = setting.set_point
+        if setting.mode == "gain":
+            cap_dbm = math.inf if self.edfa.output_limit_dbm is None else self.edfa.output_limit_dbm
+            # A detector that reads high asks for that much more.
+            raised_db = -sum(min(db, 0) for db in faults.values())
+            output_dbm = min(setting.set_point + setting.input_dbm + raised_db, cap_dbm)
+        if (output_dbm := output_dbm + self.emulator.unseen_output_db(faults)) > self.max_output_dbm:
+            case = "".join(f", {kind} at {db:g} dB" for kind, db in faults.items())
+            raise InputError(
+                f"{setting.mode} {setting.set_point:g} with input_dbm {setting.input_dbm:g}{case} would give "
+                f"{output_dbm:.1f} dBm, over max_output_dbm = {self.max_output_dbm:g}"
+            )
+
+    def describe(self, origin: str, recipe: dict[str, Any]) -> Description:
+        layout = (
+            self.layout.model_dump(mode="json", exclude={"telemetry"})
+            if self.method == "registers" and self.layout
+            else None
+        )
+        return super().describe(origin, recipe | {"faults_left_out": self.left_out, "register_map": layout})
+
+    def durations_s(self) -> tuple[float, float]:
+        waiting_s, talking_s = super().durations_s()
+        return waiting_s + len(self.points) * max(self.campaign.settle_s - self.campaign.poll_s, 0), talking_s
+
+    def read_registers(self) -> Mapping[int, int]:
+        return self.emulator.originals()
+
+    def begin(self) -> None:
+        self.edfa.set_on(False)
+        if self.meter:
+            self.meter.set_wavelength(self.rig.bench.light.wavelength_nm)
+
+    def take(self, point: Point) -> Entry:
+        if self._setting is None:
+            self._switch_on(point)
+        # Commands leave the loop open, and only setting the mode again closes it.
+        if point.setting != self._setting or (
+            self.method == "commands" and set(point.faults) != set(self._faults)
+        ):
+            self._move(point.setting)
+        if self.emulator.needs_healthy_reading(point.faults):
+            self._settle(point._replace(faults={}))
+        if (attenuation_db := self._attenuation_db(point.setting, point.faults)) != self._attenuation_db(
+            point.setting, self._faults
+        ):
+            self.attenuator.set_attenuation(attenuation_db)
+        self._faults = point.faults
+        self.emulator.apply(point.faults)
+        self._settle(point)
+        entry = super().take(point)
+        self.emulator.verify()
+        return entry
+
+    def _switch_on(self, point: Point) -> None:
+        """With the pumps still off, make sure that the input is what the plan takes it to be."""
+        healthy = point._replace(faults={})
+        self.attenuator.set_attenuation(self._attenuation_db(point.setting, {}))
+        self.attenuator.set_open(True)
+        self.rig.clock.sleep(self.campaign.settle_s)
+        values, alarms, meter_dbm = self._poll()
+        self._check(healthy, values, alarms - {"los", "gain"}, meter_dbm)
+        self._move(point.setting)
+        self.edfa.set_on(True)
+
+    def _move(self, setting: Setting) -> None:
+        """Take away before adding, so that the output on the way is never above that at either end."""
+        self.emulator.clear()
+        steps: list[Callable[[], None]] = [
+            lambda: self.attenuator.set_attenuation(self._attenuation_db(setting, {})),
+            lambda: (self.edfa.set_gain if setting.mode == "gain" else self.edfa.set_output)(
+                setting.set_point
+            ),
+        ]
+        present_dbm = self.source_dbm - self.attenuator.attenuation_db()
+        for step in steps if setting.input_dbm < present_dbm else steps[::-1]:
+            step()
+        if setting.tilt_db is not None and "tilt" in self.edfa.abilities:
+            self.edfa.set_tilt(setting.tilt_db)
+        self._setting, self._faults = setting, {}
+
+    def _settle(self, point: Point) -> None:
+        """Wait, but watch the limits meanwhile; alarms may come and go until the end."""
+        clock = self.rig.clock
+        end_s = clock.now_s() + self.campaign.settle_s
+        while (next_s := clock.now_s() + max(self.campaign.poll_s, 1)) < end_s:
+            clock.sleep_until(next_s)
+            values, alarms, meter_dbm = self._poll()
+            self._check_limits(point, values, alarms - {"los", "gain", "pump"}, meter_dbm)
+        clock.sleep_until(end_s)
+
+    def _check_limits(
+        self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float
+    ) -> None:
+        outputs = {
+            "the output": values.get("pd4_dbm", -math.inf) + self.emulator.unseen_output_db(point.faults),
+            "the power meter": meter_dbm,
+        }
+        for source, output_dbm in outputs.items():
+            if output_dbm > self.max_output_dbm:
+                raise SafetyError(
+                    f"{source} is at {output_dbm:.2f} dBm, over max_output_dbm = {self.max_output_dbm:g}"
+                )
+        for name, limit in self.highest.items():
+            if values.get(name, -math.inf) > limit:
+                raise SafetyError(f"{name} is {values[name]:g}, over the bench's limit of {limit:g}")
+        if raised := sorted(alarms - set(self.campaign.expected_alarms)):
+            hint = (
+                ""
+                if {"temperature", "other"} & set(raised)
+                else "; if the campaign is meant to cause that, list it in expected_alarms"
+            )
+            raise SafetyError(f"the amplifier raised the alarm {' and '.join(raised)}{hint}")
+
+    def _check(self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float) -> None:
+        planned_dbm = point.setting.input_dbm - self.emulator.attenuation_db(point.faults)
+        tolerance_db = _INPUT_TOLERANCE_DB + abs(point.faults.get("pd1", 0))
+        error_db = values.get("pd1_dbm", planned_dbm) - planned_dbm
+        if error_db > tolerance_db + max(_WEAKEST_CHECKED_DBM - planned_dbm, 0) or (
+            error_db < -tolerance_db and planned_dbm > _WEAKEST_CHECKED_DBM
+        ):
+            raise SafetyError(
+                f"the input reads {values['pd1_dbm']:.2f} dBm, not {planned_dbm:.2f}; check the wiring and source_dbm"
+            )
+        self._check_limits(point, values, alarms, meter_dbm)

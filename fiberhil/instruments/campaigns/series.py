@@ -1,0 +1,106 @@
+"""From the journal of an amplifier campaign to windows, with the raw series beside them."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import COMPONENTS
+from fiberhil.core.units import Array
+from fiberhil.datasets.splits import SplitShares, split_groups
+from fiberhil.datasets.store import Batch, joined, labels, meta
+from fiberhil.instruments.campaigns.base import Entry
+
+_DRIFTING = ("pd4_dbm", "pump1_current_ma", "pump2_current_ma")
+
+
+class Cutting(NamedTuple):
+    window: int
+    stride: int
+    across_stops: bool  # a timeline resumes where it was, but a log has missed that time
+
+
+def deal(runs: int, shares: SplitShares, seed: int) -> Array:
+    """Return each run's split."""
+    return split_groups(np.zeros(runs, int), np.arange(runs), seed, shares)
+
+
+def batches(entries: Iterable[Entry], split_of_run: Array, cutting: Cutting) -> Iterator[Batch]:
+    """Yield a batch for each series. A window lies within one series, and so within one run and one split."""
+    references: list[Batch] = []
+    windows = 0
+
+    def measured() -> Iterator[Entry]:
+        for entry in entries:
+            if entry["run"] < 0:
+                references.append(_polls(entry))
+            else:
+                yield entry
+
+    for _, group in itertools.groupby(
+        measured(), lambda entry: (entry["series"], cutting.across_stops or entry["since"])
+    ):
+        polls = joined([_polls(entry) for entry in group])
+        batch = {f"series/{name}": values for name, values in polls.items()}
+        if len(last := np.arange(cutting.window - 1, len(polls["run"]), cutting.stride)):
+            batch |= _windows(polls, last, cutting.window, split_of_run)
+            windows += len(last)
+        yield batch
+    if not windows:
+        raise InputError(f"the points taken so far do not fill one window of {cutting.window} polls")
+    if references:
+        yield {f"references/{name}": values for name, values in joined(references).items()}
+
+
+def _polls(entry: Entry) -> Batch:
+    setting, count = entry["setting"], len(entry["values"])
+    same = {
+        "point": entry["point"],
+        "run": entry["run"],
+        "timeline_h": entry["timeline_h"],
+        "gain_db": setting["set_point"] if setting["mode"] == "gain" else math.nan,
+        "output_dbm": setting["set_point"] if setting["mode"] == "power" else math.nan,
+        "input_dbm": setting["input_dbm"],
+        "severity_db": [float(entry["faults"].get(kind, 0)) for kind in COMPONENTS],
+    }
+    return {name: np.repeat([value], count, axis=0) for name, value in same.items()} | {
+        "values": np.array(entry["values"], np.float32),
+        "unix_time_s": np.array(entry["unix_time_s"]),
+        "meter_dbm": np.array(entry["meter_dbm"]),
+        "alarms": np.array([" ".join(alarms) for alarms in entry["alarms"]], "S32"),
+    }
+
+
+def _windows(polls: Batch, last: Array, window: int, split_of_run: Array) -> Batch:
+    """Label each window with the strongest fault at its last poll. A severity that nobody knows is NaN."""
+    severity_db = polls["severity_db"][last]
+    strongest = np.abs(np.nan_to_num(severity_db, nan=1)).argmax(axis=1)
+    strongest_db, run = severity_db[np.arange(len(last)), strongest], polls["run"][0]
+    known = {name: polls[name][last] for name in ("point", "gain_db", "output_dbm", "input_dbm", "meter_dbm")}
+    return (
+        {
+            "x": polls["values"][last[:, None] + np.arange(1 - window, 1)],
+            "meta/unix_time_s": polls["unix_time_s"][last],
+        }
+        | labels(np.where(strongest_db == 0, 0, strongest + 1), run, split_of_run[run])
+        | meta(severity_db=strongest_db, fault_count=(severity_db != 0).sum(axis=1), **known)
+    )
+
+
+def findings(entries: Iterable[Entry], features: Sequence[str]) -> list[str]:
+    alarms: Counter[str] = Counter()
+    means = []
+    for entry in entries:
+        alarms.update(alarm for raised in entry["alarms"] for alarm in raised)
+        if entry["run"] < 0:
+            means.append(np.mean(entry["values"], axis=0))
+    lines = [f"Polls with the alarm {alarm}: {count:,}" for alarm, count in alarms.items()]
+    if len(means) > 1:
+        spans = dict(zip(features, np.ptp(means, axis=0), strict=True))
+        drift = ", ".join(f"{name} {spans[name]:.2f}" for name in _DRIFTING if name in spans)
+        lines.append(f"Spread over {len(means)} healthy reference points: {drift}")
+    return lines

@@ -1,0 +1,25 @@
+"""A bench's time, which on virtual instruments can run faster than real time."""
+
+import time
+
+_NAP_S = 0.05
+
+
+class Clock:
+    def __init__(self, speed: float = 1.0) -> None:
+        self.speed = speed
+        # Set from a signal handler. Work then stops at its next wait, and never in the middle of an exchange.
+        self.cancelled = False
+        self._started_s = time.monotonic()
+
+    def now_s(self) -> float:
+        return (time.monotonic() - self._started_s) * self.speed
+
+    def sleep(self, duration_s: float) -> None:
+        self.sleep_until(self.now_s() + duration_s)
+
+    def sleep_until(self, moment_s: float) -> None:
+        while not self.cancelled and (left_s := (moment_s - self.now_s()) / self.speed) > 0:
+            time.sleep(min(left_s, _NAP_S))
+        if self.cancelled:
+            raise KeyboardInterrupt

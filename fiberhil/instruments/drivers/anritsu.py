@@ -1,0 +1,70 @@
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import RefusedError
+from fiberhil.instruments.drivers.base import Identity, identity_from, matching, number
+from fiberhil.instruments.drivers.roles import Acquisition, Otdr, OtdrSetup
+
+
+class AnritsuMt9083(Otdr):
+    """Anritsu MT9083 ACCESS Master, on TCP port 2288.
+
+    No query for its settings or its errors is known for sure, so the settings are checked in the trace.
+    """
+
+    command_end = "\r\n"
+
+    def _identify(self) -> Identity:
+        return identity_from(self._query("*IDN?"), "ANRITSU")
+
+    def _offered(self, commands: list[str], query: str) -> list[float]:
+        """Send settings, then ask which values they leave for the next."""
+        return self._ask(
+            ";*WAI;".join([*commands, query]),
+            lambda reply: [number(part.strip()) for part in reply.split(",")],
+        )
+
+    def _configure(self, setup: OtdrSetup) -> None:
+        in_range("group_index", setup.group_index, 1.4, 1.699999)
+        self._ask(
+            "INST:SEL OTDR_STD;*WAI;INST:STAT ON;*WAI;INST:STAT?", lambda reply: matching("1|ON", reply)
+        )
+        span = [f"SOUR:WAV {setup.wavelength_nm:d}", f"SOUR:RAN {setup.range_km:g}"]
+        resolutions = self._offered(span, "SOUR:RES:AVA?")
+        pulses_ns = self._offered(
+            [f"SOUR:RES {1 if 1 in resolutions else resolutions[0]:g}"], "SOUR:PULS:AVA?"
+        )
+        if setup.pulse_width_ns not in pulses_ns:
+            offered = ", ".join(f"{ns:g}" for ns in pulses_ns)
+            raise RefusedError(
+                f"{self.identity} has no {setup.pulse_width_ns} ns pulse at this range; it offers {offered}"
+            )
+        rest = [
+            f"SOUR:PULS {setup.pulse_width_ns:d}",
+            f"SOUR:AVER:TIM {setup.averaging_s:d}",
+            f"SENS:FIB:IOR {setup.group_index:.6f}",
+        ]
+        self._offered(rest, "SENS:TRAC:READY?")
+
+    def _measure(self, limit_s: float) -> None:
+        def exchange() -> float:
+            self._write("INIT;*WAI;SENS:TRAC:READY?")
+            return number(
+                self.connection.read_slow_line(limit_s / self.clock.speed, lambda: self.clock.sleep(0))
+            )
+
+        self._do(exchange)
+
+    def acquire(self) -> Acquisition:
+        taken = super().acquire()
+        assert self._setup
+        span_km = len(taken.trace.level_db) * taken.trace.spacing_m / 1e3
+        self._confirm("the trace's range_km", self._setup.range_km, span_km, 0.1 * self._setup.range_km)
+        return taken
+
+    def _fetch(self) -> bytes | None:
+        if not number(self._query("SENS:TRAC:READY?")):
+            return None
+        self._write("TRAC:LOAD:SOR?")
+        return self.connection.read_block()
+
+    def stop(self) -> None:
+        """No command to abort is known for sure, so a measurement runs to its end."""

@@ -1,0 +1,194 @@
+"""What every driver does: identify its instrument, and get over a bad exchange without mixing up replies."""
+
+import math
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+from fiberhil.core.errors import InstrumentError, LinkError, RefusedError
+from fiberhil.instruments.clock import Clock
+from fiberhil.instruments.drivers.connection import Connection
+
+Result = TypeVar("Result")
+
+VIRTUAL_PREFIX = "VIRTUAL-"
+ATTEMPTS = 5
+_FIRST_PAUSE_S = 0.05
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = re.compile(NUMBER)
+
+
+class Identity(NamedTuple):
+    maker: str
+    model: str
+    serial: str
+    firmware: str = ""
+
+    @property
+    def virtual(self) -> bool:
+        return self.serial.startswith(VIRTUAL_PREFIX)
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [self.maker, self.model, self.serial and f"serial {self.serial}"]))
+
+
+def number(reply: str) -> float:
+    """Read a reply that must be one finite number and nothing else."""
+    if not (_NUMBER.fullmatch(reply) and math.isfinite(value := float(reply))):
+        raise unexpected(reply)
+    return value
+
+
+def matching(pattern: str, reply: str) -> re.Match[str]:
+    if not (found := re.fullmatch(pattern, reply, re.IGNORECASE)):
+        raise unexpected(reply)
+    return found
+
+
+def unexpected(reply: str) -> LinkError:
+    return LinkError(f"unexpected reply {reply[:80]!r}")
+
+
+def identity_from(reply: str, pattern: str) -> Identity:
+    """Read the reply to `*IDN?`, whose maker and model together must fit `pattern`."""
+    fields = [field.strip() for field in reply.split(",")]
+    if len(fields) < 3 or not reply.isascii() or not re.search(pattern, " ".join(fields[:2]), re.IGNORECASE):
+        raise LinkError(f"it identifies itself as {reply[:80]!r}, which this driver is not for")
+    return Identity(fields[0], fields[1], fields[2], fields[-1] if len(fields) > 3 else "")
+
+
+class Driver(ABC):
+    """One instrument on one connection. Connecting changes no setting.
+
+    A subclass implements `_identify` and its role's methods, and runs each exchange through `_ask` or `_do`.
+    """
+
+    role: ClassVar[str]
+    baud_rate: ClassVar[int | None] = None
+    command_end = "\n"
+    reply_end = "\n"
+
+    def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
+        self.connection, self.clock = connection, Clock()
+        connection.reply_end = self.reply_end
+        connection.baud_rate = connection.baud_rate or self.baud_rate
+        self._known: Identity | None = None
+        self._in_step = False
+        try:
+            self._do(lambda: None)
+            if clock:
+                # A faster clock is for virtual instruments alone: hardware gets its full waits.
+                self.clock = clock if self.identity.virtual or clock.speed == 1 else self.clock
+            self._discover()
+        except BaseException:
+            connection.close()
+            raise
+
+    @property
+    def identity(self) -> Identity:
+        assert self._known
+        return self._known
+
+    @abstractmethod
+    def _identify(self) -> Identity:
+        """Greet the instrument and ask who it is, in plain exchanges. Runs on every connection."""
+
+    def _discover(self) -> None:  # noqa: B027
+        """Find out, once, what this instrument can do."""
+
+    def snapshot(self) -> dict[str, Any]:
+        """Return the settings that `restore` puts back after a campaign, fit for JSON."""
+        return {}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:  # noqa: B027
+        """Put the settings back and read them back, with nothing left emitting."""
+
+    def _do(self, exchange: Callable[[], Result]) -> Result:
+        """Run an exchange that is safe to repeat, a bounded number of times."""
+        refusals = 0
+        for attempt in range(ATTEMPTS):
+            try:
+                if not self._in_step:
+                    self._get_in_step()
+                self._in_step = False  # until the whole reply is in, whatever interrupts
+                result = exchange()
+                self._in_step = True
+                return result
+            except LinkError as error:
+                failure: InstrumentError = error
+                time.sleep(_FIRST_PAUSE_S * 2**attempt * (attempt < ATTEMPTS - 1))
+            except RefusedError as error:
+                # Noise or a stale error can look like a refusal, so it has to be said twice.
+                failure, refusals = error, refusals + 1
+                if refusals == 2:
+                    self._in_step = True
+                    break
+        tries = f" ({ATTEMPTS} tries)" if isinstance(failure, LinkError) else ""
+        raise type(failure)(f"{self.role} at {self.connection.address}: {failure}{tries}")
+
+    def _get_in_step(self) -> None:
+        """Replies come in order, so once the identity has come back, nothing older can follow."""
+        self.connection.reset()
+        found = self._identify()
+        self.connection.drain()
+        if self._known is None and found != self._identify():
+            raise LinkError("its identity does not repeat")
+        if self._known not in (None, found):
+            raise LinkError(f"it was {self._known}, and now says that it is {found}")
+        self._known = found
+
+    def _write(self, command: str) -> None:
+        self.connection.write((command + self.command_end).encode("ascii"))
+
+    def _query(self, command: str) -> str:
+        self._write(command)
+        return self.connection.read_line()
+
+    def _ask(self, command: str, parse: Callable[[str], Result]) -> Result:
+        return self._do(lambda: parse(self._query(command)))
+
+    def _confirm(self, what: str, wanted: float, found: float, tolerance: float) -> None:
+        if not abs(found - wanted) <= tolerance:
+            raise RefusedError(f"{what} reads back {found:g}, not {wanted:g}")
+
+    def close(self) -> None:
+        self.connection.close()
+        self._in_step = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class ScpiDriver(Driver):
+    """An instrument with an error queue behind `SYST:ERR?`."""
+
+    error_query = "SYST:ERR?"
+
+    def _errors(self) -> list[str]:
+        errors = []
+        for _ in range(40):  # more than any queue holds
+            reply = self._query(self.error_query)
+            if not int(matching(r"([-+]?\d+)\s*,[ -~]*", reply)[1]):
+                break
+            errors.append(reply)
+        return errors
+
+    def _command(self, command: str) -> None:
+        """Send a setting and check the error queue, within an exchange."""
+        self._write(command)
+        if errors := self._errors():
+            raise RefusedError(f"{command} was refused: {errors[-1]}")
+
+    def _set(self, command: str, value: float, tolerance: float) -> None:
+        """Send a numeric setting, check for errors, and read it back."""
+
+        def exchange() -> None:
+            self._command(f"{command} {value:.10g}")
+            self._confirm(command, value, number(self._query(f"{command}?")), tolerance)
+
+        self._do(exchange)

@@ -1,0 +1,36 @@
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import LinkError
+from fiberhil.instruments.clock import Clock
+from fiberhil.instruments.drivers.base import Identity, ScpiDriver, identity_from, matching
+from fiberhil.instruments.drivers.connection import Connection
+from fiberhil.instruments.drivers.roles import Switch
+
+
+class DiconGp600(ScpiDriver, Switch):
+    """DiCon GP600 with the matrix module X1, whose input 1 is switched."""
+
+    def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
+        self.command_end = self.reply_end = "\r" if connection.is_socket else "\n"
+        super().__init__(connection, clock)
+
+    def _identify(self) -> Identity:
+        return identity_from(self._query("*IDN?"), "GP600")
+
+    def _discover(self) -> None:
+        self.ports = self._ask("X1 DIM?", lambda reply: int(matching(r"\d+\s*,\s*(\d+)", reply)[1]))
+
+    def _port(self) -> int:
+        return int(matching(r"1\s*,\s*(\d+)", self._query("X1 CH 1?"))[1])
+
+    def port(self) -> int:
+        return self._do(self._port)
+
+    def select(self, port: int) -> None:
+        in_range("port", port, 0, self.ports)
+
+        def exchange() -> None:
+            self._command(f"X1 CH 1 {port:d}")
+            if (found := self._port()) != port:  # moves are known to fail now and then
+                raise LinkError(f"the switch stays at port {found}, not {port}")
+
+        self._do(exchange)

@@ -1,0 +1,224 @@
+"""The five roles on a bench. A campaign knows instruments only through these."""
+
+import binascii
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from fiberhil.core.errors import InputError, InstrumentError, LinkError, RefusedError
+from fiberhil.core.trace import Trace
+from fiberhil.formats.sor import parse_sor
+from fiberhil.instruments.drivers.base import Driver
+
+ROLES = ("otdr", "edfa", "attenuator", "switch", "power_meter")
+ALARMS = ("los", "gain", "pump", "temperature", "other")
+# What a reading of no power at all becomes, since the logarithm has no value there.
+NO_POWER_DBM = -99.0
+
+
+def mw_to_dbm(power_mw: float) -> float:
+    return max(10 * math.log10(power_mw), NO_POWER_DBM) if power_mw > 0 else NO_POWER_DBM
+
+
+class OtdrSetup(NamedTuple):
+    wavelength_nm: int
+    pulse_width_ns: int
+    range_km: float
+    averaging_s: int
+    group_index: float = 1.4682
+
+
+class Acquisition(NamedTuple):
+    trace: Trace
+    sor: bytes  # the instrument's own file
+
+
+class Otdr(Driver):
+    role = "otdr"
+    _setup: OtdrSetup | None = None
+
+    def configure(self, setup: OtdrSetup) -> None:
+        """Set the OTDR up, and refuse if it reads back anything else."""
+        self._setup = None
+        self._configure(setup)
+        self._setup = setup
+
+    def acquire(self) -> Acquisition:
+        """Measure, and return a trace that differs from the one held before and has the settings asked for."""
+        if self._setup is None:
+            raise InputError("configure the OTDR before acquiring")
+        before = self._sound_file()
+        self._measure(3 * self._setup.averaging_s + 30)
+        data = self._sound_file()
+        if data is None or data == before:
+            raise InstrumentError(
+                f"{self.identity} made no new trace; it still holds {'the old one' if data else 'none'}"
+            )
+        try:
+            trace = parse_sor(data)
+        except InputError as error:
+            raise InstrumentError(f"{self.identity} sent a file that cannot be read: {error}") from None
+        self._confirm("the trace's wavelength_nm", self._setup.wavelength_nm, trace.wavelength_nm or 0, 15)
+        self._confirm("the trace's pulse_width_ns", self._setup.pulse_width_ns, trace.pulse_width_ns or 0, 0)
+        self._confirm("the trace's group_index", self._setup.group_index, trace.group_index, 1e-4)
+        return Acquisition(trace, data)
+
+    def _sound_file(self) -> bytes | None:
+        """Fetch the stored file. Many instruments write a wrong checksum; then two equal copies must do."""
+
+        def exchange() -> bytes | None:
+            data = self._fetch()
+            if (
+                data
+                and binascii.crc_hqx(data[:-2], 0xFFFF).to_bytes(2, "little") != data[-2:]
+                and data != self._fetch()
+            ):
+                raise LinkError("two copies of the trace differ")
+            return data
+
+        return self._do(exchange)
+
+    def _wait(self, done: Callable[[], bool], limit_s: float) -> None:
+        # On a fast clock, the exchanges themselves must not use the limit up.
+        deadline_s = self.clock.now_s() + limit_s + (self.clock.speed - 1) * self.connection.timeout_s
+        while True:
+            late = self.clock.now_s() > deadline_s
+            if done():
+                return
+            if late:
+                raise InstrumentError(
+                    f"{self.identity} did not finish its measurement within {limit_s:.0f} s"
+                )
+            self.clock.sleep(0.5)
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.stop()
+
+    @abstractmethod
+    def stop(self) -> None:
+        """End a measurement, where the instrument has a command for that."""
+
+    @abstractmethod
+    def _configure(self, setup: OtdrSetup) -> None: ...
+
+    @abstractmethod
+    def _measure(self, limit_s: float) -> None:
+        """Start a measurement, and return when it is over."""
+
+    @abstractmethod
+    def _fetch(self) -> bytes | None:
+        """Return the stored SOR file, or None if there is none, in plain exchanges."""
+
+
+class Edfa(Driver):
+    """An amplifier. `features` and `abilities` say what this unit has; the other methods refuse."""
+
+    role = "edfa"
+    features: tuple[str, ...] = ()
+    # Of "gain", "power", "current", "tilt", "voa" and "registers".
+    abilities: frozenset[str] = frozenset()
+    pumps = 0
+    output_limit_dbm: float | None = None
+
+    @abstractmethod
+    def read(self, features: Sequence[str] | None = None) -> dict[str, float]:
+        """Return these features, or all that the unit has."""
+
+    @abstractmethod
+    def alarms(self) -> set[str]:
+        """Return which of `ALARMS` are raised, without clearing any latch."""
+
+    @abstractmethod
+    def is_on(self) -> bool: ...
+
+    @abstractmethod
+    def set_on(self, on: bool) -> None:
+        """Switch the pumps, and read that back."""
+
+    def set_gain(self, gain_db: float) -> None:
+        raise self._cannot("hold a gain")
+
+    def set_output(self, output_dbm: float) -> None:
+        raise self._cannot("hold an output power")
+
+    def set_currents(self, currents_ma: Sequence[float]) -> None:
+        raise self._cannot("hold pump currents")
+
+    def set_tilt(self, tilt_db: float) -> None:
+        raise self._cannot("set a tilt")
+
+    def set_voa(self, loss_db: float) -> None:
+        raise self._cannot("set its VOA")
+
+    def read_register(self, address: int) -> int:
+        raise self._cannot("read registers")
+
+    def write_register(self, address: int, value: int) -> None:
+        """Write a raw value, and read it back. Campaigns reach this only through a register map."""
+        raise self._cannot("write registers")
+
+    def _cannot(self, what: str) -> RefusedError:
+        return RefusedError(f"{self.identity} cannot {what}")
+
+
+class Attenuator(Driver):
+    role = "attenuator"
+    max_attenuation_db = 60.0
+
+    @abstractmethod
+    def attenuation_db(self) -> float:
+        """Return the filter's own attenuation, without any display offset."""
+
+    @abstractmethod
+    def set_attenuation(self, attenuation_db: float) -> None: ...
+
+    @abstractmethod
+    def is_open(self) -> bool: ...
+
+    @abstractmethod
+    def set_open(self, passes_light: bool) -> None: ...
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"attenuation_db": self.attenuation_db(), "open": self.is_open()}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.set_attenuation(snapshot["attenuation_db"])
+        self.set_open(snapshot["open"])
+
+
+class Switch(Driver):
+    role = "switch"
+    ports = 0
+
+    @abstractmethod
+    def port(self) -> int:
+        """Return the selected port, from 1; 0 for none."""
+
+    @abstractmethod
+    def select(self, port: int) -> None: ...
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"port": self.port()}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.select(snapshot["port"])
+
+
+class PowerMeter(Driver):
+    role = "power_meter"
+
+    @abstractmethod
+    def power_dbm(self) -> float: ...
+
+    @abstractmethod
+    def wavelength_nm(self) -> float: ...
+
+    @abstractmethod
+    def set_wavelength(self, wavelength_nm: float) -> None: ...
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"wavelength_nm": self.wavelength_nm()}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.set_wavelength(snapshot["wavelength_nm"])

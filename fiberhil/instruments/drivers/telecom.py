@@ -1,0 +1,227 @@
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fiberhil.core.errors import LinkError, RefusedError
+from fiberhil.instruments.drivers.base import NUMBER, Identity, matching, unexpected
+from fiberhil.instruments.drivers.roles import NO_POWER_DBM, Edfa
+
+_PROMPT = re.compile(rb"(?:^|[\r\n])>$")
+_ERROR = re.compile(r"\?|[^:]*(?:unknow|invalid|missing|out of rang)", re.IGNORECASE)
+_TEXT = re.compile(r"[ -~\t\r\n°µÂ]*")
+_QUANTITY = re.compile(rf"({NUMBER}|-inf)\s*[A-Za-z°Â]*", re.IGNORECASE)
+_DUMP = re.compile(r"([0-9A-Fa-f]+):\s*([0-9A-Fa-f]+)")
+_QUERIES = {
+    "pd1_dbm": "PIN",
+    "pd4_dbm": "POUT",
+    "signal_output_dbm": "PSIG",
+    "gain_db": "GAIN",
+    "tilt_set_db": "TILT",
+    "voa_set_db": "VOA 1 SET",
+    "case_temperature_c": "MT",
+}
+_ALARMS = {
+    "LOS": "los",
+    "LOP": "gain",
+    "ILD": "pump",
+    "TMP": "temperature",
+    "MTH": "temperature",
+    "MTL": "temperature",
+}
+_SET_TOLERANCE = 0.051  # modules report tenths
+
+
+class TelecomEdfa(Edfa):
+    """Telecom amplifier module with an IEC 61291-6-1 style command set, and factory register access."""
+
+    baud_rate = 9600
+    command_end = "\r\n"
+    reply_end = ">"
+
+    def _lines(self, command: str) -> list[str]:
+        """Send a command, and return the lines before the prompt, less any echo."""
+        self._write(command)
+        reply = self.connection.read_until(_PROMPT.search)[:-1]
+        if not _TEXT.fullmatch(reply):
+            raise unexpected(reply)
+        lines = [line for line in map(str.strip, reply.splitlines()) if line]
+        if lines and lines[0].upper() == command:
+            del lines[0]
+        if lines and _ERROR.match(lines[0]):
+            raise RefusedError(f"{command} was refused: {lines[0]}")
+        return lines
+
+    def _value(self, command: str) -> str:
+        """Return what follows the label. Labels are not all known, but a value must not be another's."""
+        lines = self._lines(command)
+        for line in lines:
+            label, _, value = line.partition(":")
+            if (
+                value
+                and label.upper().split()[:1] == command.split()[:1]
+                and (len(lines) == 1 or label.upper() == command)
+            ):
+                return value.strip()
+        raise unexpected(" ".join(lines))
+
+    def _number(self, command: str) -> float:
+        if not (found := _QUANTITY.fullmatch(value := self._value(command))):
+            raise unexpected(value)
+        return max(float(found[1]), NO_POWER_DBM)
+
+    def _command(self, command: str) -> None:
+        if lines := self._lines(command):
+            raise unexpected(" ".join(lines))
+
+    def _set(self, command: str, value: float) -> None:
+        def exchange() -> None:
+            self._command(f"{command} {value:.2f}")
+            self._confirm(command, value, self._number(command), _SET_TOLERANCE)
+
+        self._do(exchange)
+
+    def _has(self, command: str) -> bool:
+        """Ask only once: a refusal here is the expected answer for whatever this module lacks."""
+
+        def exchange() -> bool:
+            try:
+                return bool(self._value(command))
+            except RefusedError:
+                return False
+
+        return self._do(exchange)
+
+    def _identify(self) -> Identity:
+        facts = {
+            name.strip().lower(): value.strip()
+            for name, _, value in (line.partition(":") for line in self._lines("VER"))
+        }
+
+        def fact(pattern: str) -> str:
+            return next((value for name, value in facts.items() if re.search(pattern, name)), "")
+
+        if not (firmware := fact("firmware|software|ver")):
+            raise LinkError(f"VER gives no version: {list(facts)!r:.80}")
+        return Identity(
+            fact("vendor|manufact"), fact("config|model|module|part"), fact("serial|^s/?n"), firmware
+        )
+
+    def _discover(self) -> None:
+        self._pump_names = [name for name in ("PUMP 1", "PUMP 2") if self._has(f"{name} ILD")]
+        self._pump_names = self._pump_names or ["PUMP"] * self._has("PUMP ILD")
+        self.pumps = len(self._pump_names)
+        queries = dict(_QUERIES)
+        for pump, name in enumerate(self._pump_names, 1):
+            queries |= {f"pump{pump}_current_ma": f"{name} ILD", f"pump{pump}_temperature_c": f"{name} TMP"}
+        self._queries = {feature: query for feature, query in queries.items() if self._has(query)}
+        self.features = tuple(self._queries)
+        self._alarms: dict[str, str] = {}
+        for name, meaning in _ALARMS.items():
+            names = (
+                [name]
+                if self._has(f"ALRM {name} STA")
+                else [f"{name}{n}" for n in (1, 2) if self._has(f"ALRM {name}{n} STA")]
+            )
+            self._alarms |= dict.fromkeys(names, meaning)
+        optional = {"tilt": "tilt_set_db", "voa": "voa_set_db", "current": "pump1_current_ma"}
+        self.abilities = frozenset(
+            {"gain", "power", "registers", *(key for key, name in optional.items() if name in self.features)}
+        )
+        self._has_disable = self._has("DIS")
+        if self._has("SPLIM 1"):
+            self.output_limit_dbm = self._do(lambda: self._number("SPLIM 1"))
+
+    def read(self, features: Sequence[str] | None = None) -> dict[str, float]:
+        names = self.features if features is None else features
+        return {name: self._do(functools.partial(self._number, self._queries[name])) for name in names}
+
+    def alarms(self) -> set[str]:
+        # AST would be one exchange, but reading it clears the latches.
+        def raised(name: str) -> bool:
+            return self._value(f"ALRM {name} STA").upper() not in ("OFF", "OK", "0")
+
+        return {
+            meaning for name, meaning in self._alarms.items() if self._do(functools.partial(raised, name))
+        }
+
+    def _mode(self) -> tuple[str, float | None]:
+        letter, value = matching(rf"([GPMD])\s*({NUMBER})?\s*[a-z]*", self._value("MODE")).groups()
+        return letter.upper(), None if value is None else float(value)
+
+    def _set_mode(self, letter: str, value: float | None = None) -> None:
+        def exchange() -> None:
+            self._command(f"MODE {letter}" if value is None else f"MODE {letter} {value:.2f}")
+            found, set_point = self._mode()
+            if found != letter:
+                raise RefusedError(f"MODE reads back {found}, not {letter}")
+            self._confirm("MODE", value or 0, set_point or 0, _SET_TOLERANCE)
+
+        self._do(exchange)
+
+    def _disabled(self) -> bool:
+        return matching("ON|OFF", self._value("DIS"))[0].upper() == "ON"
+
+    def is_on(self) -> bool:
+        return not (self._has_disable and self._do(self._disabled)) and self._do(self._mode)[0] != "D"
+
+    def set_on(self, on: bool) -> None:
+        """A module without DIS is switched off by MODE D, and comes on with its next mode."""
+
+        def exchange() -> None:
+            self._command(f"DIS {'OFF' if on else 'ON'}")
+            if self._disabled() == on:
+                raise RefusedError(f"the pumps do not read back {'on' if on else 'off'}")
+
+        if self._has_disable:
+            self._do(exchange)
+        elif not on:
+            self._set_mode("D")
+
+    def set_gain(self, gain_db: float) -> None:
+        self._set_mode("G", gain_db)
+
+    def set_output(self, output_dbm: float) -> None:
+        self._set_mode("P", output_dbm)
+
+    def set_currents(self, currents_ma: Sequence[float]) -> None:
+        self._set_mode("M")
+        for name, current_ma in zip(self._pump_names, currents_ma, strict=True):
+            self._set(f"{name} ISP", current_ma)
+
+    def set_tilt(self, tilt_db: float) -> None:
+        self._set("TILT", tilt_db)
+
+    def set_voa(self, loss_db: float) -> None:
+        self._set("VOA 1 SET", loss_db)
+
+    def _dump(self, address: int) -> int:
+        lines = self._lines(f"DUMP {address:d} 1")
+        if not (len(lines) == 1 and (found := _DUMP.fullmatch(lines[0])) and int(found[1], 16) == address):
+            raise unexpected(" ".join(lines))
+        return int(found[2], 16)
+
+    def read_register(self, address: int) -> int:
+        return self._do(lambda: self._dump(address))
+
+    def write_register(self, address: int, value: int) -> None:
+        def exchange() -> None:
+            self._command(f"POKE {address:d} {value:d}")
+            self._confirm(f"register {address}", value, self._dump(address), 0)
+
+        self._do(exchange)
+
+    def snapshot(self) -> dict[str, Any]:
+        letter, value = self._do(self._mode)
+        manual = [f"{name} ISP" for name in self._pump_names] if letter == "M" else []
+        others = ["TILT"] * ("tilt" in self.abilities) + manual
+        values = {command: self._do(functools.partial(self._number, command)) for command in others}
+        return {"mode": letter, "set_point": value, "values": values}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.set_on(False)
+        if self._has_disable:  # otherwise the old mode would switch the pumps on
+            self._set_mode(snapshot["mode"], snapshot["set_point"])
+        for command, value in snapshot["values"].items():
+            if self._has_disable or command == "TILT":
+                self._set(command, value)

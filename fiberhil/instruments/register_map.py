@@ -1,0 +1,130 @@
+"""A register map: where a module keeps its calibration and telemetry, and how to make it imitate each fault."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import model_validator
+
+from fiberhil.core.checks import in_range, one_of
+from fiberhil.core.config import Config, FormatVersion, named, within
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import COMPONENTS
+from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.formats.toml import read_toml
+from fiberhil.instruments.drivers.base import Identity
+
+VIRTUAL_MAP = Path(__file__).parents[1] / "examples" / "register-map.toml"
+Real = Annotated[float, within(-1e12, 1e12)]
+Factor = Annotated[float, within(-10, 10)]
+
+
+class Reading(Config):
+    """A word in the module, whose value is `scale` × its integer + `offset`."""
+
+    address: Annotated[int, within(0, 2**32 - 1)]
+    scale: Real
+    offset: Real = 0.0
+    bits: Annotated[int, within(1, 32)] = 16
+    signed: bool = True
+
+    @model_validator(mode="after")
+    def _has_a_scale(self) -> Self:
+        if not self.scale:
+            raise InputError("scale cannot be 0")
+        return self
+
+    def decode(self, word: int) -> float:
+        word %= 2**self.bits
+        negative = self.signed and word >= 2 ** (self.bits - 1)
+        return round((word - negative * 2**self.bits) * self.scale + self.offset, 9)
+
+    def encode(self, value: float) -> int:
+        """Return the word, in two's complement, refusing a value that would wrap round."""
+        lowest = -(2 ** (self.bits - 1)) if self.signed else 0
+        if not lowest <= (count := round((value - self.offset) / self.scale)) < lowest + 2**self.bits:
+            raise InputError(f"{value:g} does not fit the {self.bits} bits at address {self.address}")
+        return count % 2**self.bits
+
+
+class Register(Reading):
+    """A word that may be written, within its safe range. A `linear` one is a ratio, and is scaled by dB."""
+
+    min: Real
+    max: Real
+    linear: bool = False
+
+    @model_validator(mode="after")
+    def _range_fits(self) -> Self:
+        in_range("min", self.min, -1e12, self.max)
+        for value in (self.min, self.max):
+            self.encode(value)
+        return self
+
+
+class Emulation(Config):
+    """What a fault does for each dB of its severity."""
+
+    registers: dict[str, Factor] = {}  # noqa: RUF012
+    attenuator_db: Factor = 0.0
+    # How far the true output then lies above the module's reading of it, which the power limit must allow for.
+    unseen_output_db: Factor = 0.0
+
+
+class MapIdentity(Config):
+    model: str
+    firmware: str
+    serials: tuple[str, ...] = ()  # left empty, any unit of that model and firmware
+    virtual: bool = False
+
+
+class RegisterMap(Config):
+    format_version: FormatVersion = 1
+    identity: MapIdentity
+    registers: dict[str, Register] = {}  # noqa: RUF012
+    telemetry: dict[Annotated[str, named("feature", FEATURE_NAMES)], Reading] = {}  # noqa: RUF012
+    faults: dict[Annotated[str, named("fault", COMPONENTS)], Emulation] = {}  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for emulation in self.faults.values():
+            for name in emulation.registers:
+                if name not in self.registers:
+                    raise InputError(
+                        f"spell the register {name!r} as {one_of('register', name, self.registers)!r}"
+                    )
+        owners: dict[int, str] = {}
+        for name, word in (*self.registers.items(), *self.telemetry.items()):
+            if owners.setdefault(word.address, name) != name:
+                raise InputError(f"{name} and {owners[word.address]} share the address {word.address}")
+        return self
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.from_file_data(read_toml(path), path)
+
+    def check_identity(self, unit: Identity) -> None:
+        meant = self.identity
+        if meant.virtual and not unit.virtual:
+            raise InputError(f"this register map is for the virtual module only, not for {unit}")
+        if (unit.model, unit.firmware) != (meant.model, meant.firmware) or unit.serial not in (
+            meant.serials or [unit.serial]
+        ):
+            serials = f", serial {' or '.join(meant.serials)}" if meant.serials else ""
+            raise InputError(
+                f"the register map is for {meant.model}, firmware {meant.firmware}{serials}; "
+                f"this is {unit}, firmware {unit.firmware}"
+            )
+
+    def words(self, originals: Mapping[str, int], faults: Mapping[str, float]) -> dict[str, int]:
+        """Return what each register of `originals` must hold to imitate the faults, within its safe range."""
+        words = dict(originals)
+        for name, word in originals.items():
+            register = self.registers[name]
+            if shift := sum(self.faults[kind].registers.get(name, 0) * db for kind, db in faults.items()):
+                value = register.decode(word)
+                value = value * 10 ** (shift / 10) if register.linear else value + shift
+                words[name] = register.encode(
+                    float(in_range(f"register {name}", value, register.min, register.max))
+                )
+        return words

@@ -1,0 +1,99 @@
+"""A bench with its instruments connected."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TextIO
+
+from fiberhil.core.errors import InputError, InstrumentError
+from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.instruments.bench import Bench
+from fiberhil.instruments.clock import Clock
+from fiberhil.instruments.drivers import connect
+from fiberhil.instruments.drivers.roles import Edfa
+from fiberhil.instruments.register_map import VIRTUAL_MAP, RegisterMap
+
+SELF_STARTED_SPEED = 1000.0
+
+
+@dataclass
+class Rig:
+    """`drivers` holds those that answered, by role, and `failures` says why others did not."""
+
+    bench: Bench
+    temporary: bool  # its instruments end with this process
+    clock: Clock
+    drivers: dict[str, Any] = field(default_factory=dict)
+    failures: dict[str, InstrumentError] = field(default_factory=dict)
+
+    @property
+    def virtual(self) -> bool:
+        return all(driver.identity.virtual for driver in self.drivers.values())
+
+    def need(self, role: str, purpose: str) -> Any:
+        if role in self.failures:
+            raise self.failures[role]
+        if role not in self.drivers:
+            raise InputError(f"the bench has no [{role}] table, which {purpose} needs")
+        return self.drivers[role]
+
+    def register_map(self) -> RegisterMap | None:
+        """Return the amplifier's map, having checked that it is for this unit."""
+        edfa: Edfa = self.need("edfa", "a register map")
+        assert self.bench.edfa
+        path = self.bench.edfa.register_map
+        if "registers" not in edfa.abilities:
+            if path:
+                raise InputError(f"{edfa.identity} has no registers, so it takes no register_map")
+            return None
+        if not (path or edfa.identity.virtual):
+            return None
+        layout = RegisterMap.read(path or VIRTUAL_MAP)
+        layout.check_identity(edfa.identity)
+        return layout
+
+
+class TelemetryReader:
+    """Reads all that an amplifier reports: through its map where that names a feature, else by command."""
+
+    def __init__(self, edfa: Edfa, layout: RegisterMap | None) -> None:
+        self.edfa, self._words = edfa, layout.telemetry if layout else {}
+        self._by_command = [name for name in edfa.features if name not in self._words]
+        self.features = tuple(name for name in FEATURE_NAMES if name in self._words or name in edfa.features)
+
+    def read(self) -> dict[str, float]:
+        values = {
+            name: word.decode(self.edfa.read_register(word.address)) for name, word in self._words.items()
+        }
+        values |= self.edfa.read(self._by_command)
+        return {name: values[name] for name in self.features}
+
+
+@contextmanager
+def connected(bench: Bench, roles: Iterable[str] | None = None, log: TextIO | None = None) -> Iterator[Rig]:
+    """Connect to these roles, or to all, starting the virtual bench if the file asks for it. Changes nothing."""
+    with ExitStack() as stack:
+        temporary = bench.starts_itself
+        if temporary:
+            from fiberhil.instruments.virtual.server import VirtualBench
+
+            speed = bench.virtual.speed or SELF_STARTED_SPEED
+            drivers = {role: instrument.driver for role, instrument in bench.instruments.items()}
+            served = stack.enter_context(VirtualBench(drivers, bench.virtual, speed))
+            bench = bench.at(served.addresses, speed=speed).updated(backend="@py")
+        rig = Rig(bench, temporary, Clock(bench.virtual.speed or 1.0))
+        for role, instrument in bench.instruments.items():
+            if roles is None or role in roles:
+                link = instrument.model_dump(include={"timeout_s", "baud_rate"}) | {"backend": bench.backend}
+                try:
+                    driver = connect(
+                        instrument.driver, instrument.address, rig.clock, log=log, name=role, **link
+                    )
+                    rig.drivers[role] = stack.enter_context(driver)
+                except InstrumentError as error:
+                    rig.failures[role] = error
+        if not rig.virtual:
+            rig.clock = Clock()
+            for driver in rig.drivers.values():
+                driver.clock = rig.clock
+        yield rig

@@ -1,0 +1,143 @@
+"""The virtual attenuator, switch and power meter."""
+
+from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, handles, scpi, value_of
+
+
+class Hp8156a(ScpiDevice):
+    maker, model, firmware = "HEWLETT-PACKARD", "HP8156A", "1.00"
+
+    def power_on(self) -> None:
+        self.offset_db, self.wavelength_m = 0.0, 1550e-9
+
+    @scpi("*RST")
+    def reset(self) -> None:
+        self.power_on()
+        self.world.attenuation_db, self.world.shutter_open = 0.0, False  # our choice
+
+    def _attenuation(self, text: str) -> float:
+        return value_of(
+            "MIN" if text.upper().startswith("DEF") else text, self.offset_db, self.offset_db + 60
+        )
+
+    @scpi("INPut:ATTenuation", "(.+)")
+    def set_attenuation(self, text: str) -> None:
+        self.world.attenuation_db = self._attenuation(text) - self.offset_db
+
+    @scpi("INPut:ATTenuation?", r"(\w*)")
+    def attenuation(self, limit: str) -> str:
+        return f"{self._attenuation(limit) if limit else self.world.attenuation_db + self.offset_db:+.8E}"
+
+    @scpi("INPut:OFFSet", "(.+)")
+    def set_offset(self, text: str) -> None:
+        self.offset_db = value_of(text, -99.999, 99.999)
+
+    @scpi("INPut:OFFSet?")
+    def offset(self) -> str:
+        return f"{self.offset_db:+.8E}"
+
+    @scpi("INPut:WAVelength", "(.+)")
+    def set_wavelength(self, text: str) -> None:
+        self.wavelength_m = value_of(text, 1200e-9, 1650e-9)
+
+    @scpi("INPut:WAVelength?", r"(\w*)")
+    def wavelength(self, limit: str) -> str:
+        return f"{value_of(limit, 1200e-9, 1650e-9) if limit else self.wavelength_m:+.8E}"
+
+    @scpi("OUTPut[:STATe]", "(0|1|ON|OFF)")
+    def set_shutter(self, state: str) -> None:
+        self.world.shutter_open = state.upper() in ("1", "ON")
+
+    @scpi("OUTPut[:STATe]?")
+    def shutter(self) -> int:
+        return int(self.world.shutter_open)
+
+
+class DiconGp600(ScpiDevice):
+    maker, model, firmware = "Dicon Fiberoptics Inc", "GP600", "7.0"
+
+    def respond(self, message: str) -> bytes:
+        self.reply_end = b"\r" if self.tcp_port else b"\n"
+        return super().respond("unknown" if message.startswith(":") else message)
+
+    @scpi("*IDN?")
+    def identify(self) -> str:
+        return ", ".join(self.identity)
+
+    @scpi("SYSTem:ERRor?")
+    def next_error(self) -> str:
+        return "{:+d}, {}".format(*(self.errors.popleft() if self.errors else (0, "No Error")))
+
+    @scpi("SYSTem:CONFiguration?")
+    def modules(self) -> str:
+        return "X1"
+
+    @handles(r"X1 DIM\?")
+    def size(self) -> str:
+        return f"1,{len(self.world.links)}"
+
+    @handles(r"X1 CH (\d{1,4})[ ,](\d{1,4})")
+    def select(self, source: str, port: str) -> None:
+        value_of(source, 1, 1)
+        self.world.port = int(value_of(port, 0, len(self.world.links)))
+
+    @handles(r"X1 CH (\d{1,4}) ?\?")
+    def selected(self, source: str) -> str:
+        return f"{value_of(source, 1, 1):g},{self.world.port}"
+
+    @handles("RESET")
+    def park(self) -> None:
+        self.world.port = 0
+
+
+class ThorlabsPm100(ScpiDevice):
+    maker, model, firmware = "Thorlabs", "PM100USB", "1.0.0"
+    _RANGE_NM = (800, 1700)
+
+    def power_on(self) -> None:
+        self.wavelength_nm, self.auto_range = 1550.0, 1
+        self.last_w: float | None = None
+
+    @scpi("SYSTem:SENSor:IDN?")
+    def sensor(self) -> str:
+        return f"S146C,{self.world.serial},not calibrated,1,18,289"
+
+    @scpi("[SENSe:]CORRection:WAVelength", "(.+)")
+    def set_wavelength(self, text: str) -> None:
+        self.wavelength_nm = value_of(text.upper().removesuffix("NM").strip(), *self._RANGE_NM)
+
+    @scpi("[SENSe:]CORRection:WAVelength?", r"(\w*)")
+    def wavelength(self, limit: str) -> str:
+        return f"{value_of(limit, *self._RANGE_NM) if limit else self.wavelength_nm:.6E}"
+
+    @scpi("INITiate[:IMMediate]")
+    def measure(self) -> None:
+        # A photodiode's current for a watt grows with wavelength, so a wrong setting gives a wrong power.
+        self.last_w = self.world.meter_w() * 1550 / self.wavelength_nm
+
+    @scpi("FETCh?")
+    def fetch(self) -> str:
+        if self.last_w is None:
+            raise BadValueError("No measurement yet")
+        return f"{self.last_w:.9E}"
+
+    @scpi("READ?")
+    @scpi("MEASure[:SCALar][:POWer]?")
+    def read(self) -> str:
+        self.measure()
+        return self.fetch()
+
+    @scpi("CONFigure[:SCALar][:POWer]")
+    def configure(self) -> None:
+        """Power is all that this sensor measures."""
+
+    @scpi("CONFigure?")
+    def configuration(self) -> str:
+        return "POW"
+
+    @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO", "(0|1|ON|OFF)")
+    def set_auto_range(self, state: str) -> None:
+        self.auto_range = int(state.upper() in ("1", "ON"))
+
+    @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO?")
+    def read_auto_range(self) -> int:
+        return self.auto_range

@@ -1,0 +1,151 @@
+"""The whole virtual bench: its instruments on their wires, and a side channel for injecting faults."""
+
+import json
+import os
+import socket
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from fiberhil.core.checks import one_of
+from fiberhil.core.config import Config, named, within
+from fiberhil.core.errors import FiberhilError, InputError, LinkError
+from fiberhil.formats.toml import read_toml
+from fiberhil.instruments.bench import VirtualSetup
+from fiberhil.instruments.drivers.roles import ROLES
+from fiberhil.instruments.virtual import accessories, amonics, anritsu, opwill, telecom, viavi
+from fiberhil.instruments.virtual.device import Device
+from fiberhil.instruments.virtual.wire import HOST, LINK_FAULTS, LinkFault, Listener, Wire
+from fiberhil.instruments.virtual.world import World
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
+from fiberhil.simulator.otdr import LinkScenario
+
+DEVICES: dict[str, type[Device]] = {
+    "viavi-mts4000": viavi.ViaviMts4000,
+    "opwill-otc2100": opwill.OpwillOtc2100,
+    "anritsu-mt9083": anritsu.AnritsuMt9083,
+    "telecom-edfa": telecom.TelecomEdfa,
+    "amonics-aedfa": amonics.AmonicsAedfa,
+    "hp-8156a": accessories.Hp8156a,
+    "dicon-gp600": accessories.DiconGp600,
+    "thorlabs-pm100": accessories.ThorlabsPm100,
+}
+# What the default switch's ports lead to: the default link, healthy and with a fault.
+_DEFAULT_FAULTS = ("normal", "bend", "dirty-connector", "cut")
+
+
+class Injection(Config):
+    """A physical fault, a case temperature, or a fault of one instrument's link."""
+
+    fault: str | None = None
+    severity_db: float | None = None
+    port: int | None = None
+    position_m: float | None = None
+    branch: str | None = None
+    temperature_c: Annotated[float, within(-20, 90)] | None = None
+    link: Annotated[str, named("link fault", LINK_FAULTS)] | None = None
+    role: Annotated[str, named("role", ROLES)] = "edfa"
+    seconds: Annotated[float, within(0, 3600)] | None = None
+    after: Annotated[int, within(0, 10**9)] = 0
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Self:
+        if self.fault is None and self.link is None and self.temperature_c is None:
+            raise InputError("give a fault, a link fault or a temperature")
+        return self
+
+
+class VirtualBench:
+    """Serves one instrument for each role in `drivers`, until it is closed. `ports` fixes TCP ports by role."""
+
+    def __init__(
+        self,
+        drivers: Mapping[str, str],
+        setup: VirtualSetup,
+        speed: float = 1.0,
+        ports: Mapping[str, int] | None = None,
+    ) -> None:
+        if setup.pty and not hasattr(os, "openpty"):
+            raise InputError("this system has no ptys; serve on TCP")
+        scenario = AmplifierScenario()
+        if setup.amplifier:
+            scenario = AmplifierScenario.from_file_data(read_toml(setup.amplifier), setup.amplifier)
+        links = [LinkScenario.from_file_data(read_toml(path), path) for path in setup.links]
+        defaults: list[Any] = [
+            {"fiber_seed": seed, "fault": [{"kind": kind}]} for seed, kind in enumerate(_DEFAULT_FAULTS)
+        ]
+        self.world = World(scenario, links or [LinkScenario(**link) for link in defaults], setup.seed, speed)
+        if "otdr" in drivers:
+            self.world.links[0].shoot()  # compile now, not while a client waits
+        self.wires: dict[str, Wire] = {}
+        self._control: Listener | None = None
+        try:
+            for role, driver in drivers.items():
+                device = DEVICES[one_of("virtual instrument", driver, DEVICES)](self.world)
+                self.wires[role] = Wire(device, setup.pty, (ports or {}).get(role, 0), setup.seed)
+            self._control = Listener(self._obey)
+        except OSError as error:
+            self.close()
+            raise FiberhilError(f"cannot serve the virtual bench: {error.strerror}") from None
+        self.control_port = self._control.port
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {role: wire.address for role, wire in self.wires.items()}
+
+    def inject(self, **keys: Any) -> None:
+        """Make something go wrong. The keywords are the fields of `Injection`."""
+        asked = Injection(**keys)
+        with self.world.lock:
+            if asked.fault:
+                self.world.degrade(
+                    asked.fault,
+                    asked.severity_db,
+                    asked.port,
+                    position_m=asked.position_m,
+                    branch=asked.branch,
+                )
+            if asked.temperature_c is not None:
+                self.world.case_c = asked.temperature_c
+            if asked.link:
+                seconds = 3.0 * (asked.link == "delay") if asked.seconds is None else asked.seconds
+                self.wires[one_of("role", asked.role, self.wires)].faults.append(
+                    LinkFault(asked.link, seconds, asked.after)
+                )
+
+    def _obey(self, client: socket.socket) -> None:
+        with client.makefile("rb") as stream:
+            try:
+                self.inject(**json.loads(stream.readline(4096)))
+                reply = {}
+            except (ValueError, TypeError) as error:
+                reply = {"error": str(error)}
+        client.sendall(json.dumps(reply).encode() + b"\n")
+
+    def close(self) -> None:
+        for part in (*self.wires.values(), self._control):
+            if part:
+                part.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def inject(control_port: int, **keys: Any) -> None:
+    """Inject into a virtual bench that another process serves."""
+    request = Injection(**keys).model_dump_json(exclude_unset=True)
+    try:
+        with (
+            socket.create_connection((HOST, control_port), timeout=30) as link,
+            link.makefile("rb") as stream,
+        ):
+            link.sendall(request.encode() + b"\n")
+            reply = json.loads(stream.readline(4096))
+    except (OSError, ValueError):
+        raise LinkError(f"no virtual bench answers on control port {control_port}") from None
+    if "error" in reply:
+        raise InputError(reply["error"])

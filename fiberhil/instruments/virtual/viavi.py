@@ -1,0 +1,214 @@
+"""The virtual VIAVI MTS-4000. Our choice: one port serves both the platform and the OTDR function."""
+
+import time
+
+import numpy as np
+
+from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, block, scpi, value_of
+from fiberhil.instruments.virtual.otdr import WAVELENGTHS_NM, Reflectometer, Result
+
+_PULSES_NS = {f"P{n}NS": n for n in (2, 3, 5, 10, 20, 30, 50, 100, 200, 300, 500)} | {
+    f"P{n}US": 1000 * n for n in (1, 2, 3, 10, 20)
+}
+_PULSE_NAMES = {ns: name for name, ns in _PULSES_NS.items()}
+_LASERS = {f"L{nm}": nm for nm in WAVELENGTHS_NM}
+_SLOT = r"(\w+),\s*(\w+)"
+_STATUS_LAG_S = 0.2
+_LEVEL_STEP_DB = 0.002
+# Settings that are stored and read back, but change no trace.
+_KEPT = {"ACQ": "MAN", "RAU": "NO", "UNIT": "KM", "PSC": "USER", "DSPL": "5", "DREF": "-65", "DFE": "6"}
+
+
+def _choice(text: str, choices: dict[str, int]) -> int:
+    if text.upper() not in choices:
+        raise BadValueError(f"{text} is not available")
+    return choices[text.upper()]
+
+
+class ViaviMts4000(ScpiDevice):
+    maker, model, firmware = "VIAVI Solutions", "MTS 4000 V2", "23.62"
+
+    @scpi("OTDSetup:DEFault")
+    def power_on(self) -> None:
+        self.otdr, self.kept, self.resolution = Reflectometer(self.world, "compact"), dict(_KEPT), "AUTO"
+        self.tab, self.backscatter_db = "SM_Otdr", -81.9
+
+    @scpi("*IDN?")
+    def identify(self) -> str:
+        return f"{self.maker},{self.model},{self.world.serial},ISU,{self.firmware}"
+
+    @scpi("*REM")
+    @scpi("MODule:FUNCtion:SELect", r'\w+,\s*\w+,\s*"OTDR",\s*ON')
+    def accept(self) -> None:
+        """Remote control and the OTDR function are always on."""
+
+    @scpi("MODule:FUNCtion:LIST?", _SLOT)
+    def functions(self, side: str, slot: str) -> str:
+        return '"OTDR"' if (side.lower(), slot.lower()) == ("pwrside", "slic1") else ""
+
+    @scpi("MODule:FUNCtion:(SELECT|PORT)?", r'\w+,\s*\w+,\s*"OTDR"')
+    def function(self, what: str) -> str | int:
+        return self.tcp_port if what.upper() == "PORT" else "ON"
+
+    @scpi("STATus:ERRor?")
+    def last_error(self) -> str:
+        return self.errors.pop()[1] if self.errors else "No error"
+
+    @scpi("STATus:TABCurrent", r"(\w+)")
+    def set_tab(self, tab: str) -> None:
+        self.tab = "SM_Otdr" if tab.lower() == "sm_otdr" else tab
+
+    @scpi("STATus:TABCurrent?")
+    def current_tab(self) -> str:
+        return self.tab
+
+    @scpi("OTDSetup:LSET:NB?")
+    def lasers(self) -> int:
+        return len(_LASERS)
+
+    @scpi("OTDSetup:LSET:(NAME|LAMbda)?", r"(\d+)")
+    def laser(self, what: str, number: str) -> str:
+        wavelength_nm = WAVELENGTHS_NM[int(value_of(number, 1, len(_LASERS))) - 1]
+        return f"L{wavelength_nm}" if what.upper() == "NAME" else f"{wavelength_nm:.1f}"
+
+    def _kept_key(self, header: str) -> str:
+        return next(key for key in _KEPT if header.upper().startswith(key))
+
+    @scpi("OTDSetup:(ACQuisition|RAUto|UNITs|PSC|DSPLice|DREFlectance|DFEnd)", r"([\w+-]+)")
+    def keep(self, header: str, text: str) -> None:
+        self.kept[self._kept_key(header)] = text.upper().removesuffix("UAL")
+
+    @scpi("OTDSetup:(ACQuisition|RAUto|UNITs|PSC|DSPLice|DREFlectance|DFEnd)?")
+    def kept_value(self, header: str) -> str:
+        return self.kept[self._kept_key(header)]
+
+    @scpi("OTDSetup:LASer", r"(\w+)")
+    def set_laser(self, name: str) -> None:
+        self.otdr.wavelength_nm = _choice(name, _LASERS)
+
+    @scpi("OTDSetup:PULSe", r"(\w+)")
+    @scpi("OTDSetup:LPULse", r"\w+,\s*(\w+)")
+    def set_pulse(self, name: str) -> None:
+        """As on the instrument, one setting can alter another: a pulse takes a range of 20 times its length."""
+        self.otdr.pulse_width_ns = _choice(name, _PULSES_NS)
+        self.otdr.range_m = max(self.otdr.range_m, 2.0 * self.otdr.pulse_width_ns)
+
+    @scpi("OTDSetup:KMRange", r"(\S+)")
+    def set_range(self, text: str) -> None:
+        self.otdr.range_m = 1e3 * value_of(text, 0.1, 260)
+        fitting_ns = max(ns for ns in _PULSE_NAMES if ns <= self.otdr.range_m / 2)
+        self.otdr.pulse_width_ns = min(self.otdr.pulse_width_ns, fitting_ns)
+
+    @scpi("OTDSetup:RESolution", r"(AUTO|HRES|HDYN|MANU),\s*(\S+)")
+    def set_resolution(self, mode: str, text: str) -> None:
+        self.otdr.spacing_m = value_of(text, 0.04, 80) if mode.upper() == "MANU" else None
+        self.resolution = mode.upper()
+
+    @scpi("OTDSetup:MAXTime", r"(\S+)")
+    def set_time(self, text: str) -> None:
+        self.otdr.averaging_s = {"-1": 1.0, "-2": 15.0}.get(text) or value_of(text, 1, 600)
+
+    @scpi("OTDSetup:(N|K)", r"(\w+),\s*(\S+)")
+    def set_fiber(self, what: str, laser: str, text: str) -> None:
+        _choice(laser, _LASERS)
+        if what.upper() == "N":
+            self.otdr.group_index = value_of(text, 1.3, 1.7)
+        else:
+            self.backscatter_db = value_of(text, -99, -50)
+
+    @scpi("OTDSetup:(LASer|PULSe|KMRange|RESolution|MAXTime|N|K)?", r"\w*")
+    def setting(self, header: str) -> str:
+        otdr = self.otdr
+        return {
+            "LAS": f"L{otdr.wavelength_nm}",
+            "PUL": _PULSE_NAMES[otdr.pulse_width_ns],
+            "KMR": f"{otdr.range_m / 1e3:g}",
+            "RES": f"{self.resolution},{otdr.resolution_m():.2f}",
+            "MAX": f"{otdr.averaging_s:g}",
+            "N": f"{otdr.group_index:.5f}",
+            "K": f"{self.backscatter_db:g}",
+        }[header[:3].upper()]
+
+    @scpi("KEY", "(?:BEG(?:inacq)?|START?)")
+    def begin(self) -> None:
+        if self.tab != "SM_Otdr":
+            raise BadValueError("Stop other Fiber functions first")
+        self.otdr.start(self.identity)
+
+    @scpi("KEY", "HALT(?:acq)?")
+    def halt(self) -> None:
+        self.otdr.stop()
+
+    @scpi("STATus:ACQ?")
+    def status(self) -> str:
+        running = self.otdr.busy and self.world.clock.now_s() > self.otdr.started_s + _STATUS_LAG_S
+        return "READ ONLY" if self.tab != "SM_Otdr" else "IN_PROGRESS" if running else "STOPPED"
+
+    def _result(self) -> Result:
+        if (result := self.otdr.result) is None:
+            raise BadValueError("No result")
+        return result
+
+    @scpi("OTDResult:SSOR?")
+    def sor(self) -> bytes:
+        return block(self._result().sor)
+
+    @scpi("OTDResult:(DATE|PULSe|RANGe|LASer|RESO|ATIMe|N|K|MODUle)?")
+    def condition(self, header: str) -> str:
+        trace, _, averaging_s = self._result()
+        return {
+            "DAT": time.strftime("%d/%m/%Y %H:%M:%S", time.gmtime(trace.unix_time_s)),
+            "PUL": f"{trace.pulse_width_ns:g}",
+            "RAN": f"{trace.distance_m[-1] / 1e3:.3f}",
+            "LAS": f"{trace.wavelength_nm:g}",
+            "RES": f"{trace.spacing_m:.3f}",
+            "ATI": f"{averaging_s:g}",
+            "N": f"{trace.group_index:.5f}",
+            "K": f"{trace.backscatter_db}",
+            "MOD": "VIRTUAL",
+        }[header[:3].upper()]
+
+    @scpi("CURve:(SIZE|XOFFset|XSCale|XUNit|YOFFset|YSCale|YUNit|BUFfer)?")
+    def curve(self, header: str) -> object:
+        trace = self._result().trace
+        middle_db = round(float(trace.level_db.max() + trace.level_db.min()) / 2)
+        if header.upper().startswith("BUF"):
+            return block(
+                np.rint((trace.level_db - middle_db) / _LEVEL_STEP_DB)
+                .astype(">i2")
+                .tobytes()
+                .hex()
+                .upper()
+                .encode()
+            )
+        axes = {
+            "XOF": trace.start_m,
+            "XSC": trace.spacing_m,
+            "XUN": "m",
+            "YOF": middle_db,
+            "YSC": _LEVEL_STEP_DB,
+            "YUN": "dB",
+        }
+        return axes.get(header[:3].upper(), len(trace.level_db))
+
+    @scpi("TABle:SIZe?")
+    def events(self) -> int:
+        return len(self._result().trace.events)
+
+    @scpi("TABle:LINe?", r"(\d+)")
+    def event(self, number: str) -> str:
+        events = self._result().trace.events[: int(value_of(number, 1, self.events()))]
+        sections_km = np.diff([0, *(event.position_m for event in events)]) / 1e3
+        losses_db = sections_km * [event.slope_db_per_km for event in events]
+        last, total_db = events[-1], losses_db.sum() + sum(event.loss_db for event in events[:-1])
+        name = "End" if last.source == "end" else "Reflection" if last.reflective else "Splice"
+        values = (
+            last.position_m / 1e3,
+            last.loss_db,
+            last.reflectance_db,
+            last.slope_db_per_km,
+            losses_db[-1],
+            sections_km[-1],
+            total_db,
+        )
+        return ",".join([number, name, *("" if value is None else f"{value:.3f}" for value in values)])

@@ -1,0 +1,138 @@
+"""The light on the virtual bench, which all its instruments share.
+
+source ─ attenuator ─ amplifier ─ power meter          OTDR ─ switch ─ links
+"""
+
+import dataclasses
+import math
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fiberhil.core.checks import in_range, one_of
+from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
+from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.core.trace import Trace
+from fiberhil.core.units import from_db
+from fiberhil.instruments.clock import Clock
+from fiberhil.instruments.drivers.base import VIRTUAL_PREFIX, Identity
+from fiberhil.simulator.edfa import Operation, controller, loop
+from fiberhil.simulator.edfa.hardware import severity_row
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
+from fiberhil.simulator.otdr import FiberFault, LinkScenario
+
+SOURCE_DBM = 5.0
+_FRAMES = 48
+_METER_NOISE, _METER_DARK_W = 0.001, 1e-11
+_PLACES = {name: place for place, name in enumerate(FEATURE_NAMES)}
+# What an OTDR sees on a switch that is parked.
+_OPEN_PORT = LinkScenario(link=[{"type": "fiber", "length_m": 2}, {"type": "end", "end": "apc"}])  # type: ignore[arg-type]
+
+
+class World:
+    """Hold `lock` while using it. Changes take effect at once: nothing here needs time to settle."""
+
+    def __init__(
+        self, scenario: AmplifierScenario, links: Sequence[LinkScenario], seed: int, speed: float
+    ) -> None:
+        self.lock, self.clock = threading.RLock(), Clock(speed)
+        self.rng = np.random.default_rng(seed)
+        # Each start is a new unit, so a record of one that is gone cannot hold up the next.
+        self.serial = f"{VIRTUAL_PREFIX}{secrets.token_hex(4).upper()}"
+        self.started_unix_s = time.time()
+
+        self.amplifier, operation = scenario.build(), scenario.operation
+        self.settings = controller.settings_for(operation)[0]
+        self.registers = self.amplifier.registers[0]
+        self.faults, self.case_c = scenario.severities_db(), operation.temperature_c
+        self.attenuation_db = min(max(SOURCE_DBM - operation.input_dbm, 0), 60)
+        self.shutter_open = self.pumps_enabled = True
+        self._shares = self.amplifier.channels.shares(operation.dark_channels)
+        self._healthy_links, self.links, self.port = list(links), list(links), 1
+
+        self._state: tuple[Any, ...] = ()
+        self._response = loop.settle(
+            self.amplifier.optics,
+            *self.amplifier.conditions(
+                Operation(mode="off", gain_db=operation.gain_db, input_dbm=-math.inf), np.zeros((1, 11))
+            ),
+        )
+        self._frames: list[list[float]] = []
+        self._seen: set[str] = set()
+
+    def _settled(self) -> loop.Response:
+        light = (
+            self.attenuation_db,
+            self.shutter_open,
+            self.pumps_enabled,
+            self.case_c,
+            *self.faults.items(),
+        )
+        state = (self.settings.tobytes(), self.registers.tobytes(), *light)
+        if state != self._state:
+            steps = self.amplifier.steps(self.settings, severity_row(self.faults)[None], self.case_c)
+            if not self.pumps_enabled:
+                steps["settings"]["mode"] = controller.OFF
+            input_mw = self.shutter_open * from_db(SOURCE_DBM - self.attenuation_db) * self._shares[None]
+            lost = bool(self._state) and self._response.report["los_alarm"][0]
+            self._state, self._response = state, loop.settle(self.amplifier.optics, steps, input_mw, lost)
+            self._frames.clear()
+        return self._response
+
+    def reading(self, feature: str) -> float:
+        """Return a noisy reading. Features share one conversion until one of them is asked for again."""
+        response = self._settled()
+        if feature in self._seen and self._frames:
+            self._frames.pop()
+            self._seen.clear()
+        if not self._frames:
+            repeated = {name: np.repeat(array, _FRAMES, axis=0) for name, array in vars(response).items()}
+            self._frames = self.amplifier.read(loop.Response(**repeated), self.rng).tolist()
+            self._seen.clear()
+        self._seen.add(feature)
+        return self._frames[-1][_PLACES[feature]]
+
+    def flag(self, name: str) -> bool:
+        """Return one of the controller's alarms, or `output_limited`."""
+        return bool(self._settled().report[name][0])
+
+    def meter_w(self) -> float:
+        """Return the amplifier's true output, as a meter reads it."""
+        power_w = self._settled().truth["power_mw"][0, 3] / 1e3
+        return float(self.rng.normal(power_w, math.hypot(_METER_NOISE * power_w, _METER_DARK_W)))
+
+    def unix_time_s(self) -> float:
+        return self.started_unix_s + self.clock.now_s()
+
+    def shoot(self, otdr: Identity, **settings: Any) -> Trace:
+        """Return a trace of the link that the switch selects."""
+        link = self.links[self.port - 1] if self.port else _OPEN_PORT
+        trace = link.shoot(int(self.rng.integers(2**53)), **settings).trace
+        info = {
+            "supplier": otdr.maker,
+            "mainframe": otdr.model,
+            "serial": otdr.serial,
+            "fiber_id": f"port {self.port}",
+        }
+        return dataclasses.replace(trace, info=info, unix_time_s=int(self.unix_time_s()) % 2**32)
+
+    def degrade(
+        self, fault: str, severity_db: float | None = None, port: int | None = None, **place: Any
+    ) -> None:
+        """Add a physical fault: to the amplifier, or to the link on a port. `normal` mends everything."""
+        kind = one_of("fault", fault, AMPLIFIER_CLASSES + FIBER_CLASSES)
+        if kind == "normal":
+            self.faults = {}
+            self.links = [link.updated(fault=()) for link in self._healthy_links]
+        elif kind in AMPLIFIER_CLASSES:
+            faults = self.faults | {kind: 1.0 if severity_db is None else severity_db}
+            severity_row(faults)
+            self.faults = faults
+        else:
+            index = int(in_range("port", port or self.port, 1, len(self.links))) - 1
+            added = FiberFault(kind=kind).updated(loss_db=severity_db, **place)
+            self.links[index] = self.links[index].updated(fault=(*self.links[index].fault, added))
