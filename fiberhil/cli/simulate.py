@@ -104,7 +104,11 @@ def simulate(**given: Any) -> None:
 
     request = Request(**given)
     options.check_target(request.plot, options.PLOT_SUFFIXES, request.force)
+    if request.scenario and request.scenario.suffix.lower() in (".sor", ".h5", ".csv"):
+        raise InputError(f"{request.scenario} is no scenario; to look at it, use `fiberhil inspect`")
     data = read_toml(request.scenario) if request.scenario else {}
+    if request.scenario and not data:
+        raise InputError(f"{request.scenario} is empty; `fiberhil list examples` names some to start from")
     if _is_link(request, data):
         from fiberhil.cli import simulate_link
 
@@ -122,6 +126,8 @@ def _is_link(request: Request, data: dict[str, Any]) -> bool:
     tables = {fold(key): value for key, value in data.items()}
     if "recipe" in tables:
         raise InputError(f"{request.scenario} is a recipe; run it with `fiberhil generate`")
+    for key in tables:
+        one_of("key", key, sorted({"format_version", "fault", *_LINK_KEYS, *_AMPLIFIER_KEYS}))
     stated = tables["fault"] if isinstance(tables.get("fault"), list) else []
     names = [
         str(value)

@@ -49,8 +49,10 @@ def run(request: Request, data: dict[str, Any]) -> None:
     states = {"healthy": healthy, "faulty": faulty} if faults else {"healthy": healthy}
 
     if request.as_json:
-        result = {"faults": faults, "healthy": _values(healthy), "faulty": _values(faulty)}
-        print_json(result | ({"transient": _transient_figures(transient)} if transient else {}))
+        result: dict[str, Any] = {"faults": faults, "healthy": _values(healthy), "faulty": _values(faulty)}
+        if transient:
+            result["transient"] = _transient_figures(transient) | vars(transient)
+        print_json(result)
     else:
         print_line(title)
         _print_states(states, transient)
@@ -65,6 +67,8 @@ def run(request: Request, data: dict[str, Any]) -> None:
 
         save(request.output, telemetry, request.force, request.provenance(scenario.model_dump(mode="json")))
         say(f"Wrote {len(telemetry.time_s)} polls of {len(telemetry.names)} features to {request.output}")
+        if transient:
+            say("That is the timeline. The transient is too fast for telemetry; --json and --plot give it.")
     if request.plot:
         from fiberhil.reports.amplifier import draw_simulation
         from fiberhil.reports.figures import saved_figure
@@ -76,6 +80,8 @@ def run(request: Request, data: dict[str, Any]) -> None:
 
 def _scenario(request: Request, data: dict[str, Any]) -> AmplifierScenario:
     scenario = AmplifierScenario.from_file_data(data, request.scenario or Path())
+    if scenario.operation.mode == "power":
+        request.refuse("an amplifier in power mode", "gain_db")
     kept, varied = request.faults_to_vary(scenario.fault, Fault)
     return scenario.updated(
         operation=scenario.operation.updated(gain_db=request.gain_db, input_dbm=request.input_dbm),

@@ -36,7 +36,7 @@ def within(low: float, high: float) -> BeforeValidator:
         try:
             number = float(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
         except (TypeError, ValueError, OverflowError):
-            raise _BadValueError(f"= {value!r:.40} is not a number such as 1.5; allowed: {allowed}") from None
+            raise _BadValueError(f"= {value!r:.40} is not a plain number; allowed: {allowed}") from None
         if not low <= number <= high:
             raise _BadValueError(f"= {number:.10g} is out of range; allowed: {allowed}")
         return value
@@ -132,7 +132,10 @@ def _one_line(error: ValidationError) -> str:
         return f"{place} is missing"
     wording = {
         "model_type": "must be a table, with one pair of brackets around its name",
-        "tuple_type": "must be a list; a list of tables has two pairs of brackets around its name",
+        "tuple_type": "must be a list, such as [1, 2]; a list of tables has two pairs of brackets around its name",
+        "int_from_float": "must be a whole number",
+        "too_short": "needs more values",
+        "too_long": "has too many values",
     }
     text = str(cause) if cause else wording.get(first["type"], first["msg"])
     return f"{place}: {text}" if place else text

@@ -20,3 +20,12 @@ def noise_level_db(level_db: Array) -> float:
         power = power - np.polyval(np.polyfit(place, power, min(2, len(power) - 1)), place)
     one, two = np.quantile(power, _QUANTILES)
     return 5 * float(np.log10(max(two - one, 1e-30)))
+
+
+def trace_noise_db(level_db: Array) -> float:
+    """Return the noise level of a whole trace, from its quietest stretches, wherever its events and its end lie."""
+    stretches = np.array_split(level_db, max(min(len(level_db) // 100, 24), 1))
+    levels_db = np.array(
+        [noise_level_db(part) for part in stretches if np.mean(part > part.min()) > 0.2] or [level_db.min()]
+    )
+    return float(np.median(levels_db[levels_db < levels_db.min() + 2]))

@@ -86,8 +86,22 @@ def _match(
             raise InputError(
                 f"{labels_path}, line {row.line}: {row.file} is given two groups, but shows one link or unit"
             )
-        by_file.setdefault(path, []).append(row)
+        for other in by_file.setdefault(path, []):
+            if _overlap(row, other):
+                raise InputError(
+                    f"{labels_path}: lines {other.line} and {row.line} label the same part of {row.file}"
+                )
+        by_file[path].append(row)
     return by_file
+
+
+def _stretch_s(label: Label) -> tuple[float, float]:
+    return -np.inf if label.start_s is None else label.start_s, np.inf if label.end_s is None else label.end_s
+
+
+def _overlap(one: Label, other: Label) -> bool:
+    starts_s, ends_s = zip(_stretch_s(one), _stretch_s(other), strict=True)
+    return one.position_m == other.position_m and max(starts_s) < min(ends_s)
 
 
 def _class_of(label: Label, classes: tuple[str, ...]) -> int:
@@ -118,10 +132,7 @@ def _cut(record: object, label: Label, window: int, rng: np.random.Generator) ->
     if not isinstance(record, Telemetry):
         raise InputError("the file holds neither a trace nor telemetry")
     y = _class_of(label, AMPLIFIER_CLASSES)
-    start_s, end_s = (
-        -np.inf if label.start_s is None else label.start_s,
-        np.inf if label.end_s is None else label.end_s,
-    )
+    start_s, end_s = _stretch_s(label)
     polls: Array = np.flatnonzero((record.time_s >= start_s) & (record.time_s < end_s))
     if len(polls) < window:
         raise InputError(f"{len(polls)} polls are too few for a window of {window}; see --window")

@@ -30,6 +30,10 @@ def load(path: str | Path) -> Trace | Telemetry | PaperRows | Dataset:
     if suffix in hdf5.SUFFIXES:
         readers = {"trace": records.read_trace, "telemetry": records.read_telemetry}
         return readers[content](path) if (content := hdf5.content_of(path)) in readers else Dataset(path)  # type: ignore[return-value]
+    if suffix == ".toml":
+        raise InputError(
+            f"{path} holds settings, not data; `simulate`, `generate` and `bench` take such files"
+        )
     if suffix not in TEXT_SUFFIXES:  # instruments give SOR files other endings too, such as .001
         return read_sor(path)
     table = read_table(

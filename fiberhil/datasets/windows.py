@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fiberhil.core.noise import noise_level_db
+from fiberhil.core.noise import trace_noise_db
 from fiberhil.core.trace import Trace, pulse_length_m
 from fiberhil.core.units import Array
 from fiberhil.datasets.store import Batch
@@ -32,5 +32,4 @@ def cut_window(trace: Trace, position_m: float, edge_sample: float) -> tuple[Arr
         return None
     before_m = position_m - step_m * np.arange(1, 3 * SAMPLES_A_PULSE)
     level_db = np.median(np.interp(before_m, distance_m, trace.level_db))
-    last = trace.level_db[-max(len(distance_m) // 10, 8) :]
-    return np.interp(places_m, distance_m, trace.level_db), float(level_db) - noise_level_db(last)
+    return np.interp(places_m, distance_m, trace.level_db), float(level_db) - trace_noise_db(trace.level_db)

@@ -22,6 +22,7 @@ from fiberhil.core.units import Array
 
 MAX_TITLE_ROWS = 200
 MAX_LINE_CHARS = 100_000
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SEPARATORS = "\t;|, "
 
 # Maps a folded header cell to the column's name, or to None for a column that is not wanted.
@@ -45,9 +46,16 @@ class Table:
         for number in range(self.first, len(self.lines)):
             line = self.lines[number]
             cells = _split(line, self.separator)
-            if not any(cells) or line == header:
+            # A full row that starts with #DIV/0! or a name such as #1.sor is no comment.
+            comment = (
+                cells
+                and cells[0].startswith("#")
+                and (len(cells) < self.width or not cells[0].strip("#") or cells[0][1] in "# ")
+            )
+            if not any(cells) or line == header or comment:
                 continue
-            if any(cells[self.width :]) and len(filled := [cell for cell in cells if cell]) == self.width:
+            filled = [cell for cell in cells if cell] if len(cells) > self.width else cells
+            if len(filled) == len(self.columns) == max(self.columns.values()) + 1:
                 cells = filled  # a separator typed twice, to line the columns up
             if any(cells[self.width :]):
                 raise InputError(
@@ -55,6 +63,11 @@ class Table:
                     "decimal commas need another separator, such as a semicolon"
                 )
             yield number + 1, cells + [""] * (self.width - len(cells))
+
+    def other_columns(self) -> list[str]:
+        """Return the folded names of the columns that were not recognized."""
+        cells = _split(self.lines[self.first - 1], self.separator)
+        return [fold(cell)[:80] for place, cell in enumerate(cells) if place not in self.columns.values()]
 
     def line_of(self, row: int) -> int:
         return next(itertools.islice(self.rows(), row, None))[0]
@@ -75,6 +88,8 @@ class Table:
         places = [self.columns[name] for name in names]
         values = array("d")
         comma_line = point_line = 0
+        # The mark that this separator's users group thousands with, and a number that may do so.
+        grouping, doubtful, proven = {",": ",", ";": "."}.get(self.separator), "", False
         for line, cells in self.rows():
             wanted = [cells[place] for place in places]
             joined = "".join(wanted)
@@ -87,11 +102,19 @@ class Table:
                 )
             for name, cell in zip(names, wanted, strict=True):
                 value = _number(cell)
+                if grouping and not proven and grouping in cell:
+                    proven = not _GROUPED.fullmatch(cell)
+                    doubtful = doubtful or f"line {line}: {name} is {cell!r}"
                 if not math.isfinite(value) and (cell or not blank_ok):
                     raise InputError(
                         f"{self.path}, line {line}: {name} is {cell[:40]!r}, not a finite number"
                     )
                 values.append(value)
+        if doubtful and not proven:
+            raise InputError(
+                f"{self.path}, {doubtful}, which may be thousands or a decimal; "
+                "write it without grouping, or with fewer decimals"
+            )
         if not values:
             raise InputError(f"{self.path}: no rows under the header")
         return np.array(values).reshape(-1, len(names))
@@ -108,6 +131,7 @@ def read_table(
     lines = re.split(r"\r\n|\n|\r", read_text(path, limit_mb))
     if max(map(len, lines)) > MAX_LINE_CHARS:
         raise InputError(f"{path}: a line is longer than the limit of {MAX_LINE_CHARS} characters")
+    _join_quoted(lines)
     found = None
     for number, line in enumerate(lines[:MAX_TITLE_ROWS]):
         for separator in _SEPARATORS:
@@ -121,10 +145,12 @@ def read_table(
                 found = Table(path, columns, len(cells), lines, number + 1, separator)
                 break
             filled = [place for place, cell in enumerate(cells) if cell]
-            is_data = len(filled) >= 2 and all(math.isfinite(_number(cells[place])) for place in filled)
+            numbers = sum(math.isfinite(_number(cells[place])) for place in filled)
+            # One bad cell must not turn the first row into a title. Titles split at spaces have more words.
+            is_data = numbers >= max(2, len(filled) - (separator != " " or "nan" in line.lower()))
             if is_data and found:
                 return found
-            if is_data and len(filled) == len(unnamed) and _split(line, separator):
+            if is_data and len(filled) == len(unnamed) and not line.lstrip().startswith(("# ", "%")):
                 return Table(
                     path, dict(zip(unnamed, filled, strict=True)), len(cells), lines, number, separator
                 )
@@ -133,6 +159,15 @@ def read_table(
     if found:
         return found
     raise InputError(f"{path}: no table found; expected the columns {expected}")
+
+
+def _join_quoted(lines: list[str]) -> None:
+    """Put a quoted cell that holds line breaks on one line. The others become empty, so numbers stay."""
+    for number, line in enumerate(lines):
+        if line.count('"') % 2 and re.search(r'(?:^|[\t;|,])"[^"]*$', line):
+            rest = lines[number + 1 : number + 50]
+            if (last := next((n for n, more in enumerate(rest) if more.count('"') % 2), None)) is not None:
+                lines[number : number + last + 2] = [" ".join([line, *rest[: last + 1]])] + [""] * (last + 1)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -149,8 +184,6 @@ def _inert(cell: object) -> object:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    if line.lstrip().startswith("#"):
-        return []
     if separator == " ":
         return [cell.strip('"') for cell in line.split()]
     if '"' in line:

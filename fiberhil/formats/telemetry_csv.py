@@ -1,5 +1,6 @@
 """Amplifier telemetry as CSV: a time column, then one column a feature."""
 
+import difflib
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +21,19 @@ def write_telemetry_csv(path: Path, telemetry: Telemetry) -> None:
 
 def telemetry_from(table: Table) -> Telemetry:
     """Return the known features of a table. Other columns are left out."""
+    for other in table.other_columns():  # these are welcome, but a misspelt feature would be lost unnoticed
+        if near := difflib.get_close_matches(
+            other, set(FEATURE_NAMES) - set(table.columns), n=1, cutoff=0.88
+        ):
+            raise InputError(f"{table.path}: unknown column {other}; did you mean {near[0]}, in that unit?")
     clock = next((name for name in _SECONDS if name in table.columns), "time_s")
     names = tuple(name for name in FEATURE_NAMES if name in table.columns)
     if not names:
         raise InputError(f"{table.path}: no feature column, such as pd1_dbm")
     rows = table.numbers([clock, *names])
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    if len(repeated := rows[1:, 0][np.diff(rows[:, 0]) == 0]):
+        raise InputError(
+            f"{table.path}: {clock} = {repeated[0]:g} occurs twice; keep each run in a file of its own"
+        )
     return Telemetry(rows[:, 0] * _SECONDS[clock], rows[:, 1:], names)

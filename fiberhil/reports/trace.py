@@ -12,7 +12,7 @@ from fiberhil.core.trace import Trace, TrueEvent, pulse_length_m
 from fiberhil.reports.figures import FAULTY, HEALTHY
 
 _MAX_LABELS, _MAX_CLOSE_UPS = 14, 4
-_LABEL_ROWS = 4
+_LABEL_ROWS = 5
 
 
 class Mark(NamedTuple):
@@ -59,7 +59,7 @@ def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark]) -> None:
     whole = figure.add_subplot(grid[0, :])
     whole.plot(distance_km, trace.level_db, color=HEALTHY, linewidth=0.6)
     low_db, high_db = whole.get_ylim()
-    whole.set(xlabel="Distance (km)", ylabel="Level (dB)", ylim=(low_db, high_db + 0.22 * (high_db - low_db)))
+    whole.set(xlabel="Distance (km)", ylabel="Level (dB)", ylim=(low_db, high_db + 0.28 * (high_db - low_db)))
     whole.margins(x=0.01)
     _annotate(whole, marks)
 

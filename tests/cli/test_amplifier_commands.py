@@ -124,7 +124,7 @@ def test_a_file_is_overwritten_only_when_asked(fiberhil, command):
             "[amplifier.pump1]\nwavelength_nm = 0.98",
             "amplifier.pump1.wavelength_nm = 0.98",
         ),
-        ("simulate a.toml", '[operation]\ntilt_db = "0,5"', "is not a number"),
+        ("simulate a.toml", '[operation]\ntilt_db = "0,5"', "is not a plain number"),
         ("simulate a.toml", '[operation]\nmode = "power"', "needs output_dbm"),
         ("simulate a.toml", '[fault]\nkind = "voa"', "two pairs of brackets"),
         ("simulate a.toml", "[[change]]\nat_h = 1\ngain_db = 50", "19 to 35 dB"),

@@ -168,7 +168,7 @@ def test_own_traces_and_labels_become_windows(fiberhil, folder):
         for n in range(6)
         for name, at in (("Bend", "7000,0"), ("normal", 2000))
     ]
-    bad = ["gone.sor;cut;5;x", "broken.sor;cut;5;y", "Link1;bnd;7000;route 1", "Link2;cut;1e6;route 2"]
+    bad = ["gone.sor;cut;5;x", "broken.sor;cut;5;y", "Link1;bnd;7100;route 1", "Link2;cut;1e6;route 2"]
     Path("in/labels.csv").write_text("\n".join(["My labels", "File;Label;Position (m);Link", *rows, *bad]))
     result = fiberhil("convert in --labels in/labels.csv -o a.h5")
     assert (result.status, result.err.count("Error")) == (1, 4)
@@ -205,6 +205,8 @@ def test_own_telemetry_and_labels_become_windows_of_the_shared_features(fiberhil
             "put in two splits",
         ),
         ("file,class,position_m,group\nLink0,bend,7000,a\nLink0,normal,900,b", "given two groups"),
+        ("file,class,group\nLink0,bend,a\nLink0,normal,a", "label the same part"),
+        ("file,class,group,start_min\nLink0,bend,a,5", "name the start column start_s or start_h"),
     ],
 )
 def test_labels_that_would_leak_are_refused(fiberhil, folder, text, message):

@@ -4,11 +4,13 @@ import pytest
 from fiberhil.core.errors import InputError
 from fiberhil.datasets.loading import load
 from fiberhil.formats.giles import read_giles_table
+from fiberhil.formats.labels_csv import read_labels
 from fiberhil.formats.table import write_table
 
 ROWS = [[980, 4.3, 0], [1530.5, 6.5, 6.25], [1550, 3, 4.5]]
 SPELLINGS = {
     "tabs": "980\t4.3\t0\n1530.5\t6.5\t\t6.25\n1550\t3\t4.5\n",
+    "tabs at the ends": "980\t4.3\t0\t\n1530.5\t6.5\t\t6.25\t\n1550\t3\t4.5\t\n",
     "spaces and decimal commas": "  980  4,3 0\n1530,5 6,5   6,25\n1550 3 4,5",
     "semicolons": "\ufeffA;;\r\n;;\r\nWavelength (nm);Alpha;G*\r\n980;4,3;0\r\n;;\r\n1530,5;6,5;6,25\r\n1550;3;4,5\r\n",
     "quoted decimal commas": 'nm,abs,gain\r"980","4,3","0"\r"1530,5","6,5","6,25"\r1550,3,"4,5"\r',
@@ -59,3 +61,33 @@ def test_telemetry_keeps_only_the_features_that_the_file_has(tmp_path):
 def test_text_is_never_written_as_a_formula(tmp_path):
     write_table(path := tmp_path / "out.csv", ["name", "loss_db"], [["=1+1", -0.5]])
     assert path.read_text() == "name,loss_db\n'=1+1,-0.5\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time_s,pd1_dbm\n0,-10\n#DIV/0!,-10\n", "line 3: time_s is '#DIV/0!'"),
+        ('time_s,pd1_dbm\n0,-10\n"12,000",-10\n', "may be thousands or a decimal"),
+        ("time_s;pd1_dbm\n0;-10\n12.000;-10\n", "may be thousands or a decimal"),
+        ("time_s,pd1_dbm,pump1_current_a\n0,-10,0.1\n", "did you mean pump1_current_ma"),
+        ("time_s,pd1_dbm\n0,-10\n1,-10\n0,-11\n", "occurs twice"),
+    ],
+)
+def test_nothing_in_telemetry_is_lost_unnoticed(tmp_path, text, message):
+    (path := tmp_path / "log.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load(path)
+
+
+def test_a_bad_first_row_is_no_title(tmp_path):
+    (path := tmp_path / "fiber.csv").write_text("980,n/a,0\n1530,6,6\n")
+    with pytest.raises(InputError, match="line 1"):
+        read_giles_table(path)
+
+
+def test_labels_take_hours_odd_names_and_notes_with_line_breaks(tmp_path):
+    (path := tmp_path / "labels.csv").write_text(
+        'file,note,class,unit,start_h\n#1.csv,"two\nlines",pump1,Link\u00a0 A,2\n'
+    )
+    ((_, file, name, group, _, _, start_s, _),) = read_labels(path)
+    assert (file, name, group, start_s) == ("#1.csv", "pump1", "Link A", 7200)

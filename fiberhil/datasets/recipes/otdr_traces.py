@@ -51,7 +51,7 @@ class OtdrTraces(Recipe):
     )
     faults: FaultLaws = FaultLaws()
     length_m: Annotated[tuple[Length, Length], ASCENDING] = (500.0, 120_000.0)
-    pon_share: Annotated[float, within(0, 1)] = 0.35
+    pon_share: Annotated[float, within(0, 1)] = 0.45
     split_ratios: Annotated[tuple[Annotated[int, within(2, MAX_RATIO)], ...], NOT_EMPTY] = (
         2,
         4,
@@ -120,10 +120,11 @@ class OtdrTraces(Recipe):
         rng = self.rng(_STREAM, index)
         key, instrument_seed = rng.integers(2**53, size=2).tolist()
         draws = random.Random(instrument_seed)
-        ratio = draws.choice(self.split_ratios) if draws.random() < self.pon_share else 1
-        shortest_m, longest_m = self.length_m
-        length_m = log_uniform(
-            draws, shortest_m, longest_m if ratio == 1 else max(min(longest_m, _MAX_PON_M), shortest_m)
+        length_m = log_uniform(draws, *self.length_m)
+        ratio = (
+            draws.choice(self.split_ratios)
+            if length_m <= _MAX_PON_M and draws.random() < self.pon_share
+            else 1
         )
         profile, settings, response, averaging_s = self._instrument(draws, length_m, ratio)
 

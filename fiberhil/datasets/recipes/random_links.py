@@ -50,6 +50,9 @@ def random_link(
     def add_drops(ways: int) -> None:
         splitter, loss_db = split(ways)
         lengths_m = (length_m - splitter[1]) * rng.uniform(0.03, 1, ways)
+        lengths_m *= (
+            (length_m - splitter[1]) / lengths_m.max() if splitter[0] <= 1 else 1
+        )  # one path is the full length
         builder.drops(splitter, loss_db, lengths_m, drop, end_db - rng.uniform(0, min(-end_db, 10), ways))
 
     first = draws.choice(

@@ -29,7 +29,9 @@ def encode_sor(trace: Trace) -> bytes:
     tick_m = layout.tick_m(round(trace.group_index, 5))
     points = len(trace.level_db)
     in_range("the trace's length_m", abs(trace.start_m) + points * trace.spacing_m, 0, 1e7)
-    info: dict[str, Any] = {"supplier": "fiberhil", "software": __version__} | trace.info
+    info: dict[str, Any] = (
+        {} if trace.origin == "measured" else {"supplier": "fiberhil", "software": __version__}
+    ) | trace.info
     if trace.origin == "simulated":
         mark = f"{layout.SYNTHETIC} trace simulated by fiberhil, not a measurement"
         info |= {

@@ -35,6 +35,8 @@ class Operation(Config):
         needs = {"power": ["output_dbm"], "manual": ["pump1_current_ma", "pump2_current_ma"]}
         if missing := [name for name in needs.get(self.mode, []) if getattr(self, name) is None]:
             raise InputError(f"mode {self.mode!r} needs {' and '.join(missing)}")
+        if self.output_dbm is not None and self.mode != "power":
+            raise InputError('output_dbm needs mode = "power"')
         return self
 
     def check(self, design: AmplifierDesign) -> None:

@@ -49,7 +49,10 @@ class Change(Config):
 
     def applied(self, operation: Operation) -> Operation:
         """Return the new operating point. The value "auto" hands a part back to the controller."""
-        values = operation.model_dump() | self.operation
+        values = (
+            operation.model_dump(exclude={"output_dbm"} if "mode" in self.operation else set())
+            | self.operation
+        )
         return Operation(**{key: value for key, value in values.items() if value != "auto"})
 
 

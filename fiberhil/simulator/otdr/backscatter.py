@@ -142,7 +142,8 @@ def sum_branches(rows: Array, light: Array, grid: Grid, grains: Array, cells: Ar
     lit, set_of = np.zeros(len(rows), np.int64), np.empty(len(rows), np.int64)
     sets = 0
     at_m, total = rows[0, POSITION_M], 0.0
-    for r in np.argsort(rows[:, POSITION_M], kind="mergesort"):
+    order = np.argsort(rows[:, POSITION_M], kind="mergesort")
+    for r in order:
         if rows[r, POSITION_M] > at_m:
             total = 0.0
             for s in range(sets):
@@ -170,26 +171,27 @@ def sum_branches(rows: Array, light: Array, grid: Grid, grains: Array, cells: Ar
             lit[s] += 1
             power[s] += light[r, AFTER]
             squares[s] += light[r, AFTER] ** 2
-    _apparent_losses(rows, light)
+    _apparent_losses(rows, light, order)
 
 
 @kernel
-def _apparent_losses(rows: Array, light: Array) -> None:
-    """Find the step that each row makes in the sum. Rows at one point of a path act one after another."""
+def _apparent_losses(rows: Array, light: Array, order: Array) -> None:
+    """Find the step that each row makes in the sum. Rows at one distance act in turn, so their steps add up."""
     change = light[:, AFTER] - light[:, BEFORE]
     for r in range(1, len(rows)):
         if rows[r, KIND] == PORT:
             change[int(light[r, UPSTREAM])] += change[r]
             change[r] = 0.0
-    for r in range(len(rows)):
-        up = int(light[r, UPSTREAM])
-        if up >= 0 and rows[up, POSITION_M] == rows[r, POSITION_M]:
-            light[r, TOTAL] = light[up, TOTAL] + change[up]
-        total, left = light[r, TOTAL], light[r, TOTAL] + change[r]
+    at_m, left = -math.inf, 0.0
+    for r in order:
+        total = left if rows[r, POSITION_M] == at_m else light[r, TOTAL]
+        at_m, left = rows[r, POSITION_M], total + change[r]
         if light[r, BEFORE] <= 0:
-            light[r, APPARENT_DB] = 0.0 if total > 0 and r else math.nan
+            light[r, APPARENT_DB] = 0.0 if light[r, TOTAL] > 0 and r else math.nan
         else:
-            light[r, APPARENT_DB] = 5 * math.log10(total / left) if left > 1e-12 * total else math.nan
+            light[r, APPARENT_DB] = (
+                5 * math.log10(total / left) if left > 1e-12 * light[r, TOTAL] else math.nan
+            )
 
 
 @kernel

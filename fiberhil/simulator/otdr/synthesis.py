@@ -157,6 +157,17 @@ def _label(
         if real or labels[count, VISIBLE]:
             count += 1
     labels = labels[:count]
+    # A cut can darken the longest branch. The end is then that of the branch on which the light does end.
+    last_lit = (
+        (labels[:, net.KIND] == net.BRANCH_END)
+        & np.isnan(labels[:, APPARENT_LOSS_DB])
+        & ~np.isnan(labels[:, SNR_DB])
+    )
+    for row in labels:
+        if row[net.KIND] == net.END and last_lit.any():
+            row[net.KIND] = net.BRANCH_END
+    for place in np.flatnonzero(last_lit)[-1:]:
+        labels[place, net.KIND] = net.END
     for row in labels:
         for column in (net.LOSS_DB, net.REFLECTANCE_DB):
             if math.isinf(row[column]):
@@ -213,12 +224,15 @@ def _stored_events(network: Network, events: list[TrueEvent]) -> tuple[StoredEve
     known = network.rows[~np.isnan(network.rows[:, net.ATTENUATION])]
     known = known[np.argsort(known[:, net.POSITION_M], kind="stable")]
     fibers = np.searchsorted(known[:, net.POSITION_M], [event.position_m for event in events]) - 1
-    stored = []
+    stored: list[StoredEvent] = []
     for event, fiber in zip(events, fibers, strict=True):
         ends = event.kind in ("end", "branch-end", "cut") and event.apparent_loss_db is None
-        code = f"{int(event.reflectance_db is not None)}{'E' if ends else 'F'}9999LS"
+        loss_db, reflectance_db = event.apparent_loss_db or 0.0, event.reflectance_db
+        if stored and stored[-1].position_m == event.position_m:  # an instrument sees one event there
+            earlier = stored.pop()
+            loss_db = 0.0 if ends else loss_db + earlier.loss_db
+            reflectance_db = max(filter(None, (reflectance_db, earlier.reflectance_db)), default=None)
+        code = f"{int(reflectance_db is not None)}{'E' if ends else 'F'}9999LS"
         slope = float(known[fiber, net.ATTENUATION]) if fiber >= 0 else 0.0
-        stored.append(
-            StoredEvent(event.position_m, event.apparent_loss_db or 0.0, event.reflectance_db, code, slope)
-        )
+        stored.append(StoredEvent(event.position_m, loss_db, reflectance_db, code, slope))
     return tuple(stored)

@@ -231,3 +231,21 @@ PON = [fiber(1000), splitter(4, drops_m=[100, 200])]
 def test_a_bad_scenario_is_named(tables, message):
     with pytest.raises(InputError, match=message):
         LinkScenario(**tables)
+
+
+def test_events_at_one_distance_add_up_to_the_step_there():
+    inner = [splitter(4, drops_m=[500] * 4)]
+    shot = shoot([fiber(1000), splitter(2, branches=[inner, [fiber(500)]])])
+    splitters, end = shot.trace.events
+    assert splitters.loss_db == pytest.approx(step(shot, 1000), abs=1e-3)
+    assert (end.position_m, end.source) == (1500, "end")
+
+
+def test_the_end_is_where_the_light_ends():
+    shot = shoot(
+        [fiber(1000), splitter(2, drops_m=[500, 900])], {"kind": "cut", "branch": 2, "position_m": 1200}
+    )
+    assert [(event.kind, event.position_m) for event in shot.events[-2:]] == [
+        ("end", 1500),
+        ("branch-end", 1900),
+    ]
