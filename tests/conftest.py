@@ -1,11 +1,13 @@
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
 
+from benchmarks.benches import served_bench
 from fiberhil.cli.main import run
 from fiberhil.simulator.edfa import Amplifier
 
@@ -22,6 +24,18 @@ def reference():
     if not folder.is_dir():
         pytest.skip("the third-party reference data is absent; FIBERHIL_REFERENCE names its folder")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FIBERHIL_STATE_DIR", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Start a virtual bench in this process, and write bench.toml for it. Keywords are keys of its tables."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **tables: stack.enter_context(served_bench(tmp_path, *arguments, **tables))
 
 
 @pytest.fixture(scope="session")

@@ -144,6 +144,8 @@ def run(
         print_line(
             f"Wrote {len(dataset):,} {dataset.description.origin} {dataset.description.kind} to {output}: {sizes}"
         )
+        if not len(dataset.indices("test")):
+            print_line("Nothing fell to the test split: that takes three runs, or three links of one label")
     print_line(
         f"Points: {outcome.taken:,} of {len(station.points):,}"
         + f", {outcome.resumed:,} from an earlier run" * bool(outcome.resumed)

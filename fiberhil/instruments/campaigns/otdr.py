@@ -15,6 +15,7 @@ from fiberhil.core.config import named, within
 from fiberhil.core.errors import InputError, InstrumentError
 from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.core.trace import Trace
+from fiberhil.core.units import Array
 from fiberhil.datasets.splits import split_groups
 from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.formats.sor import parse_sor
@@ -116,15 +117,17 @@ class OtdrStation(Station):
         longest, stored_bytes = max(len(_trace(entry).level_db) for entry in entries()), 0
         for entry in entries():
             trace, link = _trace(entry), self.ports.index(entry["port"])
-            x = np.full((1, longest), np.nan, np.float32)
+            x: Array = np.full((1, longest), np.nan, np.float32)
             x[0, : len(trace.level_db)] = trace.level_db
             if entry["reference"]:
-                when: Batch = {f"references/{name}": np.array([entry[name]]) for name in ("point", "unix_time_s")}
+                when: Batch = {
+                    f"references/{name}": np.array([entry[name]]) for name in ("point", "unix_time_s")
+                }
                 yield when | {"references/x": x}
                 continue
-            sor = np.frombuffer(base64.b64decode(entry["sor"]), np.uint8)
+            sor: Array = np.frombuffer(base64.b64decode(entry["sor"]), np.uint8)
             settings = {name: [float(value)] for name, value in entry["setup"].items()}
-            yield (
+            arrays: Batch = (
                 {
                     "x": x,
                     "sor": sor,
@@ -137,6 +140,7 @@ class OtdrStation(Station):
                 )
                 | meta(sor_start=[stored_bytes], sor_bytes=[len(sor)])
             )
+            yield arrays
             stored_bytes += len(sor)
 
     def findings(self, entries: Iterable[Entry]) -> list[str]:

@@ -61,6 +61,7 @@ class AmonicsAedfa(Device):
         if self.mode == "ACC":
             currents_ma = [lit * value for lit, value in zip(on, self.set_points["ACC"], strict=True)]
             settings["mode"], settings["pump_ma"] = controller.MANUAL, currents_ma
+            settings["output_dbm"] = math.nan
         else:
             settings["mode"], settings["pump_ma"] = controller.POWER, math.nan
             settings["output_dbm"] = 10 * math.log10(self.set_points["APC"][0])

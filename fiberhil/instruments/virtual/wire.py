@@ -69,7 +69,7 @@ class Wire:
 
     def __init__(self, device: Device, pty: bool, port: int, seed: int) -> None:
         self.device, self.faults = device, list[LinkFault]()
-        self._draws, self._dead_until_s, self._closed = random.Random(seed), 0.0, False
+        self._draws, self.dead_until_s, self._closed = random.Random(seed), 0.0, False
         self._listener: Listener | None = None
         if pty:
             self.address = f"ASRL{self._open_pty()}::INSTR"
@@ -118,7 +118,7 @@ class Wire:
     def _converse(self, receive: Callable[[], bytes], send: Callable[[bytes], object]) -> None:
         """Answer messages, which end in CR, LF or both. Returning drops the link."""
         world, pending = self.device.world, b""
-        while (data := receive()) and time.monotonic() >= self._dead_until_s:
+        while (data := receive()) and time.monotonic() >= self.dead_until_s:
             *messages, pending = re.split(rb"[\r\n]", pending + data)
             if len(pending) > _MAX_MESSAGE_BYTES:
                 return
@@ -133,7 +133,7 @@ class Wire:
                 ):
                     time.sleep(min(wait_s / world.clock.speed, _TICK_S))
                 if fault and fault.kind == "disconnect":
-                    self._dead_until_s = time.monotonic() + fault.seconds
+                    self.dead_until_s = time.monotonic() + fault.seconds
                     return
                 if fault and fault.kind == "delay":
                     time.sleep(fault.seconds)

@@ -64,7 +64,8 @@ class World:
         self._frames: list[list[float]] = []
         self._seen: set[str] = set()
 
-    def _settled(self) -> loop.Response:
+    def settled(self) -> loop.Response:
+        """Return the amplifier at rest, solving it only if something has changed."""
         light = (
             self.attenuation_db,
             self.shutter_open,
@@ -85,7 +86,7 @@ class World:
 
     def reading(self, feature: str) -> float:
         """Return a noisy reading. Features share one conversion until one of them is asked for again."""
-        response = self._settled()
+        response = self.settled()
         if feature in self._seen and self._frames:
             self._frames.pop()
             self._seen.clear()
@@ -98,11 +99,11 @@ class World:
 
     def flag(self, name: str) -> bool:
         """Return one of the controller's alarms, or `output_limited`."""
-        return bool(self._settled().report[name][0])
+        return bool(self.settled().report[name][0])
 
     def meter_w(self) -> float:
         """Return the amplifier's true output, as a meter reads it."""
-        power_w = self._settled().truth["power_mw"][0, 3] / 1e3
+        power_w = self.settled().truth["power_mw"][0, 3] / 1e3
         return float(self.rng.normal(power_w, math.hypot(_METER_NOISE * power_w, _METER_DARK_W)))
 
     def unix_time_s(self) -> float:

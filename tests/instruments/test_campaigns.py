@@ -1,0 +1,322 @@
+import json
+import os
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from benchmarks import interruptions
+from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.datasets.store import Dataset
+from fiberhil.formats.sor import parse_sor
+from fiberhil.instruments.campaigns.amplifier_station import ActiveStation
+from fiberhil.instruments.campaigns.journal import Journal
+from fiberhil.instruments.drivers.hp8156a import Hp8156a
+from fiberhil.instruments.register_map import VIRTUAL_MAP, Register, RegisterMap
+
+SWEEP = 'campaign = "sweep"\ngain_db = 24\ninput_dbm = [-20, -15, -10]\nwindow = 2\n'
+
+
+@pytest.fixture
+def run(fiberhil):
+    def call(text, *options):
+        Path("c.toml").write_text(text)
+        return fiberhil("bench run c.toml --bench bench.toml -o a.h5", *options)
+
+    return call
+
+
+def state(world):
+    return (
+        world.registers.tobytes(),
+        world.settings.tobytes(),
+        world.attenuation_db,
+        world.shutter_open,
+        world.port,
+    )
+
+
+def records():
+    return list(Path(os.environ["FIBERHIL_STATE_DIR"]).glob("*.json"))
+
+
+def feature(dataset, name):
+    return dataset.read("x")[:, -1, dataset.description.feature_names.index(name)]
+
+
+def at_point(monkeypatch, number, action):
+    take, seen = ActiveStation.take, []
+
+    def taking(self, point):
+        entry = take(self, point)
+        seen.append(point)
+        if len(seen) == number:
+            action()
+        return entry
+
+    monkeypatch.setattr(ActiveStation, "take", taking)
+
+
+@pytest.mark.parametrize("pty", [False, True], ids=["tcp", "pty"])
+def test_a_sweep_gives_the_same_kind_of_dataset_as_generate(serve, run, fiberhil, pty):
+    world = serve(pty).world
+    before = state(world)
+    assert run(SWEEP, "--log log.jsonl").status == 0
+    assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+    with Dataset("a.h5") as dataset:
+        about, y = dataset.description, dataset.read("y")
+        assert (about.kind, about.origin, about.feature_names) == (
+            "telemetry-windows",
+            "simulated",
+            FEATURE_NAMES,
+        )
+        assert about.recipe["instruments"]["edfa"]["serial"] == world.serial
+        assert np.bincount(y).tolist() == [3] * 12
+        assert (
+            sorted(
+                set(zip(dataset.read("group"), dataset.read("split"), strict=True)), key=lambda pair: pair[1]
+            )[-1][1]
+            == 2
+        )
+        assert dataset.read("series/values").shape == (72, 34)
+        assert dataset.read("references/values").shape == (4, 34)
+        unseen_db = dataset.read("meta/meter_dbm") - feature(dataset, "pd4_dbm")
+        assert unseen_db == pytest.approx(np.isin(y, (6, 11)).astype(float), abs=0.05)
+    assert fiberhil("inspect a.h5 --json --plot a.png").json[0]["shared_groups"] == 0
+    assert "POKE 259 64536\r\n" in [
+        json.loads(line).get("sent") for line in Path("log.jsonl").read_text().splitlines()
+    ]
+
+
+def test_with_no_bench_file_the_bench_starts_itself(fiberhil):
+    assert "about 23.3 h in real time" in fiberhil("bench run paper-campaign --dry-run").out
+    assert fiberhil("bench run otdr-campaign").status == 0
+    with Dataset("otdr-campaign.h5") as dataset:
+        assert dataset.read("y").tolist() == [0, 3, 4, 5] * 4
+        start, size = (dataset.read(f"meta/sor_{name}", 5) for name in ("start", "bytes"))
+        trace = parse_sor(dataset.read("sor", slice(start, start + size)).tobytes())
+        assert (trace.info["fiber_id"], trace.pulse_width_ns) == ("port 2", 500)
+        np.testing.assert_allclose(dataset[5][0][: dataset.read("meta/points", 5)], trace.level_db, atol=1e-4)
+    assert fiberhil("inspect otdr-campaign.h5 --plot a.png").status == 0
+
+
+def test_checking_and_logging_and_a_dry_run_change_nothing(serve, run, fiberhil):
+    world = serve().world
+    before = state(world)
+    assert fiberhil("bench check bench.toml --log log.jsonl").status == 0
+    assert run(SWEEP, "--dry-run --log log.jsonl").status == 0
+    assert (
+        run(
+            'campaign = "log"\nruns = 3\npolls = 10\nwindow = 4\nstride = 2\nlabel = "voa"', "--log log.jsonl"
+        ).status
+        == 0
+    )
+    assert (state(world), world.pumps_enabled) == (before, True)
+    assert not any(
+        word in Path("log.jsonl").read_text() for word in ("POKE", "AST", "DIS O", "MODE G", ":ATT ")
+    )
+    with Dataset("a.h5") as dataset:
+        assert dataset.read("group").tolist() == [0] * 4 + [1] * 4 + [2] * 4
+        assert set(dataset.read("y")) == {7}
+        np.testing.assert_array_equal(dataset[5][0], dataset.read("series/values")[12:16])
+
+
+def test_an_aging_timeline_is_played(serve, run):
+    serve()
+    Path("life.toml").write_text(
+        '[timeline]\nduration_h = 11\npoll_h = 1\n[[fault]]\nkind = "pump2"\nonset_h = 5\nexponent = 1'
+    )
+    assert run('campaign = "aging"\nscenarios = "life.toml"\nwindow = 4').status == 0
+    with Dataset("a.h5") as dataset:
+        assert dataset.read("y").tolist() == [0, 2, 2]
+        assert dataset.read("meta/severity_db") == pytest.approx([0, 1 / 3, 1], abs=1e-3)
+        current_ma = feature(dataset, "pump2_current_ma")
+        assert current_ma[-1] / current_ma[0] == pytest.approx(10**0.1, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "set_point", "made"),
+    [("telecom-edfa", "gain_db = 24", [0, 1, 2, 7, 8]), ("amonics-aedfa", "output_dbm = 14", [0, 1, 2, 8])],
+)
+def test_without_a_map_documented_commands_do_what_they_can(serve, run, name, set_point, made):
+    world = serve(edfa={"driver": name}).world
+    before, world.serial = state(world)[:2], "12345"
+    fast = "settle_s = 0\npoll_s = 0\nreference_every = 0\n"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fiberhil.instruments.drivers.amonics._PACE_S", 0)
+        result = run(f'campaign = "sweep"\n{set_point}\ninput_dbm = -10\nwindow = 1\n{fast}')
+    assert "left out: pd1, pd2, pd3, pd4," in result.out
+    assert (state(world)[:2], world.pumps_enabled) == (before, False)
+    with Dataset("a.h5") as dataset:
+        about, y = dataset.description, dataset.read("y").tolist()
+        assert (sorted(y), about.origin, about.recipe["emulation"]) == (made, "measured", "commands")
+        assert "pd2_dbm" not in about.feature_names
+        current_ma = feature(dataset, "pump2_current_ma")
+        assert current_ma[y.index(2)] / current_ma[y.index(0)] == pytest.approx(10**-0.1, rel=0.01)
+
+
+def test_hardware_needs_its_own_map_and_the_flag(serve, run):
+    Path("map.toml").write_text(own := VIRTUAL_MAP.read_text())
+    world = serve(edfa={"register_map": Path("map.toml").absolute()}).world
+    before, world.serial = state(world), "12345"
+    quick = SWEEP + 'settle_s = 0\npoll_s = 0\nfaults = ["pd2"]'
+    assert "virtual module only" in run(quick, "--allow-register-writes").err
+    Path("map.toml").write_text(own.replace("virtual = true", 'serials = ["999"]'))
+    assert "serial 999; this is" in run(quick, "--allow-register-writes").err
+    Path("map.toml").write_text(own.replace("virtual = true", ""))
+    assert "add --allow-register-writes" in run(quick).err
+    assert (state(world), world.pumps_enabled) == (before, True)
+    assert run(quick, "--allow-register-writes").status == 0
+
+
+@pytest.mark.parametrize(
+    ("tables", "more", "message"),
+    [
+        ({"limits": {"max_output_dbm": 14.5}}, "", "at 1 dB would give 15.0 dBm, over max_output_dbm"),
+        ({"limits": {"max_input_dbm": -12}}, "", "input_dbm = -10 is out of range"),
+        ({}, "severity_db = 7", "allowed: -6 to"),
+        ({"edfa": {"driver": "amonics-aedfa"}}, "", "has no gain control"),
+    ],
+)
+def test_a_plan_past_a_limit_is_refused_before_anything_is_touched(serve, run, tables, more, message):
+    world = serve(**tables).world
+    before = state(world), world.pumps_enabled
+    result = run(SWEEP + more)
+    assert (result.status, (state(world), world.pumps_enabled)) == (2, before)
+    assert message in result.err
+
+
+def test_a_wrong_source_power_is_found_with_the_pumps_still_off(serve, run):
+    serve(light={"source_dbm": -5})
+    assert "check the wiring and source_dbm" in run(SWEEP, "--log log.jsonl").err
+    assert '"sent": "DIS OFF' not in Path("log.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("injected", "message"),
+    [
+        ({"temperature_c": 60}, "case_temperature_c is"),
+        ({"fault": "pump1", "severity_db": 5}, "pump1_current_ma is"),
+        ({"fault": "pd4", "severity_db": 13}, "the power meter is at"),
+    ],
+)
+def test_a_breach_ends_the_run_safely_and_is_recorded(serve, run, monkeypatch, injected, message):
+    bench = serve(limits={"max_current_ma": 260 if "pump1" in message else 900, "max_output_dbm": 15.5})
+    before = state(bench.world)
+    at_point(monkeypatch, 5, lambda: bench.inject(**injected))
+    result = run(SWEEP.replace("-20, -15, ", "").replace("-10", "-12, -14"))
+    assert (result.status, state(bench.world), bench.world.pumps_enabled) == (1, before, False)
+    assert message in result.err
+    assert run(SWEEP.replace("-20, -15, ", "").replace("-10", "-12, -14"), "--finish").status == 0
+    with Dataset("a.h5") as dataset:
+        assert len(dataset) >= 4
+        assert message in dataset.description.recipe["stops"][0]["stopped"]
+
+
+def test_an_unexpected_alarm_ends_the_run(serve, run):
+    serve()
+    weak = 'campaign = "sweep"\ngain_db = 24\ninput_dbm = -35\nwindow = 1\nfaults = "passive1"\nseverity_db = 3\n'
+    assert "raised the alarm los" in run(weak).err
+    assert "alarm los: 1" in run(weak + 'expected_alarms = ["los"]', "--force").out
+
+
+def test_a_module_that_loses_its_registers_gives_no_mislabelled_point(serve, run, monkeypatch):
+    bench = serve()
+    at_point(monkeypatch, 1, lambda: bench.wires["edfa"].device.poke("257", "0"))
+    assert (
+        "may have restarted" in run(SWEEP + 'faults = "pd2"\nseverity_db = [1, 1]\nreference_every = 0').err
+    )
+
+
+def test_the_pumps_go_off_though_the_sweep_and_another_shutdown_both_fail(serve, run, fiberhil, monkeypatch):
+    world = serve().world
+    before = state(world)
+
+    def fail(*_):
+        raise RuntimeError("broken")
+
+    with monkeypatch.context() as patch:
+        at_point(patch, 4, fail)
+        patch.setattr(Hp8156a, "restore", fail)
+        assert "NOT RESTORED: broken" in run(SWEEP).err
+    assert (world.pumps_enabled, state(world)[:2]) == (False, before[:2])
+    assert "bench restore" in run(SWEEP).err
+    assert fiberhil("bench check bench.toml").status == 1
+    assert fiberhil("bench restore bench.toml").status == 0
+    assert state(world) == before
+    assert "3 from an earlier run" in run(SWEEP).out
+
+
+def test_restore_keeps_off_a_running_campaign(serve, run, fiberhil, monkeypatch):
+    serve()
+    seen = []
+    at_point(
+        monkeypatch,
+        2,
+        lambda: seen.extend(
+            [
+                fiberhil("bench restore bench.toml").err,
+                json.loads(min(records(), key=lambda path: "edfa" not in path.name).read_text()),
+            ]
+        ),
+    )
+    assert run(SWEEP).status == 0
+    assert "in use by a running campaign" in seen[0]
+    assert len(seen[1]["registers"]) == 7
+
+
+@pytest.mark.parametrize(
+    ("pty", "kinds"),
+    [
+        (False, ["kill -9", "garbled reply", "SIGTERM", "dropped link"]),
+        (True, ["late reply", "Ctrl-C", "lost link"]),
+    ],
+    ids=["tcp", "pty"],
+)
+def test_interruptions_lose_nothing(tmp_path, pty, kinds):
+    interruptions.trial(tmp_path, 1, kinds, pty)
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert "interrupted" in file.attrs["recipe"]
+
+
+def test_a_torn_last_line_is_dropped_and_other_damage_is_named(tmp_path):
+    journal = Journal(path := tmp_path / "journal.jsonl")
+    for point in range(3):
+        journal.append({"point": point})
+    path.write_bytes(path.read_bytes()[:-4])
+    Journal(path).append({"point": 2, "again": True})
+    assert [entry.get("again") for entry in Journal(path).points()] == [None, None, True]
+    path.write_bytes(path.read_bytes().replace(b'"point":1', b'"point":7'))
+    with pytest.raises(FiberhilError, match="line 2, is damaged"):
+        Journal(path)
+
+
+def test_register_words():
+    assert Register(address=1, scale=0.001, min=-6, max=6).encode(-1) == 0xFC18
+    gain = {"address": 1, "scale": 2**-14, "signed": False, "linear": True, "min": 0.4, "max": 1.1}
+    layout = RegisterMap(
+        identity={"model": "A", "firmware": "1"},
+        registers={"gain": gain},
+        faults={"PD1": {"registers": {"gain": -1}}},
+    )
+    assert layout.words({"gain": 2**14}, {"pd1": 3.0103}) == {"gain": 2**13}
+    with pytest.raises(InputError, match=r"allowed: 0\.4 to 1\.1"):
+        layout.words({"gain": 2**14}, {"pd1": 5})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"virtual"            # such as "GPIB0', '"ASRL9::INSTR" # "', 'is still "virtual"'),
+        ('"hp-8156a"', '"thorlabs-pm100"', "for the role power_meter"),
+        ('"hp-8156a"', '"hp-8165a"', "did you mean 'hp-8156a'"),
+        ("max_output_dbm = 24", "", "must give light.source_dbm, limits.max_output_dbm"),
+    ],
+)
+def test_a_bad_bench_file_is_named(run, fiberhil, old, new, message):
+    Path("bench.toml").write_text(fiberhil("example bench").out.replace(old, new))
+    result = run(SWEEP)
+    assert result.status == 2
+    assert message in result.err
