@@ -31,3 +31,20 @@ FIBER_FAULTS = {
 FIBER_CLASSES = tuple(FIBER_FAULTS)
 # What a trace can show: the classes, then the parts of a healthy link, then an echo.
 EVENT_KINDS = (*FIBER_CLASSES, "splice", "connector", "attenuator", "splitter", "branch-end", "end", "ghost")
+
+# Classes that physics makes identical, or nearly, in one window of telemetry or at one wavelength.
+LOOK_ALIKES = (
+    ("pd1", "passive1"),
+    ("pd3", "voa", "passive3"),
+    ("pd4", "passive4"),
+    ("tap", "bad-splice", "bend"),
+)
+
+
+def look_alike_groups(classes: tuple[str, ...]) -> dict[str, list[int]]:
+    """Return the classes' numbers by the name of their group, such as "pd4/passive4"."""
+    groups: dict[str, list[int]] = {}
+    for label, name in enumerate(classes):
+        alike = next((group for group in LOOK_ALIKES if name in group), (name,))
+        groups.setdefault("/".join(member for member in alike if member in classes), []).append(label)
+    return groups

@@ -25,7 +25,9 @@ def noise_level_db(level_db: Array) -> float:
 def trace_noise_db(level_db: Array) -> float:
     """Return the noise level of a whole trace, from its quietest stretches, wherever its events and its end lie."""
     stretches = np.array_split(level_db, max(min(len(level_db) // 100, 24), 1))
-    levels_db = np.array(
-        [noise_level_db(part) for part in stretches if np.mean(part > part.min()) > 0.2] or [level_db.min()]
-    )
+    # A stretch that is mostly clipped, at the floor or at the ceiling, shows no noise.
+    open_ = [
+        part for part in stretches if np.mean(part > part.min()) > 0.2 and np.mean(part == part.max()) < 0.03
+    ]
+    levels_db = np.array([noise_level_db(part) for part in open_] or [level_db.min()])
     return float(np.median(levels_db[levels_db < levels_db.min() + 2]))

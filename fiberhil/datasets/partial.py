@@ -9,7 +9,7 @@ import filelock
 from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.core.files import atomic_output
 
-_WORK = ("shard-", "journal")
+_WORK = ("shard-", "journal", "checkpoint")
 _PLAN = "plan.json"
 
 
@@ -41,7 +41,7 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
         if not plan_path.exists() or plan_path.read_bytes() != plan.encode():
             if work and not force:
                 raise InputError(
-                    f"{folder} holds unfinished work of another recipe, seed, count, campaign, unit or release; "
+                    f"{folder} holds unfinished work with other settings, data or units; "
                     "repeat that command to finish it, or add --force to discard it"
                 )
             for entry in work:

@@ -7,10 +7,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import StoredEvent, Trace, TrueEvent
 from fiberhil.core.units import Array, unit_of
 from fiberhil.datasets import hdf5
+from fiberhil.datasets.store import Dataset
 
 _TRACE_FIELDS = (
     "spacing_m",
@@ -49,6 +51,20 @@ def read_telemetry(path: Path) -> Telemetry:
             str(file.attrs["origin"]),
             _arrays(file, "truth"),
         )
+
+
+def recorded_series(dataset: Dataset) -> tuple[Telemetry, Array]:
+    """Return the raw telemetry of a bench recording, and for each poll the number of its unbroken stretch."""
+    if "values" not in dataset.names("series"):
+        raise InputError(
+            f"{dataset.path} holds labelled samples and no recording; `fiberhil evaluate` scores a model on it"
+        )
+    about = dataset.description
+    hours, time_s = dataset.read("series/timeline_h"), dataset.read("series/unix_time_s")
+    point, run = dataset.read("series/point"), dataset.read("series/run")
+    # A sweep has many polls at each point. A timeline or a log has one, and runs on.
+    stretch = point if len(np.unique(point)) < len(point) else run * np.isfinite(hours)
+    return Telemetry(time_s, dataset.read("series/values"), about.feature_names, about.origin), stretch
 
 
 def write_trace(

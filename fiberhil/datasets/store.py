@@ -131,6 +131,15 @@ class Dataset:
         """Return the arrays in a group, such as "meta"."""
         return list(self.file.get(group, []))
 
+    def labels(self) -> Array:
+        """Return `/y`, having checked it and `/split` against the names that the file gives."""
+        for name, limit in (("y", len(self.description.class_names)), ("split", len(SPLITS))):
+            if (values := self.read(name)).dtype.kind not in "iu" or not np.all(
+                (values >= 0) & (values < limit)
+            ):
+                raise InputError(f"{self.path}: /{name} must hold whole numbers from 0 to {limit - 1}")
+        return self.read("y")
+
     def indices(self, split: str) -> Array:
         """Return the samples of "train", "validation" or "test"."""
         return np.flatnonzero(self.read("split") == SPLITS.index(one_of("split", split, SPLITS)))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import h5py
 import numpy as np
 
-from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.datasets.store import SPLITS, Dataset
 
@@ -30,11 +29,8 @@ def summarize(dataset: Dataset) -> Summary:
             if name.startswith("meta/") and known:
                 ranges[name.removeprefix("meta/")] = (min(known), max(known))
 
-    labels, split, group = dataset.read("y"), dataset.read("split"), dataset.read("group")
+    labels, split, group = dataset.labels(), dataset.read("split"), dataset.read("group")
     counts = np.zeros((len(dataset.description.class_names), len(SPLITS)), int)
-    for name, values, limit in (("y", labels, len(counts)), ("split", split, len(SPLITS))):
-        if values.dtype.kind not in "iu" or not np.all((values >= 0) & (values < limit)):
-            raise InputError(f"{dataset.path}: /{name} must hold whole numbers from 0 to {limit - 1}")
     np.add.at(counts, (labels, split), 1)
     by_split = [np.unique(group[split == number]) for number in range(len(SPLITS))]
     _, appearances = np.unique(np.concatenate(by_split), return_counts=True)

@@ -68,3 +68,17 @@ def _hint(text: str, message: str) -> str:
     found = re.search(r"at line (\d+)", message)
     line = text.split("\n")[int(found[1]) - 1 if found else -1][:200]
     return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
+
+
+def write_toml(path: Path, tables: dict[str, Any]) -> None:
+    """Write a file to be edited by hand: each table of a top-level list gets its own `[[name]]`."""
+    import tomli_w
+
+    lists = {
+        key: value
+        for key, value in tables.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+    }
+    parts = [tomli_w.dumps({key: value for key, value in tables.items() if key not in lists})]
+    parts += [f"[[{key}]]\n{tomli_w.dumps(table)}" for key, value in lists.items() for table in value]
+    path.write_text("\n".join(parts), encoding="utf-8")

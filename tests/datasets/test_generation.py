@@ -85,7 +85,7 @@ def test_a_damaged_shard_is_made_again(tmp_path, expected):
 
 def test_work_of_another_seed_is_neither_mixed_in_nor_lost(tmp_path):
     stop_after_one_shard(EdfaItst(count=24), path := tmp_path / "a.h5")
-    with pytest.raises(InputError, match="another recipe, seed"):
+    with pytest.raises(InputError, match="other settings"):
         generate(EdfaItst(count=24, seed=1), path)
     assert generate(EdfaItst(count=24, seed=1), path, force=True) == 0
 

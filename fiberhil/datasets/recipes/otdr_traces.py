@@ -11,8 +11,7 @@ from fiberhil.core.config import ASCENDING, named, within
 from fiberhil.core.faults import EVENT_KINDS, FIBER_CLASSES
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array
-from fiberhil.datasets.recipes.base import Recipe
-from fiberhil.datasets.recipes.fault_laws import FaultLaws
+from fiberhil.datasets.recipes.own_network import OtdrRecipe
 from fiberhil.datasets.recipes.random_links import log_uniform, random_link, random_place
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description, labels, meta
@@ -35,7 +34,7 @@ FaultCount = Annotated[int, within(0, 100)]
 NOT_EMPTY = Field(min_length=1)
 
 
-class OtdrTraces(Recipe):
+class OtdrTraces(OtdrRecipe):
     """Whole traces of random links, PONs and instruments, with any number of faults and every event labelled.
 
     Each trace is of a link of its own. `/y` is its nearest fault, and `/events` holds all its events.
@@ -49,7 +48,6 @@ class OtdrTraces(Recipe):
     fault_kinds: Annotated[tuple[Annotated[str, named("fault", FIBER_CLASSES[1:])], ...], NOT_EMPTY] = (
         FIBER_CLASSES[1:]
     )
-    faults: FaultLaws = FaultLaws()
     length_m: Annotated[tuple[Length, Length], ASCENDING] = (500.0, 120_000.0)
     pon_share: Annotated[float, within(0, 1)] = 0.45
     split_ratios: Annotated[tuple[Annotated[int, within(2, MAX_RATIO)], ...], NOT_EMPTY] = (
@@ -87,7 +85,11 @@ class OtdrTraces(Recipe):
 
     @property
     def shard_size(self) -> int:
-        return 2**22 // self.points
+        return max(2**22 // self._points, 1)
+
+    @property
+    def _points(self) -> int:
+        return self.own.prepared()[1].grid.points if self.own else self.points
 
     def describe(self) -> Description:
         extra = {"event_kinds": list(EVENT_KINDS)}
@@ -96,7 +98,7 @@ class OtdrTraces(Recipe):
         )
 
     def make(self, start: int, stop: int) -> Batch:
-        shots = np.empty((1 + self.reference, stop - start, self.points), np.float32)
+        shots = np.empty((1 + self.reference, stop - start, self._points), np.float32)
         samples = [self._sample(index, shots[:, index - start]) for index in range(start, stop)]
         known, tables, names = zip(*samples, strict=True)
         events = dict(zip(synthesis.LABELS, np.concatenate(tables).T, strict=True))
@@ -120,19 +122,20 @@ class OtdrTraces(Recipe):
         rng = self.rng(_STREAM, index)
         key, instrument_seed = rng.integers(2**53, size=2).tolist()
         draws = random.Random(instrument_seed)
-        length_m = log_uniform(draws, *self.length_m)
-        ratio = (
-            draws.choice(self.split_ratios)
-            if length_m <= _MAX_PON_M and draws.random() < self.pon_share
-            else 1
-        )
-        profile, settings, response, averaging_s = self._instrument(draws, length_m, ratio)
-
-        healthy = random_link(key, settings.wavelength_nm, length_m, ratio)
+        if self.own:
+            profile, averaging_s = self.own.otdr.profile, self.own.otdr.averaging_s
+            healthy, settings, response = self.own.prepared()
+            ratio = healthy.split_ratio(healthy.longest_branch)
+        else:
+            length_m = log_uniform(draws, *self.length_m)
+            pon = length_m <= _MAX_PON_M and draws.random() < self.pon_share
+            ratio = draws.choice(self.split_ratios) if pon else 1
+            profile, settings, response, averaging_s = self._instrument(draws, length_m, ratio)
+            healthy = random_link(key, settings.wavelength_nm, length_m, ratio)
+            healthy = healthy.connected(PROFILES[profile].front_reflectance_db + draws.uniform(-8, 5))
         light = Wavelengths(settings.wavelength_nm, settings.wavelength_nm)
         kinds = draws.choices(self.fault_kinds, k=draws.randint(*self.fault_count))
         faults = [self.faults.draw(kind, *random_place(healthy, rng), rng) for kind in kinds]
-        healthy = healthy.connected(PROFILES[profile].front_reflectance_db + draws.uniform(-8, 5))
         faulty = healthy.with_rows([fault.row(healthy, light) for fault in faults])
         shots[0], table = synthesize(faulty, settings, response, key, rng)
         if self.reference:
@@ -145,9 +148,10 @@ class OtdrTraces(Recipe):
             "wavelength_nm": settings.wavelength_nm,
             "pulse_width_ns": settings.pulse_width_ns,
             "spacing_m": settings.grid.spacing_m,
+            "start_m": settings.grid.start_m,
             "group_index": settings.group_index,
             "averaging_s": averaging_s,
-            "noise_db": 5 * math.log10(response.sigma),
+            "noise_db": 5 * math.log10(response.sigma) + response.shift_db,
             "length_m": healthy.length_m,
             "split_ratio": ratio,
         }

@@ -9,8 +9,9 @@ from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array
 from fiberhil.datasets import windows
-from fiberhil.datasets.recipes.base import Recipe, from_rounds
-from fiberhil.datasets.recipes.fault_laws import DrawnFault, FaultLaws
+from fiberhil.datasets.recipes.base import from_rounds
+from fiberhil.datasets.recipes.fault_laws import DrawnFault
+from fiberhil.datasets.recipes.own_network import OtdrRecipe
 from fiberhil.datasets.recipes.random_links import random_link, random_place
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description, labels, meta
@@ -34,7 +35,7 @@ _PLACE_TRIES = 50
 Snr = Annotated[float, within(-10, 50)]
 
 
-class OtdrWindows(Recipe):
+class OtdrWindows(OtdrRecipe):
     """The OTDR papers' windows of 30 samples, 8 classes, at an SNR of 0 to 30 dB.
 
     A round is one window of each class, on a link of its own. Place and SNR follow the same laws in every class.
@@ -51,7 +52,6 @@ class OtdrWindows(Recipe):
     length_m: Annotated[float, within(2000, 100_000)] = 14_000.0
     split_ratio: Annotated[int, within(1, MAX_RATIO)] = 128
     snr_db: Annotated[tuple[Snr, Snr], ASCENDING] = (0.0, 30.0)
-    faults: FaultLaws = FaultLaws()
 
     @property
     def default_count(self) -> int:
@@ -67,7 +67,15 @@ class OtdrWindows(Recipe):
 
     @property
     def _wavelengths_nm(self) -> list[float]:
-        return [nm for nm in (self.wavelength_nm, self.second_wavelength_nm) if nm]
+        return [nm for nm in (self._first_nm, self.second_wavelength_nm) if nm]
+
+    @property
+    def _first_nm(self) -> float:
+        return self.own.otdr.wavelength_nm if self.own else self.wavelength_nm
+
+    @property
+    def _pulse_ns(self) -> float:
+        return self.own.otdr.pulse_width_ns if self.own else self.pulse_width_ns
 
     def describe(self) -> Description:
         features = ("level",) if len(self._wavelengths_nm) == 1 else ("level", "second_wavelength_level")
@@ -80,7 +88,10 @@ class OtdrWindows(Recipe):
         rng = self.rng(_STREAM, link)
         key = int(rng.integers(2**53))
         networks = [
-            random_link(key, nm, self.length_m, self.split_ratio, "reflector") for nm in self._wavelengths_nm
+            self.own.network(nm)
+            if self.own
+            else random_link(key, nm, self.length_m, self.split_ratio, "reflector")
+            for nm in self._wavelengths_nm
         ]
         faults = [
             self.faults.draw(kind, *self._clear_place(networks[0], rng), rng) for kind in self.round_kinds
@@ -112,7 +123,7 @@ class OtdrWindows(Recipe):
         )
 
     def _clear_place(self, network: Network, rng: np.random.Generator) -> tuple[int, float]:
-        before_m, after_m = np.multiply(_CLEAR_PULSES, pulse_length_m(self.pulse_width_ns, 1.468))
+        before_m, after_m = np.multiply(_CLEAR_PULSES, pulse_length_m(self._pulse_ns, 1.468))
         for _ in range(_PLACE_TRIES):
             branch, position_m = random_place(network, rng)
             offsets_m = network.rows[:, net.POSITION_M] - position_m
@@ -121,14 +132,16 @@ class OtdrWindows(Recipe):
         return branch, position_m
 
     def _setup(self, wavelength_nm: float) -> tuple[Settings, Response]:
-        group_index, receiver = glass(wavelength_nm).group_index, PROFILES[self.profile]
-        spacing_m = (
-            pulse_length_m(self.pulse_width_ns, glass(self.wavelength_nm).group_index)
-            / windows.SAMPLES_A_PULSE
+        group_index, receiver = (
+            glass(wavelength_nm).group_index,
+            self.own.instrument() if self.own else PROFILES[self.profile],
         )
-        settings = Settings(wavelength_nm, self.pulse_width_ns, group_index, Grid(0.0, spacing_m, 2))
+        spacing_m = (
+            pulse_length_m(self._pulse_ns, glass(self._first_nm).group_index) / windows.SAMPLES_A_PULSE
+        )
+        settings = Settings(wavelength_nm, self._pulse_ns, group_index, Grid(0.0, spacing_m, 2))
         response = receiver.response(
-            wavelength_nm, self.pulse_width_ns, receiver.reference_averaging_s, group_index
+            wavelength_nm, self._pulse_ns, receiver.reference_averaging_s, group_index
         )
         return settings, response._replace(drift_db=0.0)
 
@@ -138,7 +151,7 @@ class OtdrWindows(Recipe):
             net.point(fault.branch, fault.position_m, net.CODE["normal"], 0, net.NO_REFLECTION)
             for fault in faults
         ]
-        found = synthesize(network.with_rows(probes), *self._setup(self.wavelength_nm), 0, None)[1]
+        found = synthesize(network.with_rows(probes), *self._setup(self._first_nm), 0, None)[1]
         found = found[found[:, net.KIND] == net.CODE["normal"]]
         return found[
             np.searchsorted(found[:, net.POSITION_M], [fault.position_m for fault in faults]),
@@ -162,7 +175,7 @@ class OtdrWindows(Recipe):
         response = response._replace(
             **{name: noisier * getattr(response, name) for name in ("sigma", "offset", "floor")}
         )
-        faulty = network.with_rows([fault.row(network, Wavelengths(wavelength_nm, self.wavelength_nm))])
+        faulty = network.with_rows([fault.row(network, Wavelengths(wavelength_nm, self._first_nm))])
         level_db, found = synthesize(faulty, settings, response, key, rng)
         return level_db[_RUN_IN_SAMPLES:], found[found[:, net.KIND] == net.CODE[fault.kind]][0]
 

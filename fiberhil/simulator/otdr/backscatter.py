@@ -182,16 +182,17 @@ def _apparent_losses(rows: Array, light: Array, order: Array) -> None:
         if rows[r, KIND] == PORT:
             change[int(light[r, UPSTREAM])] += change[r]
             change[r] = 0.0
-    at_m, left = -math.inf, 0.0
+    at_m, left, lit = -math.inf, 0.0, 0
     for r in order:
+        lit += int(light[r, AFTER] > 0) - int(light[r, BEFORE] > 0)
         total = left if rows[r, POSITION_M] == at_m else light[r, TOTAL]
         at_m, left = rows[r, POSITION_M], total + change[r]
         if light[r, BEFORE] <= 0:
             light[r, APPARENT_DB] = 0.0 if light[r, TOTAL] > 0 and r else math.nan
+        elif lit or rows[r, KIND] == SPLITTER:
+            light[r, APPARENT_DB] = 5 * math.log10(max(total, 1e-300) / max(left, 1e-12 * total, 1e-300))
         else:
-            light[r, APPARENT_DB] = (
-                5 * math.log10(total / left) if left > 1e-12 * light[r, TOTAL] else math.nan
-            )
+            light[r, APPARENT_DB] = math.nan
 
 
 @kernel

@@ -121,13 +121,16 @@ class Network:
         return Network(rows, np.array([-1]), np.array([0]))
 
     def connected(self, reflectance_db: float, lead: Row | None = None) -> "Network":
-        """Plug the link into an OTDR's connector, directly or through a lead, the row of a launch fiber."""
+        """Plug the link into an OTDR's connector, directly or through a lead, the row of a launch fiber.
+
+        That row's loss and reflectance are those of the connector at its far end.
+        """
         rows = self.rows.copy()
         rows[0, KIND], rows[0, REFLECTANCE_DB] = CODE["connector"], reflectance_db
         if lead is not None:
             rows = np.concatenate([[lead], rows])
             rows[0, KIND:ATTENUATION] = rows[1, KIND:ATTENUATION]
-            rows[1, LOSS_DB], rows[1, REFLECTANCE_DB] = 0.2, -55.0  # a clean mated pair
+            rows[1, LOSS_DB], rows[1, REFLECTANCE_DB] = lead[LOSS_DB], lead[REFLECTANCE_DB]
         return Network(rows, self.parents, self.ports)
 
 

@@ -16,7 +16,7 @@ from fiberhil.simulator.otdr.backscatter import Grid
 from fiberhil.simulator.otdr.faults import BranchName, FiberFault
 from fiberhil.simulator.otdr.glass import MAX_NM, MIN_NM, glass
 from fiberhil.simulator.otdr.network import Network
-from fiberhil.simulator.otdr.receiver import PROFILES, Averaging, PulseWidth, Receiver, Response
+from fiberhil.simulator.otdr.receiver import PROFILES, Averaging, PulseWidth, Receiver, Reflectance, Response
 from fiberhil.simulator.otdr.synthesis import Settings, Shot, make_shot, synthesize
 
 Wavelength = Annotated[float, within(MIN_NM, MAX_NM)]
@@ -43,6 +43,8 @@ class Otdr(Config):
     spacing_m: Annotated[float, within(0.01, 200)] | None = None
     group_index: Annotated[float, within(1.3, 1.8)] | None = None
     launch_lead_m: Annotated[float, within(0, 20_000)] = 0.0
+    lead_loss_db: parts.Loss = 0.2  # of the connector between the lead and the link
+    lead_reflectance_db: Reflectance = -55.0
     # From the far end of a PON means from the end of `from_branch`, by default the longest.
     from_end: Annotated[str, named("end", ["near", "far"])] = "near"
     from_branch: BranchName = ()
@@ -110,7 +112,11 @@ class LinkScenario(Config):
         network = self.network(setup.wavelength_nm)
         settings = setup.settings(network.length_m)
         fiber = parts.fiber_row(parts.Wavelengths(setup.wavelength_nm, setup.wavelength_nm))
-        lead = (0, -setup.launch_lead_m, 0, 0, 0, *fiber) if setup.launch_lead_m else None
+        lead = (
+            (0, -setup.launch_lead_m, 0, setup.lead_loss_db, setup.lead_reflectance_db, *fiber)
+            if setup.launch_lead_m
+            else None
+        )
         network = network.connected(net.NO_REFLECTION if ideal else receiver.front_reflectance_db, lead)
         return (
             network,
