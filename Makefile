@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/fiberhil inspect demo/edfa.h5 --plot demo/edfa.png --force
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -7,13 +7,12 @@ import time
 from pathlib import Path
 from typing import Any
 
-import tomli_w
-
 from fiberhil.cli import options
 from fiberhil.cli.output import print_json, say
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output
+from fiberhil.formats.toml import write_toml
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
 from fiberhil.instruments.virtual import server
 
@@ -50,9 +49,7 @@ def serve(
         if output:
             written = bench.at(served.addresses, control_port=served.control_port).updated(backend="@py")
             with atomic_output(output, force) as temporary:
-                temporary.write_text(
-                    tomli_w.dumps(written.model_dump(mode="json", exclude_none=True)), encoding="utf-8"
-                )
+                write_toml(temporary, written.model_dump(mode="json", exclude_none=True))
         print_json(served.addresses)
         say(
             f"Serving until Ctrl-C. To inject faults: fiberhil bench inject {output or served.control_port} --help"

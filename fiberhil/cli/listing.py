@@ -56,6 +56,44 @@ def _recipes() -> Rows:
     ]
 
 
+def _models() -> Rows:
+    """Parameters are counted at the shape of each model's paper; classical models have none before training."""
+    from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
+    from fiberhil.core.telemetry import FEATURE_NAMES
+    from fiberhil.diagnosis.models import MODELS, TELEMETRY, WINDOWS, make_model
+    from fiberhil.diagnosis.samples import Signature
+
+    papers = {
+        WINDOWS: Signature(kind=WINDOWS, steps=30, features=("level",), classes=FIBER_CLASSES),
+        TELEMETRY: Signature(kind=TELEMETRY, steps=40, features=FEATURE_NAMES, classes=AMPLIFIER_CLASSES),
+    }
+    models = [(make_model(name, papers[entry.kinds[0]]), entry) for name, entry in MODELS.items()]
+    return [
+        {
+            "name": model.name,
+            "parameters": model.parameters,
+            "description": entry.description,
+            "data": entry.kinds,
+            "settings": model.settings.model_dump(),
+        }
+        for model, entry in models
+    ]
+
+
+def _studies() -> Rows:
+    from fiberhil.diagnosis.studies import STUDIES
+
+    return [
+        {
+            "name": name,
+            "models": len(study.contenders),
+            "seeds": study.repeats,
+            "description": study.description,
+        }
+        for name, study in STUDIES.items()
+    ]
+
+
 def _drivers() -> Rows:
     from fiberhil.instruments.drivers import available, driver_class
 
@@ -77,6 +115,8 @@ _TOPICS: dict[str, Callable[[], Rows]] = {
     "features": _features,
     "profiles": _profiles,
     "recipes": _recipes,
+    "models": _models,
+    "studies": _studies,
     "drivers": _drivers,
     "examples": _examples,
 }
@@ -94,4 +134,9 @@ def list_(topic: str, as_json: bool) -> None:
         for row in rows:
             print_json(row)
     else:
-        print_table(list(rows[0]), [list(row.values()) for row in rows], "<" * len(rows[0]))
+        columns = [name for name, value in rows[0].items() if not isinstance(value, dict | tuple)]
+        print_table(
+            columns,
+            [["" if row[name] is None else row[name] for name in columns] for row in rows],
+            "<" * len(columns),
+        )

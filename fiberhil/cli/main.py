@@ -8,13 +8,19 @@ import click
 
 from fiberhil import __version__
 from fiberhil.cli.bench import bench
+from fiberhil.cli.compare import compare
 from fiberhil.cli.convert import convert
+from fiberhil.cli.diagnose import diagnose
+from fiberhil.cli.evaluate import evaluate
 from fiberhil.cli.example import example
+from fiberhil.cli.fit import fit
 from fiberhil.cli.generate import generate
 from fiberhil.cli.inspect import inspect
 from fiberhil.cli.listing import list_
+from fiberhil.cli.monitor import monitor
 from fiberhil.cli.output import complain
 from fiberhil.cli.simulate import simulate
+from fiberhil.cli.train import train
 from fiberhil.core.errors import FiberhilError
 
 
@@ -27,7 +33,21 @@ def cli() -> None:
     """
 
 
-for command in (simulate, generate, inspect, convert, bench, list_, example):
+for command in (
+    simulate,
+    generate,
+    inspect,
+    convert,
+    train,
+    evaluate,
+    compare,
+    diagnose,
+    fit,
+    monitor,
+    bench,
+    list_,
+    example,
+):
     cli.add_command(command)
 
 

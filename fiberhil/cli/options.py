@@ -22,3 +22,17 @@ def check_target(path: Path | None, suffixes: Sequence[str], force: bool) -> Non
         check_output(path, force)
         if path.suffix.lower() not in suffixes:
             raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}")
+
+
+epochs = click.option(
+    "--epochs", type=click.IntRange(1), help="At most so many, for networks.  [default: the paper's]"
+)
+device = click.option(
+    "--device", default="auto", help="cpu, cuda, cuda:N or mps.  [default: the best there is]"
+)
+assignments = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a model's setting; repeatable."
+)
+classes = click.option(
+    "--classes", multiple=True, metavar="A,B", help="Use only the samples of these classes."
+)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +17,8 @@ def plain(text: object) -> str:
 
 
 def say(message: str) -> None:
-    click.echo(plain(message), err=True)
+    # Through sys.stderr as it is now, so that a progress bar can keep the line above itself.
+    click.echo(plain(message), file=sys.stderr)
 
 
 def complain(message: str) -> None:
@@ -41,9 +43,13 @@ def duration(seconds: float) -> str:
     )
 
 
+def as_json_line(value: dict[str, Any]) -> str:
+    """JSON has no NaN or infinity, so those become null."""
+    return json.dumps(_finite(value))
+
+
 def print_json(value: dict[str, Any]) -> None:
-    """Print one object on one line. JSON has no NaN or infinity, so those become null."""
-    click.echo(json.dumps(_finite(value)))
+    click.echo(as_json_line(value))
 
 
 def _finite(value: Any) -> Any:
@@ -71,8 +77,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: 
 
 
 @contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances a bar. Into a log file, it writes a line for each tenth."""
+def progress_bar(
+    label: str, total: int, lines: bool = True, shown: bool = True
+) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar. Into a log file it writes, with `lines`, one for each tenth."""
     from rich import progress
     from rich.console import Console
 
@@ -82,13 +90,15 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with progress.Progress(label, *columns, console=console, disable=not console.is_terminal) as bar:
+    with progress.Progress(
+        label, *columns, console=console, disable=not (shown and console.is_terminal)
+    ) as bar:
         task = bar.add_task(label, total=total)
 
         def advance(amount: int) -> None:
             before = int(bar.tasks[0].completed)
             bar.advance(task, amount)
-            if bar.disable and (before + amount) * 10 // total > before * 10 // total:
+            if lines and bar.disable and (before + amount) * 10 // total > before * 10 // total:
                 say(f"{label}: {before + amount:,} of {total:,}")
 
         yield advance

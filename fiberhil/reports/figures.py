@@ -1,5 +1,7 @@
 """What all plots share: their look, and how they are saved."""
 
+import base64
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,3 +35,12 @@ def saved_figure(path: Path, title: str, size_in: tuple[float, float], force: bo
         yield figure
         with atomic_output(path, force) as temporary:
             figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=110)
+
+
+@contextmanager
+def inline_figure(size_in: tuple[float, float], images: dict[str, str], name: str) -> Iterator[Figure]:
+    """Yield an empty figure, and add it to `images` as a data URL, for a page that needs no other file."""
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield (figure := Figure(figsize=size_in, layout="constrained"))
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+    images[name] = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

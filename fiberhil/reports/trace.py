@@ -50,13 +50,18 @@ def close_ups(marks: Sequence[Mark]) -> list[Mark]:
     return [mark for mark in marks if mark.important][:_MAX_CLOSE_UPS]
 
 
-def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark]) -> None:
+def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark], reference: Trace | None = None) -> None:
     """Draw the whole trace, and under it a close-up of each important mark."""
     distance_km = trace.distance_m / 1e3
     marks = [mark for mark in marks if distance_km[0] <= mark.position_m / 1e3 <= distance_km[-1]]
     near = close_ups(marks)
     grid = figure.add_gridspec(1 + bool(near), max(len(near), 1), height_ratios=[2, 1][: 1 + bool(near)])
     whole = figure.add_subplot(grid[0, :])
+    if reference:
+        whole.plot(
+            reference.distance_m / 1e3, reference.level_db, color="0.7", linewidth=0.6, label="reference"
+        )
+        whole.legend(loc="lower left")
     whole.plot(distance_km, trace.level_db, color=HEALTHY, linewidth=0.6)
     low_db, high_db = whole.get_ylim()
     whole.set(xlabel="Distance (km)", ylabel="Level (dB)", ylim=(low_db, high_db + 0.28 * (high_db - low_db)))
@@ -67,6 +72,10 @@ def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark]) -> None:
     for place, mark in enumerate(near):
         axes = figure.add_subplot(grid[1, place])
         shown = np.abs(trace.distance_m - mark.position_m) <= reach_m
+        if reference:  # drawn at this trace's level, so that launch drift does not hide the change
+            old_db = np.interp(trace.distance_m[shown], reference.distance_m, reference.level_db)
+            drift_db = np.median((trace.level_db[shown] - old_db)[: shown.sum() // 3 + 1])
+            axes.plot(trace.distance_m[shown], old_db + drift_db, color="0.7", linewidth=0.9)
         axes.plot(trace.distance_m[shown], trace.level_db[shown], color=HEALTHY, linewidth=0.9)
         axes.axvline(mark.position_m, color=FAULTY, linewidth=0.8, linestyle="--")
         axes.set(title=mark.text, xlabel="Distance (m)", ylabel="" if place else "Level (dB)")

@@ -1,0 +1,85 @@
+"""False alarms, and the smallest tap that a reference shows, on simulated links: `python -m benchmarks.changes`."""
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.diagnosis.traces.analysis import analyze
+from fiberhil.diagnosis.traces.changes import find_changes
+from fiberhil.simulator.otdr import LinkScenario
+from fiberhil.simulator.otdr.receiver import PROFILES
+
+PAIRS, TRIALS, NEEDED = 1000, 10, 9
+TAPS_DB = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
+RATIOS, AVERAGING_S = (1, 2, 4, 8, 16, 32, 64, 128), (10, 60, 600)
+FEEDER_M, TAP_M = 5000, 5500
+
+
+def random_link(rng):
+    link = [{"type": "fiber", "length_m": rng.uniform(300, 6000)}]
+    for _ in range(rng.integers(1, 6)):
+        joint = {"type": "splice", "loss_db": rng.uniform(0, 0.3)}
+        if rng.random() < 0.4:
+            joint = {
+                "type": "connector",
+                "loss_db": rng.uniform(0, 0.7),
+                "reflectance_db": rng.uniform(-65, -35),
+            }
+        link += [joint, {"type": "fiber", "length_m": rng.uniform(300, 6000)}]
+    if rng.random() < 0.4:
+        ratio = int(rng.choice([2, 4, 8, 16, 32]))
+        link.append({"type": "splitter", "ratio": ratio, "drops_m": rng.uniform(200, 4000, ratio).tolist()})
+    otdr = {
+        "profile": str(rng.choice(sorted(PROFILES))),
+        "wavelength_nm": float(rng.choice([1310, 1550, 1625])),
+        "pulse_width_ns": float(rng.choice([30, 100, 300])),
+        "averaging_s": float(rng.choice([10, 30, 180])),
+    }
+    return LinkScenario(link=link, otdr=otdr, fiber_seed=int(rng.integers(2**31)))
+
+
+def false_alarms(pairs, seed=0):
+    """Return how many healthy pairs show any change, or are refused as another link."""
+    rng, alarms = np.random.default_rng(seed), 0
+    for pair in range(pairs):
+        scenario = random_link(rng)
+        before, after = (analyze(scenario.shoot(2 * pair + shot).trace) for shot in (0, 1))
+        try:
+            alarms += bool(find_changes(after, before))
+        except InputError:
+            alarms += 1
+    return alarms
+
+
+def pon(ratio, averaging_s):
+    """Drops of 1.5 to 4 km behind the feeder. The tap is on the first, where all of them still return light."""
+    behind = {"type": "splitter", "ratio": ratio, "drops_m": np.linspace(4000, 1500, ratio).tolist()}
+    link = [
+        {"type": "fiber", "length_m": FEEDER_M},
+        behind if ratio > 1 else {"type": "fiber", "length_m": 4000},
+    ]
+    return LinkScenario(link=link, otdr={"wavelength_nm": 1650, "averaging_s": averaging_s})
+
+
+def smallest_tap_db(ratio, averaging_s):
+    healthy = pon(ratio, averaging_s)
+    references = [analyze(healthy.updated(fiber_seed=seed).shoot(seed).trace) for seed in range(TRIALS)]
+    smallest = None
+    for loss_db in reversed(TAPS_DB):
+        tap = {"kind": "tap", "position_m": TAP_M, "loss_db": loss_db} | (
+            {"branch": "1"} if ratio > 1 else {}
+        )
+        found = 0
+        for seed, reference in enumerate(references):
+            now = analyze(healthy.updated(fiber_seed=seed, fault=[tap]).shoot(TRIALS + seed).trace)
+            changes = find_changes(now, reference)
+            found += any(abs(one.position_m - TAP_M) < 100 and one.loss_change_db > 0 for one in changes)
+        if found < NEEDED:
+            break
+        smallest = loss_db
+    return smallest
+
+
+if __name__ == "__main__":
+    print(f"{false_alarms(PAIRS)} of {PAIRS} healthy pairs show a change", flush=True)
+    for averaging_s in AVERAGING_S:
+        print(f"{averaging_s} s:", {f"1:{ratio}": smallest_tap_db(ratio, averaging_s) for ratio in RATIOS})

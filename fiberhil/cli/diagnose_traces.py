@@ -1,0 +1,186 @@
+"""`fiberhil diagnose` for OTDR traces."""
+
+import functools
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from fiberhil.cli import batch
+from fiberhil.cli.diagnose import Request
+from fiberhil.cli.output import complain, number, print_line, print_table, say
+from fiberhil.core.errors import InputError
+from fiberhil.core.trace import Trace
+from fiberhil.datasets.loading import load
+from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.traces import branches, pairing, scanning
+from fiberhil.diagnosis.traces.analysis import Analysis, Overrides, analyze
+from fiberhil.diagnosis.traces.changes import find_changes
+from fiberhil.diagnosis.traces.results import SUMMARY, Result, alternatives, suspects
+from fiberhil.diagnosis.traces.verdicts import Limits, judge
+from fiberhil.formats.toml import read_toml
+from fiberhil.simulator.otdr import LinkScenario
+
+_MAX_SEGMENTS = 30
+
+
+class Batch:
+    """Traces are analyzed as they come, and judged at the end, when those of one fiber have been combined."""
+
+    def __init__(self, request: Request, model: Model | None) -> None:
+        self.request, self.model, self.overrides = request, model, Overrides(**request.overrides)
+        self.results: dict[Path, Result] = {}
+        self.limits = (
+            Limits.from_file_data(read_toml(request.limits), request.limits) if request.limits else Limits()
+        )
+        self.limits = self.limits.updated(expected_length_m=request.expected_length_m)
+        self.scenario = request.scenario and LinkScenario.from_file_data(
+            read_toml(request.scenario), request.scenario
+        )
+        if self.scenario:
+            network = self.scenario.updated(fault=()).network()
+            known = {"expected_length_m": network.length_m, "splitters": len(network.parents) > 1}
+            self.limits = self.limits.updated(
+                **{key: value for key, value in known.items() if getattr(self.limits, key) is None}
+            )
+        self.references = (
+            pairing.References(self._read_references(request.reference)) if request.reference else None
+        )
+        self._reference_analysis = functools.cache(self._analyze_reference)
+
+    def _read_references(self, source: Path) -> dict[Path, Trace]:
+        traces = {}
+        for path in batch.gather([source]):
+            try:
+                if not isinstance(record := load(path), Trace):
+                    raise InputError(f"{path} is no trace, so it cannot be a reference")
+                traces[path] = record
+            except InputError as error:
+                if not source.is_dir():
+                    raise
+                say(f"Skipped a reference: {error}")
+        return traces
+
+    def _analyze_reference(self, path: Path) -> Analysis:
+        assert self.references
+        return analyze(self.references.traces[path], self.overrides)
+
+    def is_reference(self, path: Path) -> bool:
+        """References may lie inside the folder that is being diagnosed."""
+        return bool(self.references) and path not in self.request.paths and path in self.references.traces  # type: ignore[union-attr]
+
+    def add(self, path: Path, trace: Trace) -> None:
+        result = Result(path, analysis=(analysis := analyze(trace, self.overrides)))
+        if self.model:
+            result.segments = scanning.scan(analysis, self.model)
+        if self.references and self.request.reference:
+            result.reference = (
+                self.references.match(path, trace)
+                if self.request.reference.is_dir()
+                else self.request.reference
+            )
+            if result.reference is None:
+                analysis.notes.append(
+                    "No reference matches this file by name or IDs, wavelength and direction"
+                )
+                say(f"No reference for {path}")
+            else:
+                result.reference_analysis = self._reference_analysis(result.reference)
+                result.changes = find_changes(analysis, result.reference_analysis)
+                if self.scenario:
+                    branches.name_branches(result.changes, analysis, self.scenario)
+        self.results[path] = result
+
+    def finish(self) -> list[Result]:
+        """Return all results, worst first."""
+        analyses = {path: result.analysis for path, result in self.results.items() if result.analysis}
+        pairing.combine(analyses)
+        for path, analysis in analyses.items():
+            self.results[path].verdict = judge(analysis, self.limits, self.results[path].changes)
+        if self.references and self.request.reference and self.request.reference.is_dir():
+            for path in set(self.references.traces) - {result.reference for result in self.results.values()}:
+                say(f"No trace for the reference {path}")
+        if not self.results and self.references:
+            complain("--reference applies to traces, and none was given")
+        return sorted(self.results.values(), key=lambda result: result.badness, reverse=True)
+
+
+def table(results: list[Result]) -> tuple[list[str], list[list[Any]]]:
+    """Return a row for each file or, of a single file, for each event."""
+    if len(results) > 1:
+        return list(SUMMARY), [result.summary() for result in results]
+    (result,) = results
+    header = ["position_m", "kind", "loss_db", "reflectance_db", "true_loss_db", "verdict", "remarks"]
+    rows = [
+        [
+            round(event.position_m, 1) + 0.0,
+            event.kind,
+            *(
+                value and round(value, digits)
+                for value, digits in ((event.loss_db, 3), (event.reflectance_db, 1), (event.true_loss_db, 3))
+            ),
+            "fail" if result.fails_at(event) else "",
+            "; ".join(filter(None, (", ".join(event.flags), alternatives(event)))),
+        ]
+        for event in result.events
+    ]
+    rows += [
+        [
+            round(change.position_m, 1),
+            f"change: {change.kind}",
+            change.loss_change_db and round(change.loss_change_db, 3),
+            None,
+            None,
+            "",
+            change.wording,
+        ]
+        for change in result.changes or []
+    ]
+    return header, rows
+
+
+def show(results: list[Result]) -> None:
+    if len(results) > 1:
+        header, rows = table(results)
+        print_table(header, [["" if cell is None else cell for cell in row] for row in rows], "<<>>>>><")
+        counts = Counter(result.summary()[1] for result in results)
+        print_line(
+            f"{len(results)} files: " + ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+        )
+        if any("cannot be excluded" in note for result in results for note in result.verdict.notes):
+            print_line("With no expected length or reference, a break cannot be excluded")
+    elif results and (analysis := (result := results[0]).analysis):
+        extent = f", {analysis.length_m:,.0f} m, {analysis.total_loss_db:.2f} dB" if analysis.events else ""
+        print_line(f"{result.path}: {result.verdict.verdict.upper()}{extent}")
+        header, rows = table(results)
+        shown = [
+            [number(row[0], 1), row[1], *map(number, row[2:5], (3, 1, 3)), *row[5:]]
+            for row in rows[: len(result.events)]
+        ]
+        columns = [place for place in range(len(header)) if any(row[place] for row in shown)]
+        if shown:
+            print_line()
+            print_table(
+                [header[n] for n in columns],
+                [[row[n] for n in columns] for row in shown],
+                "".join("><>>><<"[n] for n in columns),
+            )
+        print_line()
+        for line in _remarks(result):
+            print_line(line)
+
+
+def _remarks(result: Result) -> list[str]:
+    lines = [f"Fail: {text}" for _, _, text in result.verdict.failures if not text.startswith("change at")]
+    if result.changes is not None:
+        lines += [
+            "; ".join(filter(None, (change.wording.capitalize().replace(" db", " dB"), suspects(change))))
+            for change in result.changes
+        ]
+        lines += [f"No change from {result.reference}"] * (not result.changes)
+    if result.segments is not None:
+        likeliest = sorted(sorted(result.segments, key=lambda segment: -segment.probability)[:_MAX_SEGMENTS])
+        lines.append(f"The window model marks {len(result.segments)} stretches; the likeliest:")
+        lines += [
+            f"  {one.start_m:.0f} to {one.end_m:.0f} m: {one.kind} {one.probability:.2f}" for one in likeliest
+        ]
+    return lines + result.verdict.notes

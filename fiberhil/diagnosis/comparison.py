@@ -1,0 +1,137 @@
+"""Train and score several models over several seeds, keeping each result so that a stopped run resumes."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import atomic_output
+from fiberhil.datasets import hdf5
+from fiberhil.datasets.partial import claimed
+from fiberhil.datasets.splits import SplitShares
+from fiberhil.datasets.store import Dataset
+from fiberhil.datasets.workers import run_all
+from fiberhil.diagnosis import training
+from fiberhil.diagnosis.evaluation import evaluate
+from fiberhil.diagnosis.models import make_model
+from fiberhil.diagnosis.models.base import Model, Run
+from fiberhil.diagnosis.models.classical import ClassicalModel
+from fiberhil.diagnosis.samples import Samples, Signature
+from fiberhil.diagnosis.studies import Contender
+
+FIGURES = (
+    "accuracy", "macro_f1", "cross_entropy", "micro_auc", "group_accuracy", "false_alarm_rate", "detection_f1",
+    "calibration_error", "parameters", "training_s", "latency_ms",
+)  # fmt: skip
+# One model and seed: its `model` label, `training` regime, `seed`, and the figures.
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """With `real`, each model is trained in four ways and always scored on the real test groups."""
+
+    data: Sequence[Dataset]
+    signature: Signature
+    contenders: Sequence[Contender]
+    seeds: Sequence[int]
+    settings: dict[str, Any]  # for each model that has such a key
+    real: Sequence[Dataset] = ()
+    shares: SplitShares | None = None
+    device: str = "auto"
+
+    def settings_for(self, contender: Contender) -> dict[str, Any]:
+        known = type(make_model(contender.model, self.signature).settings).model_fields
+        return {key: value for key, value in self.settings.items() if key in known} | contender.settings
+
+    def training_data(self, datasets: Sequence[Dataset]) -> training.TrainingData:
+        return training.TrainingData.of(datasets, self.signature, self.shares)
+
+    def test(self) -> Samples:
+        return Samples(self.real or self.data, self.signature, "test", self.shares)
+
+    def check(self) -> None:
+        """Refuse now what would otherwise fail hours in."""
+        used = {key for contender in self.contenders for key in self.settings_for(contender)}
+        if unused := sorted(set(self.settings) - used - {"epochs"}):
+            raise InputError(f"none of these models has the setting {unused[0]}")
+        for contender in self.contenders:
+            make_model(contender.model, self.signature, **self.settings_for(contender))
+        if self.real:
+            self.training_data(self.real)
+        if not len(self.test()):
+            raise InputError("the test split is empty")
+
+    def plan(self) -> str:
+        """What every result depends on. Models and seeds are not part of it, so more can be added on resuming."""
+        sources = [self.training_data([*self.data, *self.real]).train.provenance(), self.test().provenance()]
+        return hdf5.to_json([sources, self.signature.model_dump(), self.settings, len(self.real)])
+
+
+def compare(
+    comparison: Comparison,
+    work: Path,
+    workers: int = 1,
+    force: bool = False,
+    on_result: Callable[[list[Result]], None] = lambda results: None,
+) -> list[Result]:
+    """Return every result. Unfinished work is kept in `work` with `.partial` added, for the caller to remove."""
+    comparison.check()
+    with claimed(work, comparison.plan(), force) as folder:
+        jobs = [
+            (comparison, contender, seed, folder)
+            for seed in comparison.seeds
+            for contender in comparison.contenders
+        ]
+        results: list[Result] = []
+        for found in run_all(_job, [(*job, workers > 1) for job in jobs], min(workers, len(jobs))):
+            results += found
+            on_result(found)
+    order = [contender.label for contender in comparison.contenders]
+    return sorted(results, key=lambda result: (order.index(result["model"]), result["seed"]))
+
+
+def _job(
+    comparison: Comparison, contender: Contender, seed: int, folder: Path, one_thread: bool
+) -> list[Result]:
+    key = hashlib.sha256(f"{contender.label} {seed}".encode()).hexdigest()[:16]
+    if (path := folder / f"shard-{key}.json").exists():
+        return json.loads(path.read_text())
+    settings = comparison.settings_for(contender)
+
+    def run(regime: str) -> Run:
+        return Run(seed, comparison.device, folder / f"checkpoint-{key}-{regime}")
+
+    def fresh(regime: str, datasets: Sequence[Dataset]) -> Model:
+        return training.train(contender.model, comparison.training_data(datasets), run(regime), **settings)
+
+    data, real = comparison.data, comparison.real
+    with threadpool_limits(1 if one_thread else None):
+        models = {"": fresh("plain", data)}
+        if real:
+            models = {
+                "synthetic-only": models[""],
+                "real-only": fresh("real", real),
+                "mixed": fresh("mixed", [*data, *real]),
+            }
+            if not isinstance(start := models["synthetic-only"], ClassicalModel):
+                models["fine-tuned"] = training.fine_tune(start, comparison.training_data(real), run("tuned"))
+        results = []
+        for regime, model in models.items():
+            figures = evaluate(model, comparison.test()).figures
+            figures["detection_f1"] = figures.get("detection", {}).get("f1", np.nan)
+            results.append(
+                {"model": contender.label, "training": regime, "seed": seed}
+                | {name: float(figures[name]) for name in FIGURES}
+            )
+    with atomic_output(path, force=True) as temporary:
+        temporary.write_text(json.dumps(results))
+    for checkpoint in folder.glob(f"checkpoint-{key}-*"):
+        checkpoint.unlink()
+    return results

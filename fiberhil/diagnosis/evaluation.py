@@ -1,0 +1,161 @@
+"""Score a model on samples that it has not seen."""
+
+import itertools
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import look_alike_groups
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.models.base import Model, cross_entropy
+from fiberhil.diagnosis.samples import Samples
+
+# The edges of the bins for each condition. Split ratios each get their own.
+_BINS: dict[str, list[float] | None] = {
+    "snr_db": [-np.inf, 5, 10, 15, 20, 25, np.inf],
+    "split_ratio": None,
+    "severity_db": [1e-9, 0.25, 0.5, 1, 2, np.inf],
+}
+_CALIBRATION_BINS = 10
+_LATENCY_REPEATS = 15
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`figures` is fit for JSON. A figure that the samples cannot give is NaN."""
+
+    figures: dict[str, Any]
+    y: Array
+    probabilities: Array
+
+
+def evaluate(model: Model, samples: Samples) -> Evaluation:
+    if not len(samples):
+        raise InputError("there are no samples to score in this split; see --split")
+    classes, y = model.signature.classes, samples.y
+    started_s = time.perf_counter()
+    probabilities = model.score(samples)
+    throughput = len(y) / (time.perf_counter() - started_s)
+    predicted, labels = probabilities.argmax(axis=1), np.arange(len(classes))
+    precision, recall, f1, support = metrics.precision_recall_fscore_support(
+        y, predicted, labels=labels, zero_division=0
+    )
+    auc = np.array([_auc(y == label, probabilities[:, label]) for label in labels])
+    present, right = support > 0, predicted == y
+    bins = _calibration(probabilities.max(axis=1), right)
+    rows = zip(classes, precision, recall, f1, auc, support, strict=True)
+    figures = {
+        "model": model.name,
+        "samples": len(y),
+        "origin": " and ".join(sorted({str(source["origin"]) for source in samples.provenance()})),
+        "accuracy": right.mean(),
+        "macro_precision": precision[present].mean(),
+        "macro_recall": recall[present].mean(),
+        "macro_f1": f1[present].mean(),
+        "cross_entropy": cross_entropy(probabilities, y),
+        "macro_auc": auc[present].mean(),
+        "micro_auc": _auc((y[:, None] == labels).ravel(), probabilities.ravel()),
+        "calibration_error": sum(row["samples"] * abs(row["accuracy"] - row["confidence"]) for row in bins)
+        / len(y),
+        **_alarms(classes, y, probabilities),
+        **_by_group(classes, y, probabilities),
+        "parameters": model.parameters,
+        "training_s": model.provenance.get("training_s"),
+        "latency_ms": _latency_ms(model, samples),
+        "samples_per_s": throughput,
+        "per_class": {
+            name: dict(zip(("precision", "recall", "f1", "auc", "samples"), row, strict=True))
+            for name, *row in rows
+        },
+        "confusion": np.bincount(y * len(labels) + predicted, minlength=len(labels) ** 2).reshape(
+            len(labels), -1
+        ),
+        "calibration": bins,
+        "by": {name: table for name in _BINS if (table := _by_condition(name, samples.meta(name), right))},
+    }
+    return Evaluation(figures, y, probabilities)
+
+
+def _auc(positive: Array, score: Array) -> float:
+    return float(metrics.roc_auc_score(positive, score)) if 0 < positive.sum() < len(positive) else np.nan
+
+
+def _mean(values: Array) -> float:
+    return float(values.mean()) if len(values) else np.nan
+
+
+def _calibration(confidence: Array, right: Array) -> list[dict[str, float]]:
+    place = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
+    masks = (place == number for number in np.unique(place))
+    return [
+        {"confidence": _mean(confidence[mask]), "accuracy": _mean(right[mask]), "samples": int(mask.sum())}
+        for mask in masks
+    ]
+
+
+def _alarms(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[str, Any]:
+    """Detection is normal against all else, at a probability of one half: a two-stage model's first stage."""
+    if "normal" not in classes:
+        return {"false_alarm_rate": np.nan}
+    normal = classes.index("normal")
+    faulty, raised = y != normal, probabilities[:, normal] < 0.5
+    return {
+        "false_alarm_rate": _mean(probabilities.argmax(axis=1)[~faulty] != normal),
+        "detection": {
+            "accuracy": _mean(raised == faulty),
+            "precision": _mean(faulty[raised]),
+            "recall": _mean(raised[faulty]),
+            "f1": float(metrics.f1_score(faulty, raised, zero_division=0)),
+            "false_alarm_rate": _mean(raised[~faulty]),
+            "auc": _auc(faulty, -probabilities[:, normal]),
+        },
+    }
+
+
+def _by_group(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[str, Any]:
+    groups = look_alike_groups(classes)
+    group_of = np.empty(len(classes), int)
+    for number, members in enumerate(groups.values()):
+        group_of[members] = number
+    right = (
+        np.column_stack([probabilities[:, members].sum(axis=1) for members in groups.values()]).argmax(axis=1)
+        == group_of[y]
+    )
+    masks = {name: group_of[y] == number for number, name in enumerate(groups)}
+    per_group = {
+        name: {"recall": _mean(right[mask]), "samples": int(mask.sum())} for name, mask in masks.items()
+    }
+    return {"group_accuracy": _mean(right), "per_group": per_group}
+
+
+def _by_condition(name: str, values: Array, right: Array) -> dict[str, dict[str, float]]:
+    if (edges := _BINS[name]) is None:
+        masks = {f"1:{ratio:g}": values == ratio for ratio in np.unique(values[np.isfinite(values)])}
+    else:
+        masks = {
+            f"under {high:g}"
+            if low < 1e-6
+            else f"{low:g} and over"
+            if np.isinf(high)
+            else f"{low:g} to {high:g}": (values >= low) & (values < high)
+            for low, high in itertools.pairwise(edges)
+        }
+    return {
+        label: {"accuracy": _mean(right[mask]), "samples": int(mask.sum())}
+        for label, mask in masks.items()
+        if mask.any()
+    }
+
+
+def _latency_ms(model: Model, samples: Samples) -> float:
+    """Return the median time for one sample by itself, preprocessing included."""
+    block, times_s = next(samples.at_most(1).blocks()), []
+    for _ in range(_LATENCY_REPEATS):
+        started_s = time.perf_counter()
+        model.probabilities(block)
+        times_s.append(time.perf_counter() - started_s)
+    return 1e3 * float(np.median(times_s))

@@ -1,0 +1,84 @@
+"""The one interface that every model has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fiberhil.core.config import Config
+from fiberhil.core.errors import InputError
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.samples import Block, Samples, Signature
+
+Weights = dict[str, Array]
+Epoch = dict[str, float]
+
+
+@dataclass
+class Run:
+    """How one training is carried out. `checkpoint` is a file that lets it resume."""
+
+    seed: int = 0
+    device: str = "auto"
+    checkpoint: Path | None = None
+    on_epoch: Callable[[Epoch], None] = field(default=lambda epoch: None)
+
+
+class Model(ABC):
+    """A classifier with its preprocessing. All that it has learnt is a set of named arrays."""
+
+    def __init__(self, name: str, signature: Signature, settings: Config) -> None:
+        self.name, self.signature, self.settings = name, signature, settings
+        self.provenance: dict[str, Any] = {}
+        self.history: list[Epoch] = []
+
+    @abstractmethod
+    def fit(self, train: Samples, validation: Samples, run: Run) -> None:
+        """Learn from `train`, preprocessing included. `validation` may only decide when to stop."""
+
+    @abstractmethod
+    def probabilities(self, block: Block) -> Array:
+        """Return (samples, classes)."""
+
+    @abstractmethod
+    def embedding(self, block: Block) -> Array:
+        """Return what the last step of the model sees of each sample."""
+
+    @abstractmethod
+    def weights(self) -> Weights: ...
+
+    @abstractmethod
+    def load(self, weights: Weights) -> None: ...
+
+    @property
+    @abstractmethod
+    def parameters(self) -> int | None:
+        """How many numbers were learnt; None before training, where that depends on the data."""
+
+    def predict(self, x: Array, snr_db: Array | None = None) -> Array:
+        """Return the probabilities of unscaled samples, (samples, steps, features) or (samples, steps)."""
+        x = np.asarray(x, np.float32)
+        wanted = (self.signature.steps, len(self.signature.features))
+        if (*x.shape[1:], 1)[:2] != wanted or x.ndim > 3 or not np.isfinite(x).all():
+            raise InputError(
+                f"x has the shape {x.shape}; {self.name} takes finite samples of {wanted[0]} x {wanted[1]}"
+            )
+        snr_db = np.full(len(x), np.nan) if snr_db is None else np.asarray(snr_db, float)
+        return self.probabilities(Block(x.reshape(len(x), *wanted), np.zeros(len(x), int), snr_db))
+
+    def score(self, samples: Samples) -> Array:
+        """Return the probabilities of all samples, in order."""
+        return np.concatenate([self.probabilities(block) for block in samples.blocks()])
+
+
+def cross_entropy(probabilities: Array, y: Array) -> float:
+    """A probability of 0 counts as 1e-7, as in Keras, with which the papers measured."""
+    return float(-np.log(probabilities[np.arange(len(y)), y].clip(1e-7)).mean())
+
+
+def in_pieces(function: Callable[[Array], Array], x: Array, size: int) -> Array:
+    """Apply a function to so many rows at a time, to bound its memory."""
+    return np.concatenate([function(x[start : start + size]) for start in range(0, len(x), size)])

@@ -1,0 +1,85 @@
+"""Gradient-boosted trees: the baseline that a deep model has to beat to earn its cost."""
+
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from fiberhil.core.config import Config, within
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.models import EVENTS, TELEMETRY, TRACES, features, heads
+from fiberhil.diagnosis.models.base import Model, Run, in_pieces
+from fiberhil.diagnosis.models.classical import ClassicalModel
+from fiberhil.diagnosis.samples import Block, Samples, Signature
+
+_PIECE = 2048
+
+
+class Boosting(Config):
+    search: ClassVar[dict[str, Any]] = {
+        "learning_rate": (0.02, 0.3),
+        "leaves": [8, 16, 31, 63],
+        "min_leaf": [5, 20, 80],
+    }
+
+    rounds: Annotated[int, within(1, 100_000)] = 300
+    learning_rate: Annotated[float, within(1e-4, 1)] = 0.1
+    leaves: Annotated[int, within(2, 4096)] = 16
+    min_leaf: Annotated[int, within(1, 100_000)] = 20
+    patience: Annotated[int, within(1, 100_000)] = 10
+    snr: bool = False  # as for the deep models, so that both have the same inputs
+    max_samples: Annotated[int, within(10, 10**9)] = 1_000_000
+
+    def build(self, name: str, signature: Signature) -> Model:
+        return BoostingModel(name, signature, self)
+
+
+class BoostingModel(ClassicalModel):
+    settings: Boosting
+
+    def embedding(self, block: Block) -> Array:
+        if self.signature.kind == TELEMETRY:
+            return in_pieces(
+                lambda x: features.telemetry_features(x, self.signature.features), block.x, _PIECE
+            )
+        if self.signature.kind == TRACES:
+            return in_pieces(features.trace_features, block.x[..., 0], _PIECE).astype(float)
+        if self.signature.kind == EVENTS:
+            return self.flattened(block, False)
+        return np.column_stack([self.flattened(block, self.settings.snr), features.window_features(block.x)])
+
+    def fit(self, train: Samples, validation: Samples, run: Run) -> None:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        settings = self.settings
+        train, validation = (
+            samples.at_most(settings.max_samples, run.seed) for samples in (train, validation)
+        )
+        seen = np.isin(validation.y, train.y)
+        held = {"X_val": self.table(validation)[seen], "y_val": validation.y[seen]} if seen.any() else {}
+        estimator = HistGradientBoostingClassifier(
+            learning_rate=settings.learning_rate,
+            max_iter=settings.rounds,
+            max_leaf_nodes=settings.leaves,
+            max_depth=10,
+            min_samples_leaf=min(settings.min_leaf, len(train) // 20 + 1),
+            l2_regularization=1.0,
+            max_features=0.3,
+            max_bins=127,
+            early_stopping=bool(held),
+            n_iter_no_change=settings.patience,
+            random_state=run.seed % 2**32,
+        ).fit(self.table(train), train.y, **held)
+        scores = zip(estimator.train_score_[1:], estimator.validation_score_[1:], strict=True)
+        self.history = [
+            {"epoch": n, "loss": -fitted, "validation_loss": -tried}
+            for n, (fitted, tried) in enumerate(scores, 1)
+        ]
+        rounds = 1 + int(np.argmax(estimator.validation_score_[1:])) if held else settings.rounds
+        self.load(heads.export_boosting(estimator, rounds) | {"classes": estimator.classes_})
+
+    def probabilities(self, block: Block) -> Array:
+        probabilities = np.zeros((len(block.x), len(self.signature.classes)))
+        probabilities[:, self.weights()["classes"]] = heads.APPLY["boosting"](
+            self.weights(), self.embedding(block)
+        )
+        return probabilities

@@ -1,0 +1,43 @@
+"""What the models that work on a table of features share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.models.base import Model, Weights
+from fiberhil.diagnosis.samples import Block, Samples
+
+
+class ClassicalModel(Model):
+    _weights: Weights | None = None
+
+    @abstractmethod
+    def embedding(self, block: Block) -> Array:
+        """Return the table of features. It involves nothing learnt."""
+
+    def table(self, samples: Samples) -> Array:
+        return np.concatenate([self.embedding(block) for block in samples.blocks()])
+
+    def flattened(self, block: Block, with_snr: bool) -> Array:
+        if with_snr and np.isnan(block.snr_db).any():
+            raise InputError(
+                f"{self.name} takes each window's SNR, which this data lacks; train it with --set snr=false"
+            )
+        return np.column_stack([*[block.snr_db] * with_snr, block.x.reshape(len(block.x), -1)]).astype(float)
+
+    def weights(self) -> Weights:
+        assert self._weights is not None
+        return self._weights
+
+    def load(self, weights: Weights) -> None:
+        self._weights = weights
+
+    @property
+    def parameters(self) -> int | None:
+        return (
+            None
+            if self._weights is None
+            else sum(array.size for array in self._weights.values() if array.dtype.kind == "f")
+        )

@@ -1,0 +1,241 @@
+"""What all neural models share: standardization, and training with early stopping and checkpoints."""
+
+import json
+import math
+import time
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from fiberhil.core.config import Config, named, within
+from fiberhil.core.errors import ConvergenceError, InputError
+from fiberhil.core.files import atomic_output
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.models.base import Model, Run, Weights, cross_entropy, in_pieces
+from fiberhil.diagnosis.samples import Block, Samples, Signature
+
+MIN_STEPS, MAX_STEPS = 8, 2048
+ACTIVATIONS = {"relu": nn.ReLU, "leaky-relu": nn.LeakyReLU, "selu": nn.SELU, "elu": nn.ELU, "tanh": nn.Tanh}
+Activation = Annotated[str, named("activation", ACTIVATIONS)]
+Width = Annotated[int, within(1, 4096)]
+Depth = Annotated[int, within(1, 24)]
+Dropout = Annotated[float, within(0, 0.9)]
+_PIECE = 512
+
+
+class Network(Config):
+    """A network's settings. These defaults are the multiscale paper's, but for the patience, which it omits."""
+
+    # What `--tune` searches: a list of choices, or a range that is drawn evenly in its logarithm.
+    search: ClassVar[dict[str, Any]] = {"learning_rate": (1e-4, 1e-2), "batch_size": [64, 128, 256, 512]}
+
+    epochs: Annotated[int, within(1, 100_000)] = 500
+    batch_size: Annotated[int, within(1, 65_536)] = 512
+    learning_rate: Annotated[float, within(1e-7, 1)] = 1e-3
+    patience: Annotated[int, within(1, 100_000)] = 20  # epochs without a better validation loss
+    halve_after: Annotated[int, within(0, 100_000)] = 0  # such epochs before the rate is halved; 0 for never
+
+    @abstractmethod
+    def layers(self, steps: int, features: int, classes: int) -> tuple[nn.Module, nn.Linear]:
+        """Return the body, which takes (batch, steps, features), and the last layer."""
+
+    def build(self, name: str, signature: Signature) -> Model:
+        if not MIN_STEPS <= signature.steps <= MAX_STEPS:
+            raise InputError(
+                f"{name} takes samples of {MIN_STEPS} to {MAX_STEPS} steps, not {signature.steps}"
+            )
+        return NeuralModel(name, signature, self)
+
+
+class _Classifier(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, settings: Network, signature: Signature) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(len(signature.features)))
+        self.register_buffer("scale", torch.ones(len(signature.features)))
+        self.body, self.last = settings.layers(
+            signature.steps, len(signature.features), len(signature.classes)
+        )
+
+    def embed(self, x: Tensor) -> Tensor:
+        return self.body((x - self.mean) / self.scale)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.last(self.embed(x))
+
+
+def pick_device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, there in present.items() if there)
+    kind, _, number = name.lower().partition(":")
+    if not present.get(kind) or (
+        number and not (kind == "cuda" and number.isdecimal() and int(number) < torch.cuda.device_count())
+    ):
+        raise InputError(
+            f"there is no device {name!r} here; choose from auto, {', '.join(k for k in present if present[k])}"
+        )
+    return torch.device(name.lower())
+
+
+def batches(blocks: Iterable[Block], size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Cut blocks into batches of one size; only the very last may be smaller."""
+    x, y = torch.empty(0), torch.empty(0, dtype=torch.int64)
+    for block in blocks:
+        x, y = (
+            torch.cat([old, torch.from_numpy(new)]) if len(old) else torch.from_numpy(new)
+            for old, new in ((x, block.x), (y, block.y))
+        )
+        whole = len(y) - len(y) % size
+        yield from ((x[start : start + size], y[start : start + size]) for start in range(0, whole, size))
+        x, y = x[whole:], y[whole:]
+    if len(y):
+        yield x, y
+
+
+def train_epoch(
+    net: nn.Module, optimizer: torch.optim.Optimizer, feed: Iterable[tuple[Tensor, Tensor]]
+) -> float:
+    """Return the mean loss."""
+    device = next(net.parameters()).device
+    total, count = torch.zeros((), device=device), 0
+    net.train()
+    for x, y in feed:
+        loss = nn.functional.cross_entropy(net(x.to(device)), y.to(device))
+        optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimizer.step()
+        total, count = total + loss.detach() * len(y), count + len(y)
+    return float(total) / count
+
+
+class NeuralModel(Model):
+    settings: Network
+
+    def __init__(self, name: str, signature: Signature, settings: Network) -> None:
+        super().__init__(name, signature, settings)
+        with torch.device("meta"):  # no memory until it is trained, or weights of its shape are loaded
+            self.net = _Classifier(settings, signature)
+
+    @property
+    def parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.net.parameters())
+
+    def weights(self) -> Weights:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.net.state_dict().items()}
+
+    def load(self, weights: Weights) -> None:
+        self.net.load_state_dict(
+            {name: torch.tensor(array, dtype=torch.float32) for name, array in weights.items()}, assign=True
+        )
+
+    def _apply(self, function: Any, block: Block) -> Array:
+        self.net.eval()
+        with torch.no_grad():
+            return in_pieces(
+                lambda x: function(torch.tensor(x, device=self.net.mean.device)).cpu().numpy(),
+                block.x,
+                _PIECE,
+            )
+
+    def probabilities(self, block: Block) -> Array:
+        return self._apply(lambda x: self.net(x).softmax(dim=1), block).astype(float)
+
+    def embedding(self, block: Block) -> Array:
+        return self._apply(self.net.embed, block)
+
+    def fit(self, train: Samples, validation: Samples, run: Run) -> None:
+        """A model that is already trained goes on from its weights, and keeps its standardization."""
+        device, settings = pick_device(run.device), self.settings
+        if self.net.mean.is_meta:
+            torch.manual_seed(run.seed)
+            self.net = _Classifier(settings, self.signature)
+            self.net.mean, self.net.scale = _moments(train)
+        optimizer = torch.optim.Adam(self.net.to(device).parameters(), settings.learning_rate)
+        self.history, best = [], self._copy()
+        if run.checkpoint and run.checkpoint.exists():
+            best = self._resume(run, optimizer)
+            for epoch in self.history:
+                run.on_epoch(epoch)
+        while len(self.history) < settings.epochs and self._stale_epochs() < settings.patience:
+            # Each epoch has its own seed, so a resumed run is the run that was never stopped.
+            started_s, rng = time.perf_counter(), np.random.default_rng([len(self.history), run.seed])
+            torch.manual_seed(int(rng.integers(2**63)))
+            epoch = {
+                "epoch": len(self.history) + 1,
+                "loss": train_epoch(self.net, optimizer, batches(train.blocks(rng), settings.batch_size)),
+            }
+            if not math.isfinite(epoch["loss"]):
+                raise ConvergenceError(
+                    f"training diverged in epoch {epoch['epoch']}; try a lower learning_rate"
+                )
+            if len(validation):
+                scores = self.score(validation)
+                epoch["validation_loss"] = cross_entropy(scores, validation.y)
+                epoch["validation_accuracy"] = float(np.mean(scores.argmax(axis=1) == validation.y))
+            self.history.append(epoch | {"seconds": time.perf_counter() - started_s})
+            if not (stale := self._stale_epochs()):
+                best = self._copy()
+            elif settings.halve_after and stale % settings.halve_after == 0:
+                optimizer.param_groups[0]["lr"] /= 2
+            if run.checkpoint:
+                self._save_checkpoint(run, optimizer, best)
+            run.on_epoch(self.history[-1])
+        self.net.load_state_dict(best)
+        self.net.cpu()
+
+    def _stale_epochs(self) -> int:
+        """Count the epochs since the best. With no validation data, the training loss has to do."""
+        losses = [epoch.get("validation_loss", epoch["loss"]) for epoch in self.history]
+        return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
+
+    def _copy(self) -> dict[str, Tensor]:
+        return {name: tensor.detach().cpu().clone() for name, tensor in self.net.state_dict().items()}
+
+    def _save_checkpoint(self, run: Run, optimizer: torch.optim.Optimizer, best: dict[str, Tensor]) -> None:
+        assert run.checkpoint
+        parts = {"now": self._copy(), "best": best} | optimizer.state_dict()["state"]
+        tensors = {
+            f"{part}/{name}": tensor.cpu().contiguous()
+            for part, named in parts.items()
+            for name, tensor in named.items()
+        }
+        facts = {"history": json.dumps(self.history), "learning_rate": repr(optimizer.param_groups[0]["lr"])}
+        with atomic_output(run.checkpoint, force=True) as temporary:
+            temporary.write_bytes(safetensors.torch.save(tensors, facts))
+
+    def _resume(self, run: Run, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+        parts: dict[str, dict[str, Tensor]] = {}
+        with safetensors.safe_open(run.checkpoint, "pt") as file:
+            facts = file.metadata()
+            for key in file.keys():  # noqa: SIM118
+                part, _, name = key.partition("/")
+                parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+        self.history, best = json.loads(facts["history"]), parts.pop("best")
+        self.net.load_state_dict(parts.pop("now"))
+        optimizer.load_state_dict(
+            optimizer.state_dict() | {"state": {int(part): state for part, state in parts.items()}}
+        )
+        optimizer.param_groups[0]["lr"] = float(facts["learning_rate"])
+        return best
+
+
+def _moments(train: Samples) -> tuple[Tensor, Tensor]:
+    """Return each feature's mean and standard deviation; 1 for a feature that never changes."""
+    sums, count = np.zeros((2, len(train.signature.features))), 0
+    for block in train.blocks():
+        values = block.x.reshape(-1, block.x.shape[2])
+        sums += [values.sum(axis=0, dtype=float), np.einsum("ij,ij->j", values, values, dtype=float)]
+        count += len(values)
+    mean = sums[0] / count
+    deviation = np.sqrt((sums[1] / count - mean**2).clip(0))
+    return torch.tensor(mean).float(), torch.tensor(
+        np.where(deviation > 1e-6 * (1 + np.abs(mean)), deviation, 1)
+    ).float()

@@ -1,0 +1,134 @@
+"""The amplifier paper's ITST, and its baselines CBLSTM and Diagnosisformer."""
+
+from typing import Annotated, Any, ClassVar, Self
+
+import torch
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from fiberhil.core.config import within
+from fiberhil.core.errors import InputError
+from fiberhil.diagnosis.models.layers import AlongSteps, FinalState, Positions, convolutions, dense
+from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
+
+PATHS = ("time", "sensor", "frequency")
+_STATISTICS = 5
+
+
+class AmplifierNetwork(Network):
+    """The training settings of the ITST authors' released code."""
+
+    epochs: Annotated[int, within(1, 100_000)] = 300
+    batch_size: Annotated[int, within(1, 65_536)] = 256
+    halve_after: Annotated[int, within(0, 100_000)] = 8
+
+
+class Transformer(AmplifierNetwork):
+    search: ClassVar[dict[str, Any]] = Network.search | {
+        "width": [32, 64, 128],
+        "heads": [2, 4, 8],
+        "encoder_layers": [1, 2, 4],
+        "decoder_layers": [1, 2],
+    }
+
+    width: Width = 64
+    heads: Annotated[int, within(1, 64)] = 4
+    encoder_layers: Depth = 4
+    decoder_layers: Depth = 2
+    dropout: Dropout = 0.0
+
+    @model_validator(mode="after")
+    def _heads_divide(self) -> Self:
+        if self.width % self.heads:
+            raise InputError(f"width = {self.width} must be a multiple of heads = {self.heads}")
+        return self
+
+    def stack(self, kind: type[nn.Module], depth: int) -> list[nn.Module]:
+        return [
+            kind(self.width, self.heads, self.width, self.dropout, nn.functional.elu, batch_first=True)
+            for _ in range(depth)
+        ]
+
+    def encoder(self, embedding: nn.Module) -> nn.Module:
+        return nn.Sequential(
+            embedding, Positions(), *self.stack(nn.TransformerEncoderLayer, self.encoder_layers)
+        )
+
+
+def statistics(x: Tensor) -> Tensor:
+    """Return each feature's mean, variance and three quadratic-fit coefficients, over a time of −1 to 1."""
+    powers = torch.linspace(-1, 1, x.shape[1])[:, None] ** torch.arange(3)
+    coefficients = torch.linalg.pinv(powers).to(x.device) @ x
+    return torch.cat(
+        [x.mean(dim=1, keepdim=True), x.var(dim=1, correction=0, keepdim=True), coefficients], dim=1
+    )
+
+
+class _Itst(nn.Module):
+    def __init__(self, settings: "Itst", steps: int, features: int) -> None:
+        super().__init__()
+        sizes = {path: steps if path == "sensor" else features for path in PATHS if getattr(settings, path)}
+        self.paths = nn.ModuleDict(
+            {path: settings.encoder(nn.Linear(size, settings.width)) for path, size in sizes.items()}
+        )
+        self.queries = nn.Sequential(nn.Linear(features, settings.width), Positions())
+        self.decoder = nn.ModuleList(settings.stack(nn.TransformerDecoderLayer, settings.decoder_layers))
+
+    def forward(self, x: Tensor) -> Tensor:
+        views = {"time": x, "sensor": x.transpose(1, 2), "frequency": torch.fft.fft2(x, norm="ortho").abs()}
+        memory = torch.cat([encoder(views[path]) for path, encoder in self.paths.items()], dim=1)
+        tokens = self.queries(statistics(x))
+        for layer in self.decoder:
+            tokens = layer(tokens, memory)
+        return tokens.flatten(1)
+
+
+class Itst(Transformer):
+    time: bool = True
+    sensor: bool = True
+    frequency: bool = True
+
+    @model_validator(mode="after")
+    def _has_a_path(self) -> Self:
+        if not (self.time or self.sensor or self.frequency):
+            raise InputError("at least one of time, sensor and frequency must be true")
+        return self
+
+    def layers(self, steps: int, features: int, classes: int) -> tuple[nn.Module, nn.Linear]:
+        return _Itst(self, steps, features), nn.Linear(_STATISTICS * self.width, classes)
+
+
+class _Diagnosisformer(nn.Module):
+    def __init__(self, settings: Transformer, features: int) -> None:
+        super().__init__()
+        self.overall = settings.encoder(nn.Linear(2 * features, settings.width))
+        self.local = settings.encoder(
+            AlongSteps(*convolutions(2 * features, settings.width, activation=nn.ELU))
+        )
+        self.decoder = nn.ModuleList(settings.stack(nn.TransformerDecoderLayer, settings.decoder_layers))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Real and imaginary parts, since a magnitude would lose the sign of a standardized level.
+        spectrum = torch.view_as_real(torch.fft.rfft(x, dim=1, norm="forward")).flatten(2)
+        tokens, memory = self.overall(spectrum), self.local(spectrum)
+        for layer in self.decoder:
+            tokens, memory = layer(memory, tokens), tokens  # the two take turns at asking
+        return tokens.flatten(1)
+
+
+class Diagnosisformer(Transformer):
+    encoder_layers: Depth = 2
+
+    def layers(self, steps: int, features: int, classes: int) -> tuple[nn.Module, nn.Linear]:
+        return _Diagnosisformer(self, features), nn.Linear((steps // 2 + 1) * self.width, classes)
+
+
+class Cblstm(AmplifierNetwork):
+    filters: Width = 64
+    hidden: Width = 64
+    dropout: Dropout = 0.2
+
+    def layers(self, steps: int, features: int, classes: int) -> tuple[nn.Module, nn.Linear]:
+        front = AlongSteps(*convolutions(features, self.filters, kernel=5), nn.MaxPool1d(2))
+        rnn = FinalState("bilstm", self.filters, self.hidden, layers=2)
+        return nn.Sequential(front, rnn, *dense(rnn.width, 64, self.dropout)), nn.Linear(64, classes)

@@ -1,0 +1,216 @@
+"""One split of one or more datasets, as a model sees it, read a bounded amount at a time."""
+
+import hashlib
+import itertools
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+
+from fiberhil.core.checks import one_of
+from fiberhil.core.config import Config, within
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
+from fiberhil.core.units import Array
+from fiberhil.datasets import hdf5
+from fiberhil.datasets.splits import SplitShares, split_groups
+from fiberhil.datasets.store import SPLITS, Dataset
+
+BUFFER_BYTES = 256 * 2**20
+_STRETCH_BYTES = 2**20
+Names = Annotated[tuple[str, ...], Field(min_length=1, max_length=1000)]
+
+
+class Signature(Config):
+    """What a model takes and gives: samples of `steps` × features, and a probability for each class."""
+
+    kind: str
+    steps: Annotated[int, within(1, 2_000_000)]
+    features: Names
+    classes: Names
+
+    @classmethod
+    def of(
+        cls, datasets: Sequence[Dataset], features: Sequence[str] = (), classes: Sequence[str] = ()
+    ) -> Self:
+        """Return what fits all the datasets: their shared features and all their classes, or those given."""
+        abouts = [dataset.description for dataset in datasets]
+        shared = [
+            name for name in abouts[0].feature_names if all(name in about.feature_names for about in abouts)
+        ]
+        named = list(dict.fromkeys(name for about in abouts for name in about.class_names))
+        order = [
+            name for name in dict.fromkeys((*AMPLIFIER_CLASSES, *FIBER_CLASSES, *named)) if name in named
+        ]
+        if len({about.kind for about in abouts}) > 1 or not shared:
+            raise InputError("the datasets hold different kinds of samples, or share no feature")
+        chosen = {one_of("class", name, order) for name in classes} or set(order)
+        return cls(
+            kind=abouts[0].kind,
+            steps=datasets[0].shape[1],
+            features=tuple(dict.fromkeys(one_of("feature", name, shared) for name in features))
+            or tuple(shared),
+            classes=tuple(name for name in order if name in chosen),
+        )
+
+    def columns(self, source: Path, features: Sequence[str], model: str = "MODEL") -> list[int]:
+        """Return where a file keeps this signature's features, or say how to get a model that fits it."""
+        if missing := [name for name in self.features if name not in features]:
+            raise InputError(
+                f"{source} lacks {', '.join(missing)}, which the model needs. To train one on just the features "
+                f"that it has: fiberhil train {model} DATA.h5 --features-of {shlex.quote(str(source))} -o FOLDER"
+            )
+        return [list(features).index(name) for name in self.features]
+
+
+class Block(NamedTuple):
+    x: Array  # (samples, steps, features)
+    y: Array
+    snr_db: Array  # NaN where it is not known
+
+    def rows(self, chosen: Array | slice) -> "Block":
+        return Block(*(array[chosen] for array in self))
+
+
+@dataclass(frozen=True)
+class _Part:
+    dataset: Dataset
+    rows: Array
+    y: Array
+    snr_db: Array
+    columns: list[int]
+
+
+class Samples:
+    """Samples of the signature's classes, in the datasets' order.
+
+    Parameters
+    ----------
+    split : one of `SPLITS`, or "all".
+    shares : deals the groups afresh in these proportions, in place of the stored splits.
+    """
+
+    def __init__(
+        self,
+        datasets: Sequence[Dataset],
+        signature: Signature,
+        split: str,
+        shares: SplitShares | None = None,
+        model: str = "MODEL",
+    ) -> None:
+        self.signature = signature
+        self._held: Block | None = None
+        self._parts = [self._part(dataset, split, shares, model) for dataset in datasets]
+
+    def _part(self, dataset: Dataset, split: str, shares: SplitShares | None, model: str) -> _Part:
+        about, wanted = dataset.description, self.signature
+        if (about.kind, dataset.shape[1]) != (wanted.kind, wanted.steps):
+            raise InputError(
+                f"{dataset.path} holds {about.kind} of {dataset.shape[1]} steps, and the model takes {wanted.kind} of "
+                f"{wanted.steps}. To train one for it: fiberhil train {model} {shlex.quote(str(dataset.path))} -o FOLDER"
+            )
+        stored = dataset.labels()
+        y = np.array(
+            [wanted.classes.index(name) if name in wanted.classes else -1 for name in about.class_names]
+        )[stored]
+        splits = split_groups(stored, dataset.read("group"), 0, shares) if shares else dataset.read("split")
+        rows = np.flatnonzero((y >= 0) & (split == "all" or splits == SPLITS.index(split)))
+        snr_db = _known(dataset, "snr_db", rows)
+        return _Part(dataset, rows, y[rows], snr_db, wanted.columns(dataset.path, about.feature_names, model))
+
+    def __len__(self) -> int:
+        return sum(len(part.rows) for part in self._parts)
+
+    @property
+    def y(self) -> Array:
+        return np.concatenate([part.y for part in self._parts])
+
+    def meta(self, name: str) -> Array:
+        """Return one fact about each sample; NaN where its dataset lacks it."""
+        return np.concatenate([_known(part.dataset, name, part.rows) for part in self._parts])
+
+    def at_most(self, count: int | None, seed: int = 0) -> "Samples":
+        """Return a random subset, or these samples if they are few enough."""
+        if count is None or count >= len(self):
+            return self
+        kept = np.random.default_rng(seed).permutation(len(self)) < count
+        subset = Samples([], self.signature, "all")
+        ends = np.cumsum([len(part.rows) for part in self._parts])[:-1]
+        for part, mask in zip(self._parts, np.split(kept, ends), strict=True):
+            subset._parts.append(
+                replace(part, rows=part.rows[mask], y=part.y[mask], snr_db=part.snr_db[mask])
+            )
+        return subset
+
+    def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
+        """Yield the samples in order or, with `rng`, shuffled. Those that fit in the buffer are read only once.
+
+        HDF5 is slow at single rows, so a shuffle takes stretches from all over the files and mixes them in the buffer.
+        """
+        sample_bytes = 4 * self.signature.steps * len(self.signature.features)
+        if self._held is None and 0 < len(self) * sample_bytes <= BUFFER_BYTES:
+            self._held = _joined([self._read(*stretch) for stretch in self._stretches()])
+        if self._held is not None:
+            yield self._held.rows(rng.permutation(len(self))) if rng else self._held
+            return
+        stretches, buffer, size = list(self._stretches()), [], 0
+        for left, place in enumerate(
+            rng.permutation(len(stretches)) if rng else range(len(stretches)), 1 - len(stretches)
+        ):
+            buffer.append(self._read(*stretches[place]))
+            size += buffer[-1].x.nbytes
+            if size >= BUFFER_BYTES // 4 or not left:
+                block, buffer, size = _joined(buffer), [], 0
+                yield block.rows(rng.permutation(len(block.y))) if rng else block
+
+    def _stretches(self) -> Iterator[tuple[_Part, slice]]:
+        for part in self._parts:
+            span = max(_STRETCH_BYTES // (4 * int(np.prod(part.dataset.shape[1:]))), 1)
+            edges = [*np.unique(part.rows // span, return_index=True)[1].tolist(), len(part.rows)]
+            yield from ((part, slice(start, stop)) for start, stop in itertools.pairwise(edges))
+
+    def _read(self, part: _Part, places: slice) -> Block:
+        rows = part.rows[places]
+        x = part.dataset.read("x", slice(rows[0], rows[-1] + 1))[rows - rows[0]]
+        with hdf5.reading(part.dataset.path):
+            x = x.reshape(len(x), self.signature.steps, -1)[..., part.columns].astype(np.float32, order="C")
+        if self.signature.kind == "otdr-traces":  # a campaign pads its shorter traces
+            x = np.where(np.isnan(x), np.nanmin(x, axis=1, keepdims=True), x)
+        if not (finite := np.isfinite(x).all(axis=(1, 2))).all():
+            raise InputError(f"{part.dataset.path}: sample {rows[finite.argmin()]} holds NaN or infinity")
+        return Block(x, part.y[places], part.snr_db[places])
+
+    def provenance(self) -> list[dict[str, object]]:
+        """Say which data this is. The digest tells a file from another of the same name."""
+        return [
+            {
+                "file": part.dataset.path.name,
+                "origin": part.dataset.description.origin,
+                "recipe": part.dataset.description.recipe.get("recipe"),
+                "seed": part.dataset.description.seed,
+                "samples": len(part.rows),
+                "digest": _digest(part),
+            }
+            for part in self._parts
+        ]
+
+
+def _known(dataset: Dataset, name: str, rows: Array) -> Array:
+    return (
+        dataset.read(f"meta/{name}")[rows].astype(float)
+        if name in dataset.names("meta")
+        else np.full(len(rows), np.nan)
+    )
+
+
+def _joined(blocks: list[Block]) -> Block:
+    return Block(*(np.concatenate(arrays) for arrays in zip(*blocks, strict=True)))
+
+
+def _digest(part: _Part) -> str:
+    probes = [part.dataset.read("x", row).tobytes() for row in part.rows[:: len(part.rows) // 16 + 1]]
+    return hashlib.sha256(b"".join([part.rows.tobytes(), part.y.tobytes(), *probes])).hexdigest()[:16]

@@ -1,0 +1,91 @@
+"""Name an amplifier's fault over time."""
+
+import itertools
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import look_alike_groups
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.models import TELEMETRY
+from fiberhil.diagnosis.models.base import Model, in_pieces
+
+UNCERTAIN = "uncertain"
+_SURE, _ALONE = 0.5, 0.85
+# Telemetry cannot tell these apart, whatever a model that has met few units may believe.
+_NEVER_ALONE = ("pd4", "passive4", "voa", "passive3")
+
+
+class Finding(NamedTuple):
+    """What one window shows. `fault` is a class, a look-alike group such as "pd4/passive4", or "uncertain"."""
+
+    start_s: float
+    end_s: float
+    fault: str
+    probability: float
+    probabilities: dict[str, float]
+
+
+def name_fault(classes: tuple[str, ...], probabilities: Array) -> tuple[str, float]:
+    """Return the likeliest group, or its one member that clearly stands out, with its probability."""
+    name, members = max(look_alike_groups(classes).items(), key=lambda group: probabilities[group[1]].sum())
+    total, best = float(probabilities[members].sum()), members[int(probabilities[members].argmax())]
+    if total < _SURE:
+        return UNCERTAIN, total
+    if probabilities[best] >= _ALONE * total and classes[best] not in _NEVER_ALONE:
+        return classes[best], float(probabilities[best])
+    return name, total
+
+
+def with_prior(model: Model, probabilities: Array) -> Array:
+    """Take a window to be healthy as often as not. Training data has each fault as often as none."""
+    classes, counts = model.signature.classes, model.provenance.get("class_counts")
+    if (
+        "normal" not in classes
+        or not counts
+        or not 0 < counts[normal := classes.index("normal")] < sum(counts)
+    ):
+        return probabilities
+    weighted = probabilities.copy()
+    weighted[:, normal] *= (sum(counts) - counts[normal]) / counts[normal]
+    return weighted / weighted.sum(axis=1, keepdims=True)
+
+
+def diagnose_telemetry(
+    model: Model, telemetry: Telemetry, source: Path, series: Array | None = None
+) -> list[Finding]:
+    """Judge windows that overlap by half, the last of which ends at the last poll.
+
+    `series` numbers the stretches that no window may straddle, such as the points of a sweep.
+    """
+    signature = model.signature
+    if signature.kind != TELEMETRY:
+        raise InputError(f"{source} holds telemetry, and the model takes {signature.kind}")
+    values, steps = (
+        telemetry.values[:, signature.columns(source, telemetry.names, model.name)],
+        signature.steps,
+    )
+    edges = [0, *(np.flatnonzero(np.diff(series)) + 1 if series is not None else []), len(values)]
+    ends = [
+        np.arange(stop - 1, start + steps - 2, -max(steps // 2, 1))[::-1]
+        for start, stop in itertools.pairwise(edges)
+    ]
+    if not len(last := np.concatenate(ends)):
+        raise InputError(
+            f"{source} has no {steps} polls in a row, which the model needs; its longest stretch has {np.diff(edges).max()}"
+        )
+    probabilities = in_pieces(
+        lambda rows: model.predict(values[rows[:, None] + np.arange(1 - steps, 1)]), last, 1024
+    )
+    return [
+        Finding(
+            float(telemetry.time_s[end + 1 - steps]),
+            float(telemetry.time_s[end]),
+            *name_fault(signature.classes, row),
+            dict(zip(signature.classes, row.round(4).tolist(), strict=True)),
+        )
+        for end, row in zip(last, with_prior(model, probabilities), strict=True)
+    ]

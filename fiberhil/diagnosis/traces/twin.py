@@ -1,0 +1,216 @@
+"""Turn a real trace into a scenario, by simulating it, comparing, and correcting what differs."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize, stats
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.noise import noise_level_db, trace_noise_db
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.traces.analysis import Analysis
+from fiberhil.diagnosis.traces.twin_link import Draft
+from fiberhil.simulator.otdr import LinkScenario
+
+_CLEAR_DB = 10.0  # above the noise, for backscatter that is compared
+_QUIET = {"dynamic_range_db": 70, "noise_offset": 0, "floor_db": 0}
+_ROUNDS, _SHAPE_TRIALS = 4, 90
+_MAX_REFLECTANCE_DB = -0.5
+
+
+class Twin(NamedTuple):
+    """`tables` is the scenario, as TOML holds it. `figures` says how near it comes; docs/diagnosis.md defines them."""
+
+    tables: dict[str, Any]
+    figures: dict[str, float | int | None]
+    level_db: Array
+
+
+class _Fit:
+    def __init__(self, analysis: Analysis) -> None:
+        assert analysis.layout
+        self.analysis, self.trace, self.noise_db = analysis, analysis.trace, analysis.layout.cells.noise_db
+        self.real_db, self.distance_m = analysis.trace.level_db.astype(float), analysis.trace.distance_m
+        self.draft = Draft(analysis)
+        self.sections = [
+            self._between(before.clear_m, after.position_m - analysis.pulse_m / 4)
+            for before, after in self.draft.pairs()
+        ]
+
+    def _between(self, start_m: float, end_m: float) -> slice:
+        return slice(*np.searchsorted(self.distance_m, [start_m, max(end_m, start_m)]).tolist())
+
+    def simulate(self, quiet: bool = True) -> Array:
+        tables = self.draft.tables()
+        tables["receiver"] |= _QUIET if quiet else {}
+        trace = LinkScenario(**tables).shoot().trace
+        nearest = np.rint((self.distance_m - trace.start_m) / trace.spacing_m).astype(int)
+        return trace.level_db[nearest.clip(0, len(trace.level_db) - 1)].astype(float)
+
+    def peak_errors_db(self, twin_db: Array) -> dict[int, float]:
+        errors = {}
+        for place, event in enumerate(events := self.draft.events):
+            limit_m = events[place + 1].position_m if place + 1 < len(events) else math.inf
+            span = self._between(
+                event.position_m,
+                min(event.position_m + 3 * self.analysis.pulse_m + 6 * self.trace.spacing_m, limit_m),
+            )
+            if event.reflectance_db is not None and span.stop > span.start:
+                errors[place] = float(self.real_db[span].max() - twin_db[span].max())
+        return errors
+
+    def correct_levels(self) -> None:
+        """Make each section's line and each peak's height those of the real trace."""
+        twin_db, carried_db = self.simulate(), 0.0
+        errors_db = self.peak_errors_db(twin_db)
+        for place, span in enumerate(self.sections):
+            if span.stop - span.start < 3:
+                continue
+            origin_m, end_m = self.draft.events[place].position_m, self.draft.events[place + 1].position_m
+            offsets_m, error_db = self.distance_m[span] - origin_m, self.real_db[span] - twin_db[span]
+            # Near the noise, the mean of logarithms is biased, and the median is not.
+            parts = [
+                part for part in np.array_split(np.arange(len(error_db)), min(len(error_db), 24)) if len(part)
+            ]
+            places_m, errors = np.array(
+                [(offsets_m[part].mean(), np.median(error_db[part])) for part in parts]
+            ).T
+            slope = (
+                stats.theilslopes(errors, places_m)[0]
+                if len(error_db) > 20 and end_m - origin_m > 8 * self.analysis.pulse_m
+                else 0.0
+            )
+            slope = self.draft.steepen(place, -1e3 * slope) / -1e3
+            start_db = float(np.median(errors - slope * places_m))
+            self.draft.raise_after(place, start_db - carried_db)
+            carried_db = start_db + slope * (end_m - origin_m)
+            if place + 1 in errors_db:
+                errors_db[place + 1] -= carried_db
+        for place, error_db in errors_db.items():
+            event = self.draft.events[place]
+            if "saturated" not in event.flags:
+                leverage = 2 / max(1 - 10 ** (-event.height_db / 5), 0.25)
+                self.draft.reflectances_db[place] = float(
+                    np.clip(
+                        self.draft.reflectances_db[place] + np.clip(leverage * error_db, -6, 6),
+                        -90,
+                        _MAX_REFLECTANCE_DB,
+                    )
+                )
+
+    def correct_shape(self) -> None:
+        """Fit the receiver's filters and tail, and the true strength of saturated peaks."""
+        receiver, draft = self.draft.receiver, self.draft
+        lit = self.real_db > self.noise_db + 4
+        lit[: self._between(draft.events[0].position_m + self.analysis.pulse_m, math.inf).start] = False
+        clipped = [place for place, event in enumerate(draft.events) if "saturated" in event.flags]
+        pulse_ns = self.trace.pulse_width_ns or 1
+
+        def cost(values: Array) -> float:
+            rise, decay, recovery = (
+                round(min(pulse_ns * math.exp(min(value, 6)), 20_000), 2) for value in values[:3]
+            )
+            receiver.update(rise_ns=rise, decay_ns=decay, recovery_ns=recovery)
+            receiver.update(
+                tail_db=round(float(np.clip(10 * values[3], 10, 100)), 2),
+                tail_db_per_decade=round(float(np.clip(10 * values[4], 2, 20)), 2),
+            )
+            for place in clipped:
+                draft.reflectances_db[place] = float(np.clip(10 * values[5], -80, _MAX_REFLECTANCE_DB))
+            return float(np.log1p(((self.simulate() - self.real_db)[lit] / 0.1) ** 2).mean())
+
+        start = [
+            math.log(max(receiver[name], 0.01) / pulse_ns) for name in ("rise_ns", "decay_ns", "recovery_ns")
+        ]
+        start += [
+            receiver["tail_db"] / 10,
+            receiver["tail_db_per_decade"] / 10,
+            draft.reflectances_db[clipped[0]] / 10 if clipped else 0,
+        ]
+        simplex = np.vstack([start, start + np.diag([0.7, 0.7, 0.7, -0.4, 0.3, 0.8])])
+        cost(
+            optimize.minimize(
+                cost,
+                start,
+                method="Nelder-Mead",
+                options={"initial_simplex": simplex, "maxfev": _SHAPE_TRIALS},
+            ).x
+        )
+
+    def correct_noise(self) -> None:
+        """Take the noise's level, floor, mean and color from the stretch past the end, if there is one."""
+        receiver, dark = self.draft.receiver, self.dark()
+        noise_db = noise_level_db(self.real_db[dark]) if dark else self.noise_db
+        receiver["dynamic_range_db"] = float(np.clip(receiver["launch_level_db"] - noise_db, -10, 70))
+        if dark and np.ptp(power := 10 ** ((self.real_db[dark] - noise_db) / 5)):
+            correlation = float(np.clip(np.corrcoef(power[1:], power[:-1])[0, 1], 0, 0.999))
+            pole = (1 - math.sqrt(1 - correlation**2)) / correlation if correlation > 0.05 else 0
+            sample_ns = self.trace.spacing_m / self.analysis.pulse_m * (self.trace.pulse_width_ns or 1)
+            receiver["noise_correlation_ns"] = min(-sample_ns / math.log(pole), 20_000) if pole else 0
+            receiver["floor_db"] = float(np.clip(noise_db - self.real_db[dark].min(), -3, 30))
+            receiver["noise_offset"] = float(np.clip(np.quantile(power, 0.8413) - 1, -3, 3))
+        receiver["dynamic_range_db"] = float(
+            np.clip(receiver["dynamic_range_db"] + self.noise_error_db(self.simulate(quiet=False)), -10, 70)
+        )
+
+    def dark(self) -> slice | None:
+        span = self._between((self.draft.events[-1].position_m + self.distance_m[-1]) / 2, math.inf)
+        quiet = (
+            span.stop - span.start > 50
+            and np.ptp(self.real_db[span]) > 0
+            and noise_level_db(self.real_db[span]) < self.noise_db + 3
+        )
+        return span if quiet and self.analysis.end_seen else None
+
+    def noise_error_db(self, twin_db: Array) -> float:
+        if dark := self.dark():
+            return noise_level_db(twin_db[dark]) - noise_level_db(self.real_db[dark])
+        return trace_noise_db(twin_db) - self.noise_db
+
+    def figures(self) -> dict[str, float | int | None]:
+        twin_db = self.simulate()
+        spans = [span for span in self.sections if span.stop - span.start > 8]
+        margin_db = (
+            _CLEAR_DB
+            if any(np.median(self.real_db[span]) > self.noise_db + _CLEAR_DB for span in spans)
+            else _CLEAR_DB / 2
+        )
+        errors, scatters = [np.empty(0)], [np.empty(0)]
+        lag = math.ceil(2 * self.analysis.pulse_m / self.trace.spacing_m) + 1
+        for span in spans:
+            error_db = (self.real_db - twin_db)[span][twin_db[span] > self.noise_db + margin_db]
+            errors.append(error_db)
+            scatters.append((error_db[lag:] - error_db[:-lag]) / math.sqrt(2))
+        rms_db, scatter_db = (
+            math.sqrt(np.mean(values**2)) if len(values) else math.nan
+            for values in map(np.concatenate, (errors, scatters))
+        )
+        peaks_db = [
+            abs(error)
+            for place, error in self.peak_errors_db(twin_db).items()
+            if place and "saturated" not in self.draft.events[place].flags
+        ]
+        return {
+            "rms_db": rms_db,
+            "excess_rms_db": math.sqrt(max(rms_db**2 - scatter_db**2, 0)),
+            "noise_error_db": self.noise_error_db(self.simulate(quiet=False)),
+            "peak_error_db": max(peaks_db, default=None),
+            "events": len(self.draft.events) - 1,
+        }
+
+
+def fit_twin(analysis: Analysis) -> Twin:
+    if analysis.unfit:
+        raise InputError(f"the trace is unfit: {analysis.unfit}")
+    fit = _Fit(analysis)
+    for step in (
+        fit.correct_levels,
+        fit.correct_shape,
+        fit.correct_levels,
+        fit.correct_shape,
+        *[fit.correct_levels] * _ROUNDS,
+    ):
+        step()
+    fit.correct_noise()
+    return Twin(fit.draft.tables(), fit.figures(), fit.simulate(quiet=False))

@@ -1,0 +1,1 @@
+"""What joins live instruments to diagnosis."""

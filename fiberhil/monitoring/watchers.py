@@ -1,0 +1,151 @@
+"""Turn an instrument's readings into the set of alarms that stand at present. Amplifiers are only read."""
+
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import atomic_output
+from fiberhil.core.trace import Trace
+from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.telemetry import name_fault
+from fiberhil.diagnosis.traces.analysis import Analysis, analyze
+from fiberhil.diagnosis.traces.changes import Change, find_changes
+from fiberhil.instruments.drivers.roles import Acquisition, Otdr, OtdrSetup
+from fiberhil.instruments.rig import TelemetryReader
+
+# What each standing alarm has to say, by its ID.
+Alarms = dict[str, dict[str, Any]]
+
+_OPERATING_POINT = {"pd1_dbm": 0.5, "gain_set_db": 0.05, "tilt_set_db": 0.05}
+# How far each may move from the baseline, in percent.
+_DRIFT_PERCENT = {"pump1_current_ma": 8.0, "pump2_current_ma": 8.0, "voa_drive_v": 1.0}
+_AVERAGED_POLLS = 3
+
+
+class OtdrWatcher:
+    """Compares each trace with the reference, which by default is the first. A change must show twice in a row."""
+
+    role = "otdr"
+
+    def __init__(self, otdr: Otdr, setup: OtdrSetup, folder: Path, reference: Trace | None) -> None:
+        self.otdr, self.setup, self.folder = otdr, setup, folder
+        self._ready, self._standing = False, Alarms()
+        self.reference: Analysis | None = analyze(reference) if reference else None
+        self._latest: Acquisition | None = None
+
+    def poll(self) -> Alarms:
+        if not self._ready:  # after a lost link, the instrument may have restarted
+            self.otdr.configure(self.setup)
+        self._ready = False
+        found = self._look()
+        if found.keys() != self._standing.keys():
+            second = self._look(found)
+            found = {
+                key: facts
+                for key, facts in (self._standing | second).items()
+                if (key in found and key in second)
+                or (key in self._standing and (key in found or key in second))
+            }
+        self._standing, self._ready = found, True
+        return found
+
+    def _look(self, also: Alarms | None = None) -> Alarms:
+        self._latest = self.otdr.acquire()
+        now = analyze(self._latest.trace)
+        if self.reference is None:
+            if now.unfit:
+                raise InputError(f"the first trace cannot serve as the reference: {now.unfit}")
+            self.reference = now
+            self.keep_trace("reference")
+        try:
+            changes = [change for change in find_changes(now, self.reference) if change.fails(0)]
+        except InputError as error:
+            return {"otdr/other-link": {"kind": "other-link", "message": str(error)}}
+        known = self._standing | (also or {})
+        return {
+            self._id(change, now, known): vars(change) | {"message": change.wording} for change in changes
+        }
+
+    def _id(self, change: Change, now: Analysis, known: Alarms) -> str:
+        """Noise moves a change a little from shot to shot, and it is still the same alarm."""
+        sort = "cut" if change.kind == "cut" else "change"
+        for key, facts in known.items():
+            if key.startswith(f"otdr/{sort}") and abs(
+                facts["position_m"] - change.position_m
+            ) <= 10 * now.tolerance_m(change.position_m):
+                return key
+        return f"otdr/{sort}@{change.position_m:.0f}m"
+
+    def keep_trace(self, label: str) -> Path | None:
+        if self._latest is None:
+            return None
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        names = (self.folder / f"{stamp}-{label}{f'-{count}' * bool(count)}.sor" for count in range(10_000))
+        with atomic_output(path := next(name for name in names if not name.exists())) as temporary:
+            temporary.write_bytes(self._latest.sor)
+        return path
+
+
+class AmplifierWatcher:
+    """Passes on the module's own alarms, and notices drift from how it first ran at the present operating point."""
+
+    role = "edfa"
+
+    def __init__(self, reader: TelemetryReader, model: Model) -> None:
+        self.reader, self.model = reader, model
+        self._polls: deque[dict[str, float]] = deque(maxlen=model.signature.steps)
+        self._baselines: list[dict[str, float]] = []
+        self._drifting: set[str] = set()
+
+    def poll(self) -> Alarms:
+        values, raised = self.reader.read(), self.reader.edfa.alarms()
+        alarms: Alarms = {
+            f"edfa/{name}": {"kind": name, "message": f"the amplifier raises its {name} alarm"}
+            for name in sorted(raised)
+        }
+        if self._polls and not self._same_point(values, self._polls[-1]):
+            self._polls.clear()
+        self._polls.append(values)
+        if len(self._polls) >= _AVERAGED_POLLS and "los" not in raised:
+            self._update_drift()
+        return alarms | {f"edfa/drift/{name}": self._drift_facts(name) for name in sorted(self._drifting)}
+
+    def _same_point(self, one: dict[str, float], other: dict[str, float]) -> bool:
+        return all(
+            abs(one.get(name, 0) - other.get(name, 0)) <= slack for name, slack in _OPERATING_POINT.items()
+        )
+
+    def _update_drift(self) -> None:
+        recent = list(self._polls)[-_AVERAGED_POLLS:]
+        self._now = {name: float(np.median([poll[name] for poll in recent])) for name in recent[0]}
+        baseline = next((known for known in self._baselines if self._same_point(known, self._now)), None)
+        if baseline is None:
+            self._baselines.append(baseline := self._now)
+        self._baseline = baseline
+        # An alarm clears at half its threshold, so that it does not flicker.
+        self._drifting = {
+            name
+            for name, percent in _DRIFT_PERCENT.items()
+            if baseline.get(name)
+            and 100 * abs(self._now[name] / baseline[name] - 1) > percent / (1 + (name in self._drifting))
+        }
+
+    def _drift_facts(self, name: str) -> dict[str, Any]:
+        now, baseline = self._now[name], self._baseline[name]
+        facts: dict[str, Any] = {"kind": "drift", "feature": name, "value": now, "baseline": baseline}
+        signature = self.model.signature
+        if set(signature.features) <= set(self._now):
+            # The model knows faults that grow over a window, so it is shown the way from the baseline to now.
+            first, last = (
+                [values[feature] for feature in signature.features] for values in (self._baseline, self._now)
+            )
+            facts["likely_fault"] = name_fault(
+                signature.classes, self.model.predict(np.linspace(first, last, signature.steps)[None])[0]
+            )[0]
+        return facts | {
+            "message": f"{name} has moved from {baseline:g} to {now:g} at the same operating point"
+        }

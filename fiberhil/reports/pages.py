@@ -1,0 +1,26 @@
+"""Self-contained HTML pages. All text is escaped, and a page may load nothing and run nothing."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from fiberhil import __version__
+from fiberhil.core.files import atomic_output
+
+
+def _fixed(value: Any, digits: int = 3, factor: float = 1) -> str:
+    return (
+        f"{factor * value:z,.{digits}f}" if isinstance(value, int | float) or hasattr(value, "dtype") else "–"
+    )
+
+
+def write_page(path: Path, template: str, force: bool, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("fiberhil.reports"), autoescape=True, trim_blocks=True
+    )
+    environment.filters["fixed"] = lambda value, digits=3: _fixed(value, digits).replace("nan", "–")
+    environment.filters["percent"] = lambda value: f"{_fixed(value, 1, 100)} %".replace("nan %", "–")
+    with atomic_output(path, force) as temporary:
+        page = environment.get_template(template).render(version=__version__, **values)
+        temporary.write_text(page, encoding="utf-8", errors="replace")

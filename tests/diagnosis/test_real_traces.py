@@ -1,0 +1,72 @@
+"""Real instruments' traces. What is expected of them comes from their own event tables and their owners' notes."""
+
+import dataclasses
+
+import pytest
+
+from fiberhil.core.errors import InputError
+from fiberhil.diagnosis.traces.analysis import Overrides, analyze
+from fiberhil.diagnosis.traces.changes import find_changes
+from fiberhil.formats.sor import read_sor
+
+
+@pytest.fixture
+def real(reference):
+    return lambda name: read_sor(reference / "otdr" / "sor" / f"{name}.sor")
+
+
+def test_a_pon_shows_its_splitter_and_branch_ends(real):
+    kinds = [event.kind for event in analyze(real("exfo_pon_shot1")).events]
+    assert kinds.count("splitter") == 1
+    assert kinds.count("branch-end") + kinds.count("end") in (7, 8)
+
+
+@pytest.mark.parametrize("name", ["iit_no_fibre", "grandway_788m", "grandway_10us_short"])
+def test_a_trace_without_backscatter_is_unfit(real, name):
+    assert analyze(real(name)).unfit
+
+
+def test_a_second_shot_shows_no_change(real):
+    assert find_changes(analyze(real("exfo_pon_shot2")), analyze(real("exfo_pon_shot1"))) == []
+
+
+@pytest.mark.parametrize(
+    ("position_m", "loss_db"),
+    [
+        (2000, 0.015),
+        (4000, 0.015),
+        (6000, 0.015),
+        (8000, 0.015),
+        (10_000, 0.015),
+        (12_300, 0.04),
+        (12_500, 0.04),
+        (13_000, 0.04),
+    ],
+)
+def test_a_small_added_loss_is_found(real, position_m, loss_db):
+    shot = real("exfo_pon_shot2")
+    tapped = dataclasses.replace(shot, level_db=shot.level_db - loss_db * (shot.distance_m > position_m))
+    (change,) = find_changes(analyze(tapped), analyze(real("exfo_pon_shot1")))
+    assert change.position_m == pytest.approx(position_m, abs=30)
+    assert change.loss_change_db == pytest.approx(loss_db, rel=0.4)
+
+
+@pytest.mark.parametrize(
+    ("name", "loss_db"), [("loss_major", 1.56), ("refl_minor", 0.2), ("baseline", 0.2), ("break", None)]
+)
+def test_staged_faults_show_at_their_connector(real, name, loss_db):
+    changes = find_changes(analyze(real(f"iit_12km_{name}")), analyze(real("iit_12km_ok")))
+    (change,) = (change for change in changes if change.kind != "end")
+    assert change.position_m == pytest.approx(10_150, abs=10)
+    assert change.loss_change_db == (loss_db and pytest.approx(loss_db, abs=0.03))
+    assert (change.kind == "cut") == (name == "break")
+    if name == "refl_minor":
+        assert change.reflectance_change_db == pytest.approx(6, abs=1)
+
+
+def test_another_link_is_refused(real):
+    with pytest.raises(InputError, match="not the reference's link"):
+        find_changes(
+            analyze(real("iit_12km_ok")),
+            analyze(real("exfo_730c_gainer_1550"), Overrides(pulse_width_ns=100)),
+        )
