@@ -37,12 +37,13 @@ def random_link(rng):
     return LinkScenario(link=link, otdr=otdr, fiber_seed=int(rng.integers(2**31)))
 
 
-def false_alarms(pairs, seed=0):
+def false_alarms(pairs, seed=7):
     """Return how many healthy pairs show any change, or are refused as another link."""
     rng, alarms = np.random.default_rng(seed), 0
     for pair in range(pairs):
-        scenario = random_link(rng)
-        before, after = (analyze(scenario.shoot(2 * pair + shot).trace) for shot in (0, 1))
+        while (before := analyze((scenario := random_link(rng)).shoot(2 * pair).trace)).unfit:
+            pass  # a receiver that its own backscatter saturates gives no reference
+        after = analyze(scenario.shoot(2 * pair + 1).trace)
         try:
             alarms += bool(find_changes(after, before))
         except InputError:

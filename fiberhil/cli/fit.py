@@ -48,6 +48,8 @@ def fit(
         write_toml(temporary, twin.tables)
     for note in analysis.notes:
         say(f"Note: {note}")
+    if not twin.is_close:
+        say("Note: the twin does not follow the trace well; look at --plot before you rely on it")
     if as_json:
         print_json({"file": str(source)} | twin.figures)
     else:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fiberhil.diagnosis.traces.results import SUMMARY, Result, alternatives, suspects
+from fiberhil.diagnosis.traces.results import Result, alternatives, suspects
 from fiberhil.diagnosis.traces.verdicts import Limits
 from fiberhil.reports.figures import inline_figure
 from fiberhil.reports.pages import write_page
@@ -42,7 +42,7 @@ def write_report(path: Path, results: list[Result], limits: Limits, force: bool)
         title=title,
         results=results,
         images=images,
-        columns=SUMMARY,
+        columns=("File", "Verdict", "nm", "Length, m", "Loss, dB", "Events", "Changes", "Reason"),
         limits=limits,
         **helpers,
     )

@@ -1,7 +1,6 @@
 """What has changed since a reference trace. The fiber's ripple is in both, so their difference shows far more."""
 
 import dataclasses
-import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,13 +9,14 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.cells import Cells, local_scatter_db
+from fiberhil.diagnosis.traces.cells import Cells
 from fiberhil.diagnosis.traces.measuring import Event
 from fiberhil.diagnosis.traces.steps import StepFinder
 
 LEAST_CHANGE_DB = 0.005
 _SPARE_SIGMAS, _FLOOR_DB, _SLOPE_SIGMA_DB_PER_M = 2.2, 0.0006, 1.5e-6
-_USABLE_ABOVE_NOISE_DB = 4.0
+_USABLE_ABOVE_NOISE_DB, _NOISE_LAG_PULSES = 4.0, 12
+_DARK_SHARE, _BRANCH_SIGMAS = 0.7, 8
 _UNSEEN_TAIL_DB, _SETTLING_PULSES = 0.05, 50
 _LEAST_REFLECTANCE_CHANGE_DB, _LEAST_HEIGHT_CHANGE_DB = 2.0, 0.4
 _LANDMARK_DB, _LANDMARK_HEIGHT_DB = 0.15, 1.0
@@ -69,11 +69,31 @@ def find_changes(now: Analysis, reference: Analysis) -> list[Change]:
     end_m, old_end_m = now.events[-1].position_m, reference.events[-1].position_m
     changes = _steps(now, reference, min(end_m, old_end_m))
     _reflections(now, reference, changes)
-    if now.end_seen and end_m < old_end_m - reference.tolerance_m(old_end_m):
+    if now.end_seen and end_m < old_end_m - reference.tolerance_m(old_end_m) and _gone_dark(now, reference):
         changes = [change for change in changes if change.position_m < end_m - now.tolerance_m(end_m)] + [
             Change(end_m, "cut", None)
         ]
     return sorted(changes, key=lambda change: change.position_m)
+
+
+def _gone_dark(now: Analysis, reference: Analysis) -> bool:
+    """Near the noise an end is hard to place, so a cut must also show as light that the reference had and this lacks."""
+    end, old_end = now.events[-1], reference.events[-1]
+    start_m = min(end.position_m + 2 * now.tolerance_m(end.position_m), old_end.position_m)
+    stop_m = old_end.position_m + 2 * now.pulse_m
+    powers, doubts = [], []
+    for analysis in (now, reference):
+        assert analysis.layout
+        level_db, distance_m = analysis.trace.level_db, analysis.trace.distance_m
+        lost = (distance_m >= start_m) & (distance_m <= stop_m)
+        kept = (distance_m > now.events[0].clear_m) & (distance_m < end.position_m)
+        if not (lost.any() and kept.any()):
+            return True
+        launch_db = np.median(level_db[kept])
+        powers.append(np.mean(10 ** ((level_db[lost] - launch_db) / 5)))
+        doubts.append(10 ** ((analysis.layout.cells.noise_db - launch_db) / 5))
+    doubt = np.hypot(*doubts) / np.sqrt(max((stop_m - start_m) / (_NOISE_LAG_PULSES * now.pulse_m), 1))
+    return bool(powers[0] < _DARK_SHARE * powers[1] - 3 * doubt)
 
 
 def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
@@ -101,6 +121,7 @@ def _check_comparable(now: Analysis, reference: Analysis) -> None:
         reference.end_seen
         and not has_branches
         and end_m > 1.003 * old_end_m + 3 * reference.tolerance_m(old_end_m)
+        and _gone_dark(reference, now)
     ):
         raise InputError(
             f"this is not the reference's link: its light goes on to {end_m:.0f} m, past {old_end_m:.0f} m"
@@ -139,7 +160,7 @@ def _difference(now: Analysis, reference: Analysis, end_m: float) -> tuple[Array
                     False
                 )
     usable[: cells.cell(max(analysis.events[0].clear_m for analysis in (now, reference))) + 1] = False
-    difference_db, scatter_db = new_db - cells.level_db, np.zeros(len(new_db))
+    difference_db = new_db - cells.level_db
     for start, stop in np.flatnonzero(np.diff(usable, prepend=False, append=False)).reshape(-1, 2).tolist():
         lowest_db = np.minimum(
             new_db[start:stop] - now.layout.cells.noise_db, cells.level_db[start:stop] - cells.noise_db
@@ -149,12 +170,31 @@ def _difference(now: Analysis, reference: Analysis, end_m: float) -> tuple[Array
             stop = start + dim[0]
         if stop - start < 12 * cells.pulse:
             usable[start:stop] = False
-        else:
-            local_db = local_scatter_db(difference_db[start:stop], cells.pulse)
-            # A dip in the estimate is mostly chance, and would raise a false alarm.
-            scatter_db[start:stop] = np.maximum(local_db, 0.9 * np.median(local_db))
     kept = np.flatnonzero(usable)
-    return kept, difference_db[kept], scatter_db[kept]
+    dimness = np.hypot(
+        *(10 ** ((cells.noise_db - level_db[kept]) / 5) for level_db in (new_db, cells.level_db))
+    )
+    return kept, difference_db[kept], _scatter_db(difference_db[kept], dimness, cells.pulse)
+
+
+def _scatter_db(difference_db: Array, dimness: Array, pulse: int) -> Array:
+    """Return each cell's standard deviation: the receiver's noise, which grows as the light dims, and a fixed part."""
+    lag = min(_NOISE_LAG_PULSES * pulse, len(dimness) // 3)
+    if not lag:
+        return dimness
+    jumps_db, middle = (
+        np.abs(difference_db[lag:] - difference_db[:-lag]),
+        np.hypot(dimness[lag:], dimness[:-lag]),
+    )
+    parts = np.array_split(np.argsort(middle), int(np.clip(len(middle) // (60 * pulse), 1, 12)))
+    sigmas_db, dims = np.array(
+        [(1.48 * np.median(jumps_db[part]), np.median(middle[part])) for part in parts]
+    ).T
+    # Each part's noise to dimness carries over to the cells beside it, and past the dimmest.
+    ratios = np.interp(
+        np.log(dimness), np.log(dims / np.sqrt(2)), np.log(np.maximum(sigmas_db, _FLOOR_DB) / dims)
+    )
+    return np.maximum(np.exp(ratios) * dimness, np.maximum(sigmas_db[0] / 2, _FLOOR_DB / 2))
 
 
 def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
@@ -168,13 +208,18 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
         difference_db,
         scatter_db,
         cells.pulse,
-        list(itertools.pairwise(seams)),
+        # Where the noise is under the file's resolution, it says nothing of its own color.
+        np.flatnonzero(np.diff(scatter_db > 2 * _FLOOR_DB, prepend=False, append=False))
+        .reshape(-1, 2)
+        .tolist(),
         _SLOPE_SIGMA_DB_PER_M * cells.size_m,
         _FLOOR_DB,
+        sparse=True,
     )
     steps = finder.search(0, len(kept), _SPARE_SIGMAS, LEAST_CHANGE_DB)
     bounds = [(0, 0), *((step.start, step.stop) for step in steps), (len(kept), len(kept))]
     changes: list[Change] = []
+    split_m = next((event.position_m for event in reference.events if event.kind == "splitter"), np.inf)
     for (_, first), step, (final, _) in zip(bounds, steps, bounds[2:], strict=False):
         reach = finder.lengths[-1]
         edges = (
@@ -197,7 +242,9 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
                 if gap_m[0] - cells.size_m <= event.position_m <= gap_m[1]
             ]
             position_m = hidden[0].position_m if hidden else position_m
-        if abs(size_db) < max(LEAST_CHANGE_DB, 4 * sigma_db) or _in_a_changed_tail(
+        # Between the ends of branches, stretches are too short to show how slow their noise is.
+        sigmas = _BRANCH_SIGMAS if position_m > split_m or size_db < 0 else 4
+        if abs(size_db) < max(LEAST_CHANGE_DB, sigmas * sigma_db) or _in_a_changed_tail(
             now, reference, position_m, size_db
         ):
             continue
@@ -213,10 +260,24 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
             last.loss_change_db = (last.loss_change_db or 0) + size_db
         else:
             changes.append(Change(position_m, "", size_db, sigma_db=sigma_db))
+    changes = _lasting(changes)
     for change in changes:
         change.possible = _causes(change, now.near(change.position_m), reference.near(change.position_m))
         change.kind = change.possible[0]
     return changes
+
+
+def _lasting(changes: list[Change]) -> list[Change]:
+    """A loss stays for the rest of the fiber. A step that the next one takes back was noise."""
+    kept: list[Change] = []
+    for change in changes:
+        size_db, before_db = change.loss_change_db or 0, (kept[-1].loss_change_db or 0) if kept else 0
+        doubt_db = max(change.sigma_db or 0, (kept[-1].sigma_db or 0) if kept else 0)
+        if size_db * before_db < 0 and max(abs(size_db), abs(before_db)) < 10 * doubt_db:
+            kept.pop()
+        elif abs(size_db) >= max(LEAST_CHANGE_DB, 4 * (change.sigma_db or 0)):
+            kept.append(change)
+    return kept
 
 
 def _in_a_changed_tail(now: Analysis, reference: Analysis, position_m: float, size_db: float) -> bool:
@@ -261,6 +322,7 @@ def _reflections(now: Analysis, reference: Analysis, changes: list[Change]) -> N
         if (
             event.reflectance_db is None
             or event.kind == "ghost"
+            or event.height_db <= 0
             or "saturated" in event.flags
             or position_m > end_m + now.tolerance_m(end_m)
         ):

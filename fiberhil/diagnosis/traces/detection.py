@@ -15,6 +15,7 @@ LEAST_LOSS_DB = 0.04
 _SPARE_SIGMAS, _PEAK_SIGMAS, _LEAST_PEAK_DB = 0.9, 6.0, 0.1
 _CLIFF_DB = 1.5
 _LIT_ABOVE_NOISE_DB = 1.5
+_DARK_PEAK_SIGMAS = 6
 _TOO_NOISY_DB = 0.35
 # A receiver's tail falls by over 2 dB for each factor of e in distance; fiber falls by its attenuation alone.
 _TAIL_DB = 0.9
@@ -69,7 +70,9 @@ def detect(cells: Cells) -> Layout:
     layout.zones, layout.end_seen = _up_to_the_end(layout, strong, dark)
     if not layout.zones:
         return layout
-    layout.beyond = [zone for zone in peaks if zone.start > layout.zones[-1].start]
+    layout.beyond = [
+        zone for zone in peaks if zone.start > layout.zones[-1].start and _beats_the_noise(cells, zone)
+    ]
 
     finder = layout.finder = StepFinder(
         flat_db, scatter_db, pulse, layout.stretches(), _SLOPE_SIGMA_DB_PER_M * cells.size_m, 0.004
@@ -82,6 +85,17 @@ def detect(cells: Cells) -> Layout:
         layout.zones += [Zone(step.start, step.stop) for step in steps]
     layout.zones.sort(key=lambda zone: zone.start)
     return layout
+
+
+def _beats_the_noise(cells: Cells, zone: Zone) -> bool:
+    """Past the end there is no backscatter to scatter, so a peak is judged in linear power, above any tail."""
+    assert zone.peak is not None
+    around = slice(max(zone.peak - 5 * cells.pulse, 0), zone.peak + 5 * cells.pulse + 1)
+    top, base = (
+        10 ** ((level_db - cells.noise_db) / 5)
+        for level_db in (cells.level_db[zone.peak], np.quantile(cells.level_db[around], 0.3))
+    )
+    return bool(top - base > _DARK_PEAK_SIGMAS)
 
 
 def _lit_span(cells: Cells) -> tuple[int, int]:

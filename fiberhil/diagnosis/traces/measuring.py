@@ -220,10 +220,13 @@ def _peak(layout: Layout, trace: Trace, zone: Zone, event: Event) -> None:
 def measure(layout: Layout, trace: Trace) -> tuple[list[Event], list[Event], list[Section]]:
     """Return the events from the OTDR's connector to the end, the peaks past the end, and the fiber between."""
     prune(layout)
-    cells, zones, events = layout.cells, layout.zones, []
+    cells, zones, events, lit = layout.cells, layout.zones, [], False
     for place, zone in enumerate(zones):
         before, after = _sides(layout, place)
-        line = before or (None if place else after)
+        lit |= before is not None
+        # Peaks at the very start have no backscatter before them, so they stand on the first that there is.
+        later = (line for other in range(place, len(zones)) if (line := _sides(layout, other)[1]))
+        line = before if lit else next(later, None)
         level_db = (
             line.at(zone.start)[0] if line else layout.flat_db[zone.start]
         ) - layout.slope_db * zone.start

@@ -30,6 +30,7 @@ class StepFinder:
     stretches : the (start, stop) cells between known events, from which that is measured.
     slope_sigma_db : doubt about the slope that was taken out, for each cell.
     floor_db : doubt that no averaging removes.
+    sparse : steps are known to be few, so what looks like them at one scale is noise slower than the pulse.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class StepFinder:
         stretches: list[tuple[int, int]],
         slope_sigma_db: float,
         floor_db: float,
+        sparse: bool = False,
     ) -> None:
         self.level_db, self.scatter_db, self.pulse = level_db, scatter_db, pulse
         self.slope_sigma_db, self.floor_db = slope_sigma_db, floor_db
@@ -56,14 +58,13 @@ class StepFinder:
             ]
             at = np.concatenate([np.empty(0, int), *places])
             if len(at) < 60:
-                shrink.append(shrink[-1] / 1.4)
+                shrink.append(shrink[-1] / (1 if sparse and len(shrink) < 3 else 1.4))
                 continue
             drops = self._mean(at - length, at) - self._mean(at + self.gap, at + self.gap + length)
             # The lower third of the drops is still noise where events lie close together.
             measured = 1.72 * np.quantile(np.abs(drops - np.median(drops)) / scatter_db[at], 1 / 3)
-            shrink.append(
-                float(np.clip(measured, shrink[-1] / (np.sqrt(3) if len(shrink) > 1 else 2.5), shrink[-1]))
-            )
+            least = shrink[-1] / (np.sqrt(3) if len(shrink) > 1 else 2.5)
+            shrink.append(float(np.clip(measured, least, 1.0 if sparse else shrink[-1])))
         self._shrink = np.array(shrink[1:])
 
     def _mean(self, start: Array, stop: Array) -> Array:

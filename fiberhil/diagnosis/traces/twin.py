@@ -26,6 +26,11 @@ class Twin(NamedTuple):
     figures: dict[str, float | int | None]
     level_db: Array
 
+    @property
+    def is_close(self) -> bool:
+        limits_db = {"excess_rms_db": 0.04, "noise_error_db": 1.0, "peak_error_db": 1.0}
+        return all(abs(self.figures[name] or 0) <= limit_db for name, limit_db in limits_db.items())
+
 
 class _Fit:
     def __init__(self, analysis: Analysis) -> None:

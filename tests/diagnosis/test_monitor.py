@@ -1,0 +1,52 @@
+from pathlib import Path
+
+import pytest
+
+from fiberhil.formats.sor import read_sor
+from fiberhil.monitoring import monitor
+
+
+@pytest.fixture
+def watch(fiberhil, serve, monkeypatch):
+    """Run `monitor`, with these injections between its polls."""
+
+    def run(*injections):
+        bench, announce, pending = serve(), monitor.monitor, iter(injections)
+
+        class Clock:
+            def now_s(self):
+                return 0
+
+            def sleep_until(self, _):
+                for injection in next(pending):
+                    bench.inject(**injection)
+
+        monkeypatch.setattr(monitor, "monitor", lambda watchers, _, *rest: announce(watchers, Clock(), *rest))
+        outcome = fiberhil(f"monitor bench.toml --polls {len(injections) + 1}")
+        assert outcome.status == 0, outcome.err
+        return outcome.json
+
+    return run
+
+
+def test_a_tap_is_announced_once_and_cleared_once(watch):
+    raised, cleared = watch([], [{"fault": "tap", "position_m": 3000}], [], [{"fault": "normal"}], [])
+    assert (raised["state"], cleared["state"], raised["id"]) == ("raised", "cleared", cleared["id"])
+    assert raised["position_m"] == pytest.approx(3000, abs=30)
+    assert len(read_sor(Path(raised["trace"])).level_db) > 1000
+
+
+def test_an_aging_pump_is_noticed(watch):
+    lines = watch([], [], [{"fault": "pump2", "severity_db": 2}], [], [], [])
+    assert [(line["state"], line["id"]) for line in lines] == [("raised", "edfa/drift/pump2_current_ma")]
+
+
+def test_a_lost_link_is_survived(watch):
+    lines = watch(
+        [{"link": "disconnect", "role": "otdr", "seconds": 2}],
+        [{"fault": "cut", "position_m": 3000}],
+        [],
+        [],
+        [],
+    )
+    assert [line["state"] for line in lines if line["kind"] == "cut"] == ["raised"]

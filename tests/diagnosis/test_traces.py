@@ -1,0 +1,145 @@
+"""Whole traces, against the truth that their scenarios state."""
+
+import csv
+
+import pytest
+
+from benchmarks.changes import false_alarms
+from fiberhil.formats.toml import read_toml, write_toml
+
+
+def fiber(length_m, **keys):
+    return {"type": "fiber", "length_m": length_m, **keys}
+
+
+LINK = [
+    fiber(3000),
+    {"type": "splice", "loss_db": 0.25},
+    fiber(4000),
+    {"type": "connector", "loss_db": 0.4, "reflectance_db": -48},
+    fiber(3000),
+]
+PON = [fiber(4000), {"type": "splitter", "ratio": 4, "drops_m": [1000, 1800, 2600, 3400]}]
+
+
+@pytest.fixture
+def shoot(fiberhil, tmp_path):
+    def make(name, *faults, link=LINK, seed=0, **otdr):
+        scenario = tmp_path / "link.toml"
+        write_toml(
+            scenario,
+            {"link": link, "fault": list(faults), "otdr": {"averaging_s": 60, "range_m": 13_000} | otdr},
+        )
+        assert fiberhil(f"simulate link.toml --seed {seed} -o", name).status == 0
+        return name
+
+    return make
+
+
+def at(items, position_m):
+    (item,) = (item for item in items if abs(item["position_m"] - position_m) < 25)
+    return item
+
+
+@pytest.mark.parametrize("pulse_width_ns", [30, 100])
+def test_events_are_placed_and_measured(fiberhil, shoot, pulse_width_ns):
+    (result,) = fiberhil("diagnose --json", shoot("a.sor", pulse_width_ns=pulse_width_ns)).json
+    splice, connector, end = (at(result["events"], position_m) for position_m in (3000, 7000, 10_000))
+    assert (splice["loss_db"], splice["reflectance_db"]) == (pytest.approx(0.25, abs=0.03), None)
+    assert {"splice", "tap", "bend"} <= set(splice["probabilities"])
+    assert connector["loss_db"] == pytest.approx(0.4, abs=0.03)
+    assert connector["reflectance_db"] == pytest.approx(-48, abs=1.5)
+    assert (end["kind"], result["verdict"], len(result["events"])) == ("end", "pass", 4)
+    assert any("cannot be excluded" in note for note in result["notes"])
+
+
+def test_limits_and_the_expected_length_decide_the_verdict(fiberhil, shoot, tmp_path):
+    (tmp_path / "strict.toml").write_text("splice_db = 0.2")
+    (strict,) = fiberhil("diagnose --json --limits strict.toml", shoot("a.sor")).json
+    assert (strict["verdict"], len(strict["failures"])) == ("fail", 1)
+    (cut,) = fiberhil(
+        "diagnose --json --expected-length-m 10000", shoot("b.sor", {"kind": "cut", "position_m": 8000})
+    ).json
+    assert (cut["verdict"], at(cut["events"], 8000)["kind"]) == ("fail", "cut")
+
+
+def test_a_folder_gives_every_file_a_row_worst_first(fiberhil, shoot, tmp_path):
+    shoot("in/good.sor")
+    shoot("in/=bad.sor", {"kind": "bad-splice", "position_m": 5000, "loss_db": 1.5})
+    (tmp_path / "in" / "junk.sor").write_bytes(b"junk")
+    outcome = fiberhil("diagnose in -o all.csv --report all.html")
+    with (tmp_path / "all.csv").open(encoding="utf-8-sig") as file:
+        assert [row["verdict"] for row in csv.DictReader(file)] == ["fail", "error", "pass"]
+    assert outcome.status != 0
+    assert (tmp_path / "all.html").read_text(encoding="utf-8").count('aria-label="Link map"') == 2
+
+
+def test_a_reference_shows_a_tap_despite_drift(fiberhil, shoot):
+    shoot("old/a.sor")
+    shoot("old/b.sor", link=PON)
+    shoot("new/a.sor", {"kind": "tap", "position_m": 5000, "loss_db": 0.03}, seed=1)
+    shoot("new/b.sor", link=PON, seed=2)
+    tapped, healthy = fiberhil("diagnose new --reference old --json").json
+    (change,) = tapped["changes"]
+    assert change["position_m"] == pytest.approx(5000, abs=30)
+    assert (change["loss_change_db"], change["kind"]) == (pytest.approx(0.03, abs=0.005), "tap")
+    assert healthy["changes"] == []
+    assert "not the reference's link" in fiberhil("diagnose new/b.sor --reference old/a.sor").err
+
+
+@pytest.mark.parametrize("position_m", [2000, 7500, 9900])
+def test_a_reference_shows_a_cut(fiberhil, shoot, position_m):
+    shoot("new.sor", {"kind": "cut", "position_m": position_m}, seed=1)
+    (result,) = fiberhil("diagnose new.sor --json --reference", shoot("old.sor")).json
+    assert at(result["changes"], position_m)["kind"] == "cut"
+
+
+def test_a_scenario_gives_the_true_loss_on_a_branch(fiberhil, shoot):
+    shoot("new.sor", {"kind": "tap", "branch": "4", "position_m": 4500, "loss_db": 1.0}, link=PON, seed=1)
+    (result,) = fiberhil(
+        "diagnose new.sor --json --scenario link.toml --reference", shoot("old.sor", link=PON)
+    ).json
+    change = at(result["changes"], 4500)
+    assert change["loss_change_db"] < 0.3
+    assert {one["branch"]: one["true_loss_db"] for one in change["branches"]}["4"] == pytest.approx(
+        1, abs=0.1
+    )
+
+
+def test_healthy_pairs_raise_no_alarm():
+    assert false_alarms(25) == 0
+
+
+def test_two_wavelengths_tell_a_bend_from_a_splice(fiberhil, shoot):
+    bend = {"kind": "bend", "position_m": 5000, "radius_mm": 12}
+    names = [shoot(f"f_{nm}.sor", bend, wavelength_nm=nm) for nm in (1310, 1550)]
+    events = next(one for one in fiberhil("diagnose --json", *names).json if one["wavelength_nm"] == 1550)[
+        "events"
+    ]
+    assert at(events, 5000)["probabilities"].get("bad-splice", 0) < 0.05
+    assert at(events, 3000)["probabilities"].get("bend", 0) < 0.05
+    assert at(events, 5000)["kind"] in ("bend", "tap")
+
+
+def test_two_directions_give_the_true_loss_of_a_gainer(fiberhil, shoot):
+    link = [
+        fiber(3000, backscatter_db=-82),
+        {"type": "splice", "loss_db": 0.1},
+        fiber(5000, backscatter_db=-81),
+    ]
+    names = shoot("f_ab.sor", link=link), shoot("f_ba.sor", link=link, from_end="far")
+    results = {one["file"]: one for one in fiberhil("diagnose --json", *names).json}
+    splice = at(results["f_ab.sor"]["events"], 3000)
+    assert "gainer" in splice["flags"]
+    assert splice["true_loss_db"] == pytest.approx(0.1, abs=0.03)
+
+
+def test_a_twin_recovers_the_link_and_takes_faults(fiberhil, shoot, tmp_path):
+    assert fiberhil("fit -o twin.toml", shoot("a.sor")).status == 0
+    parts = read_toml(tmp_path / "twin.toml")["link"]
+    assert [part["type"] for part in parts] == [*(part["type"] for part in LINK), "end"]
+    assert [part["length_m"] for part in parts[:5:2]] == pytest.approx([3000, 4000, 3000], abs=10)
+    assert [part["loss_db"] for part in parts[1:4:2]] == pytest.approx([0.25, 0.4], abs=0.03)
+    assert "tap" in fiberhil("simulate twin.toml --fault tap").out
+    (tmp_path / "own.toml").write_text('recipe = "otdr-traces"\nscenario = "twin.toml"')
+    assert fiberhil("generate own.toml --count 20 --workers 1 -o own.h5").status == 0
