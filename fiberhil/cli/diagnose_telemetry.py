@@ -32,7 +32,7 @@ def table(found: dict[Path, list[Finding]]) -> tuple[list[str], list[list[Any]]]
 
 def show(path: Path, findings: list[Finding]) -> None:
     print_line(f"{path}: {findings[-1].fault} at the end, with probability {findings[-1].probability:.2f}")
-    rows, start_s = [], findings[0].start_s
+    rows, start_s, since_s = [], findings[0].start_s, findings[0].start_s
     unit, size_s = ("h", 3600) if findings[-1].end_s - start_s > 7200 else ("s", 1)
     for fault, group in itertools.groupby(findings, lambda finding: finding.fault):
         stretch = list(group)
@@ -44,9 +44,9 @@ def show(path: Path, findings: list[Finding]) -> None:
             for name in sorted(means, key=lambda name: -means[name])[:3]
             if means[name] >= 0.02
         )
-        span = (
-            f"{(moment_s - start_s) / size_s:,.1f}" for moment_s in (stretch[0].start_s, stretch[-1].end_s)
-        )
+        # Windows overlap, so a stretch runs on from where the last one ended.
+        span = [f"{(moment_s - start_s) / size_s:,.1f}" for moment_s in (since_s, stretch[-1].end_s)]
+        since_s = stretch[-1].end_s
         rows.append([*span, len(stretch), fault, likeliest])
     print_table([f"from, {unit}", f"to, {unit}", "windows", "fault", "likeliest"], rows[-_MAX_ROWS:], ">>><<")
     if len(rows) > _MAX_ROWS:

@@ -1,5 +1,6 @@
 """`fiberhil diagnose` for OTDR traces."""
 
+import dataclasses
 import functools
 from collections import Counter
 from pathlib import Path
@@ -14,7 +15,7 @@ from fiberhil.datasets.loading import load
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.traces import branches, pairing, scanning
 from fiberhil.diagnosis.traces.analysis import Analysis, Overrides, analyze
-from fiberhil.diagnosis.traces.changes import find_changes
+from fiberhil.diagnosis.traces.changes import doubts, find_changes
 from fiberhil.diagnosis.traces.results import SUMMARY, Result, alternatives, suspects
 from fiberhil.diagnosis.traces.verdicts import Limits, judge
 from fiberhil.formats.toml import read_toml
@@ -69,25 +70,28 @@ class Batch:
         return bool(self.references) and path not in self.request.paths and path in self.references.traces  # type: ignore[union-attr]
 
     def add(self, path: Path, trace: Trace) -> None:
-        result = Result(path, analysis=(analysis := analyze(trace, self.overrides)))
+        result = Result(path, reference=self.request.reference)
+        if self.references and result.reference and result.reference.is_dir():
+            result.reference = self.references.match(path, trace)
+        if result.reference:
+            old = (reference := self._reference_analysis(result.reference)).trace
+            # CSV states neither, and a trace is to be taken like its reference.
+            trace = dataclasses.replace(
+                trace,
+                pulse_width_ns=trace.pulse_width_ns or old.pulse_width_ns,
+                wavelength_nm=trace.wavelength_nm or old.wavelength_nm,
+            )
+        analysis = result.analysis = analyze(trace, self.overrides)
         if self.model:
             result.segments = scanning.scan(analysis, self.model)
-        if self.references and self.request.reference:
-            result.reference = (
-                self.references.match(path, trace)
-                if self.request.reference.is_dir()
-                else self.request.reference
-            )
-            if result.reference is None:
-                analysis.notes.append(
-                    "No reference matches this file by name or IDs, wavelength and direction"
-                )
-                say(f"No reference for {path}")
-            else:
-                result.reference_analysis = self._reference_analysis(result.reference)
-                result.changes = find_changes(analysis, result.reference_analysis)
-                if self.scenario:
-                    branches.name_branches(result.changes, analysis, self.scenario)
+        if result.reference:
+            result.reference_analysis, result.changes = reference, find_changes(analysis, reference)
+            analysis.notes += doubts(analysis, reference, result.changes)
+            if self.scenario:
+                branches.name_branches(result.changes, analysis, self.scenario)
+        elif self.references:
+            analysis.notes.append("No reference matches this file by name or IDs, wavelength and direction")
+            say(f"No reference for {path}")
         self.results[path] = result
 
     def finish(self) -> list[Result]:

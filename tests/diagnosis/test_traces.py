@@ -143,3 +143,25 @@ def test_a_twin_recovers_the_link_and_takes_faults(fiberhil, shoot, tmp_path):
     assert "tap" in fiberhil("simulate twin.toml --fault tap").out
     (tmp_path / "own.toml").write_text('recipe = "otdr-traces"\nscenario = "twin.toml"')
     assert fiberhil("generate own.toml --count 20 --workers 1 -o own.h5").status == 0
+
+
+def test_a_branch_cut_names_the_branch_whose_end_has_gone(fiberhil, shoot):
+    shoot("new.sor", {"kind": "cut", "branch": "2", "position_m": 4500}, link=PON, seed=1)
+    (result,) = fiberhil(
+        "diagnose new.sor --json --scenario link.toml --reference", shoot("old.sor", link=PON)
+    ).json
+    (change,) = (change for change in result["changes"] if change["loss_change_db"] > 0)
+    assert (change["position_m"], change["branches"]) == (
+        pytest.approx(4500, abs=25),
+        [{"branch": "2", "true_loss_db": None}],
+    )
+
+
+@pytest.mark.parametrize("option", ["--launch-lead-m 11000", "--receive-lead-m 11000"])
+def test_a_fiber_shorter_than_its_leads_fails(fiberhil, shoot, option):
+    assert fiberhil("diagnose --json", shoot("a.sor"), option).json[0]["verdict"] == "fail"
+
+
+def test_a_csv_trace_takes_its_settings_from_the_reference(fiberhil, shoot):
+    (result,) = fiberhil("diagnose --json", shoot("new.csv", seed=1), "--reference", shoot("old.sor")).json
+    assert (result["changes"], result["wavelength_nm"]) == ([], 1550)

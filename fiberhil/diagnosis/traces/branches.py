@@ -13,13 +13,17 @@ _MODEL_DOUBT = 0.1  # of a branch's share: ports differ from what a scenario say
 
 
 def name_branches(changes: list[Change], now: Analysis, scenario: LinkScenario) -> None:
-    """Fill in `branches`. A branch end whose reflection has weakened singles its own path out."""
+    """Fill in `branches`. A branch end whose reflection or step has weakened singles its own path out."""
     network, settings, response = scenario.updated(fault=()).prepared(
         ideal=True, wavelength_nm=now.trace.wavelength_nm
     )
     settings = settings._replace(grid=settings.grid._replace(points=2))
     ends = network.rows[network.rows[:, net.KIND] > net.SPLITTER]
-    weakened = [change.position_m for change in changes if (change.reflectance_change_db or 0) < 0]
+    weakened = [
+        change.position_m
+        for change in changes
+        if min(change.reflectance_change_db or 0, change.loss_change_db or 0) < 0
+    ]
     dimmed = [
         row for row in ends if any(abs(row[net.POSITION_M] - at) <= now.tolerance_m(at) for at in weakened)
     ]

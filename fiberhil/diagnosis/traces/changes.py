@@ -1,25 +1,21 @@
 """What has changed since a reference trace. The fiber's ripple is in both, so their difference shows far more."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fiberhil.core.errors import InputError
-from fiberhil.core.units import Array
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.cells import Cells
+from fiberhil.diagnosis.traces.difference import FLOOR_DB, difference, runs
 from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.sameness import check_comparable, gone_dark
 from fiberhil.diagnosis.traces.steps import StepFinder
 
 LEAST_CHANGE_DB = 0.005
-_SPARE_SIGMAS, _FLOOR_DB, _SLOPE_SIGMA_DB_PER_M = 2.2, 0.0006, 1.5e-6
-_USABLE_ABOVE_NOISE_DB, _NOISE_LAG_PULSES = 4.0, 12
-_DARK_SHARE, _BRANCH_SIGMAS = 0.7, 8
-_UNSEEN_TAIL_DB, _SETTLING_PULSES = 0.05, 50
+_SPARE_SIGMAS, _SLOPE_SIGMA_DB_PER_M = 2.2, 1.5e-6
+_BRANCH_SIGMAS = _EVENT_SIGMAS = 8
+_UNSEEN_TAIL_DB, _PLAIN_DB, _SETTLING_PULSES = 0.05, 0.5, 50
 _LEAST_REFLECTANCE_CHANGE_DB, _LEAST_HEIGHT_CHANGE_DB = 2.0, 0.4
-_LANDMARK_DB, _LANDMARK_HEIGHT_DB = 0.15, 1.0
 
 
 @dataclass
@@ -63,144 +59,23 @@ class Change:
 
 def find_changes(now: Analysis, reference: Analysis) -> list[Change]:
     """Launch drift moves the whole trace, so only steps in the difference count. Another link is refused."""
-    _check_comparable(now, reference)
+    check_comparable(now, reference)
     if now.unfit:
         return [Change(0.0, "cut", None, possible=["cut", "no fiber connected"])]
     end_m, old_end_m = now.events[-1].position_m, reference.events[-1].position_m
-    changes = _steps(now, reference, min(end_m, old_end_m))
+    changes = _losses(now, reference, min(end_m, old_end_m))
     _reflections(now, reference, changes)
-    if now.end_seen and end_m < old_end_m - reference.tolerance_m(old_end_m) and _gone_dark(now, reference):
+    if now.end_seen and end_m < old_end_m - reference.tolerance_m(old_end_m) and gone_dark(now, reference):
         changes = [change for change in changes if change.position_m < end_m - now.tolerance_m(end_m)] + [
             Change(end_m, "cut", None)
         ]
     return sorted(changes, key=lambda change: change.position_m)
 
 
-def _gone_dark(now: Analysis, reference: Analysis) -> bool:
-    """Near the noise an end is hard to place, so a cut must also show as light that the reference had and this lacks."""
-    end, old_end = now.events[-1], reference.events[-1]
-    start_m = min(end.position_m + 2 * now.tolerance_m(end.position_m), old_end.position_m)
-    stop_m = old_end.position_m + 2 * now.pulse_m
-    powers, doubts = [], []
-    for analysis in (now, reference):
-        assert analysis.layout
-        level_db, distance_m = analysis.trace.level_db, analysis.trace.distance_m
-        lost = (distance_m >= start_m) & (distance_m <= stop_m)
-        kept = (distance_m > now.events[0].clear_m) & (distance_m < end.position_m)
-        if not (lost.any() and kept.any()):
-            return True
-        launch_db = np.median(level_db[kept])
-        powers.append(np.mean(10 ** ((level_db[lost] - launch_db) / 5)))
-        doubts.append(10 ** ((analysis.layout.cells.noise_db - launch_db) / 5))
-    doubt = np.hypot(*doubts) / np.sqrt(max((stop_m - start_m) / (_NOISE_LAG_PULSES * now.pulse_m), 1))
-    return bool(powers[0] < _DARK_SHARE * powers[1] - 3 * doubt)
-
-
-def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
-    inner = (event for event in analysis.events[1:] if event.position_m < before_m and event.kind != "ghost")
-    return [
-        event
-        for event in inner
-        if abs(event.loss_db or 0) > max(_LANDMARK_DB, 8 * (event.loss_sigma_db or 0))
-        or event.height_db > _LANDMARK_HEIGHT_DB
-    ]
-
-
-def _check_comparable(now: Analysis, reference: Analysis) -> None:
-    if reference.unfit:
-        raise InputError(f"the reference is unfit: {reference.unfit}")
-    for name, slack in (("wavelength_nm", 0.015), ("pulse_width_ns", 0.05)):
-        new, old = getattr(now.trace, name), getattr(reference.trace, name)
-        if new and old and abs(new / old - 1) > slack:
-            raise InputError(f"{name} is {new:g}, and that of the reference {old:g}; measure both alike")
-    if now.unfit:
-        return
-    end_m, old_end_m = now.events[-1].position_m, reference.events[-1].position_m
-    has_branches = any(event.kind == "splitter" for event in reference.events)
-    if (
-        reference.end_seen
-        and not has_branches
-        and end_m > 1.003 * old_end_m + 3 * reference.tolerance_m(old_end_m)
-        and _gone_dark(reference, now)
-    ):
-        raise InputError(
-            f"this is not the reference's link: its light goes on to {end_m:.0f} m, past {old_end_m:.0f} m"
-        )
-    # Faults add events, but do not take away those before them.
-    new = [
-        event
-        for event in _landmarks(now, end_m)
-        if not reference.near(event.position_m) and (event.loss_db or 0) > 1
-    ]
-    known = _landmarks(reference, min([end_m, *(event.position_m for event in new)]) - now.tolerance_m(end_m))
-    missing = [event for event in known if not now.near(event.position_m)]
-    if len(missing) > len(known) / 2 and (
-        len(missing) > 1 or abs(end_m - old_end_m) > now.tolerance_m(end_m)
-    ):
-        places = ", ".join(f"{event.position_m:.0f}" for event in missing[:5])
-        raise InputError(f"this is not the reference's link: it lacks the events at {places} m")
-
-
-def _difference(now: Analysis, reference: Analysis, end_m: float) -> tuple[Array, Array, Array]:
-    """Return the cells in which both traces show plain backscatter, their difference, and its scatter."""
-    assert reference.layout and now.layout
-    cells, grid = reference.layout.cells, reference.trace
-    level_db = np.interp(grid.distance_m, now.trace.distance_m, now.trace.level_db)
-    new_db = Cells.of(dataclasses.replace(grid, level_db=level_db)).level_db
-    usable = np.zeros(len(new_db), bool)
-    usable[: max(cells.cell(end_m) - 1, 0)] = True
-    for analysis in (now, reference):
-        for event in analysis.events:
-            if (
-                event is analysis.events[0]
-                or event.reflectance_db is not None
-                or abs(event.loss_db or 0) > 0.5
-            ):
-                usable[max(cells.cell(event.position_m) - 2, 0) : cells.cell(event.clear_m) + cells.pulse] = (
-                    False
-                )
-    usable[: cells.cell(max(analysis.events[0].clear_m for analysis in (now, reference))) + 1] = False
-    difference_db = new_db - cells.level_db
-    for start, stop in np.flatnonzero(np.diff(usable, prepend=False, append=False)).reshape(-1, 2).tolist():
-        lowest_db = np.minimum(
-            new_db[start:stop] - now.layout.cells.noise_db, cells.level_db[start:stop] - cells.noise_db
-        )
-        if len(dim := np.flatnonzero(lowest_db < _USABLE_ABOVE_NOISE_DB)):
-            usable[start + dim[0] : stop] = False
-            stop = start + dim[0]
-        if stop - start < 12 * cells.pulse:
-            usable[start:stop] = False
-    kept = np.flatnonzero(usable)
-    dimness = np.hypot(
-        *(10 ** ((cells.noise_db - level_db[kept]) / 5) for level_db in (new_db, cells.level_db))
-    )
-    return kept, difference_db[kept], _scatter_db(difference_db[kept], dimness, cells.pulse)
-
-
-def _scatter_db(difference_db: Array, dimness: Array, pulse: int) -> Array:
-    """Return each cell's standard deviation: the receiver's noise, which grows as the light dims, and a fixed part."""
-    lag = min(_NOISE_LAG_PULSES * pulse, len(dimness) // 3)
-    if not lag:
-        return dimness
-    jumps_db, middle = (
-        np.abs(difference_db[lag:] - difference_db[:-lag]),
-        np.hypot(dimness[lag:], dimness[:-lag]),
-    )
-    parts = np.array_split(np.argsort(middle), int(np.clip(len(middle) // (60 * pulse), 1, 12)))
-    sigmas_db, dims = np.array(
-        [(1.48 * np.median(jumps_db[part]), np.median(middle[part])) for part in parts]
-    ).T
-    # Each part's noise to dimness carries over to the cells beside it, and past the dimmest.
-    ratios = np.interp(
-        np.log(dimness), np.log(dims / np.sqrt(2)), np.log(np.maximum(sigmas_db, _FLOOR_DB) / dims)
-    )
-    return np.maximum(np.exp(ratios) * dimness, np.maximum(sigmas_db[0] / 2, _FLOOR_DB / 2))
-
-
 def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
     assert reference.layout
     cells = reference.layout.cells
-    kept, difference_db, scatter_db = _difference(now, reference, end_m)
+    kept, difference_db, scatter_db = difference(now, reference, end_m)
     if not len(kept):
         return []
     seams = [0, *(np.flatnonzero(np.diff(kept) > 1) + 1).tolist(), len(kept)]
@@ -209,17 +84,15 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
         scatter_db,
         cells.pulse,
         # Where the noise is under the file's resolution, it says nothing of its own color.
-        np.flatnonzero(np.diff(scatter_db > 2 * _FLOOR_DB, prepend=False, append=False))
-        .reshape(-1, 2)
-        .tolist(),
+        runs(scatter_db > 2 * FLOOR_DB),
         _SLOPE_SIGMA_DB_PER_M * cells.size_m,
-        _FLOOR_DB,
+        FLOOR_DB,
         sparse=True,
     )
     steps = finder.search(0, len(kept), _SPARE_SIGMAS, LEAST_CHANGE_DB)
     bounds = [(0, 0), *((step.start, step.stop) for step in steps), (len(kept), len(kept))]
     changes: list[Change] = []
-    split_m = next((event.position_m for event in reference.events if event.kind == "splitter"), np.inf)
+    split_m = _split_m(reference)
     for (_, first), step, (final, _) in zip(bounds, steps, bounds[2:], strict=False):
         reach = finder.lengths[-1]
         edges = (
@@ -235,13 +108,17 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
         # A step beside a stretch that was left out is that of the event there.
         seam = min(seams[1:-1], key=lambda seam: abs(seam - step.start), default=-(10**9))
         if step.start - 3 * cells.pulse <= seam <= step.stop + cells.pulse:
-            gap_m = [cells.position_m(kept[seam - side]) for side in (1, 0)]
+            from_m, to_m = (cells.position_m(kept[seam - side]) for side in (1, 0))
             hidden = [
                 event
                 for event in (*reference.events, *now.events)
-                if gap_m[0] - cells.size_m <= event.position_m <= gap_m[1]
+                if from_m - 3 * reference.pulse_m <= event.position_m <= to_m
             ]
-            position_m = hidden[0].position_m if hidden else position_m
+            position_m = max(
+                (event.position_m for event in hidden),
+                key=lambda at_m: np.sign(size_db) * (now.loss_at(at_m) - reference.loss_at(at_m)),
+                default=position_m,
+            )
         # Between the ends of branches, stretches are too short to show how slow their noise is.
         sigmas = _BRANCH_SIGMAS if position_m > split_m or size_db < 0 else 4
         if abs(size_db) < max(LEAST_CHANGE_DB, sigmas * sigma_db) or _in_a_changed_tail(
@@ -260,22 +137,96 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
             last.loss_change_db = (last.loss_change_db or 0) + size_db
         else:
             changes.append(Change(position_m, "", size_db, sigma_db=sigma_db))
-    changes = _lasting(changes)
-    for change in changes:
-        change.possible = _causes(change, now.near(change.position_m), reference.near(change.position_m))
-        change.kind = change.possible[0]
     return changes
 
 
-def _lasting(changes: list[Change]) -> list[Change]:
-    """A loss stays for the rest of the fiber. A step that the next one takes back was noise."""
+def _event_changes(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
+    """Where the difference is too short or too crowded to search, an event's own loss can still have grown."""
+    changes, margin_m, split_m = [], 4 * reference.pulse_m, _split_m(reference)
+    for event in now.events[1:-1]:
+        old = reference.near(event.position_m)
+        if (
+            event.loss_db is None
+            or not event.loss_sigma_db
+            or "merged" in event.flags
+            or event.position_m >= end_m
+        ):
+            continue
+        if old and (old.loss_db is None or "merged" in old.flags or old.kind in ("splitter", "branch-end")):
+            continue
+        size_db, sigma_db = event.loss_db - reference.loss_at(event.position_m), event.loss_sigma_db
+        crowded = any(
+            other is not old and other.position_m - margin_m < event.position_m < other.clear_m + margin_m
+            for other in reference.events
+        )
+        least_db = max(_UNSEEN_TAIL_DB, _EVENT_SIGMAS * sigma_db) * (2 if old else 1)
+        if (size_db > least_db and not crowded) or (
+            size_db > max(_PLAIN_DB, least_db / 2) and not old and not split_m < event.position_m
+        ):
+            changes.append(Change(event.position_m, "", size_db, sigma_db=sigma_db))
+    return changes
+
+
+def doubts(now: Analysis, reference: Analysis, changes: list[Change]) -> list[str]:
+    """Word what a comparison could not settle, so that "no change" is not taken for more than it is."""
+    if now.unfit:
+        return []
+    notes = [
+        f"The reference has no event at {event.position_m:.0f} m, but {event.loss_db:.2f} dB there may be noise; "
+        "average longer to be sure"
+        for event in now.events[1:-1]
+        if (event.loss_db or 0) > _UNSEEN_TAIL_DB
+        and not reference.near(event.position_m)
+        and reference.loss_at(event.position_m) < (event.loss_db or 0) / 3
+        and all(
+            abs(event.position_m - change.position_m) > 3 * now.tolerance_m(event.position_m)
+            for change in changes
+        )
+    ]
+    if not len(difference(now, reference, now.events[-1].position_m)[0]):
+        notes.append("No stretch of fiber is long enough to show a small change; use a shorter pulse")
+    return notes
+
+
+def _losses(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
+    found = _lasting(_steps(now, reference, end_m), reference)
+    found += [
+        change
+        for change in _event_changes(now, reference, end_m)
+        if all(
+            abs(change.position_m - other.position_m) > 10 * now.tolerance_m(change.position_m)
+            for other in found
+        )
+    ]
+    changes: list[Change] = []
+    split_m, lossy_branch = _split_m(reference), False
+    for change in sorted(found, key=lambda change: change.position_m):
+        old, grew = reference.near(change.position_m), (change.loss_change_db or 0) > 0
+        # With one branch dimmed, each other's end takes a larger share of what is left. That is no new fault.
+        if not (lossy_branch and grew and old and old.kind == "branch-end"):
+            change.possible = _causes(change, now.near(change.position_m), old)
+            change.kind = change.possible[0]
+            changes.append(change)
+        lossy_branch |= grew and change.position_m >= split_m
+    return changes
+
+
+def _split_m(reference: Analysis) -> float:
+    return next((event.position_m for event in reference.events if event.kind == "splitter"), np.inf)
+
+
+def _lasting(changes: list[Change], reference: Analysis) -> list[Change]:
+    """A loss stays for the rest of its fiber. A step taken back anywhere but at a branch's end was noise."""
     kept: list[Change] = []
     for change in changes:
         size_db, before_db = change.loss_change_db or 0, (kept[-1].loss_change_db or 0) if kept else 0
         doubt_db = max(change.sigma_db or 0, (kept[-1].sigma_db or 0) if kept else 0)
-        if size_db * before_db < 0 and max(abs(size_db), abs(before_db)) < 10 * doubt_db:
+        ends = size_db < 0 and change.position_m > _split_m(reference) and reference.near(change.position_m)
+        if size_db * before_db < 0 and not ends and max(abs(size_db), abs(before_db)) < 10 * doubt_db:
             kept.pop()
-        elif abs(size_db) >= max(LEAST_CHANGE_DB, 4 * (change.sigma_db or 0)):
+        elif abs(size_db) >= max(
+            LEAST_CHANGE_DB, (10 if size_db < 0 and not kept else 4) * (change.sigma_db or 0)
+        ):
             kept.append(change)
     return kept
 
@@ -308,7 +259,7 @@ def _causes(change: Change, new: Event | None, old: Event | None) -> list[str]:
     if old and old.kind in ("splitter", "branch-end"):
         return ["bend", "tap", old.kind]
     if new and new.reflectance_db is not None:
-        return ["dirty-connector", "bend", "tap"] if old else [new.kind]
+        return ["dirty-connector", "bend", "tap"] if old else [new.kind.replace("branch-end", "cut")]
     smooth = ["tap", "bend"] if (change.loss_change_db or 0) <= 1 else ["bend", "tap"]
     return [*smooth, "bad-splice"]
 

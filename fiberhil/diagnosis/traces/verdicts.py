@@ -63,7 +63,16 @@ def judge(analysis: Analysis, limits: Limits, changes: list[Change] | None = Non
             )
         )
     broken = any(change.kind == "cut" and analysis.near(change.position_m) is end for change in changes or [])
-    if expected_m := limits.expected_length_m:
+    if length_m <= 0:
+        broken = analysis.end_seen
+        failures.append(
+            (
+                end.position_m,
+                100,
+                "the fiber is no longer than its leads: it is broken, or they are given wrongly",
+            )
+        )
+    elif expected_m := limits.expected_length_m:
         slack_m = analysis.tolerance_m(expected_m) + expected_m * limits.length_tolerance_percent / 100
         broken |= analysis.end_seen and length_m < expected_m - slack_m
         if length_m > expected_m + slack_m or (analysis.end_seen and length_m < expected_m - slack_m):
@@ -71,7 +80,7 @@ def judge(analysis: Analysis, limits: Limits, changes: list[Change] | None = Non
                 (
                     end.position_m,
                     100 if broken else 1,
-                    f"the light ends at {length_m:.0f} m, not at {expected_m:g}",
+                    f"the light ends at {end.position_m:.0f} m, not at {expected_m + analysis.receive_lead_m:g}",
                 )
             )
     elif changes is None:
@@ -103,9 +112,16 @@ def _events(analysis: Analysis, limits: Limits) -> list[tuple[float, float, str]
         if "merged" in event.flags and "merged" in analysis.events[place - 1].flags:
             limit_db += limits.connector_db  # this is the loss of two
         where = f"{event.kind} at {event.position_m:.0f} m"
+        sort = ", the limit without a reflection" * (
+            event.reflectance_db is None and "connector" in event.kind
+        )
         if loss_db > limit_db and not splitter:
             failures.append(
-                (event.position_m, loss_db - limit_db, f"{where}: loss {loss_db:.2f} dB is over {limit_db:g}")
+                (
+                    event.position_m,
+                    loss_db - limit_db,
+                    f"{where}: loss {loss_db:.2f} dB is over {limit_db:g}{sort}",
+                )
             )
         if event.reflectance_db is not None and event.reflectance_db > limits.reflectance_db:
             wording = f"{where}: reflectance {event.reflectance_db:.1f} dB is over {limits.reflectance_db:g}"
