@@ -14,9 +14,7 @@ from fiberhil.diagnosis.models import TELEMETRY
 from fiberhil.diagnosis.models.base import Model, in_pieces
 
 UNCERTAIN = "uncertain"
-_SURE, _ALONE = 0.5, 0.85
-# Telemetry cannot tell these apart, whatever a model that has met few units may believe.
-_NEVER_ALONE = ("pd4", "passive4", "voa", "passive3")
+_SURE = 0.5
 
 
 class Finding(NamedTuple):
@@ -30,14 +28,10 @@ class Finding(NamedTuple):
 
 
 def name_fault(classes: tuple[str, ...], probabilities: Array) -> tuple[str, float]:
-    """Return the likeliest group, or its one member that clearly stands out, with its probability."""
+    """Return the likeliest group. Telemetry cannot tell its members apart, whatever a model may believe."""
     name, members = max(look_alike_groups(classes).items(), key=lambda group: probabilities[group[1]].sum())
-    total, best = float(probabilities[members].sum()), members[int(probabilities[members].argmax())]
-    if total < _SURE:
-        return UNCERTAIN, total
-    if probabilities[best] >= _ALONE * total and classes[best] not in _NEVER_ALONE:
-        return classes[best], float(probabilities[best])
-    return name, total
+    total = float(probabilities[members].sum())
+    return name if total >= _SURE else UNCERTAIN, total
 
 
 def with_prior(model: Model, probabilities: Array) -> Array:

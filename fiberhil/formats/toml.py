@@ -70,7 +70,7 @@ def _hint(text: str, message: str) -> str:
     return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
-def write_toml(path: Path, tables: dict[str, Any]) -> None:
+def write_toml(path: Path, tables: dict[str, Any], comment: str = "") -> None:
     """Write a file to be edited by hand: each table of a top-level list gets its own `[[name]]`."""
     import tomli_w
 
@@ -81,4 +81,5 @@ def write_toml(path: Path, tables: dict[str, Any]) -> None:
     }
     parts = [tomli_w.dumps({key: value for key, value in tables.items() if key not in lists})]
     parts += [f"[[{key}]]\n{tomli_w.dumps(table)}" for key, value in lists.items() for table in value]
-    path.write_text("\n".join(parts), encoding="utf-8")
+    head = "".join(f"# {line}\n" for line in comment.splitlines())
+    path.write_text(head + "\n".join(parts), encoding="utf-8")

@@ -9,13 +9,15 @@ import numpy as np
 from pydantic import model_validator
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.config import ASCENDING, within
+from fiberhil.core.config import ASCENDING, FilePath, within
+from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.datasets.recipes.base import Recipe, from_rounds
 from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import SPLITS, Batch, Description, labels, meta
+from fiberhil.formats.toml import read_toml
 from fiberhil.simulator.edfa import (
     Amplifier,
     AmplifierDesign,
@@ -27,6 +29,7 @@ from fiberhil.simulator.edfa import (
 )
 from fiberhil.simulator.edfa.hardware import MAX_SEVERITY_DB
 from fiberhil.simulator.edfa.operation import MAX_TILT_DB
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
 CLASSES = len(AMPLIFIER_CLASSES)
 _UNIT_STREAM, _ROUND_STREAM = 1, 2
@@ -50,6 +53,7 @@ class EdfaItst(Recipe):
     recipe: str = "edfa-itst"
     amplifier: AmplifierDesign = AmplifierDesign()
     channels: ChannelPlan = ChannelPlan()
+    scenario: FilePath | None = None  # such as a twin; its amplifier and channels replace the two above
     splits: SplitShares = SplitShares(train=2905, validation=726, test=1432)
     rounds_per_unit: Annotated[int, within(1, 10**6)] = 5
     window: Annotated[int, within(1, 2000)] = 40
@@ -67,17 +71,30 @@ class EdfaItst(Recipe):
 
     @model_validator(mode="after")
     def _within_the_design(self) -> Self:
-        in_range("gain_db", self._gain_range_db, self.amplifier.gain_min_db, self.amplifier.gain_max_db)
-        in_range("input_dbm", self._input_range_dbm, -80, self.amplifier.input_max_dbm)
+        in_range(
+            "gain_db",
+            self._gain_range_db,
+            self._built.amplifier.gain_min_db,
+            self._built.amplifier.gain_max_db,
+        )
+        in_range("input_dbm", self._input_range_dbm, -80, self._built.amplifier.input_max_dbm)
         return self
+
+    @functools.cached_property
+    def _built(self) -> AmplifierScenario:
+        if self.scenario is None:
+            return AmplifierScenario.model_construct(amplifier=self.amplifier, channels=self.channels)
+        if (self.amplifier, self.channels) != (AmplifierDesign(), ChannelPlan()):
+            raise InputError("give either scenario, or amplifier and channels")
+        return AmplifierScenario.from_file_data(read_toml(self.scenario), self.scenario)
 
     @property
     def _gain_range_db(self) -> tuple[float, float]:
-        return self.gain_db or (self.amplifier.gain_min_db, self.amplifier.gain_max_db)
+        return self.gain_db or (self._built.amplifier.gain_min_db, self._built.amplifier.gain_max_db)
 
     @property
     def _input_range_dbm(self) -> tuple[float, float]:
-        return self.input_dbm or (self.amplifier.input_min_dbm, self.amplifier.input_max_dbm)
+        return self.input_dbm or (self._built.amplifier.input_min_dbm, self._built.amplifier.input_max_dbm)
 
     @property
     def default_count(self) -> int:
@@ -94,9 +111,9 @@ class EdfaItst(Recipe):
         }
 
     def describe(self) -> Description:
-        fiber = self.amplifier.fiber.spectra
+        fiber = self._built.amplifier.fiber.spectra
         recipe = self.resolved()
-        if self.amplifier.fiber.table:  # so that a resumed run notices an edited table
+        if self._built.amplifier.fiber.table:  # so that a resumed run notices an edited table
             spectra = np.stack([fiber.wavelength_nm, fiber.absorption_db_per_m, fiber.gain_db_per_m])
             recipe["fiber_sha256"] = hashlib.sha256(spectra.tobytes()).hexdigest()
         return Description(
@@ -117,7 +134,7 @@ class EdfaItst(Recipe):
 
     def unit(self, group: int) -> Amplifier:
         """Return the unit that a dataset's `/group` names."""
-        return Amplifier(self.amplifier, self.channels, [_UNIT_STREAM, group, self.seed])
+        return Amplifier(self._built.amplifier, self._built.channels, [_UNIT_STREAM, group, self.seed])
 
     def _round(self, amplifier: Amplifier, rng: np.random.Generator) -> Batch:
         def draw(span: tuple[float, float]) -> Array:

@@ -1,6 +1,5 @@
 """Whether two traces show the same link, and as much of it."""
 
-
 import numpy as np
 
 from fiberhil.core.errors import InputError

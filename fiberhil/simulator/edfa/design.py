@@ -16,6 +16,7 @@ DEFAULT_BAND_THZ = (191.7, 195.7)
 MAX_CHANNELS = 1000
 Frequency = Annotated[float, within(190.5, 197.0)]
 PassiveLoss = Annotated[float, within(0, 10)]
+Offset = Annotated[float, within(-10, 10)]
 
 
 class FiberDesign(Config):
@@ -55,6 +56,30 @@ class PumpDesign(Config):
         return self
 
 
+class Calibration(Config):
+    """How a measured unit departs from its design. `fit` writes it, and by default nothing departs."""
+
+    gain_error_db: Offset = 0.0  # the output detector reads so much low
+    input_error_db: Offset = 0.0  # the input detector reads so much high
+    stage1_error_db: Offset = 0.0  # stage 1 gives so much more, and stage 2 less
+    midstage_error_db: Offset = 0.0  # the VOA is set to lose so much more, which tilts the gain
+    tilt_ratio: Annotated[float, within(-3, 3)] = 1.0  # the tilt made over that asked for
+    ase_error_db: Offset = 0.0  # of the controller's ASE allowance
+    ase_per_voa_error_db: Offset = 0.0
+    # The filter's extra loss, in straight lines between these frequencies.
+    ripple_thz: tuple[Frequency, ...] = ()
+    ripple_db: tuple[Offset, ...] = ()
+
+    @model_validator(mode="after")
+    def _ripple_is_a_curve(self) -> Self:
+        if len(self.ripple_thz) != len(self.ripple_db) or (np.diff(self.ripple_thz) <= 0).any():
+            raise InputError("ripple_thz must ascend, and have one value for each of ripple_db")
+        return self
+
+    def ripple_at_db(self, frequency_thz: Array) -> Array:
+        return np.interp(frequency_thz, self.ripple_thz or [0], self.ripple_db or [0])
+
+
 class AmplifierDesign(Config):
     """A two-stage amplifier. The flattening filter and the calibration follow from these values.
 
@@ -79,6 +104,9 @@ class AmplifierDesign(Config):
     input_max_dbm: Annotated[float, within(-50, 15)] = 1.0
     output_limit_dbm: Annotated[float, within(0, 30)] = 20.8
     los_threshold_dbm: Annotated[float, within(-55, 0)] = -37.0
+    # PD2 and PD3 then see the VOA alone, so its loop does not depend on which channels are lit.
+    filter_after_pd3: bool = False
+    calibration: Calibration = Calibration()
 
     @model_validator(mode="after")
     def _ranges_are_ordered(self) -> Self:

@@ -8,7 +8,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.units import NEPER_PER_DB, Array, from_db, nm_to_thz, to_db
 from fiberhil.simulator.edfa import controller, giles, loop
 from fiberhil.simulator.edfa.controller import Record
-from fiberhil.simulator.edfa.design import DEFAULT_BAND_THZ, AmplifierDesign, ChannelPlan
+from fiberhil.simulator.edfa.design import DEFAULT_BAND_THZ, AmplifierDesign, Calibration, ChannelPlan
 from fiberhil.simulator.edfa.optics import STEP, Optics, Stage
 
 CALIBRATION_C = 25.0
@@ -52,7 +52,8 @@ def build(
     excess_db = _gain_db(design, light_thz, sum(flat.inverted_m), total_m) - _flat_total_db(design)
     phase = 2 * np.pi * light_thz[:, None] / _RIPPLE_PERIODS_THZ + traits["ripple_phase"]
     filter_db = excess_db.clip(0) + np.sin(phase) @ traits["ripple_db"]
-    path = Optics(first, second, from_db(-filter_db))
+    filter_db += design.calibration.ripple_at_db(light_thz)
+    path = Optics(first, second, from_db(-filter_db), design.filter_after_pd3)
 
     registers = _design_registers(design, flat)
     stage1_gain = from_db(_gain_db(design, channel_thz, flat.inverted_m[0], design.coil1_length_m))
@@ -66,7 +67,22 @@ def build(
         _flat_total_db(design) + levelled_db - passive_db.sum() - design.gain_max_db
     )
     _calibrate_ase(path, design, channels, hardware, traits, registers)
+    _miscalibrate(design.calibration, registers)
     return path, registers
+
+
+def _miscalibrate(errors: Calibration, registers: Array) -> None:
+    registers["detector_offset_db"] += [
+        errors.input_error_db,
+        0,
+        0,
+        errors.input_error_db - errors.gain_error_db,
+    ]
+    registers["stage1_gain_db"] += errors.stage1_error_db - errors.input_error_db
+    registers["voa_at_max_gain_db"] += errors.midstage_error_db
+    registers["voa_per_tilt"] *= errors.tilt_ratio
+    registers["ase_mw"] *= from_db(errors.ase_error_db)
+    registers["ase_per_voa_mw"] *= from_db(errors.ase_error_db + errors.ase_per_voa_error_db)
 
 
 def _gain_db(design: AmplifierDesign, frequency_thz: Array, inverted_m: float, length_m: float) -> Array:

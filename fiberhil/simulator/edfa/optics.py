@@ -45,6 +45,7 @@ class Optics(NamedTuple):
     first: Stage
     second: Stage
     filter: Array  # transmission of each beam but the pump
+    filter_after_pd3: bool
 
 
 @kernel
@@ -115,8 +116,13 @@ def cross_midstage(optics: Optics, step: Record, report: Record, truth: Record) 
     transmission = _between_coils(step, report)
     leaving, entering = optics.first.coil.forward, optics.second.coil.forward
     for k in range(len(optics.filter)):
-        entering[0, k] = leaving[-1, k] * optics.filter[k] * transmission
+        entering[0, k] = (
+            leaving[-1, k] * transmission * (1.0 if optics.filter_after_pd3 else optics.filter[k])
+        )
     _detect(step, report, truth, 2, optics.second, 0, 1.0)
+    if optics.filter_after_pd3:
+        for k in range(len(optics.filter)):
+            entering[0, k] *= optics.filter[k]
 
 
 @kernel

@@ -1,0 +1,87 @@
+"""An amplifier's measured channel powers: a row for each lit channel of each record."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError
+from fiberhil.core.units import Array
+from fiberhil.formats import trace_csv
+from fiberhil.formats.table import Table, read_table
+
+MAX_MB, MAX_RECORDS, MAX_CHANNELS = 20, 5000, 400
+_NEEDED = {
+    "target_gain_db": (10, 35),
+    "frequency_thz": (190.5, 197),
+    "input_dbm": (-50, 10),
+    "output_dbm": (-50, 30),
+}
+_READINGS = {
+    **dict.fromkeys(("pd1_dbm", "pd2_dbm", "pd3_dbm", "pd4_dbm"), (-60, 35)),
+    **dict.fromkeys(("pump1_current_ma", "pump2_current_ma"), (1, 3000)),
+}
+_RANGES = _NEEDED | {"target_tilt_db": (-3, 3)} | _READINGS
+
+
+@dataclass(frozen=True)
+class ChannelRecords:
+    """Powers are (records, channels), and NaN where a channel is dark. `readings` are the module's own, by record."""
+
+    names: list[str]
+    frequency_thz: Array
+    gain_db: Array
+    tilt_db: Array
+    input_dbm: Array
+    output_dbm: Array
+    readings: dict[str, Array]
+
+
+def read_channels_or_trace(path: Path) -> Table:
+    def recognize(cell: str) -> str | None:
+        return cell if cell == "record" or cell in _RANGES else trace_csv.recognize(cell)
+
+    expected = f"record, {', '.join(_NEEDED)} (an amplifier), or distance_m and level_db (a trace)"
+    return read_table(path, recognize, expected, MAX_MB)
+
+
+def records_from(table: Table) -> ChannelRecords:
+    table.require(["record", *_NEEDED])
+    names = [name for name in _RANGES if name in table.columns]
+    columns = dict(zip(names, table.numbers(names).T, strict=True))
+    columns.setdefault("target_tilt_db", np.zeros(len(columns["input_dbm"])))
+    try:
+        for name, values in columns.items():
+            in_range(name, values, *_RANGES[name])
+        labels, first, record = np.unique(table.text("record"), return_index=True, return_inverse=True)
+        frequency_thz, channel = np.unique(columns["frequency_thz"].round(4), return_inverse=True)
+        in_range("the number of records", len(labels), 1, MAX_RECORDS)
+        in_range("the number of frequencies", len(frequency_thz), 1, MAX_CHANNELS)
+    except InputError as error:
+        raise InputError(f"{table.path}: {error}") from None
+
+    repeated = np.ones(len(record), bool)
+    repeated[np.unique(record * len(frequency_thz) + channel, return_index=True)[1]] = False
+    clashes = {"holds a frequency twice": repeated}
+    for name in ("target_gain_db", "target_tilt_db"):
+        clashes[f"has two values of {name}"] = columns[name] != columns[name][first][record]
+    for wording, wrong in clashes.items():
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"{table.path}, line {table.line_of(row)}: record {labels[record[row]]} {wording}"
+            )
+
+    powers_dbm = np.full((2, len(labels), len(frequency_thz)), np.nan)
+    powers_dbm[:, record, channel] = columns["input_dbm"], columns["output_dbm"]
+    order = np.argsort(first)
+    return ChannelRecords(
+        labels[order].tolist(),
+        frequency_thz,
+        columns["target_gain_db"][first[order]],
+        columns["target_tilt_db"][first[order]],
+        powers_dbm[0, order],
+        powers_dbm[1, order],
+        {name: columns[name][first[order]] for name in _READINGS if name in columns},
+    )

@@ -1,0 +1,31 @@
+"""What an amplifier's twin leaves unexplained."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from fiberhil.core.units import Array
+from fiberhil.formats.channel_csv import ChannelRecords
+
+
+def draw_residuals(figure: Figure, sets: dict[str, tuple[ChannelRecords, Array]]) -> None:
+    """Each set is its records, and their measured less predicted gains."""
+    gains, by_frequency, by_loading = figure.subplots(1, 3)
+    for layer, (name, (records, error_db)) in enumerate(sets.items()):
+        lit = np.isfinite(error_db)
+        frequency_thz, count = (
+            np.broadcast_to(one, lit.shape)[lit] for one in (records.frequency_thz, lit.sum(axis=1)[:, None])
+        )
+        style = {"s": 5, "alpha": 0.4, "linewidths": 0, "label": name, "zorder": 3 - layer}
+        gains.scatter(
+            frequency_thz, (records.output_dbm - records.input_dbm - records.gain_db[:, None])[lit], **style
+        )
+        by_frequency.scatter(frequency_thz, error_db[lit], **style)
+        by_loading.scatter(count, error_db[lit], **style)
+    gains.set(xlabel="Frequency (THz)", ylabel="Measured gain less its setting (dB)")
+    by_frequency.set(
+        xlabel="Frequency (THz)",
+        ylabel="Measured gain less the twin's (dB)",
+        ylim=np.ptp(gains.get_ylim()) * np.array([-0.5, 0.5]),
+    )
+    by_loading.set(xlabel="Lit channels", ylim=by_frequency.get_ylim())
+    by_loading.legend(markerscale=3)

@@ -1,0 +1,87 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fiberhil.formats.toml import read_toml
+from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
+
+PLAN = ChannelPlan(count=5, first_thz=192.6, last_thz=194.2)
+HEADER = "record,target_gain_db,frequency_thz,input_dbm,output_dbm"
+
+
+@pytest.fixture
+def unit():
+    """A unit with a weak second pump, a ripple and a gain error, none of which the fit is told."""
+    calibration = {"gain_error_db": 0.4, "ripple_thz": [192.6, 193.4, 194.2], "ripple_db": [0, 0.6, 0]}
+    return Amplifier(
+        AmplifierDesign(filter_after_pd3=True, calibration=calibration, pump2={"slope_w_per_a": 0.5}), PLAN
+    )
+
+
+def measure(unit, path, spoilt=None):
+    rng = np.random.default_rng(0)
+    with Path(path).open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow([*HEADER.split(","), "pump2_current_ma"])
+        for record in range(24):
+            lit = np.sort(rng.choice(5, rng.integers(1, 6), replace=False))
+            gain_db, input_dbm = int(rng.choice([30, 32])), rng.uniform(-22, -13)
+            dark = [n + 1 for n in range(5) if n not in lit]
+            state = unit.steady_state(Operation(gain_db=gain_db, input_dbm=input_dbm, dark_channels=dark))
+            each_dbm = input_dbm - 10 * np.log10(5)
+            for n in lit:
+                output_dbm = (
+                    each_dbm + state.channel_gain_db[n] + rng.normal(0, 0.02) - 2 * (record == spoilt)
+                )
+                writer.writerow(
+                    [
+                        record,
+                        gain_db,
+                        state.frequency_thz[n],
+                        each_dbm,
+                        output_dbm,
+                        state.readings["pump2_current_ma"],
+                    ]
+                )
+
+
+def test_a_twin_recovers_its_unit_and_serves_as_a_scenario(fiberhil, unit):
+    measure(unit, "m.csv", spoilt=7)
+    measure(unit, "t.csv")
+    (result,) = fiberhil("fit m.csv --test t.csv -o twin.toml --plot r.png --json").json
+    assert result["outliers"] == ["7"]
+    assert result["test_mae_db"] < 0.03
+    assert "pump1.threshold_ma" in result["undetermined"]
+    assert "pump1.threshold_ma" in Path("twin.toml").read_text().partition("format_version")[0]
+    twin = AmplifierScenario(**read_toml(Path("twin.toml"))).build()
+    real, copy = (one.steady_state(Operation(gain_db=31, input_dbm=-15)) for one in (unit, twin))
+    assert copy.channel_gain_db == pytest.approx(real.channel_gain_db, abs=0.15)
+    assert copy.readings["pump2_current_ma"] == pytest.approx(real.readings["pump2_current_ma"], rel=0.02)
+    Path("own.toml").write_text('recipe = "edfa-itst"\nscenario = "twin.toml"')
+    assert fiberhil("generate own.toml --count 36 --workers 1 -o own.h5").status == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("1,20,193,-20,0\n1,20,193,-20,0", "line 3: record 1 holds a frequency twice"),
+        ("1,20,193,-20,0\n1,21,194,-20,0", "two values of target_gain_db"),
+        ("1,20,1550,-20,0", "frequency_thz"),
+        ("1,20,193,-20,0", "at least 5 records"),
+    ],
+)
+def test_unusable_records_are_refused_by_cause(fiberhil, rows, message):
+    Path("m.csv").write_text(f"{HEADER}\n{rows}")
+    outcome = fiberhil("fit m.csv -o twin.toml")
+    assert (outcome.status, message in outcome.err) == (2, True)
+
+
+def test_a_real_unit_is_predicted_better_than_by_trees(fiberhil, reference):
+    folder = reference / "edfa" / "twin"
+    (result,) = fiberhil(
+        "fit -o twin.toml --json", folder / "rdm1-co1_fit.csv", "--test", folder / "rdm1-co1_test.csv"
+    ).json
+    assert result["test_mae_db"] < 0.08
