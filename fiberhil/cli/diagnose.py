@@ -32,7 +32,7 @@ class Request:
     "--reference",
     type=options.PATH,
     metavar="PATH",
-    help="An earlier trace, or a folder of them, to compare with.",
+    help="An earlier trace or a folder of them, or an amplifier's healthy telemetry or probe.",
 )
 @click.option(
     "--model",
@@ -44,7 +44,7 @@ class Request:
     "--scenario",
     type=options.PATH,
     metavar="FILE",
-    help="The link's scenario, to name the branches behind a change.",
+    help="The link's scenario, to name the branches behind a change; or the amplifier's design or twin.",
 )
 @click.option(
     "--limits", type=options.PATH, metavar="FILE", help="Pass and fail limits; see `fiberhil example limits`."

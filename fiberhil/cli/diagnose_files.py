@@ -15,12 +15,27 @@ from fiberhil.datasets.loading import load
 from fiberhil.datasets.records import recorded_series
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis import telemetry
+from fiberhil.diagnosis.models import TELEMETRY
 from fiberhil.diagnosis.storage import SHIPPED, load_model
 from fiberhil.diagnosis.traces.results import Result
 from fiberhil.formats.table import write_table
 
 
+def _wants_residual(request: Request) -> bool:
+    """A reference of telemetry calls for `edfa-residual`, which is no saved model."""
+    if request.model or not (request.reference and request.reference.is_file()):
+        return str(request.model) == "edfa-residual"
+    if isinstance(record := load(request.reference), Dataset):
+        with record:
+            return record.description.kind == TELEMETRY
+    return isinstance(record, Telemetry)
+
+
 def run(request: Request) -> int:
+    if _wants_residual(request):
+        from fiberhil.cli import diagnose_residual
+
+        return diagnose_residual.run(request)
     options.check_target(request.output, (".csv", ".json"), request.force)
     options.check_target(request.report, (".html", ".htm"), request.force)
     own = load_model(request.model) if request.model else None

@@ -184,7 +184,10 @@ def test_look_alikes_are_never_told_apart():
         )[0]
 
     assert named(pd4=0.99) == named(pd4=0.3, passive4=0.3, pump2=0.4) == "pd4/passive4"
-    assert (named(pd3=0.9, voa=0.1), named(pump1=0.4, pump2=0.3, normal=0.3)) == ("pd3", "uncertain")
+    assert (named(pd3=0.9, voa=0.1), named(pump1=0.4, pump2=0.3, normal=0.3)) == (
+        "pd3/voa/passive3",
+        "uncertain",
+    )
 
 
 def test_shipped_weights_stay_small():

@@ -105,10 +105,14 @@ class EdfaItst(Recipe):
         return CLASSES * max(2000 // self.window, 1)
 
     def resolved(self) -> dict[str, Any]:
-        return super().resolved() | {
-            "gain_db": list(self._gain_range_db),
-            "input_dbm": list(self._input_range_dbm),
-        }
+        return (
+            super().resolved()
+            | self._built.model_dump(mode="json", include={"amplifier", "channels"})
+            | {
+                "gain_db": list(self._gain_range_db),
+                "input_dbm": list(self._input_range_dbm),
+            }
+        )
 
     def describe(self) -> Description:
         fiber = self._built.amplifier.fiber.spectra

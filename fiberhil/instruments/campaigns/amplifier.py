@@ -37,6 +37,8 @@ class ActiveCampaign(AmplifierCampaign):
     emulation: Annotated[str, named("emulation", ["auto", "registers", "commands"])] = "auto"
     # Any other alarm ends the run. One of temperature always does.
     expected_alarms: tuple[Annotated[str, named("alarm", ["los", "gain", "pump"])], ...] = ()
+    # On a unit that may be faulty, the input may read this much lower still. Never higher.
+    suspected_loss_db: Annotated[float, within(0, 10)] = 0.0
     repeats: Count = 1
     reference_every: Annotated[int, within(0, MAX_POINTS)] = 100  # points; 0 for never
 

@@ -133,10 +133,9 @@ class ActiveStation(PassiveStation):
         self.method = self.emulator.method
         wanted = list(dict.fromkeys(campaign.wanted_faults()))
         self.left_out = [kind for kind in wanted if kind not in ("normal", *self.emulator.possible)]
-        self.notes.append(
-            f"Faults are emulated by {self.method}"
-            + f"; left out: {', '.join(self.left_out)}" * bool(self.left_out)
-        )
+        if wanted != ["normal"]:
+            left_out = f"; left out: {', '.join(self.left_out)}" * bool(self.left_out)
+            self.notes.append(f"Faults are emulated by {self.method}{left_out}")
         self.points = campaign.points([kind for kind in wanted if kind not in self.left_out])
         self.emulator.prepare(point.faults for point in self.points)
         for setting, faults in {(point.setting, tuple(point.faults.items())) for point in self.points}:
@@ -281,7 +280,7 @@ class ActiveStation(PassiveStation):
         tolerance_db = _INPUT_TOLERANCE_DB + abs(point.faults.get("pd1", 0))
         error_db = values.get("pd1_dbm", planned_dbm) - planned_dbm
         if error_db > tolerance_db + max(_WEAKEST_CHECKED_DBM - planned_dbm, 0) or (
-            error_db < -tolerance_db and planned_dbm > _WEAKEST_CHECKED_DBM
+            error_db < -tolerance_db - self.campaign.suspected_loss_db and planned_dbm > _WEAKEST_CHECKED_DBM
         ):
             raise SafetyError(
                 f"the input reads {values['pd1_dbm']:.2f} dBm, not {planned_dbm:.2f}; check the wiring and source_dbm"

@@ -1,0 +1,148 @@
+"""Weigh every fault, and every pair of faults, against how a unit departs from its baseline."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import interpolate, linalg, special
+
+from fiberhil.core.faults import COMPONENTS, LOOK_ALIKES
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.residual.expectation import Population, observed, simulate
+from fiberhil.diagnosis.residual.points import LAUNCH, SYMPTOMS, Point
+from fiberhil.simulator.edfa import Amplifier
+from fiberhil.simulator.edfa.hardware import lowest_severity_db
+
+UNKNOWN = "unknown"
+_MAX_POINTS = 12
+_SOLVED_DB = np.array([-3, -1.5, -0.5, 0, 0.5, 1, 2, 3, 4.5, 6, 10])
+_SEVERITIES_DB = np.concatenate(
+    [np.arange(-3, -0.09, 0.05), np.arange(0.1, 3, 0.05), np.arange(3, 10.01, 0.1)]
+)
+_PAIR_STRIDE = 2
+_FOR_PAIRS = (_SEVERITIES_DB > 0) & (np.arange(len(_SEVERITIES_DB)) % _PAIR_STRIDE == 0)
+_NEGATIVE_ODDS = 0.2  # a detector or the VOA can drift either way, but wear mostly takes light away
+_FAULT_ODDS, _SECOND_FAULT_ODDS = 0.03, 0.003
+_SIGNATURE_DOUBT = 0.08  # of each symptom: the unit is not quite the simulated one
+_MISFIT_SIGMAS, _COVERED = 6, 0.95
+
+
+class Cause(NamedTuple):
+    """`fault` joins the faults that the readings cannot tell apart. The interval holds 95 % of the probability."""
+
+    fault: str
+    severity_db: float
+    low_db: float
+    high_db: float
+
+
+class Judgement(NamedTuple):
+    """`fault` is "normal", "unknown", or the causes' names joined by " + "."""
+
+    fault: str
+    probability: float
+    causes: list[Cause]
+    probabilities: dict[str, float]
+
+
+def _group(fault: str) -> tuple[str, ...]:
+    return next((group for group in LOOK_ALIKES if fault in group), (fault,))
+
+
+def _signatures(
+    unit: Amplifier, points: Sequence[Point], names: Sequence[str], faults: Sequence[str]
+) -> Array:
+    """Return what each fault adds to the symptoms, (faults, severities, symptoms)."""
+    rows = [
+        np.eye(len(COMPONENTS))[COMPONENTS.index(fault)] * _SOLVED_DB[:, None].clip(lowest_severity_db(fault))
+        for fault in faults
+    ]
+    table = simulate(unit, points, names, np.concatenate(rows)).reshape(len(faults), len(_SOLVED_DB), -1)
+    return interpolate.make_interp_spline(_SOLVED_DB, table - table[:, _SOLVED_DB == 0], k=1, axis=1)(
+        _SEVERITIES_DB
+    )
+
+
+def _cause(faults: Sequence[str], weights: Array) -> Cause:
+    """`weights` is the probability of each fault of a group at each severity."""
+    shares = weights.sum(axis=1) / weights.sum()
+    named = [fault for fault, share in zip(faults, shares, strict=True) if share > (1 - _COVERED) / 2]
+    total = np.cumsum(weights.sum(axis=0)) / weights.sum()
+    grid_db = _SEVERITIES_DB if len(total) == len(_SEVERITIES_DB) else _SEVERITIES_DB[_FOR_PAIRS]
+    low, middle, high = grid_db[np.searchsorted(total, [(1 - _COVERED) / 2, 0.5, (1 + _COVERED) / 2])]
+    # The grid has a step, and an error in the signature's size is one in the severity.
+    slack_db = 0.05 + _SIGNATURE_DOUBT * abs(middle)
+    return Cause(
+        "/".join(named), *(round(float(value), 2) for value in (middle, low - slack_db, high + slack_db))
+    )
+
+
+def judge(population: Population, baseline: Sequence[Point], points: Sequence[Point]) -> Judgement:
+    if not points:
+        return Judgement(UNKNOWN, 1.0, [], {})
+    points = points[:_MAX_POINTS]
+    baseline = sorted(
+        baseline, key=lambda old: min(np.abs(np.subtract(old[:3], new[:3])).sum() for new in points)
+    )[:_MAX_POINTS]
+    names = [name for name in SYMPTOMS if name in baseline[0].symptoms and name in points[0].symptoms]
+    # With no launch power known, a loss before the first detector is just a weaker input.
+    faults = [fault for fault in COMPONENTS if fault != "passive1" or LAUNCH in names]
+    healthy, covariance, unit = population.expect(baseline, points, names)
+    seen, variance = observed(points, names)
+    root = linalg.cholesky(
+        covariance + np.diag(variance + (_SIGNATURE_DOUBT * (seen - healthy)) ** 2), lower=True
+    )
+    residual = linalg.solve_triangular(root, seen - healthy, lower=True)
+    signatures = _signatures(unit, points, names, faults).reshape(-1, len(seen))
+    signatures = linalg.solve_triangular(root, signatures.T, lower=True).T
+
+    # Log odds against a healthy unit, of each fault at each severity, and of each two together.
+    prior = np.array(
+        [
+            np.where(_SEVERITIES_DB > 0, 1, _NEGATIVE_ODDS * (lowest_severity_db(fault) < 0))
+            for fault in faults
+        ]
+    ).ravel()
+    log_prior = np.log(prior / np.sum(_SEVERITIES_DB > 0), where=prior > 0, out=np.full(len(prior), -np.inf))
+    fit = signatures @ residual - (signatures**2).sum(axis=1) / 2
+    single = (fit + log_prior + np.log(_FAULT_ODDS)).reshape(len(faults), -1)
+    coarse = np.tile(_FOR_PAIRS, len(faults))
+    both = fit[coarse, None] + fit[coarse] - signatures[coarse] @ signatures[coarse].T
+    pair_prior = log_prior[coarse] + np.log(_PAIR_STRIDE)
+    double = both + pair_prior[:, None] + pair_prior + np.log(_FAULT_ODDS * _SECOND_FAULT_ODDS)
+    double = double.reshape(len(faults), _FOR_PAIRS.sum(), len(faults), -1)
+
+    groups = [
+        [place for place, fault in enumerate(faults) if fault in group]
+        for group in dict.fromkeys(map(_group, faults))
+    ]
+    odds: dict[tuple[int, ...], Array] = {(): np.zeros(1)}
+    odds |= {(one,): single[members] for one, members in enumerate(groups)}
+    odds |= {
+        (a, b): double[groups[a]][:, :, groups[b]] for a, b in itertools.combinations(range(len(groups)), 2)
+    }
+    chances = dict(
+        zip(
+            odds, special.softmax([special.logsumexp(table) for table in odds.values()]).tolist(), strict=True
+        )
+    )
+    best = max(chances, key=lambda key: chances[key])
+
+    by_name = {
+        " + ".join("/".join(faults[place] for place in groups[one]) for one in key) or "normal": round(
+            chance, 4
+        )
+        for key, chance in chances.items()
+        if chance >= 0.005
+    }
+    misfit = residual @ residual - 2 * max(0, fit[prior > 0].max(), both.max())
+    if misfit > len(seen) + _MISFIT_SIGMAS * np.sqrt(2 * len(seen)):
+        return Judgement(UNKNOWN, 1.0, [], {})
+    weights = np.exp(odds[best] - odds[best].max())
+    margins = [weights] if len(best) < 2 else [weights.sum(axis=(2, 3)), weights.sum(axis=(0, 1))]
+    causes = [
+        _cause([faults[place] for place in groups[one]], margin)
+        for one, margin in zip(best, margins, strict=False)
+    ]
+    return Judgement(" + ".join(cause.fault for cause in causes) or "normal", chances[best], causes, by_name)

@@ -1,0 +1,85 @@
+"""The diagnoser meets units that are not among those it simulates."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.residual import probe, window
+from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
+from fiberhil.diagnosis.residual.expectation import Population
+from fiberhil.diagnosis.residual.inference import judge
+from fiberhil.diagnosis.residual.points import columns_of, points_of
+from fiberhil.simulator.edfa import Amplifier, Operation
+
+
+@pytest.fixture(scope="module")
+def population():
+    return Population()
+
+
+@pytest.fixture
+def diagnose(population):
+    def call(faults, spoil=None, **operation):
+        unit, rng = Amplifier(unit=3), np.random.default_rng(0)
+        old, new = window(unit, Operation(), {}, rng), window(unit, Operation(**operation), faults, rng)
+        if spoil:
+            new[:, FEATURE_NAMES.index(spoil)] *= 0.5
+        return judge(
+            population, *(points_of(columns_of(Telemetry(np.arange(40.0), one))) for one in (old, new))
+        )
+
+    return call
+
+
+@pytest.mark.parametrize("operation", [{}, {"input_dbm": -16}, {"gain_db": 29}, {"temperature_c": 45}])
+def test_another_operating_point_is_no_fault(diagnose, operation):
+    assert diagnose({}, **operation).fault == "normal"
+
+
+@pytest.mark.parametrize(
+    ("faults", "names"),
+    [
+        ({"pump1": 0.7}, ["pump1"]),
+        ({"passive4": 2.0}, ["pd4/passive4"]),
+        ({"passive1": 2.0}, []),
+        ({"pump2": 1.0, "passive2": 1.5}, ["pump2", "passive2"]),
+    ],
+)
+def test_faults_are_named_with_an_interval_that_holds_their_severity(diagnose, faults, names):
+    causes = diagnose(faults).causes
+    assert [cause.fault for cause in causes] == names
+    for cause, severity_db in zip(causes, faults.values(), strict=False):
+        assert cause.low_db < severity_db < cause.high_db < cause.low_db + 1
+
+
+def test_a_pattern_that_no_fault_makes_is_unknown(diagnose):
+    assert diagnose({}, spoil="pump1_backfacet_mw").fault == "unknown"
+
+
+def test_a_probe_through_the_bench_separates_all_but_one_pair(population):
+    named = {fault: judgement.fault for fault, _, judgement in probe(population, 1)}
+    assert named == {fault: "voa/passive3" if fault in ("voa", "passive3") else fault for fault in named}
+
+
+def test_the_time_left_to_a_pump_follows_its_wear(fiberhil):
+    Path("a.toml").write_text(
+        '[[fault]]\nkind = "pump1"\nseverity_db = 2\nonset_h = 0\nexponent = 1\n[timeline]\nduration_h = 10000'
+    )
+    (state,) = fiberhil("simulate a.toml -o now.csv --json").json
+    fiberhil("simulate --fault normal -o ok.csv")
+    (result,) = fiberhil("diagnose now.csv --reference ok.csv --json -o out.csv").json
+    spare_db = 10 * np.log10(1000 / state["faulty"]["pump1_current_ma"])
+    assert result["hours_to_limit"] == {"pump1": pytest.approx(spare_db / 2 * 10_000, rel=0.25)}
+    assert "needs --reference" in fiberhil("diagnose now.csv --model edfa-residual").err
+
+
+@pytest.mark.parametrize(
+    "operation", [{"gain_db": 19}, {"gain_db": 35, "tilt_db": 1}, {"voa_db": 0}, {"voa_db": 30}]
+)
+def test_no_setting_separates_the_voa_from_the_loss_beside_it(operation):
+    one, other = (
+        Amplifier(unit=3).steady_state(Operation(**operation), {fault: 2.5}) for fault in ("voa", "passive3")
+    )
+    assert one.readings == pytest.approx(other.readings, abs=0.01)
+    assert one.channel_gain_db == pytest.approx(other.channel_gain_db, abs=0.01)
