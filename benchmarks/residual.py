@@ -31,7 +31,7 @@ from fiberhil.simulator.edfa.hardware import severity_row
 
 SEVERITIES_DB, HEALTHY_CASES = (0.1, 0.25, 0.5, 1, 2, 3), 34
 OTHER_DESIGNS = {
-    "coils 15 % longer": {"coil1_length_m": 15, "coil2_length_m": 17.3},
+    "coils 40 % longer": {"coil1_length_m": 18.2, "coil2_length_m": 21},
     "another fiber": {
         "fiber": {"table": os.environ.get("FIBERHIL_GILES_TABLE")},
         "coil1_length_m": 16,
@@ -165,7 +165,9 @@ def main(part):
         print("edfa-residual", score(residual(Population()), cases({}, 12)))
     elif part == "mismatch":
         for label, design in OTHER_DESIGNS.items():
-            print(label, score(residual(Population()), cases(design, 4, SEVERITIES_DB[2:])), flush=True)
+            for told, known in (("not told", {}), ("told", design)):
+                name = residual(Population(AmplifierDesign(**known)))
+                print(label, told, score(name, cases(design, 4, SEVERITIES_DB[2:])), flush=True)
     elif part == "learnt":
         with tempfile.TemporaryDirectory() as folder:
             for model, settings in (("boosting", {}), ("itst", {"epochs": 10, "batch_size": 64})):

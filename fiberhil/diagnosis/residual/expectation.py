@@ -11,7 +11,8 @@ from fiberhil.diagnosis.residual.points import LAUNCH, METER, Point, in_db
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller, loop
 
 _UNITS, _STREAM = 120, 77  # a stream of seeds that no recipe uses
-_FLOOR_DB, _OUTSIDE_SPREAD_DB = 0.03, 5.0
+_FLOOR_DB, _OUTSIDE_SPREAD_DB = 0.012, 5.0  # the floor is about one count of a detector
+_COIL_RATIOS = (0.95, 1.2)  # users seldom know their coils
 _LOST_BEFORE_PD1 = np.isin(COMPONENTS, ["pd1", "passive1"])
 
 
@@ -42,8 +43,17 @@ class Population:
     """Units of one design. How they vary together carries a baseline over to other operating points."""
 
     def __init__(self, design: AmplifierDesign | None = None, channels: ChannelPlan | None = None) -> None:
-        self.units = [Amplifier(design, channels, [_STREAM, number]) for number in range(_UNITS)]
-        self._outside_db = np.random.default_rng(_STREAM).normal(0, _OUTSIDE_SPREAD_DB, (_UNITS, 2))
+        design, rng = design or AmplifierDesign(), np.random.default_rng(_STREAM)
+        lengths_m = rng.uniform(*_COIL_RATIOS, (_UNITS, 2)) * [design.coil1_length_m, design.coil2_length_m]
+        self.units = [
+            Amplifier(
+                design.model_copy(update={"coil1_length_m": first, "coil2_length_m": second}),
+                channels,
+                [_STREAM, number],
+            )
+            for number, (first, second) in enumerate(lengths_m)
+        ]
+        self._outside_db = rng.normal(0, _OUTSIDE_SPREAD_DB, (_UNITS, 2))
 
     def expect(
         self, baseline: Sequence[Point], points: Sequence[Point], names: Sequence[str]

@@ -23,7 +23,7 @@ _SEVERITIES_DB = np.concatenate(
 _PAIR_STRIDE = 2
 _FOR_PAIRS = (_SEVERITIES_DB > 0) & (np.arange(len(_SEVERITIES_DB)) % _PAIR_STRIDE == 0)
 _NEGATIVE_ODDS = 0.2  # a detector or the VOA can drift either way, but wear mostly takes light away
-_FAULT_ODDS, _SECOND_FAULT_ODDS = 0.03, 0.003
+_FAULT_ODDS, _SECOND_FAULT_ODDS = 0.1, 0.003
 _SIGNATURE_DOUBT = 0.08  # of each symptom: the unit is not quite the simulated one
 _MISFIT_SIGMAS, _COVERED = 6, 0.95
 
