@@ -75,7 +75,7 @@ def test_the_time_left_to_a_pump_follows_its_wear(fiberhil):
 
 
 @pytest.mark.parametrize(
-    "operation", [{"gain_db": 19}, {"gain_db": 35, "tilt_db": 1}, {"voa_db": 0.5}, {"voa_db": 30}]
+    "operation", [{"gain_db": 19}, {"gain_db": 35, "tilt_db": 1}, {"voa_db": 3}, {"voa_db": 30}]
 )
 def test_no_setting_separates_the_voa_from_the_loss_beside_it(operation):
     one, other = (
