@@ -18,6 +18,11 @@ def gather(paths: Iterable[Path]) -> dict[Path, Path]:
     return files
 
 
+def complain_of(path: Path, error: InputError) -> None:
+    """Report a file's error, naming the file once."""
+    complain(str(error) if str(path) in str(error) else f"{path}: {error}")
+
+
 def for_each(files: Iterable[Path], work: Callable[[Path], None], as_json: bool = False) -> int:
     """Run `work` on each file, and return the exit status: 1 if some failed, 2 if all did."""
     done = failed = 0
@@ -27,7 +32,7 @@ def for_each(files: Iterable[Path], work: Callable[[Path], None], as_json: bool 
             done += 1
         except InputError as error:
             failed += 1
-            complain(str(error) if str(path) in str(error) else f"{path}: {error}")
+            complain_of(path, error)
             if as_json:
                 print_json({"file": str(path), "error": str(error)})
     if done + failed > 1:

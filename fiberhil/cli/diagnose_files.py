@@ -6,7 +6,7 @@ from typing import Any
 
 from fiberhil.cli import batch, diagnose_telemetry, diagnose_traces, options
 from fiberhil.cli.diagnose import Request
-from fiberhil.cli.output import as_json_line, complain, print_json, say
+from fiberhil.cli.output import as_json_line, print_json, say
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output
 from fiberhil.core.telemetry import Telemetry
@@ -57,7 +57,7 @@ def run(request: Request) -> int:
                 raise InputError("it holds neither a trace nor telemetry")
         except InputError as error:
             traces.results[path] = Result(path, str(error))
-            complain(str(error) if str(path) in str(error) else f"{path}: {error}")
+            batch.complain_of(path, error)
     results = traces.finish()
 
     facts: list[dict[str, Any]] = [result.facts() for result in traces.results.values()]

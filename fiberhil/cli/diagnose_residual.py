@@ -5,13 +5,13 @@ from typing import Any
 
 from fiberhil.cli import batch, options
 from fiberhil.cli.diagnose import Request
-from fiberhil.cli.output import as_json_line, complain, print_json, print_line, print_table, say
+from fiberhil.cli.output import as_json_line, print_json, print_line, print_table, say
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output
 from fiberhil.diagnosis.residual.course import Stage, course, hours_to_limit, read_readings
 from fiberhil.diagnosis.residual.expectation import Population
 from fiberhil.formats.table import write_table
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
 
@@ -47,7 +47,7 @@ def run(request: Request) -> int:
     options.check_target(request.output, (".csv", ".json"), request.force)
     scenario = AmplifierScenario()
     if request.scenario:
-        scenario = AmplifierScenario.from_file_data(read_toml(request.scenario), request.scenario)
+        scenario = read_config(request.scenario, AmplifierScenario)
     baseline, population = read_readings(request.reference), Population(scenario.amplifier, scenario.channels)
     lines: list[dict[str, Any]] = []
     rows = []
@@ -56,7 +56,7 @@ def run(request: Request) -> int:
             stages = course(population, baseline, now := read_readings(path))
         except InputError as error:
             lines.append({"file": str(path), "error": str(error)})
-            complain(str(error) if str(path) in str(error) else f"{path}: {error}")
+            batch.complain_of(path, error)
         else:
             hours = hours_to_limit(population, now, stages)
             lines.append(

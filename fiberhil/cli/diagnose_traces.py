@@ -18,7 +18,7 @@ from fiberhil.diagnosis.traces.analysis import Analysis, Overrides, analyze
 from fiberhil.diagnosis.traces.changes import doubts, find_changes
 from fiberhil.diagnosis.traces.results import SUMMARY, Result, alternatives, suspects
 from fiberhil.diagnosis.traces.verdicts import Limits, judge
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.simulator.otdr import LinkScenario
 
 _MAX_SEGMENTS = 30
@@ -30,13 +30,9 @@ class Batch:
     def __init__(self, request: Request, model: Model | None) -> None:
         self.request, self.model, self.overrides = request, model, Overrides(**request.overrides)
         self.results: dict[Path, Result] = {}
-        self.limits = (
-            Limits.from_file_data(read_toml(request.limits), request.limits) if request.limits else Limits()
-        )
+        self.limits = read_config(request.limits, Limits) if request.limits else Limits()
         self.limits = self.limits.updated(expected_length_m=request.expected_length_m)
-        self.scenario = request.scenario and LinkScenario.from_file_data(
-            read_toml(request.scenario), request.scenario
-        )
+        self.scenario = request.scenario and read_config(request.scenario, LinkScenario)
         if self.scenario:
             network = self.scenario.updated(fault=()).network()
             known = {"expected_length_m": network.length_m, "splitters": len(network.parents) > 1}

@@ -49,6 +49,11 @@ def read_toml(path: Path) -> dict[str, Any]:
     return data
 
 
+def read_config(path: Path, kind: type[Kind]) -> Kind:
+    """Read a file that holds this configuration."""
+    return kind.from_file_data(read_toml(path), path)
+
+
 def read_kind(path: Path, key: str, kinds: Mapping[str, type[Kind]]) -> Kind:
     """Read a file whose `key` says which of several configurations it holds."""
     data = read_toml(path)

@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from fiberhil.core.config import Config, FilePath, FormatVersion, Seed, within
 from fiberhil.core.errors import InputError
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.instruments.drivers import driver_class
 from fiberhil.instruments.drivers.roles import ROLES
 
@@ -86,7 +86,7 @@ class Bench(Config):
 
     @classmethod
     def read(cls, path: Path = DEFAULT_BENCH) -> Self:
-        return cls.from_file_data(read_toml(path), path)
+        return read_config(path, cls)
 
     @property
     def instruments(self) -> dict[str, Instrument]:

@@ -11,7 +11,7 @@ from fiberhil.core.config import Config, FormatVersion, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.instruments.drivers.base import Identity
 
 VIRTUAL_MAP = Path(__file__).parents[1] / "examples" / "register-map.toml"
@@ -101,7 +101,7 @@ class RegisterMap(Config):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls.from_file_data(read_toml(path), path)
+        return read_config(path, cls)
 
     def check_identity(self, unit: Identity) -> None:
         meant = self.identity

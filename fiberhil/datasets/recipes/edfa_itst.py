@@ -17,7 +17,7 @@ from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.datasets.recipes.base import Recipe, from_rounds
 from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import SPLITS, Batch, Description, labels, meta
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.simulator.edfa import (
     Amplifier,
     AmplifierDesign,
@@ -86,7 +86,7 @@ class EdfaItst(Recipe):
             return AmplifierScenario.model_construct(amplifier=self.amplifier, channels=self.channels)
         if (self.amplifier, self.channels) != (AmplifierDesign(), ChannelPlan()):
             raise InputError("give either scenario, or amplifier and channels")
-        return AmplifierScenario.from_file_data(read_toml(self.scenario), self.scenario)
+        return read_config(self.scenario, AmplifierScenario)
 
     @property
     def _gain_range_db(self) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from typing import Any
 from fiberhil.core.config import FilePath
 from fiberhil.datasets.recipes.base import Recipe
 from fiberhil.datasets.recipes.fault_laws import FaultLaws
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.simulator.otdr import LinkScenario
 
 
@@ -19,7 +19,7 @@ class OtdrRecipe(Recipe):
     def own(self) -> LinkScenario | None:
         if self.scenario is None:
             return None
-        return LinkScenario.from_file_data(read_toml(self.scenario), self.scenario).updated(fault=())
+        return read_config(self.scenario, LinkScenario).updated(fault=())
 
     def resolved(self) -> dict[str, Any]:
         return super().resolved() | (

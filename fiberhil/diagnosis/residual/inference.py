@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import interpolate, linalg, special
 
-from fiberhil.core.faults import COMPONENTS, LOOK_ALIKES
+from fiberhil.core.faults import COMPONENTS, look_alike_groups
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.residual.expectation import Population, observed, simulate
 from fiberhil.diagnosis.residual.points import LAUNCH, SYMPTOMS, Point
@@ -44,10 +44,6 @@ class Judgement(NamedTuple):
     probability: float
     causes: list[Cause]
     probabilities: dict[str, float]
-
-
-def _group(fault: str) -> tuple[str, ...]:
-    return next((group for group in LOOK_ALIKES if fault in group), (fault,))
 
 
 def _signatures(
@@ -113,10 +109,7 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
     double = both + pair_prior[:, None] + pair_prior + np.log(_FAULT_ODDS * _SECOND_FAULT_ODDS)
     double = double.reshape(len(faults), _FOR_PAIRS.sum(), len(faults), -1)
 
-    groups = [
-        [place for place, fault in enumerate(faults) if fault in group]
-        for group in dict.fromkeys(map(_group, faults))
-    ]
+    group_names, groups = zip(*look_alike_groups(tuple(faults)).items(), strict=True)
     odds: dict[tuple[int, ...], Array] = {(): np.zeros(1)}
     odds |= {(one,): single[members] for one, members in enumerate(groups)}
     odds |= {
@@ -130,9 +123,7 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
     best = max(chances, key=lambda key: chances[key])
 
     by_name = {
-        " + ".join("/".join(faults[place] for place in groups[one]) for one in key) or "normal": round(
-            chance, 4
-        )
+        " + ".join(group_names[one] for one in key) or "normal": round(chance, 4)
         for key, chance in chances.items()
         if chance >= 0.005
     }

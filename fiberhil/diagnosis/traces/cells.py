@@ -60,3 +60,9 @@ def local_scatter_db(level_db: Array, pulse: int) -> Array:
     return np.maximum(
         np.minimum(1.1 * np.maximum(near, np.minimum(far, 1.5 * near)), 2.8 * lowest), _QUIETEST_DB
     )
+
+
+def runs(true: Array) -> list[tuple[int, int]]:
+    """Return the (start, stop) of each stretch of true cells."""
+    edges = np.flatnonzero(np.diff(true, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.difference import FLOOR_DB, difference, runs
+from fiberhil.diagnosis.traces.cells import runs
+from fiberhil.diagnosis.traces.difference import FLOOR_DB, difference
 from fiberhil.diagnosis.traces.measuring import Event
 from fiberhil.diagnosis.traces.sameness import check_comparable, gone_dark
 from fiberhil.diagnosis.traces.steps import StepFinder

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.traces.cells import DB_PER_RELATIVE, Cells, local_scatter_db, running_median
+from fiberhil.diagnosis.traces.cells import DB_PER_RELATIVE, Cells, local_scatter_db, running_median, runs
 from fiberhil.diagnosis.traces.steps import StepFinder
 from fiberhil.simulator.otdr.backscatter import GRAIN_SQRT_M
 
@@ -206,9 +206,8 @@ def _peaks(layout: Layout, first: int, dark: int) -> list[Zone]:
 def _plateaus(layout: Layout) -> list[Zone]:
     """A saturated top lies at the trace's ceiling, and can be approached slowly and last for many pulses."""
     level_db, pulse = layout.cells.level_db, layout.cells.pulse
-    high = np.diff(level_db > level_db.max() - 0.2, prepend=False, append=False)
     zones = []
-    for top, stop in np.flatnonzero(high).reshape(-1, 2).tolist():
+    for top, stop in runs(level_db > level_db.max() - 0.2):
         before_db = level_db[max(top - 30 * pulse, 0) : top]
         if (
             stop - top > 2 * pulse

@@ -6,16 +6,11 @@ import numpy as np
 
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.cells import Cells
+from fiberhil.diagnosis.traces.cells import Cells, runs
 
 FLOOR_DB = 0.0006  # what a file's resolution leaves
 NOISE_LAG_PULSES = 12  # noise is taken to have forgotten itself by then
 _USABLE_ABOVE_NOISE_DB = 4.0
-
-
-def runs(true: Array) -> list[tuple[int, int]]:
-    edges = np.flatnonzero(np.diff(true, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def difference(now: Analysis, reference: Analysis, end_m: float) -> tuple[Array, Array, Array]:

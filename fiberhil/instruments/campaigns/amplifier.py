@@ -12,7 +12,7 @@ from fiberhil.core.checks import in_range
 from fiberhil.core.config import FilePath, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.instruments.campaigns.amplifier_station import ActiveStation, PassiveStation, Point, Setting
 from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Campaign, Seconds, Station
 from fiberhil.instruments.rig import Rig
@@ -125,7 +125,7 @@ class Aging(ActiveCampaign):
     settle_s: Seconds = 0.5
 
     def _read(self) -> list[AmplifierScenario]:
-        return [AmplifierScenario.from_file_data(read_toml(path), path) for path in self.scenarios]
+        return [read_config(path, AmplifierScenario) for path in self.scenarios]
 
     def wanted_faults(self) -> Sequence[str]:
         return [

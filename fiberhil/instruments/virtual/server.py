@@ -11,7 +11,7 @@ from pydantic import model_validator
 from fiberhil.core.checks import one_of
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import FiberhilError, InputError, LinkError
-from fiberhil.formats.toml import read_toml
+from fiberhil.formats.toml import read_config
 from fiberhil.instruments.bench import VirtualSetup
 from fiberhil.instruments.drivers.roles import ROLES
 from fiberhil.instruments.virtual import accessories, amonics, anritsu, opwill, telecom, viavi
@@ -70,8 +70,8 @@ class VirtualBench:
             raise InputError("this system has no ptys; serve on TCP")
         scenario = AmplifierScenario()
         if setup.amplifier:
-            scenario = AmplifierScenario.from_file_data(read_toml(setup.amplifier), setup.amplifier)
-        links = [LinkScenario.from_file_data(read_toml(path), path) for path in setup.links]
+            scenario = read_config(setup.amplifier, AmplifierScenario)
+        links = [read_config(path, LinkScenario) for path in setup.links]
         defaults: list[Any] = [
             {"fiber_seed": seed, "fault": [{"kind": kind}]} for seed, kind in enumerate(_DEFAULT_FAULTS)
         ]
