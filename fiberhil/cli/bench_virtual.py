@@ -11,7 +11,6 @@ from fiberhil.cli import options
 from fiberhil.cli.output import print_json, say
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import atomic_output
 from fiberhil.formats.toml import write_toml
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
 from fiberhil.instruments.virtual import server
@@ -48,8 +47,7 @@ def serve(
     ):
         if output:
             written = bench.at(served.addresses, control_port=served.control_port).updated(backend="@py")
-            with atomic_output(output, force) as temporary:
-                write_toml(temporary, written.model_dump(mode="json", exclude_none=True))
+            write_toml(output, written.model_dump(mode="json", exclude_none=True), force)
         print_json(served.addresses)
         say(
             f"Serving until Ctrl-C. To inject faults: fiberhil bench inject {output or served.control_port} --help"

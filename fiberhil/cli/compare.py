@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from fiberhil.cli import options
-from fiberhil.cli.output import print_json, print_line, print_table, progress_bar, say
+from fiberhil.cli.output import print_json, print_line, print_table, progress_bar, resumable, say
 from fiberhil.core.errors import InputError
 
 
@@ -30,12 +30,8 @@ from fiberhil.core.errors import InputError
 @options.assignments
 @options.classes
 @options.device
-@click.option(
-    "--workers",
-    type=click.IntRange(1, 1024),
-    default=1,
-    help="Trainings at once, each on one thread.  [default: 1]",
-)
+@options.workers
+@options.scheduler
 @click.option(
     "-o",
     "--output",
@@ -56,12 +52,16 @@ def compare(
     assignments: tuple[str, ...],
     classes: tuple[str, ...],
     device: str,
-    workers: int,
+    workers: int | None,
+    scheduler: str | None,
     output: Path | None,
     as_json: bool,
     force: bool,
 ) -> None:
-    """Train and score models over several seeds. If interrupted, the same command resumes."""
+    """Train and score models over several seeds. If interrupted, the same command resumes.
+
+    Each training has one thread. On a GPU, one runs at a time unless --workers says otherwise.
+    """
     import hashlib
     import shutil
 
@@ -69,6 +69,7 @@ def compare(
 
     from fiberhil.cli import learning
     from fiberhil.core.checks import one_of
+    from fiberhil.core.cores import usable_cores
     from fiberhil.core.files import atomic_output
     from fiberhil.datasets.partial import partial_folder
     from fiberhil.diagnosis import comparison, studies
@@ -76,6 +77,7 @@ def compare(
     from fiberhil.diagnosis.samples import Signature
     from fiberhil.reports import comparison as tables
 
+    options.check_placement(workers, scheduler)
     options.check_target(output, tables.SUFFIXES, force)
     # In `--models a b`, the names after the first arrive among the datasets.
     loose = [word for word in data if models and not Path(word).suffix and not Path(word).exists()]
@@ -88,7 +90,9 @@ def compare(
         raise InputError("give a dataset, and another one for --real")
     protocol = studies.STUDIES[one_of("study", study, studies.STUDIES)] if study else studies.Study("", [])
 
-    with learning.opened(paths) as datasets, learning.opened(real) as measured:
+    # A cluster's workers must see the work, and this machine's own folders may be hidden from them.
+    shared = (output.parent if output else Path()) if scheduler else None
+    with learning.opened(paths, shared) as datasets, learning.opened(real, shared) as measured:
         signature = Signature.of([*datasets, *measured], classes=learning.names(classes) or protocol.classes)
         contenders = (
             named
@@ -101,9 +105,11 @@ def compare(
             datasets, signature, contenders, seeds, settings, measured, protocol.shares, device
         )
         work = output or Path(
-            platformdirs.user_cache_dir("fiberhil"), hashlib.sha256(plan.plan().encode()).hexdigest()[:16]
+            shared or platformdirs.user_cache_dir("fiberhil"),
+            f"compare-{hashlib.sha256(plan.plan().encode()).hexdigest()[:16]}",
         )
-        with progress_bar("trainings", len(seeds) * len(contenders), lines=False) as advance:
+        workers = workers or (1 if scheduler or plan.uses_a_gpu() else usable_cores())
+        with resumable(work), progress_bar("trainings", len(seeds) * len(contenders), lines=False) as advance:
 
             def on_result(found: list[comparison.Result]) -> None:
                 advance(1)
@@ -113,7 +119,7 @@ def compare(
                         f"accuracy {result['accuracy']:.3f} after {result['training_s']:.0f} s"
                     )
 
-            results = comparison.compare(plan, work, workers, force, on_result)
+            results = comparison.compare(plan, work, workers, force, on_result, scheduler)
         scored = ", ".join(
             f"{part['samples']:,} test samples of {part['file']} (origin {part['origin']})"
             for part in plan.test().provenance()

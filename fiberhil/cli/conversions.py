@@ -13,7 +13,7 @@ from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets import hdf5, paper_layout
 from fiberhil.datasets.labelled import build_labelled
-from fiberhil.datasets.loading import SUFFIXES, load, save
+from fiberhil.datasets.loading import SUFFIXES, is_batch, load, save
 from fiberhil.datasets.store import Dataset, write_dataset
 from fiberhil.formats.paper_csv import PaperRows
 
@@ -26,7 +26,7 @@ def run(request: Request) -> int:
     if request.labels:
         return _dataset(request, request.labels, files)
     output = request.output
-    one_file = len(request.sources) == 1 and not request.sources[0].is_dir()
+    one_file = len(request.sources) == 1 and not is_batch(request.sources[0])
     if one_file and not (output.is_dir() or (request.to and not output.suffix)):
         if request.to and output.suffix.lower() != f".{request.to}":
             raise InputError(f"--to {request.to} does not fit the name {output}")
@@ -70,8 +70,11 @@ def _convert(request: Request, path: Path, target: Path) -> None:
     record = _read(request, path)
     if isinstance(record, Dataset):
         with record:
-            options.check_target(target, [".csv"], request.force)
-            paper_layout.export_rows(record, target, request.force)
+            options.check_target(target, [".csv", *hdf5.SUFFIXES], request.force)
+            if target.suffix.lower() == ".csv":
+                paper_layout.export_rows(record, target, request.force)
+            else:
+                write_dataset(target, record.description, record.batches(), request.force)
     elif isinstance(record, PaperRows):
         options.check_target(target, hdf5.SUFFIXES, request.force)
         description, arrays = paper_layout.import_rows(

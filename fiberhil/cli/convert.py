@@ -60,6 +60,7 @@ def convert(**given: Any) -> int:
     fiberhil convert traces/ -o converted/ --to h5
     fiberhil convert OTDR_data.csv -o paper.h5
     fiberhil convert windows.h5 -o windows.csv
+    fiberhil convert shards/ -o merged.h5
     fiberhil convert traces/ --labels labels.csv -o mine.h5
     """
     from fiberhil.cli import conversions

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fiberhil.cli.output import print_json, print_line, say
-from fiberhil.core.files import atomic_output
 from fiberhil.core.trace import Trace
 from fiberhil.diagnosis.amplifier_twin import fit_amplifier
 from fiberhil.diagnosis.traces.analysis import Overrides, analyze
@@ -27,8 +26,7 @@ class Request(NamedTuple):
     force: bool
 
     def finish(self, tables: dict[str, Any], figures: dict[str, Any], fault: str, comment: str = "") -> None:
-        with atomic_output(self.output, self.force) as temporary:
-            write_toml(temporary, tables, comment)
+        write_toml(self.output, tables, self.force, comment)
         if self.as_json:
             print_json({"file": str(self.source)} | figures)
         else:

@@ -16,7 +16,7 @@ from fiberhil.core.errors import InputError
 def inspect(paths: tuple[Path, ...], plot: Path | None, as_json: bool, force: bool) -> int:
     """Check and summarize traces, telemetry and datasets.
 
-    Each FILE is a .sor, .csv or .h5 file, or a folder of them.
+    Each FILE is a .sor, .csv or .h5 file, a sharded dataset, or a folder of them.
     """
     from fiberhil.cli import batch, summaries
 

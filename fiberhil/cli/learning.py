@@ -16,14 +16,17 @@ from fiberhil.formats.paper_csv import PaperRows
 
 
 @contextlib.contextmanager
-def opened(paths: Iterable[Path]) -> Iterator[list[Dataset]]:
-    """Open datasets. A CSV in the papers' layout is converted on the way, as `convert` would."""
+def opened(paths: Iterable[Path], scratch: Path | None = None) -> Iterator[list[Dataset]]:
+    """Open datasets. A CSV in the papers' layout is converted on the way, as `convert` would, under `scratch`."""
     with contextlib.ExitStack() as stack:
         datasets = []
         for path in paths:
             record = load(path)
             if isinstance(record, PaperRows):
-                converted = Path(stack.enter_context(tempfile.TemporaryDirectory()), path.name)
+                if scratch:
+                    scratch.mkdir(parents=True, exist_ok=True)
+                folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch, prefix=".fiberhil-"))
+                converted = Path(folder, path.name)
                 description, arrays = paper_layout.import_rows(record, path.name, "unknown", 0)
                 write_dataset(converted, description, [arrays])
                 record = Dataset(converted)

@@ -70,6 +70,9 @@ def run(arguments: list[str] | None = None) -> int:
     except OSError as error:
         complain(str(error))
         return 1
+    except MemoryError:
+        complain("out of memory")
+        return 1
 
 
 def main() -> NoReturn:

@@ -6,9 +6,12 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
+
+from fiberhil.core.errors import FiberhilError, InputError
 
 
 def plain(text: object) -> str:
@@ -34,13 +37,9 @@ def number(value: float | None, digits: int) -> str:
 
 
 def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def as_json_line(value: dict[str, Any]) -> str:
@@ -102,3 +101,16 @@ def progress_bar(
                 say(f"{label}: {before + amount:,} of {total:,}")
 
         yield advance
+
+
+@contextmanager
+def resumable(output: Path, more: str = "") -> Iterator[None]:
+    """If the block is stopped, say where its finished work is."""
+    from fiberhil.datasets.partial import holds_work, partial_folder
+
+    try:
+        yield
+    except (KeyboardInterrupt, FiberhilError) as error:
+        if not isinstance(error, InputError) and holds_work(folder := partial_folder(output)):
+            say(f"Finished work is kept in {folder}; the same command resumes{more}.")
+        raise

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from fiberhil.core.checks import describe_range, one_of
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 
 # The folder of the file being read: paths inside a file count from there.
 _folder: ContextVar[Path] = ContextVar("folder")
@@ -109,9 +109,8 @@ class Config(BaseModel):
         """Validate what was read from `path`, and name that file in any error."""
         token = _folder.set(path.parent)
         try:
-            return cls(**data)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            with about(path):
+                return cls(**data)
         finally:
             _folder.reset(token)
 

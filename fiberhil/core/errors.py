@@ -1,5 +1,8 @@
 """The errors that fiberhil raises on purpose. Each message is one line, fit to show a user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class FiberhilError(Exception):
     """The work failed."""
@@ -31,3 +34,12 @@ class RefusedError(InstrumentError):
 
 class SafetyError(InstrumentError):
     """A limit was passed, or a unit could not be made safe."""
+
+
+@contextmanager
+def about(place: object) -> Iterator[None]:
+    """Put a file, a line or a name in front of any `InputError` from the block."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

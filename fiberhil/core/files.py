@@ -1,9 +1,13 @@
 """Read files of bounded size, and write files whole or not at all."""
 
+import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from fiberhil.core.errors import FiberhilError, InputError
 
@@ -34,6 +38,21 @@ def read_text(path: Path, limit_mb: float) -> str:
     return text
 
 
+def read_json(path: Path, limit_mb: float) -> dict[str, Any]:
+    """Return the object in a JSON file."""
+    text = read_text(path, limit_mb)
+    try:
+        return {**json.loads(text)}
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(f"{path} is damaged: it is no JSON object, or is nested too deeply") from None
+
+
+def refuse_link(path: Path) -> None:
+    """A folder from a stranger must not lead to the user's other files."""
+    if path.is_symlink():
+        raise InputError(f"{path} is a link to another file, and links are not followed")
+
+
 def check_output(path: Path, force: bool) -> None:
     """Refuse, before any work is done, an output that would replace a file or cannot be made."""
     if path.is_dir():
@@ -42,6 +61,20 @@ def check_output(path: Path, force: bool) -> None:
         raise InputError(f"{path} exists; add --force to overwrite it")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file")
+    _check_writable(path)
+
+
+def check_folder(folder: Path, force: bool, what: str, belongs: Callable[[str], object]) -> None:
+    """Refuse a folder that may not be replaced. Even `force` replaces only files that belong to `what`."""
+    if folder.exists():
+        if not folder.is_dir() or not all(belongs(entry.name) for entry in folder.iterdir()):
+            raise InputError(f"{folder} exists and holds other things than {what}; choose another name")
+        if any(folder.iterdir()) and not force:
+            raise InputError(f"{folder} exists; add --force to overwrite it")
+    _check_writable(folder)
+
+
+def _check_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"cannot write {path}: {folder} is not a writable folder")
@@ -54,16 +87,39 @@ def atomic_output(path: Path, force: bool = False, scratch: Path | None = None) 
     `scratch` is the folder for the temporary file, on the same disk; by default that of `path`.
     """
     check_output(path, force)
-    temporary = (scratch or path.parent) / f".{path.name[-100:]}.{os.getpid()}.tmp"
-    try:
+    # Not the process ID, which two machines on one disk can share.
+    temporary = (scratch or path.parent) / f".{path.name[-100:]}.{os.urandom(6).hex()}.tmp"
+    with writing(path), ExitStack() as cleanup:
         path.parent.mkdir(parents=True, exist_ok=True)
+        cleanup.callback(temporary.unlink, missing_ok=True)
         yield temporary
         with temporary.open("rb+") as written:
             os.fsync(written.fileno())
         check_output(path, force)  # it may have appeared during a long write
         temporary.replace(path)
+
+
+def write_file(path: Path, content: str | bytes, force: bool = False) -> None:
+    """Write a file whole or not at all; text as UTF-8."""
+    with atomic_output(path, force) as temporary:
+        temporary.write_bytes(content if isinstance(content, bytes) else content.encode(errors="replace"))
+
+
+def replace_folder(finished: Path, folder: Path) -> None:
+    """Rename `finished` to `folder`. What was there is deleted only once the new one is in place."""
+    with writing(folder):
+        old = Path(tempfile.mkdtemp(dir=folder.parent, prefix=f".{folder.name[-100:]}."))
+        if folder.exists():
+            folder.rename(old / folder.name)
+        finished.rename(folder)
+        shutil.rmtree(old)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure of the disk into one line that names `path`."""
+    try:
+        yield
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno else str(error)
         raise FiberhilError(f"cannot write {path}: {reason}") from error
-    finally:
-        temporary.unlink(missing_ok=True)

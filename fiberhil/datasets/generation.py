@@ -1,7 +1,7 @@
-"""Run a recipe into a dataset file, in shards that survive any interruption.
+"""Run a recipe into a dataset, in shards that survive any interruption.
 
 HDF5 does not survive a kill, so work goes into `NAME.partial/` as one atomically renamed file a shard.
-The dataset is assembled from those, and takes its name last.
+That folder then becomes the dataset, or its shards are merged into a file that takes its name last.
 """
 
 import dataclasses
@@ -9,19 +9,26 @@ import hashlib
 import math
 import os
 import shutil
-import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from fiberhil import __version__
-from fiberhil.core.files import atomic_output, check_output
-from fiberhil.datasets import hdf5
-from fiberhil.datasets.partial import claimed
+from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.files import check_output
+from fiberhil.datasets import hdf5, shards
+from fiberhil.datasets.partial import claimed, promote
 from fiberhil.datasets.recipes.base import Recipe
-from fiberhil.datasets.store import Batch, write_dataset
+from fiberhil.datasets.store import Batch, Dataset, Description, write_dataset
 from fiberhil.datasets.workers import run_all
+
+
+class _Done(NamedTuple):
+    number: int
+    samples: int
+    resumed: bool
+    entry: shards.Shard | None  # for the manifest, if there will be one
 
 
 def generate(
@@ -29,72 +36,86 @@ def generate(
     path: str | os.PathLike[str],
     *,
     workers: int = 1,
+    scheduler: str | None = None,
     force: bool = False,
     progress: Callable[[int], None] = lambda samples: None,
 ) -> int:
     """Write a recipe's dataset, resuming any unfinished run of it. Returns how many samples were resumed.
 
-    The data does not depend on `workers`. More than one are spawned processes, so a calling script
-    needs the usual `if __name__ == "__main__"`. `progress` is told of each shard's samples.
+    Parameters
+    ----------
+    path : a file or, if its name has no ending, a folder of shards, which no single process carries.
+    workers : more than one are spawned processes, so a script needs the usual `if __name__ == "__main__"`.
+    scheduler : the address or scheduler file of a Dask cluster to use instead. The data depends on neither.
+    progress : is told of each shard's samples.
     """
     path = Path(path)
-    check_output(path, force)
+    sharded = not path.suffix
+    if sharded:
+        path = path.resolve()
+    check = shards.check_folder if sharded else check_output
+    check(path, force)
     description = recipe.describe()
+    size = recipe.batch_size * math.ceil(recipe.total / recipe.batch_size / shards.MAX_SHARDS)
     # A recipe that cannot run fails here, and the workers find the kernels compiled. The digest keeps
     # shards from a simulator that has since changed out of the dataset.
     probe = hashlib.sha256(recipe.make(0, 1)["x"].tobytes()).hexdigest()
     plan = dataclasses.asdict(description) | {
-        "shard_size": recipe.shard_size,
+        "samples_a_shard": size,
         "fiberhil": __version__,
         "probe": probe,
     }
-    with claimed(path, hdf5.to_json(plan), force) as folder:
-        shards = range(math.ceil(recipe.total / recipe.shard_size))
-        resumed = 0
+    tasks = [
+        (recipe, number, range(recipe.total)[start : start + size], sharded)
+        for number, start in enumerate(range(0, recipe.total, size))
+    ]
+    done: dict[int, _Done] = {}
+    with (
+        claimed(path, hdf5.to_json(plan), force) as folder,
+        closing(run_all(_make_shard, tasks, folder, workers, scheduler)) as results,
+    ):
 
-        def missing() -> Iterator[tuple[Recipe, int, Path]]:
-            nonlocal resumed
-            for shard in shards:
-                if _is_whole(_shard_path(folder, shard)):
-                    resumed += len(_samples(recipe, shard))
-                    progress(len(_samples(recipe, shard)))
-                else:
-                    yield recipe, shard, folder
+        def in_order() -> Iterator[_Done]:
+            for number in range(len(tasks)):
+                while number not in done:
+                    result = next(results)
+                    done[result.number] = result
+                    progress(result.samples)
+                yield done[number]
 
-        for samples in run_all(_make_shard, missing(), min(workers, len(shards))):
-            progress(samples)
-        write_dataset(
-            path, description, (_load(_shard_path(folder, shard)) for shard in shards), force, folder
-        )
-    shutil.rmtree(folder)
-    return resumed
-
-
-def _samples(recipe: Recipe, shard: int) -> range:
-    return range(recipe.total)[shard * recipe.shard_size : (shard + 1) * recipe.shard_size]
-
-
-def _shard_path(folder: Path, shard: int) -> Path:
-    return folder / f"shard-{shard:08d}.npz"
-
-
-def _make_shard(recipe: Recipe, shard: int, folder: Path) -> int:
-    samples = _samples(recipe, shard)
-    batch = recipe.make(samples.start, samples.stop)
-    with atomic_output(_shard_path(folder, shard), force=True) as temporary, temporary.open("wb") as file:
-        np.savez(file, allow_pickle=False, **batch)
-    return len(samples)
+        if sharded:
+            shards.write_manifest(folder, [result.entry for result in in_order() if result.entry])
+        else:  # merged as they come, while the workers go on
+            merged = (batch for result in in_order() for batch in _read(folder, result.number, description))
+            write_dataset(path, description, merged, force, folder)
+    if sharded:
+        check(path, force)  # it may have appeared during a long run
+        promote(folder, path)
+    else:
+        shutil.rmtree(folder)
+    return sum(result.samples for result in done.values() if result.resumed)
 
 
-def _is_whole(path: Path) -> bool:
-    """Check a shard's CRCs; one that the disk has damaged is made again."""
+def _make_shard(folder: Path, recipe: Recipe, number: int, samples: range, listed: bool) -> _Done:
+    path = shards.shard_path(folder, number)
+    if not (resumed := _is_whole(path, recipe)):
+        starts = samples[:: recipe.batch_size]
+        batches = (recipe.make(start, min(start + recipe.batch_size, samples.stop)) for start in starts)
+        write_dataset(path, recipe.describe(), batches, force=True, first_sample=samples.start)
+    return _Done(number, len(samples), resumed, shards.Shard.of(path) if listed else None)
+
+
+def _is_whole(path: Path, recipe: Recipe) -> bool:
+    """A shard that the disk has damaged is made again, as is one that a worker of another run has left."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.testzip() is None
-    except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError):
+        with Dataset(path) as shard:
+            return all(shard.batches()) and shard.description == recipe.describe()
+    except InputError:
         return False
 
 
-def _load(path: Path) -> Batch:
-    with np.load(path) as archive:
-        return dict(archive)
+def _read(folder: Path, number: int, description: Description) -> Iterator[Batch]:
+    with Dataset(shards.shard_path(folder, number)) as shard:
+        if shard.description != description:
+            raise FiberhilError(f"a worker of another run has written {shard.path}")
+        yield from shard.batches()

@@ -1,10 +1,11 @@
 """What every fiberhil HDF5 file shares: its header, checksummed arrays, and safe opening."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -19,6 +20,18 @@ SUFFIXES = (".h5", ".hdf5")
 _CHUNK_BYTES = 256 * 1024
 _MAX_OBJECTS = 10_000
 _MAX_EXPANSION = 100
+_MAX_CHUNK_BYTES = 2**28
+_MAX_NAMES = 1000
+# For any other filter, HDF5 would look for a plug-in and run it.
+_FILTERS = {h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE}
+
+
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def with_rows(self, rows: int) -> "Layout":
+        return self._replace(shape=(rows, *self.shape[1:]))
 
 
 @contextmanager
@@ -97,7 +110,7 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError, IndexError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, IndexError, OverflowError) as error:
         reason = "a checksum does not match" if "filter returned failure" in str(error) else error
         raise InputError(f"{path}: damaged, or not a fiberhil HDF5 file: {reason}") from None
 
@@ -122,9 +135,28 @@ def content_of(path: Path) -> str:
         return str(file.attrs["content"])
 
 
+def layouts(file: h5py.File) -> dict[str, Layout]:
+    """Return every array's shape and type, by its path."""
+    found: dict[str, Layout] = {}
+
+    def note(name: str, _: object) -> None:
+        if isinstance(array := file[name], h5py.Dataset):
+            found[name] = Layout(array.shape, array.dtype)
+
+    file.visititems_links(note)
+    return found
+
+
+def row_counts(arrays: dict[str, Layout]) -> dict[str, int]:
+    return {name: layout.shape[0] for name, layout in arrays.items()}
+
+
 def texts(attribute: Any) -> tuple[str, ...]:
-    """Return a list attribute as text."""
-    return tuple(map(str, attribute))
+    """Return a list of names."""
+    names = tuple(map(str, attribute))
+    if isinstance(attribute, str) or not 0 < len(set(names)) == len(names):
+        raise ValueError("a list of names is empty, or repeats one")
+    return names
 
 
 def to_json(value: Any) -> str:
@@ -132,6 +164,8 @@ def to_json(value: Any) -> str:
 
 
 def _check_header(file: h5py.File, path: Path, content: str | None) -> None:
+    if any(np.prod(file.attrs.get_id(name).shape or 1) > _MAX_NAMES for name in file.attrs):
+        raise InputError(f"{path}: an attribute holds more than the limit of {_MAX_NAMES} values")
     if file.attrs.get("format") != "fiberhil":
         raise InputError(f"{path}: not written by fiberhil")
     if (version := file.attrs["format_version"]) > FORMAT_VERSION:
@@ -154,9 +188,21 @@ def _check_self_contained(file: h5py.File, path: Path) -> None:
     for name, link in links:
         if not isinstance(link, h5py.HardLink):
             raise InputError(f"{path}: {name} is a link, and links are not followed")
+    room = _MAX_EXPANSION * path.stat().st_size
     for name, _ in links:
         if isinstance(array := file[name], h5py.Dataset):
-            if array.is_virtual or array.external:
-                raise InputError(f"{path}: {name} is stored in other files, which are not read")
-            if array.nbytes > _MAX_EXPANSION * path.stat().st_size:
-                raise InputError(f"{path}: {name} claims over {_MAX_EXPANSION} times the size of the file")
+            _check_array(array, f"{path}: {name}")
+            if (room := room - array.nbytes) < 0:
+                raise InputError(f"{path}: its arrays claim over {_MAX_EXPANSION} times the size of the file")
+
+
+def _check_array(array: h5py.Dataset, name: str) -> None:
+    if array.is_virtual or array.external:
+        raise InputError(f"{name} is stored in other files, which are not read")
+    if array.dtype.kind not in "fiubS" or not array.shape:
+        raise InputError(f"{name} must be rows of numbers, or of text of a fixed length")
+    pipeline = array.id.get_create_plist()
+    if any(pipeline.get_filter(place)[0] not in _FILTERS for place in range(pipeline.get_nfilters())):
+        raise InputError(f"{name} needs a filter other than gzip, shuffle and fletcher32, and none is loaded")
+    if math.prod(array.chunks or ()) * array.dtype.itemsize > _MAX_CHUNK_BYTES:
+        raise InputError(f"{name} has chunks over the limit of {_MAX_CHUNK_BYTES // 2**20} MB")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fiberhil.core.checks import one_of
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
 from fiberhil.core.trace import Trace
@@ -183,13 +183,11 @@ def _splits(
     chosen: dict[int, int] = {}
     for piece, first in zip(pieces, np.cumsum([0, *sizes[:-1]]), strict=True):
         if name := piece.label.split:
-            try:
+            with about(f"{labels_path}, line {piece.label.line}"):
                 number = SPLITS.index(
                     one_of("split", "validation" if name.lower() == "val" else name, SPLITS)
                 )
                 if chosen.setdefault(group[first], number) != number:
                     raise InputError(f"group {piece.label.group} is put in two splits")
-            except InputError as error:
-                raise InputError(f"{labels_path}, line {piece.label.line}: {error}") from None
             split[group == group[first]] = number
     return split

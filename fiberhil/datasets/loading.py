@@ -1,5 +1,6 @@
 """Open any file that fiberhil reads, and save a record in any format that it writes."""
 
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from fiberhil.core.files import atomic_output
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace, TrueEvent
 from fiberhil.datasets import hdf5, records
-from fiberhil.datasets.partial import partial_folder
+from fiberhil.datasets.partial import PARTIAL, partial_folder
+from fiberhil.datasets.shards import is_sharded
 from fiberhil.datasets.store import Dataset
 from fiberhil.formats import paper_csv, telemetry_csv, trace_csv
 from fiberhil.formats.paper_csv import PaperRows
@@ -27,6 +29,8 @@ def load(path: str | Path) -> Trace | Telemetry | PaperRows | Dataset:
     suffix = path.suffix.lower()
     if not path.exists() and partial_folder(path).exists():
         raise InputError(f"{path}: incomplete; run the command that was writing it again")
+    if path.is_dir():
+        return Dataset(path)
     if suffix in hdf5.SUFFIXES:
         readers = {"trace": records.read_trace, "telemetry": records.read_telemetry}
         return readers[content](path) if (content := hdf5.content_of(path)) in readers else Dataset(path)  # type: ignore[return-value]
@@ -76,12 +80,23 @@ def expand(paths: Iterable[Path]) -> tuple[dict[Path, Path], list[Path]]:
     """Open folders. Returns the files to read, each with its name within its folder, and the files passed over."""
     files, others = {}, []
     for path in paths:
-        if not path.is_dir():
+        if not is_batch(path):
             files[path] = Path(path.name)
             continue
-        for entry in sorted(entry for entry in path.rglob("*") if not entry.is_dir()):
-            if entry.suffix.lower() in SUFFIXES and not entry.name.startswith("."):
+        found = []
+        for folder, folders, names in os.walk(path):
+            # Shards, finished or not, are no datasets of their own.
+            whole = [name for name in folders if name.endswith(PARTIAL) or not is_batch(Path(folder, name))]
+            folders[:] = [name for name in folders if name not in whole]
+            found += [Path(folder, name) for name in names + whole]
+        for entry in sorted(found):
+            if (entry.suffix.lower() in SUFFIXES or is_sharded(entry)) and not entry.name.startswith("."):
                 files[entry] = entry.relative_to(path)
             else:
                 others.append(entry)
     return files, others
+
+
+def is_batch(path: Path) -> bool:
+    """Tell a folder of files from one that is a single dataset."""
+    return path.is_dir() and not is_sharded(path)

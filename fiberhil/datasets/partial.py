@@ -7,25 +7,30 @@ from pathlib import Path
 import filelock
 
 from fiberhil.core.errors import FiberhilError, InputError
-from fiberhil.core.files import atomic_output
+from fiberhil.core.files import replace_folder, write_file
 
-_WORK = ("shard-", "journal", "checkpoint")
-_PLAN = "plan.json"
+_WORK = ("shard-", "journal", "checkpoint", "manifest")
+PARTIAL, PLAN, _LOCK = ".partial", "plan.json", "lock"
 
 
 def partial_folder(path: Path) -> Path:
     """Return where unfinished work for `path` is kept."""
-    return path.with_name(f"{path.name}.partial")
+    path = path if path.name not in ("", "..") else path.resolve()
+    return path.with_name(path.name + PARTIAL)
+
+
+def holds_work(folder: Path) -> bool:
+    return any(entry.name.startswith(_WORK) for entry in folder.glob("*"))
 
 
 @contextmanager
 def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
     """Lock the work folder, and make sure that whatever it holds is of this plan."""
     folder = partial_folder(path)
-    lock = filelock.FileLock(folder / "lock", timeout=0)
+    lock = filelock.FileLock(folder / _LOCK, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        ours = ("lock", _PLAN, *_WORK, ".")
+        ours = (_LOCK, PLAN, *_WORK, ".")
         if foreign := [entry.name for entry in folder.iterdir() if not entry.name.startswith(ours)]:
             raise InputError(f"{folder} is in the way: it holds {foreign[0]}, which fiberhil did not write")
         lock.acquire()
@@ -36,7 +41,7 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
     try:
         for leftover in folder.glob(".*.tmp"):
             leftover.unlink(missing_ok=True)
-        plan_path = folder / _PLAN
+        plan_path = folder / PLAN
         work = [entry for entry in folder.iterdir() if entry.name.startswith(_WORK)]
         if not plan_path.exists() or plan_path.read_bytes() != plan.encode():
             if work and not force:
@@ -46,8 +51,14 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
                 )
             for entry in work:
                 entry.unlink()
-            with atomic_output(plan_path, force=True) as temporary:
-                temporary.write_bytes(plan.encode())
+            write_file(plan_path, plan.encode(), force=True)
         yield folder
     finally:
         lock.release()
+
+
+def promote(folder: Path, path: Path) -> None:
+    """Make a work folder, no longer claimed, the output itself."""
+    replace_folder(folder, path)
+    for entry in (path / _LOCK, path / PLAN, *path.glob(".*.tmp")):
+        entry.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The dataset file: `/x`, `/y`, `/group`, `/split`, and what is known of each sample under `/meta`."""
+"""A dataset: `/x`, `/y`, `/group`, `/split`, and what is known of each sample under `/meta`."""
 
 import json
 import os
@@ -11,13 +11,14 @@ import h5py
 import numpy as np
 
 from fiberhil.core.checks import one_of
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.units import Array, unit_of
-from fiberhil.datasets import hdf5
+from fiberhil.datasets import hdf5, shards
+from fiberhil.datasets.layout import check_layout
 
 SPLITS = ("train", "validation", "test")
-CORE_ARRAYS = ("x", "y", "group", "split")
 _BLOCK_BYTES = 16 * 2**20
+_OPEN_SHARDS = 64
 
 # Some rows of a dataset's arrays, by their paths in the file.
 Batch = dict[str, Array]
@@ -68,8 +69,9 @@ def write_dataset(
     batches: Iterable[Batch],
     force: bool = False,
     scratch: Path | None = None,
+    first_sample: int | None = None,
 ) -> None:
-    """Write batches as they come, holding one at a time."""
+    """Write batches as they come, holding one at a time. A shard notes its `first_sample` in the whole."""
     with hdf5.create(path, "dataset", force, scratch) as file:
         file.attrs.update(
             kind=description.kind,
@@ -80,40 +82,58 @@ def write_dataset(
             origin=description.origin,
             recipe=hdf5.to_json(description.recipe),
         )
-        if description.seed is not None:
-            file.attrs["seed"] = description.seed
+        numbers = {"seed": description.seed, "first_sample": first_sample}
+        file.attrs.update({name: value for name, value in numbers.items() if value is not None})
         for batch in batches:
             for name, values in batch.items():
                 hdf5.append(file, name, values)
 
 
 class Dataset:
-    """A dataset on disk. `dataset[i]` is `(x, y)`; it can be handed to forked or spawned workers."""
+    """A dataset on disk: one file, or a folder of shards. `dataset[i]` is `(x, y)`.
+
+    It can be handed to forked or spawned workers. `arrays` gives the shape and type of each array, by its path.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self._file: h5py.File | None = None
-        self._owner = 0
-        with hdf5.reading(self.path):
-            attrs = self.file.attrs
-            self.description = Description(
-                str(attrs["kind"]),
-                hdf5.texts(attrs["class_names"]),
-                hdf5.texts(attrs["feature_names"]),
-                str(attrs["origin"]),
-                json.loads(attrs["recipe"]),
-                int(attrs["seed"]) if "seed" in attrs else None,
-            )
-            self.shape: tuple[int, ...] = self.file["x"].shape
-            if any(self.file[name].shape != self.shape[:1] for name in CORE_ARRAYS[1:]):
-                raise InputError(f"{self.path}: x, y, group and split differ in length")
+        self._shards = shards.read_manifest(self.path) if self.path.is_dir() else ()
+        self._files: dict[int, h5py.File] = {}
+        self._owner = os.getpid()
+        with hdf5.open_checked(self._file_path(0), "dataset") as file, hdf5.reading(self.path):
+            self.description, first = _description(file.attrs), hdf5.layouts(file)
+        rows = [shard.rows for shard in self._shards] or [hdf5.row_counts(first)]
+        # Where each shard's rows start in the whole array, and at last its length.
+        self._starts = {name: np.cumsum([0, *(part.get(name, 0) for part in rows)]) for name in first}
+        self.arrays = {name: one.with_rows(int(self._starts[name][-1])) for name, one in first.items()}
+        with about(self.path):
+            check_layout(self.arrays, len(self.description.feature_names))
+        self.shape = self.arrays["x"].shape
 
-    @property
-    def file(self) -> h5py.File:
-        """The open file. HDF5 handles must not cross a fork, so each process opens its own."""
-        if self._file is None or self._owner != os.getpid():
-            self._file, self._owner = hdf5.open_checked(self.path, "dataset"), os.getpid()
-        return self._file
+    def _file_path(self, number: int) -> Path:
+        return self.path / self._shards[number].name if self._shards else self.path
+
+    def _file(self, number: int) -> h5py.File:
+        if self._owner != os.getpid():  # HDF5 handles must not cross a fork
+            self._files, self._owner = {}, os.getpid()
+        if number not in self._files:
+            if len(self._files) >= _OPEN_SHARDS:
+                self._files.pop(next(iter(self._files))).close()
+            self._files[number] = self._open(number)
+        return self._files[number]
+
+    def _open(self, number: int) -> h5py.File:
+        file = hdf5.open_checked(self._file_path(number), "dataset")
+        expected = {
+            name: one.with_rows(int(np.diff(self._starts[name][number : number + 2])[0]))
+            for name, one in self.arrays.items()
+        }
+        if (_description(file.attrs), hdf5.layouts(file)) != (self.description, expected) or (
+            self._shards and file.attrs["first_sample"] != self._starts["x"][number]
+        ):
+            file.close()
+            raise InputError(f"{self._file_path(number)}: replaced by another file, or out of its place")
+        return file
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -123,38 +143,69 @@ class Dataset:
         return self.read("x", index), int(self.read("y", index))
 
     def read(self, name: str, rows: Any = slice(None)) -> Array:
-        """Return rows of the array at `name`, such as "y" or "meta/severity_db"."""
+        """Return rows of the array at `name`, such as "y" or "meta/severity_db": one, a slice, or a rising list."""
+        if name not in self.arrays:
+            raise InputError(f"{self.path} has no array {name}")
         with hdf5.reading(self.path):
-            return self.file[name][rows]
+            return self._gather(name, rows) if self._shards else self._file(0)[name][rows]
+
+    def _gather(self, name: str, rows: Any) -> Array:
+        starts, layout = self._starts[name], self.arrays[name]
+        every = range(layout.shape[0])
+        if isinstance(rows, int | np.integer):
+            return self._gather(name, slice(every[rows], every[rows] + 1))[0]
+        if isinstance(rows, slice):
+            wanted = np.arange(*rows.indices(len(every)))
+        else:
+            wanted = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, np.int64)
+        if len(wanted) and (wanted[0] < 0 or wanted[-1] >= len(every) or (np.diff(wanted) < 0).any()):
+            raise InputError(f"rows must rise, from 0 to {len(every) - 1}")
+        values = np.empty((len(wanted), *layout.shape[1:]), layout.dtype)
+        edges = np.searchsorted(wanted, starts)
+        for number in np.flatnonzero(np.diff(edges)).tolist():
+            places = slice(edges[number], edges[number + 1])
+            own = wanted[places] - starts[number]
+            unbroken = (np.diff(own) == 1).all()  # which HDF5 reads far faster as a slice
+            values[places] = self._file(number)[name][slice(own[0], own[-1] + 1) if unbroken else own]
+        return values
 
     def names(self, group: str) -> list[str]:
         """Return the arrays in a group, such as "meta"."""
-        return list(self.file.get(group, []))
+        return [name.removeprefix(f"{group}/") for name in self.arrays if name.startswith(f"{group}/")]
 
     def labels(self) -> Array:
         """Return `/y`, having checked it and `/split` against the names that the file gives."""
+        batch = {name: self.read(name) for name in ("y", "split")}
+        self.check_labels(batch)
+        return batch["y"]
+
+    def check_labels(self, batch: Batch) -> None:
         for name, limit in (("y", len(self.description.class_names)), ("split", len(SPLITS))):
-            if (values := self.read(name)).dtype.kind not in "iu" or not np.all(
-                (values >= 0) & (values < limit)
-            ):
+            if not np.all((batch[name] >= 0) & (batch[name] < limit)):
                 raise InputError(f"{self.path}: /{name} must hold whole numbers from 0 to {limit - 1}")
-        return self.read("y")
 
     def indices(self, split: str) -> Array:
         """Return the samples of "train", "validation" or "test"."""
         return np.flatnonzero(self.read("split") == SPLITS.index(one_of("split", split, SPLITS)))
 
-    def blocks(self, name: str) -> Iterator[Array]:
-        """Yield an array in pieces of bounded size, which checks its checksums."""
-        array = self.file[name]
-        rows = max(_BLOCK_BYTES * len(array) // max(array.nbytes, 1), 1)
-        for start in range(0, len(array), rows):
-            yield self.read(name, slice(start, start + rows))
+    def batches(self) -> Iterator[Batch]:
+        """Yield all arrays in pieces of bounded size, checking every checksum. Arrays of one length stay in step."""
+        for number in range(len(self._shards) or 1):
+            if self._shards:
+                self._shards[number].verify(self.path)
+            with hdf5.reading(self.path):
+                arrays = {name: self._file(number)[name] for name in self.arrays}
+                pieces = sum(array.nbytes for array in arrays.values()) // _BLOCK_BYTES + 1
+                for piece in range(pieces):
+                    yield {
+                        name: array[len(array) * piece // pieces : len(array) * (piece + 1) // pieces]
+                        for name, array in arrays.items()
+                    }
+            self.close()
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
-        self._file = None
+        while self._files:
+            self._files.popitem()[1].close()
 
     def __enter__(self) -> Self:
         return self
@@ -163,4 +214,16 @@ class Dataset:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_file": None}
+        # A worker on another machine has another working folder.
+        return self.__dict__ | {"_files": {}, "path": self.path.absolute()}
+
+
+def _description(attrs: h5py.AttributeManager) -> Description:
+    return Description(
+        str(attrs["kind"]),
+        hdf5.texts(attrs["class_names"]),
+        hdf5.texts(attrs["feature_names"]),
+        str(attrs["origin"]),
+        dict(json.loads(attrs["recipe"])),
+        int(attrs["seed"]) if "seed" in attrs else None,
+    )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import h5py
 import numpy as np
 
 from fiberhil.core.units import Array
@@ -19,24 +18,22 @@ class Summary:
 
 def summarize(dataset: Dataset) -> Summary:
     """Read every chunk, so that a damaged one is found."""
-    names: list[str] = []
-    dataset.file.visit(names.append)
-    ranges = {}
-    for name in names:
-        if isinstance(dataset.file[name], h5py.Dataset):
-            extremes = [_extremes(block) for block in dataset.blocks(name)]
-            known = [value for pair in extremes for value in pair]
-            if name.startswith("meta/") and known:
-                ranges[name.removeprefix("meta/")] = (min(known), max(known))
-
-    labels, split, group = dataset.labels(), dataset.read("split"), dataset.read("group")
     counts = np.zeros((len(dataset.description.class_names), len(SPLITS)), int)
-    np.add.at(counts, (labels, split), 1)
-    by_split = [np.unique(group[split == number]) for number in range(len(SPLITS))]
+    extremes: dict[str, list[float]] = {name: [] for name in dataset.names("meta")}
+    groups: list[list[Array]] = [[] for _ in SPLITS]
+    for batch in dataset.batches():
+        dataset.check_labels(batch)
+        np.add.at(counts, (batch["y"], batch["split"]), 1)
+        for name, known in extremes.items():
+            known += _extremes(batch[f"meta/{name}"])
+        for number, seen in enumerate(groups):
+            seen.append(np.unique(batch["group"][batch["split"] == number]))
+    by_split = [np.unique(np.concatenate(seen)) for seen in groups]
     _, appearances = np.unique(np.concatenate(by_split), return_counts=True)
-    return Summary(counts, [len(groups) for groups in by_split], int((appearances > 1).sum()), ranges)
+    ranges = {name: (min(known), max(known)) for name, known in extremes.items() if known}
+    return Summary(counts, [len(seen) for seen in by_split], int((appearances > 1).sum()), ranges)
 
 
 def _extremes(block: Array) -> list[float]:
-    finite = block[np.isfinite(block)] if block.ndim == 1 and block.dtype.kind in "fiub" else np.empty(0)
+    finite = block[np.isfinite(block)] if block.dtype.kind != "S" else np.empty(0)
     return [float(finite.min()), float(finite.max())] if finite.size else []

@@ -1,27 +1,44 @@
-"""Spread independent tasks over processes that never outlive this one."""
+"""Spread independent tasks over processes that never outlive this one, or over a cluster."""
 
+import functools
 import itertools
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
 from typing import Any, TypeVar
 
 from fiberhil.core.errors import FiberhilError
+from fiberhil.datasets import cluster
 
 Result = TypeVar("Result")
 
 
 def run_all(
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    folder: Path,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> Generator[Result, None, None]:
+    """Yield `function(folder, *task)` for each task, in any order. `folder` is a claimed work folder.
+
+    Tasks run here, in so many processes, or on the cluster of a Dask `scheduler`, where one may run twice.
+    """
+    if scheduler:
+        return cluster.run_all(function, tasks, folder, scheduler)
+    if min(workers, len(tasks)) <= 1:
+        return (function(folder, *task) for task in tasks)
+    return _in_processes(functools.partial(function, folder), tasks, min(workers, len(tasks)))
+
+
+def _in_processes(
     function: Callable[..., Result], tasks: Iterable[tuple[Any, ...]], workers: int
-) -> Iterator[Result]:
-    """Yield `function(*task)` for each task, in any order. Few tasks are drawn ahead, so memory is flat."""
-    if workers <= 1:
-        yield from itertools.starmap(function, tasks)
-        return
+) -> Generator[Result, None, None]:
     waiting = iter(tasks)
     running: set[Future[Result]] = set()
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)

@@ -2,7 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import atomic_output
+from fiberhil.core.files import write_file
 from fiberhil.datasets import hdf5
 from fiberhil.datasets.partial import claimed
 from fiberhil.datasets.splits import SplitShares
@@ -31,6 +34,7 @@ FIGURES = (
 )  # fmt: skip
 # One model and seed: its `model` label, `training` regime, `seed`, and the figures.
 Result = dict[str, Any]
+_TRAINING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,13 @@ class Comparison:
     def test(self) -> Samples:
         return Samples(self.real or self.data, self.signature, "test", self.shares)
 
+    def uses_a_gpu(self) -> bool:
+        if all(isinstance(make_model(one.model, self.signature), ClassicalModel) for one in self.contenders):
+            return False
+        from fiberhil.diagnosis.models.neural import pick_device
+
+        return pick_device(self.device).type != "cpu"
+
     def check(self) -> None:
         """Refuse now what would otherwise fail hours in."""
         used = {key for contender in self.contenders for key in self.settings_for(contender)}
@@ -80,27 +91,46 @@ def compare(
     workers: int = 1,
     force: bool = False,
     on_result: Callable[[list[Result]], None] = lambda results: None,
+    scheduler: str | None = None,
 ) -> list[Result]:
-    """Return every result. Unfinished work is kept in `work` with `.partial` added, for the caller to remove."""
+    """Return every result. Unfinished work is kept in `work` with `.partial` added, for the caller to remove.
+
+    But for their times, the results depend on neither `workers` nor a Dask `scheduler`.
+    """
     comparison.check()
-    with claimed(work, comparison.plan(), force) as folder:
-        jobs = [
-            (comparison, contender, seed, folder)
-            for seed in comparison.seeds
-            for contender in comparison.contenders
-        ]
-        results: list[Result] = []
-        for found in run_all(_job, [(*job, workers > 1) for job in jobs], min(workers, len(jobs))):
+    plan, results = comparison.plan(), list[Result]()
+    jobs = [
+        (
+            comparison,
+            contender,
+            seed,
+            hashlib.sha256(f"{plan} {contender.label} {seed}".encode()).hexdigest()[:16],
+        )
+        for seed in comparison.seeds
+        for contender in comparison.contenders
+    ]
+    with (
+        claimed(work, plan, force) as folder,
+        closing(run_all(_job, jobs, folder, workers, scheduler)) as finished,
+    ):
+        for found in finished:
             results += found
             on_result(found)
     order = [contender.label for contender in comparison.contenders]
     return sorted(results, key=lambda result: (order.index(result["model"]), result["seed"]))
 
 
-def _job(
-    comparison: Comparison, contender: Contender, seed: int, folder: Path, one_thread: bool
-) -> list[Result]:
-    key = hashlib.sha256(f"{contender.label} {seed}".encode()).hexdigest()[:16]
+@contextmanager
+def _alone_on_one_thread() -> Iterator[None]:
+    """Threads change the order of sums, and two trainings in one process would share torch's random numbers."""
+    with _TRAINING, threadpool_limits(1), ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield
+
+
+def _job(folder: Path, comparison: Comparison, contender: Contender, seed: int, key: str) -> list[Result]:
     if (path := folder / f"shard-{key}.json").exists():
         return json.loads(path.read_text())
     settings = comparison.settings_for(contender)
@@ -112,7 +142,7 @@ def _job(
         return training.train(contender.model, comparison.training_data(datasets), run(regime), **settings)
 
     data, real = comparison.data, comparison.real
-    with threadpool_limits(1 if one_thread else None):
+    with _alone_on_one_thread():
         models = {"": fresh("plain", data)}
         if real:
             models = {
@@ -130,8 +160,7 @@ def _job(
                 {"model": contender.label, "training": regime, "seed": seed}
                 | {name: float(figures[name]) for name in FIGURES}
             )
-    with atomic_output(path, force=True) as temporary:
-        temporary.write_text(json.dumps(results))
+    write_file(path, json.dumps(results), force=True)
     for checkpoint in folder.glob(f"checkpoint-{key}-*"):
-        checkpoint.unlink()
+        checkpoint.unlink(missing_ok=True)
     return results

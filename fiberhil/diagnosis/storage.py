@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ import numpy as np
 import safetensors.numpy
 
 from fiberhil import __version__
+from fiberhil.core import files
 from fiberhil.core.config import Config, FormatVersion
-from fiberhil.core.errors import FiberhilError, InputError
-from fiberhil.core.files import read_bytes, read_text
+from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.models import make_model
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.samples import Signature
@@ -36,13 +35,8 @@ class _Card(Config):
 
 
 def check_folder(folder: Path, force: bool) -> None:
-    """Refuse, before any training, a folder that may not be replaced. Even `force` replaces only a model."""
-    if folder.exists() and (
-        not folder.is_dir() or {entry.name for entry in folder.iterdir()} - {CARD, WEIGHTS}
-    ):
-        raise InputError(f"{folder} exists and holds other things than a model; choose another name")
-    if folder.exists() and any(folder.iterdir()) and not force:
-        raise InputError(f"{folder} exists; add --force to overwrite it")
+    """Refuse, before any training, a folder that may not be replaced."""
+    files.check_folder(folder, force, "a model", {CARD, WEIGHTS}.__contains__)
 
 
 def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False) -> None:
@@ -61,17 +55,12 @@ def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False
         history=model.history,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
     )
-    try:
+    with files.writing(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
-            (new := Path(scratch, "new")).mkdir()
-            (new / WEIGHTS).write_bytes(weights)
-            (new / CARD).write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
-            if folder.exists():
-                shutil.move(folder, Path(scratch, "old"))
-            new.rename(folder)
-    except OSError as error:
-        raise FiberhilError(f"cannot write {folder}: {error.strerror}") from None
+            files.write_file(Path(scratch, "new", WEIGHTS), weights)
+            files.write_file(Path(scratch, "new", CARD), card.model_dump_json(indent=1) + "\n")
+            files.replace_folder(Path(scratch, "new"), folder)
 
 
 def load_model(folder: str | os.PathLike[str]) -> Model:
@@ -81,8 +70,8 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
     if any((folder / name).is_symlink() for name in (CARD, WEIGHTS)):
         raise InputError(f"{folder} holds a link to another file, and links are not followed")
     try:
-        card = _Card.from_file_data(json.loads(read_text(folder / CARD, MAX_CARD_MB)), folder / CARD)
-        weights = read_bytes(folder / WEIGHTS, MAX_WEIGHTS_MB)
+        card = _Card.from_file_data(json.loads(files.read_text(folder / CARD, MAX_CARD_MB)), folder / CARD)
+        weights = files.read_bytes(folder / WEIGHTS, MAX_WEIGHTS_MB)
         if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         model = make_model(card.model, card.signature, **card.settings)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.units import Array
 from fiberhil.formats import trace_csv
 from fiberhil.formats.table import Table, read_table
@@ -51,15 +51,13 @@ def records_from(table: Table) -> ChannelRecords:
     names = [name for name in _RANGES if name in table.columns]
     columns = dict(zip(names, table.numbers(names).T, strict=True))
     columns.setdefault("target_tilt_db", np.zeros(len(columns["input_dbm"])))
-    try:
+    with about(table.path):
         for name, values in columns.items():
             in_range(name, values, *_RANGES[name])
         labels, first, record = np.unique(table.text("record"), return_index=True, return_inverse=True)
         frequency_thz, channel = np.unique(columns["frequency_thz"].round(4), return_inverse=True)
         in_range("the number of records", len(labels), 1, MAX_RECORDS)
         in_range("the number of frequencies", len(frequency_thz), 1, MAX_CHANNELS)
-    except InputError as error:
-        raise InputError(f"{table.path}: {error}") from None
 
     repeated = np.ones(len(record), bool)
     repeated[np.unique(record * len(frequency_thz) + channel, return_index=True)[1]] = False

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from fiberhil.core.checks import fold, one_of
 from fiberhil.core.config import Config
-from fiberhil.core.errors import InputError
-from fiberhil.core.files import read_text
+from fiberhil.core.errors import InputError, about
+from fiberhil.core.files import read_text, write_file
 
 Kind = TypeVar("Kind", bound=Config)
 
@@ -62,10 +62,8 @@ def read_kind(path: Path, key: str, kinds: Mapping[str, type[Kind]]) -> Kind:
         raise InputError(
             f'{path}: a {key} needs a line such as {key} = "{next(iter(kinds))}" above its first table'
         )
-    try:
+    with about(path):
         kind = kinds[one_of(key, str(data.pop(spelt)), kinds)]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return kind.from_file_data(data, path)
 
 
@@ -75,7 +73,7 @@ def _hint(text: str, message: str) -> str:
     return next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
-def write_toml(path: Path, tables: dict[str, Any], comment: str = "") -> None:
+def write_toml(path: Path, tables: dict[str, Any], force: bool = False, comment: str = "") -> None:
     """Write a file to be edited by hand: each table of a top-level list gets its own `[[name]]`."""
     import tomli_w
 
@@ -87,4 +85,4 @@ def write_toml(path: Path, tables: dict[str, Any], comment: str = "") -> None:
     parts = [tomli_w.dumps({key: value for key, value in tables.items() if key not in lists})]
     parts += [f"[[{key}]]\n{tomli_w.dumps(table)}" for key, value in lists.items() for table in value]
     head = "".join(f"# {line}\n" for line in comment.splitlines())
-    path.write_text(head + "\n".join(parts), encoding="utf-8")
+    write_file(path, head + "\n".join(parts), force)

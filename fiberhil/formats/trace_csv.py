@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.trace import MAX_POINTS, Trace
 from fiberhil.formats.table import Table, write_table
 
@@ -31,13 +31,11 @@ def trace_from(table: Table) -> Trace:
         raise InputError(f"{table.path}: the distance has no unit; name its column {' or '.join(_METERS)}")
     rows = table.numbers([axis, "level_db"])
     distance_m, level_db = (rows[np.argsort(rows[:, 0], kind="stable")] * [_METERS[axis], 1]).T
-    try:
+    with about(table.path):
         in_range("the number of points", len(rows), 2, MAX_POINTS)
         in_range("level_db", level_db, -200, 200)
         in_range("distance_m", distance_m, -1e6, 1e7)
         spacing_m = float(in_range("spacing_m", np.ptp(distance_m) / (len(rows) - 1), 1e-4, 1000))
-    except InputError as error:
-        raise InputError(f"{table.path}: {error}") from None
     trace = Trace(level_db, spacing_m, float(distance_m[0]))
     uneven = np.abs(np.diff(distance_m) / spacing_m - 1)
     if uneven.max() > 0.65 or np.abs(distance_m - trace.distance_m).max() > spacing_m:

@@ -20,7 +20,7 @@ import filelock
 import platformdirs
 
 from fiberhil.core.errors import FiberhilError, InputError, LinkError, SafetyError
-from fiberhil.core.files import atomic_output
+from fiberhil.core.files import write_file
 from fiberhil.instruments.drivers.base import Driver
 from fiberhil.instruments.rig import Rig
 
@@ -88,8 +88,7 @@ def guarded(rig: Rig, read_registers: Callable[[], Mapping[int, int]] = dict) ->
         cause = ""
         try:
             for role, record in () if rig.temporary else records.items():
-                with atomic_output(record_path(rig.drivers[role])) as temporary:
-                    temporary.write_text(json.dumps(record, indent=1))
+                write_file(record_path(rig.drivers[role]), json.dumps(record, indent=1))
             yield
         except FiberhilError as error:
             cause = f"{error}; then "

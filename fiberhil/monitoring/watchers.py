@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import atomic_output
+from fiberhil.core.files import write_file
 from fiberhil.core.trace import Trace
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.telemetry import name_fault
@@ -85,8 +85,7 @@ class OtdrWatcher:
             return None
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         names = (self.folder / f"{stamp}-{label}{f'-{count}' * bool(count)}.sor" for count in range(10_000))
-        with atomic_output(path := next(name for name in names if not name.exists())) as temporary:
-            temporary.write_bytes(self._latest.sor)
+        write_file(path := next(name for name in names if not name.exists()), self._latest.sor)
         return path
 
 

@@ -71,8 +71,8 @@ def _otdr_window(axes: Axes, dataset: Dataset, index: int) -> None:
 
 
 def _otdr_trace(axes: Axes, dataset: Dataset, index: int) -> None:
-    distance_km = np.arange(dataset.shape[1]) * dataset.read("meta/spacing_m", index) / 1e3
-    if "reference" in dataset.file:
+    distance_km = np.arange(dataset.shape[1]) * float(dataset.read("meta/spacing_m", index)) / 1e3
+    if "reference" in dataset.arrays:
         axes.plot(
             distance_km, dataset.read("reference", index), color="0.7", linewidth=0.5, label="reference"
         )
@@ -80,7 +80,7 @@ def _otdr_trace(axes: Axes, dataset: Dataset, index: int) -> None:
 
 
 def _telemetry_window(axes: Axes, dataset: Dataset, index: int) -> None:
-    window, names = dataset[index][0], dataset.description.feature_names
+    window, names = dataset[index][0].reshape(dataset.shape[1], -1), dataset.description.feature_names
     for name in [name for name in _WINDOW_FEATURES if name in names] or names[:5]:
         series = window[:, names.index(name)]
         axes.plot(100 * (series - series[0]) / (abs(series[0]) or 1), linewidth=0.9, label=name)

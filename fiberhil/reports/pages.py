@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 
 from fiberhil import __version__
-from fiberhil.core.files import atomic_output
+from fiberhil.core.files import write_file
 
 
 def _fixed(value: Any, digits: int = 3, factor: float = 1) -> str:
@@ -21,6 +21,4 @@ def write_page(path: Path, template: str, force: bool, **values: Any) -> None:
     )
     environment.filters["fixed"] = lambda value, digits=3: _fixed(value, digits).replace("nan", "–")
     environment.filters["percent"] = lambda value: f"{_fixed(value, 1, 100)} %".replace("nan %", "–")
-    with atomic_output(path, force) as temporary:
-        page = environment.get_template(template).render(version=__version__, **values)
-        temporary.write_text(page, encoding="utf-8", errors="replace")
+    write_file(path, environment.get_template(template).render(version=__version__, **values), force)

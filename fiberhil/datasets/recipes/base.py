@@ -27,8 +27,8 @@ class Recipe(Config):
 
     @property
     @abstractmethod
-    def shard_size(self) -> int:
-        """Samples in one piece of work: about a second's worth, and a few tens of MB at most."""
+    def batch_size(self) -> int:
+        """Samples to make at a time: about a second's worth, and a few tens of MB at most."""
 
     @abstractmethod
     def describe(self) -> Description: ...

@@ -101,7 +101,7 @@ class EdfaItst(Recipe):
         return CLASSES * self.splits.period
 
     @property
-    def shard_size(self) -> int:
+    def batch_size(self) -> int:
         return CLASSES * max(2000 // self.window, 1)
 
     def resolved(self) -> dict[str, Any]:

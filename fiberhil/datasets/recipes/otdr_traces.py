@@ -84,7 +84,7 @@ class OtdrTraces(OtdrRecipe):
         return 10_000
 
     @property
-    def shard_size(self) -> int:
+    def batch_size(self) -> int:
         return max(2**22 // self._points, 1)
 
     @property

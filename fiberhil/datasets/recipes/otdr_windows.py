@@ -62,7 +62,7 @@ class OtdrWindows(OtdrRecipe):
         return self.CLASSES
 
     @property
-    def shard_size(self) -> int:
+    def batch_size(self) -> int:
         return len(self.round_kinds) * max(4000 // len(self.round_kinds), 1)
 
     @property

@@ -4,7 +4,7 @@ import pkgutil
 from typing import Any, NamedTuple
 
 from fiberhil.core.checks import one_of
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.samples import Signature
 
@@ -86,10 +86,8 @@ def settings_of(name: str, **settings: Any) -> Any:
     entry = MODELS[name]
     if clash := [key for key, value in entry.fixed.items() if settings.get(key, value) != value]:
         raise InputError(f"{name} has its {clash[0]} in its name; see `fiberhil list models`")
-    try:
+    with about(name):
         return pkgutil.resolve_name(f"{__name__}.{entry.settings}")(**settings | entry.fixed)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def make_model(name: str, signature: Signature, /, **settings: Any) -> Model:

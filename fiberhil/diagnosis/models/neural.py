@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import ConvergenceError, InputError
-from fiberhil.core.files import atomic_output
+from fiberhil.core.files import write_file
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Model, Run, Weights, cross_entropy, in_pieces
 from fiberhil.diagnosis.samples import Block, Samples, Signature
@@ -208,8 +208,7 @@ class NeuralModel(Model):
             for name, tensor in named.items()
         }
         facts = {"history": json.dumps(self.history), "learning_rate": repr(optimizer.param_groups[0]["lr"])}
-        with atomic_output(run.checkpoint, force=True) as temporary:
-            temporary.write_bytes(safetensors.torch.save(tensors, facts))
+        write_file(run.checkpoint, safetensors.torch.save(tensors, facts), force=True)
 
     def _resume(self, run: Run, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
         parts: dict[str, dict[str, Tensor]] = {}

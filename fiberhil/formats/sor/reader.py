@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import read_bytes
 from fiberhil.core.trace import MAX_POINTS, StoredEvent, Trace
 from fiberhil.core.units import Array
@@ -20,10 +20,8 @@ MAX_MB = 32
 def read_sor(path: str | PathLike[str]) -> Trace:
     """Read a file of version 1 or 2. Its checksum is ignored, since half of all real files fail it."""
     data = read_bytes(Path(path), MAX_MB)
-    try:
+    with about(path):
         return parse_sor(data)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def parse_sor(data: bytes) -> Trace:

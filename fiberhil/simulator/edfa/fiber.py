@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.units import (
     BOLTZMANN_J_PER_K,
     NEPER_PER_DB,
@@ -99,10 +99,8 @@ class ErbiumFiber:
         Negative coefficients, which are the noise of the measurement, count as zero.
         """
         wavelength_nm, absorption, gain = read_giles_table(Path(path)).T
-        try:
+        with about(path):
             return cls(wavelength_nm, absorption.clip(0), gain.clip(0), saturation_per_m_s, loss_db_per_m)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     def coefficients_per_m(self, frequency_thz: ArrayLike) -> tuple[Array, Array]:
         """Return absorption and gain [1/m] at 25 °C. Frequencies that the table lacks are refused."""

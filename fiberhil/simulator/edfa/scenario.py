@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.config import Config, FormatVersion, Seed, within
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import about
 from fiberhil.simulator.edfa.aging import MAX_HOURS, Fault, Hours
 from fiberhil.simulator.edfa.amplifier import Amplifier
 from fiberhil.simulator.edfa.design import AmplifierDesign, ChannelPlan
@@ -85,11 +85,9 @@ class AmplifierScenario(Config):
         """Return each operating point with the hour at which it starts."""
         points = [(0.0, self.operation)]
         for change in sorted(self.change, key=lambda change: change.at_h):
-            try:
+            with about(f"the change at {change.at_h:g} h"):
                 in_range("at_h", change.at_h, 0, self.timeline.duration_h)
                 points.append((change.at_h, change.applied(points[-1][1])))
-            except ValueError as error:
-                raise InputError(f"the change at {change.at_h:g} h: {error}") from None
         return points
 
     def severities_db(self) -> dict[str, float]:
