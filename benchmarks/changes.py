@@ -5,8 +5,7 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.traces.analysis import analyze
 from fiberhil.diagnosis.traces.changes import find_changes
-from fiberhil.simulator.otdr import LinkScenario
-from fiberhil.simulator.otdr.receiver import PROFILES
+from fiberhil.simulator.otdr import PROFILES, LinkScenario
 
 PAIRS, TRIALS, NEEDED = 1000, 10, 9
 TAPS_DB = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)

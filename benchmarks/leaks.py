@@ -10,7 +10,8 @@ from fiberhil.datasets.generation import generate
 from fiberhil.datasets.recipes import EdfaItst, OtdrWindows, PonAttacks
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis import training
-from fiberhil.diagnosis.samples import Samples, Signature
+from fiberhil.diagnosis.samples import Samples
+from fiberhil.diagnosis.signature import Signature
 
 EQUAL_LOSS = {"tap": {"loss_db": [0.3, 3]}, "bend": {"loss_db": [0.3, 3]}}
 

@@ -16,15 +16,16 @@ import numpy as np
 from benchmarks.benches import served_bench
 from fiberhil.cli.example import example_path
 from fiberhil.cli.main import run
-from fiberhil.core.faults import AMPLIFIER_CLASSES, LOOK_ALIKES
+from fiberhil.core.faults import AMPLIFIER_CLASSES, look_alike_groups
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
+from fiberhil.datasets.loading import load
 from fiberhil.datasets.store import Dataset, Description, labels, write_dataset
 from fiberhil.diagnosis import training
-from fiberhil.diagnosis.residual.course import read_readings
+from fiberhil.diagnosis.residual.course import readings_of
 from fiberhil.diagnosis.residual.expectation import Population
 from fiberhil.diagnosis.residual.inference import judge
 from fiberhil.diagnosis.residual.points import columns_of, points_of
-from fiberhil.diagnosis.samples import Signature
+from fiberhil.diagnosis.signature import Signature
 from fiberhil.diagnosis.telemetry import name_fault, with_prior
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, Operation, loop
 from fiberhil.simulator.edfa.hardware import severity_row
@@ -113,7 +114,9 @@ def learnt(folder, model_name, **settings):
 
 def is_right(named, fault):
     """With no launch power known, passive1 is rightly called normal."""
-    group = next((set(alike) for alike in LOOK_ALIKES if fault in alike), {fault})
+    group = next(
+        alike for name in look_alike_groups(AMPLIFIER_CLASSES) if fault in (alike := set(name.split("/")))
+    )
     return set(named.split("/")) <= group | ({"normal"} if fault == "passive1" else set())
 
 
@@ -151,7 +154,7 @@ def probe(population, units, seed=3):
                         assert not run([*map(str, command), "-o", str(folder / "probe.h5"), "--force"]), (
                             log.getvalue()
                         )
-                    return points_of(read_readings(folder / "probe.h5").columns)
+                    return points_of(readings_of(load(path := folder / "probe.h5"), path).columns)
 
                 baseline = take()
                 for fault in AMPLIFIER_CLASSES:

@@ -11,8 +11,8 @@ from fiberhil.datasets.recipes import OtdrTraces
 from fiberhil.datasets.store import Dataset, Description, joined, labels, write_dataset
 from fiberhil.diagnosis import storage, training
 from fiberhil.diagnosis.evaluation import evaluate
-from fiberhil.diagnosis.models import EVENTS
 from fiberhil.diagnosis.samples import Samples
+from fiberhil.diagnosis.signature import EVENTS
 from fiberhil.diagnosis.traces import kinds
 from fiberhil.diagnosis.traces.analysis import analyze
 

@@ -11,7 +11,7 @@ from fiberhil.datasets.generation import generate
 from fiberhil.datasets.recipes import EdfaItst, OtdrWindows
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis import samples, training
-from fiberhil.diagnosis.models.neural import batches, train_epoch
+from fiberhil.diagnosis.models.optimizing import batches, train_epoch
 
 # The small CNN is the hardest case, since it leaves the least time for reading.
 CASES = (

@@ -69,9 +69,9 @@ def inject(target: str, **given: Any) -> None:
 @options.as_json
 def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
     """Identify and read every instrument, changing nothing."""
-    from fiberhil.cli import bench_work
+    from fiberhil.cli import bench_check
 
-    return bench_work.check(bench_file, log, as_json)
+    return bench_check.check(bench_file, log, as_json)
 
 
 @bench.command()
@@ -106,9 +106,9 @@ def run(**given: Any) -> None:
 
     CAMPAIGN is a TOML file, or the name of an example; by default the example `campaign`.
     """
-    from fiberhil.cli import bench_work
+    from fiberhil.cli import bench_run
 
-    bench_work.run(**given)
+    bench_run.run(**given)
 
 
 @bench.command()
@@ -116,6 +116,6 @@ def run(**given: Any) -> None:
 @log
 def restore(bench_file: Path, log: Path | None) -> int:
     """After a kill or a lost link: switch the pumps off, and put back registers and settings."""
-    from fiberhil.cli import bench_work
+    from fiberhil.cli import bench_check
 
-    return bench_work.restore(bench_file, log)
+    return bench_check.restore(bench_file, log)

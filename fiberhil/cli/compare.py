@@ -73,18 +73,15 @@ def compare(
     from fiberhil.core.files import atomic_output
     from fiberhil.datasets.partial import partial_folder
     from fiberhil.diagnosis import comparison, studies
-    from fiberhil.diagnosis.models import MODELS
-    from fiberhil.diagnosis.samples import Signature
+    from fiberhil.diagnosis.models import model_name
+    from fiberhil.diagnosis.signature import Signature
     from fiberhil.reports import comparison as tables
 
     options.check_placement(workers, scheduler)
     options.check_target(output, tables.SUFFIXES, force)
     # In `--models a b`, the names after the first arrive among the datasets.
     loose = [word for word in data if models and not Path(word).suffix and not Path(word).exists()]
-    named = [
-        studies.Contender(one_of("model", name, MODELS))
-        for name in dict.fromkeys(learning.names([*models, *loose]))
-    ]
+    named = [studies.Contender(model_name(name)) for name in dict.fromkeys(learning.names([*models, *loose]))]
     paths = [Path(word) for word in data if word not in loose]
     if not paths or {path.resolve() for path in paths} & {path.resolve() for path in real}:
         raise InputError("give a dataset, and another one for --real")

@@ -13,7 +13,7 @@ from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets import hdf5, paper_layout
 from fiberhil.datasets.labelled import build_labelled
-from fiberhil.datasets.loading import SUFFIXES, is_batch, load, save
+from fiberhil.datasets.loading import SUFFIXES, Record, is_batch, load, save
 from fiberhil.datasets.store import Dataset, write_dataset
 from fiberhil.formats.paper_csv import PaperRows
 
@@ -48,7 +48,7 @@ def run(request: Request) -> int:
     return batch.for_each(files, convert)
 
 
-def _read(request: Request, path: Path) -> Trace | Telemetry | PaperRows | Dataset:
+def _read(request: Request, path: Path) -> Record:
     """Load a file, and fill in from the options what it does not state itself."""
     record = load(path)
     if not isinstance(record, Trace | Telemetry):

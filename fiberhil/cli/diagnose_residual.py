@@ -1,16 +1,16 @@
 """`fiberhil diagnose` for an amplifier with a healthy reference."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fiberhil.cli import batch, options
 from fiberhil.cli.diagnose import Request
-from fiberhil.cli.output import as_json_line, print_json, print_line, print_table, say
+from fiberhil.cli.diagnose_telemetry import Answer
+from fiberhil.cli.output import print_line, print_table
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import atomic_output
-from fiberhil.diagnosis.residual.course import Stage, course, hours_to_limit, read_readings
+from fiberhil.datasets.loading import Record
+from fiberhil.diagnosis.residual.course import Stage, course, hours_to_limit, readings_of
 from fiberhil.diagnosis.residual.expectation import Population
-from fiberhil.formats.table import write_table
 from fiberhil.formats.toml import read_config
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
@@ -37,45 +37,28 @@ def _show(path: Path, stages: list[Stage], hours: dict[str, float]) -> None:
         )
 
 
-def run(request: Request) -> int:
-    if request.reference is None:
+def against(request: Request, reference: Record | None) -> Callable[[Path, Record], Answer]:
+    """Return what diagnoses a record against the reference."""
+    if request.reference is None or reference is None:
         raise InputError(
             "edfa-residual needs --reference: this unit's telemetry or probe from when it was healthy"
         )
     if request.report:
         raise InputError("--report is for traces; for telemetry, use -o")
-    options.check_target(request.output, (".csv", ".json"), request.force)
-    scenario = AmplifierScenario()
-    if request.scenario:
-        scenario = read_config(request.scenario, AmplifierScenario)
-    baseline, population = read_readings(request.reference), Population(scenario.amplifier, scenario.channels)
-    lines: list[dict[str, Any]] = []
-    rows = []
-    for path in batch.gather(request.paths):
-        try:
-            stages = course(population, baseline, now := read_readings(path))
-        except InputError as error:
-            lines.append({"file": str(path), "error": str(error)})
-            batch.complain_of(path, error)
-        else:
-            hours = hours_to_limit(population, now, stages)
-            lines.append(
-                {"file": str(path)}
-                | _facts(stages[-1])
-                | {"hours_to_limit": hours, "windows": list(map(_facts, stages))}
-            )
-            rows += [[str(path), stage.start_s, stage.end_s, *_row(stage)] for stage in stages]
-            if not request.as_json:
-                _show(path, stages, hours)
-        if request.as_json:
-            print_json(lines[-1])
-    if request.output and rows:
-        with atomic_output(request.output, request.force) as temporary:
-            if request.output.suffix.lower() == ".json":
-                temporary.write_text("".join(as_json_line(line) + "\n" for line in lines))
-            else:
-                write_table(
-                    temporary, ["file", "start_s", "end_s", "fault", "probability", "severity_db"], rows
-                )
-        say(f"Wrote {request.output}")
-    return int(any("error" in line for line in lines)) if rows else 2
+    scenario = read_config(request.scenario, AmplifierScenario) if request.scenario else AmplifierScenario()
+    baseline = readings_of(reference, request.reference)
+    population = Population(scenario.amplifier, scenario.channels)
+
+    def answer(path: Path, record: Record) -> Answer:
+        stages = course(population, baseline, now := readings_of(record, path))
+        hours = hours_to_limit(population, now, stages)
+        return Answer(
+            {"file": str(path)}
+            | _facts(stages[-1])
+            | {"hours_to_limit": hours, "windows": list(map(_facts, stages))},
+            ["start_s", "end_s", "fault", "probability", "severity_db"],
+            [[stage.start_s, stage.end_s, *_row(stage)] for stage in stages],
+            lambda: _show(path, stages, hours),
+        )
+
+    return answer

@@ -1,36 +1,55 @@
 """`fiberhil diagnose` for an amplifier."""
 
 import itertools
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fiberhil.cli.output import print_line, print_table
-from fiberhil.diagnosis.telemetry import Finding
+from fiberhil.core.errors import InputError
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.datasets.loading import Record
+from fiberhil.datasets.records import recorded_series
+from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.telemetry import Finding, diagnose_telemetry
 
 _MAX_ROWS = 40
 
 
-def facts(path: Path, findings: list[Finding]) -> dict[str, Any]:
-    return (
-        {"file": str(path)}
-        | findings[-1]._asdict()
-        | {"windows": [finding._asdict() for finding in findings]}
+class Answer(NamedTuple):
+    """One amplifier's diagnosis: as JSON, as rows of a CSV file, and printed."""
+
+    facts: dict[str, Any]
+    header: list[str]
+    rows: list[list[Any]]
+    show: Callable[[], None]
+
+
+def answer(model: Model, path: Path, record: Record) -> Answer:
+    series = None
+    if isinstance(record, Dataset):
+        with record:
+            record, series = recorded_series(record)
+    if not isinstance(record, Telemetry):
+        raise InputError("it holds neither a trace nor telemetry")
+    findings = diagnose_telemetry(model, record, path, series)
+    return Answer(
+        {"file": str(path)} | findings[-1]._asdict() | {"windows": [one._asdict() for one in findings]},
+        [*Finding._fields[:4], *model.signature.classes],
+        [[*one[:4], *one.probabilities.values()] for one in findings],
+        lambda: _show(path, findings),
     )
 
 
-def table(found: dict[Path, list[Finding]]) -> tuple[list[str], list[list[Any]]]:
-    classes = next(iter(found.values()))[0].probabilities
-    rows = [
-        [str(path), *one[:4], *one.probabilities.values()]
-        for path, findings in found.items()
-        for one in findings
-    ]
-    return ["file", *Finding._fields[:4], *classes], rows
+def table(answers: dict[Path, Answer]) -> tuple[list[str], list[list[Any]]]:
+    rows = [[str(path), *row] for path, one in answers.items() for row in one.rows]
+    return ["file", *next(iter(answers.values())).header], rows
 
 
-def show(path: Path, findings: list[Finding]) -> None:
+def _show(path: Path, findings: list[Finding]) -> None:
     print_line(f"{path}: {findings[-1].fault} at the end, with probability {findings[-1].probability:.2f}")
     rows, start_s, since_s = [], findings[0].start_s, findings[0].start_s
     unit, size_s = ("h", 3600) if findings[-1].end_s - start_s > 7200 else ("s", 1)

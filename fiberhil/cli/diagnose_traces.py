@@ -11,15 +11,14 @@ from fiberhil.cli.diagnose import Request
 from fiberhil.cli.output import complain, number, print_line, print_table, say
 from fiberhil.core.errors import InputError
 from fiberhil.core.trace import Trace
-from fiberhil.datasets.loading import load
+from fiberhil.datasets.loading import Record, load
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.traces import branches, pairing, scanning
+from fiberhil.diagnosis.traces import pairing, scanning
 from fiberhil.diagnosis.traces.analysis import Analysis, Overrides, analyze
 from fiberhil.diagnosis.traces.changes import doubts, find_changes
 from fiberhil.diagnosis.traces.results import SUMMARY, Result, alternatives, suspects
 from fiberhil.diagnosis.traces.verdicts import Limits, judge
 from fiberhil.formats.toml import read_config
-from fiberhil.simulator.otdr import LinkScenario
 
 _MAX_SEGMENTS = 30
 
@@ -27,35 +26,26 @@ _MAX_SEGMENTS = 30
 class Batch:
     """Traces are analyzed as they come, and judged at the end, when those of one fiber have been combined."""
 
-    def __init__(self, request: Request, model: Model | None) -> None:
+    def __init__(self, request: Request, model: Model | None, reference: Record | None) -> None:
+        """`reference` is what --reference holds, unless that is a folder."""
         self.request, self.model, self.overrides = request, model, Overrides(**request.overrides)
         self.results: dict[Path, Result] = {}
         self.limits = read_config(request.limits, Limits) if request.limits else Limits()
         self.limits = self.limits.updated(expected_length_m=request.expected_length_m)
-        self.scenario = request.scenario and read_config(request.scenario, LinkScenario)
-        if self.scenario:
+        self.scenario = None
+        if request.scenario:
+            from fiberhil.simulator.otdr import LinkScenario  # loading it takes longer than a diagnosis
+
+            self.scenario = read_config(request.scenario, LinkScenario)
             network = self.scenario.updated(fault=()).network()
             known = {"expected_length_m": network.length_m, "splitters": len(network.parents) > 1}
             self.limits = self.limits.updated(
                 **{key: value for key, value in known.items() if getattr(self.limits, key) is None}
             )
         self.references = (
-            pairing.References(self._read_references(request.reference)) if request.reference else None
+            pairing.References(_references(request.reference, reference)) if request.reference else None
         )
         self._reference_analysis = functools.cache(self._analyze_reference)
-
-    def _read_references(self, source: Path) -> dict[Path, Trace]:
-        traces = {}
-        for path in batch.gather([source]):
-            try:
-                if not isinstance(record := load(path), Trace):
-                    raise InputError(f"{path} is no trace, so it cannot be a reference")
-                traces[path] = record
-            except InputError as error:
-                if not source.is_dir():
-                    raise
-                say(f"Skipped a reference: {error}")
-        return traces
 
     def _analyze_reference(self, path: Path) -> Analysis:
         assert self.references
@@ -84,7 +74,9 @@ class Batch:
             result.reference_analysis, result.changes = reference, find_changes(analysis, reference)
             analysis.notes += doubts(analysis, reference, result.changes)
             if self.scenario:
-                branches.name_branches(result.changes, analysis, self.scenario)
+                from fiberhil.diagnosis.traces.branches import name_branches
+
+                name_branches(result.changes, analysis, self.scenario)
         elif self.references:
             analysis.notes.append("No reference matches this file by name or IDs, wavelength and direction")
             say(f"No reference for {path}")
@@ -102,6 +94,23 @@ class Batch:
         if not self.results and self.references:
             complain("--reference applies to traces, and none was given")
         return sorted(self.results.values(), key=lambda result: result.badness, reverse=True)
+
+
+def _references(source: Path, loaded: Record | None) -> dict[Path, Trace]:
+    def trace(path: Path, record: Record) -> Trace:
+        if not isinstance(record, Trace):
+            raise InputError(f"{path} is no trace, so it cannot be a reference")
+        return record
+
+    if loaded is not None:
+        return {source: trace(source, loaded)}
+    traces = {}
+    for path in batch.gather([source]):
+        try:
+            traces[path] = trace(path, load(path))
+        except InputError as error:
+            say(f"Skipped a reference: {error}")
+    return traces
 
 
 def table(results: list[Result]) -> tuple[list[str], list[list[Any]]]:

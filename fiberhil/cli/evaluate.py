@@ -53,13 +53,9 @@ def evaluate(
 
 def _print(title: str, figures: dict[str, Any]) -> None:
     def shown(value: Any) -> str:
-        return (
-            ""
-            if value is None or value != value
-            else f"{value:.4f}"
-            if isinstance(value, float) and value < 100
-            else f"{value:,.0f}"
-        )
+        if value is None or value != value:
+            return ""
+        return f"{value:.4f}" if isinstance(value, float) and value < 100 else f"{value:,.0f}"
 
     print_line(f"{title}: {figures['samples']:,} samples, origin {figures['origin']}")
     singles = {

@@ -15,10 +15,11 @@ Rows = list[dict[str, Any]]
 def _faults() -> Rows:
     from fiberhil.core.faults import AMPLIFIER_FAULTS, FIBER_FAULTS
 
+    systems: dict[str, dict[str, Any]] = {"amplifier": AMPLIFIER_FAULTS, "fiber": FIBER_FAULTS}
     return [
-        {"name": name, "label": label, "system": system, "description": meaning}
-        for system, faults in (("amplifier", AMPLIFIER_FAULTS), ("fiber", FIBER_FAULTS))
-        for label, (name, meaning) in enumerate(faults.items())
+        {"name": name, "label": label, "system": system, "description": kind.description}
+        for system, faults in systems.items()
+        for label, (name, kind) in enumerate(faults.items())
     ]
 
 
@@ -60,14 +61,14 @@ def _models() -> Rows:
     """Parameters are counted at the shape of each model's paper; classical models have none before training."""
     from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
     from fiberhil.core.telemetry import FEATURE_NAMES
-    from fiberhil.diagnosis.models import MODELS, TELEMETRY, WINDOWS, make_model
-    from fiberhil.diagnosis.samples import Signature
+    from fiberhil.diagnosis.models import all_models, make_model
+    from fiberhil.diagnosis.signature import TELEMETRY, WINDOWS, Signature
 
     papers = {
         WINDOWS: Signature(kind=WINDOWS, steps=30, features=("level",), classes=FIBER_CLASSES),
         TELEMETRY: Signature(kind=TELEMETRY, steps=40, features=FEATURE_NAMES, classes=AMPLIFIER_CLASSES),
     }
-    models = [(make_model(name, papers[entry.kinds[0]]), entry) for name, entry in MODELS.items()]
+    models = [(make_model(name, papers[entry.kinds[0]]), entry) for name, entry in all_models().items()]
     return [
         {
             "name": model.name,

@@ -47,14 +47,13 @@ def monitor(
     log: Path | None,
 ) -> None:
     """Watch a bench's OTDR and amplifier, and print each alarm as a JSON line when raised and when cleared."""
-    from fiberhil.cli.bench_work import opened
     from fiberhil.core.checks import in_range
     from fiberhil.core.files import check_output
     from fiberhil.diagnosis.storage import SHIPPED, load_model
     from fiberhil.formats.sor import read_sor
     from fiberhil.instruments import safety
     from fiberhil.instruments.drivers.roles import OtdrSetup
-    from fiberhil.instruments.rig import TelemetryReader
+    from fiberhil.instruments.rig import TelemetryReader, opened
     from fiberhil.monitoring import monitor, watchers
 
     in_range("interval_s", interval_s, 0, 86_400)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +11,7 @@ from typing import Any
 import click
 
 from fiberhil.core.errors import FiberhilError, InputError
-
-
-def plain(text: object) -> str:
-    """Make text from a file harmless in a terminal: no escape sequence, no line break."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", str(text))
+from fiberhil.core.text import plain
 
 
 def say(message: str) -> None:

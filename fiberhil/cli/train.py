@@ -58,20 +58,19 @@ def train(
     import shutil
 
     from fiberhil.cli import learning
-    from fiberhil.core.checks import one_of
     from fiberhil.datasets import hdf5
     from fiberhil.datasets.partial import claimed
     from fiberhil.diagnosis import storage, training
-    from fiberhil.diagnosis.models import MODELS, make_model, settings_of
+    from fiberhil.diagnosis.models import make_model, model_name, settings_of
     from fiberhil.diagnosis.models.base import Epoch, Run
-    from fiberhil.diagnosis.samples import Signature
+    from fiberhil.diagnosis.signature import Signature
 
-    name = one_of("model", name, MODELS)
+    name = model_name(name)
     storage.check_folder(output, force)
     has_epochs = hasattr(settings_of(name), "epochs")
     settings = learning.settings(assignments, epochs if has_epochs else None)
     if has_epochs:
-        from fiberhil.diagnosis.models.neural import pick_device
+        from fiberhil.diagnosis.models.optimizing import pick_device
 
         pick_device(device)
     saved = storage.load_model(start) if start else None
@@ -138,15 +137,9 @@ def _features_of(path: Path, offered: tuple[str, ...]) -> list[str]:
     from fiberhil.datasets.store import Dataset
 
     record = load(path)
+    names = record.names if isinstance(record, Telemetry) else ()
     if isinstance(record, Dataset):
-        record.close()
-    names = (
-        record.names
-        if isinstance(record, Telemetry)
-        else record.description.feature_names
-        if isinstance(record, Dataset)
-        else ()
-    )
+        names = record.description.feature_names
     if not (shared := [name for name in offered if name in names]):
         raise InputError(f"{path} has none of the training data's features")
     return shared

@@ -23,7 +23,7 @@ def in_range(name: str, values: ArrayLike, low: float, high: float) -> Array:
     allowed = describe_range(name, low, high)
     try:
         array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be numbers; allowed: {allowed}") from None
     bad = ~((array >= low) & (array <= high))
     if bad.any():

@@ -1,5 +1,6 @@
 """The base of every user-editable configuration, with one-line errors."""
 
+import os
 from collections.abc import Iterable
 from contextvars import ContextVar
 from pathlib import Path
@@ -68,9 +69,25 @@ def _current_version(version: int) -> int:
     return version
 
 
+def _located(path: Path) -> Path:
+    # Unlike Path's own method, this leaves a name such as ~fiber.csv alone.
+    return (_folder.get(Path()) / os.path.expanduser(path)).absolute()  # noqa: PTH111
+
+
+def at_most(count: int) -> BeforeValidator:
+    """Annotate a list with its greatest length, which is checked before its items are."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, list | tuple) and len(value) > count:
+            raise _BadValueError(f"has {len(value):,} entries, over the limit of {count:,}")
+        return value
+
+    return BeforeValidator(check)
+
+
 ASCENDING = AfterValidator(_ascending)
 FormatVersion = Annotated[int, AfterValidator(_current_version)]
-FilePath = Annotated[Path, AfterValidator(lambda path: (_folder.get(Path()) / path.expanduser()).absolute())]
+FilePath = Annotated[Path, AfterValidator(_located)]
 # A number whose range depends on other settings, and is checked where those are known.
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
 Seed = Annotated[int, within(0, 2**53)]
@@ -137,4 +154,4 @@ def _one_line(error: ValidationError) -> str:
         "too_long": "has too many values",
     }
     text = str(cause) if cause else wording.get(first["type"], first["msg"])
-    return f"{place}: {text}" if place else text
+    return f"{place[:200]}: {text}" if place else text

@@ -1,50 +1,123 @@
-"""The fault names, in the label order of the papers."""
+"""Every fault, and all that sets it apart. The order is the papers' label order, so add a fault at the end."""
+
+import math
+from typing import NamedTuple
+
+NO_REFLECTION = -math.inf
+# What can wear in an amplifier. A dB more is a higher threshold, a lower slope, a lower reading, or more loss.
+AMPLIFIER_PARTS = (
+    "pump1_threshold", "pump2_threshold", "pump1_slope", "pump2_slope", "pd1", "pd2", "pd3", "pd4", "voa",
+    "passive1", "passive2", "passive3", "passive4",
+)  # fmt: skip
+
+
+class AmplifierKind(NamedTuple):
+    """`wears` gives the dB of each part for a dB of severity. Faults that look alike share a name in `alike`."""
+
+    description: str
+    wears: dict[str, float]
+    alike: str = ""
+    lowest_severity_db: float = 0.0  # below 0 for what can drift either way
+
+
+class FiberKind(NamedTuple):
+    """A loss and a reflectance: those of a scenario that gives none, then the ranges from which recipes draw.
+
+    With no typical loss, a bend's follows from its geometry, and any other fault loses what it reflects.
+    """
+
+    description: str
+    loss_db: float | None
+    reflectance_db: float = NO_REFLECTION
+    loss_range_db: tuple[float, float] = (0.0, 0.0)
+    reflectance_range_db: tuple[float, float] = (-70.0, -55.0)
+    reflective_share: float = 1.0
+    is_bend: bool = False  # its loss then grows with wavelength
+    alike: str = ""
+
 
 AMPLIFIER_FAULTS = {
-    "normal": "no fault",
-    "pump1": "pump laser 1 needs more current for the same light",
-    "pump2": "pump laser 2 needs more current for the same light",
-    "pd1": "the input detector reads low",
-    "pd2": "the detector after stage 1 reads low",
-    "pd3": "the detector before stage 2 reads low",
-    "pd4": "the output detector reads low",
-    "voa": "the variable attenuator loses more than its drive asks for",
-    "passive1": "extra loss before the input detector",
-    "passive2": "extra loss between coil 1 and its detector",
-    "passive3": "extra loss in the flattening filter's group",
-    "passive4": "extra loss between coil 2 and the output detector",
+    "normal": AmplifierKind("no fault", {}),
+    # Threshold up and slope down alike: any power then takes the severity more current.
+    "pump1": AmplifierKind(
+        "pump laser 1 needs more current for the same light", {"pump1_threshold": 1, "pump1_slope": 1}
+    ),
+    "pump2": AmplifierKind(
+        "pump laser 2 needs more current for the same light", {"pump2_threshold": 1, "pump2_slope": 1}
+    ),
+    "pd1": AmplifierKind("the input detector reads low", {"pd1": 1}, "input", -10),
+    "pd2": AmplifierKind("the detector after stage 1 reads low", {"pd2": 1}, "", -10),
+    "pd3": AmplifierKind("the detector before stage 2 reads low", {"pd3": 1}, "mid-stage", -10),
+    "pd4": AmplifierKind("the output detector reads low", {"pd4": 1}, "output", -10),
+    "voa": AmplifierKind(
+        "the variable attenuator loses more than its drive asks for", {"voa": 1}, "mid-stage", -10
+    ),
+    "passive1": AmplifierKind("extra loss before the input detector", {"passive1": 1}, "input"),
+    "passive2": AmplifierKind("extra loss between coil 1 and its detector", {"passive2": 1}),
+    "passive3": AmplifierKind("extra loss in the flattening filter's group", {"passive3": 1}, "mid-stage"),
+    "passive4": AmplifierKind("extra loss between coil 2 and the output detector", {"passive4": 1}, "output"),
 }
-AMPLIFIER_CLASSES = tuple(AMPLIFIER_FAULTS)
-# What can degrade: every class but `normal`.
-COMPONENTS = AMPLIFIER_CLASSES[1:]
 
 FIBER_FAULTS = {
-    "normal": "no fault",
-    "tap": "a clip-on coupler, which is a short bend",
-    "bad-splice": "a fusion splice with too much loss",
-    "bend": "a macrobend, which loses more at longer wavelengths",
-    "dirty-connector": "a connector with high loss and reflectance",
-    "cut": "a break: no light passes",
-    "pc-connector": "a flat-polished connector, which reflects more than an angled one",
-    "reflector": "a strong reflector in the line",
+    "normal": FiberKind("no fault", 0.0),
+    "tap": FiberKind(
+        "a clip-on coupler, which is a short bend",
+        0.3,
+        loss_range_db=(0.05, 1.0),
+        reflective_share=0,
+        is_bend=True,
+        alike="step",
+    ),
+    "bad-splice": FiberKind(
+        "a fusion splice with too much loss",
+        0.8,
+        loss_range_db=(0.3, 3.0),
+        reflective_share=0.25,  # some hold a bubble
+        alike="step",
+    ),
+    "bend": FiberKind(
+        "a macrobend, which loses more at longer wavelengths",
+        None,
+        loss_range_db=(0.1, 5.0),
+        reflective_share=0,
+        is_bend=True,
+        alike="step",
+    ),
+    "dirty-connector": FiberKind(
+        "a connector with high loss and reflectance", 1.5, -30.0, (0.5, 3.0), (-40, -20)
+    ),
+    "cut": FiberKind(
+        "a break: no light passes", math.inf, -45.0, reflectance_range_db=(-65, -14.7), reflective_share=0.7
+    ),
+    "pc-connector": FiberKind(
+        "a flat-polished connector, which reflects more than an angled one",
+        0.3,
+        -45.0,
+        (0.1, 0.5),
+        (-55, -40),
+    ),
+    "reflector": FiberKind("a strong reflector in the line", None, -10.0, (0.1, 0.5), (-20, -0.5)),
 }
-FIBER_CLASSES = tuple(FIBER_FAULTS)
+
+AMPLIFIER_CLASSES, FIBER_CLASSES = tuple(AMPLIFIER_FAULTS), tuple(FIBER_FAULTS)
+# What can degrade: every class but `normal`.
+COMPONENTS = AMPLIFIER_CLASSES[1:]
 # What a trace can show: the classes, then the parts of a healthy link, then an echo.
 EVENT_KINDS = (*FIBER_CLASSES, "splice", "connector", "attenuator", "splitter", "branch-end", "end", "ghost")
-
-# Classes that physics makes identical, or nearly, in one window of telemetry or at one wavelength.
-LOOK_ALIKES = (
-    ("pd1", "passive1"),
-    ("pd3", "voa", "passive3"),
-    ("pd4", "passive4"),
-    ("tap", "bad-splice", "bend"),
-)
+_ALIKE = {name: kind.alike for faults in (AMPLIFIER_FAULTS, FIBER_FAULTS) for name, kind in faults.items()}
 
 
 def look_alike_groups(classes: tuple[str, ...]) -> dict[str, list[int]]:
-    """Return the classes' numbers by the name of their group, such as "pd4/passive4"."""
+    """Return the classes' numbers by the name of their group, such as "pd4/passive4".
+
+    Physics makes a group's members identical, or nearly, in one window of telemetry or at one wavelength.
+    """
     groups: dict[str, list[int]] = {}
     for label, name in enumerate(classes):
-        alike = next((group for group in LOOK_ALIKES if name in group), (name,))
-        groups.setdefault("/".join(member for member in alike if member in classes), []).append(label)
+        alike = [
+            other
+            for other, group in _ALIKE.items()
+            if group and group == _ALIKE.get(name) and other in classes
+        ]
+        groups.setdefault("/".join(alike) or name, []).append(label)
     return groups

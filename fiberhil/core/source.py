@@ -1,7 +1,9 @@
-"""Tell one state of fiberhil's own code from another."""
+"""fiberhil's own code: load all of a folder, and tell one state of it from another."""
 
 import functools
 import hashlib
+import importlib
+import pkgutil
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -14,3 +16,10 @@ def source_digest(*folders: str) -> str:
     return hashlib.sha256("".join(sorted(path.read_text("utf-8") for path in paths)).encode()).hexdigest()[
         :16
     ]
+
+
+@functools.cache
+def import_all(package: str) -> None:
+    """Load every module of a package, so that a new driver or model needs no line in any list."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{module.name}")

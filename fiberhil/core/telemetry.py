@@ -1,8 +1,10 @@
 """Amplifier telemetry: the record, and the 34 features that a module can report."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 
 
@@ -51,6 +53,7 @@ FEATURES = (
     Feature("gain_alarm", 1, "1 while the output is over 1 dB from its target"),
     Feature("pump_alarm", 1, "1 while a pump draws over 95 % of its current limit"),
 )
+MAX_READING = 1e6
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 
 
@@ -72,6 +75,19 @@ class Telemetry:
     names: tuple[str, ...] = FEATURE_NAMES
     origin: str = "unknown"
     truth: dict[str, Array] = field(default_factory=dict)
+
+    def checked(self) -> Self:
+        """Return what a file held, or name what no module can have reported."""
+        if not (
+            self.time_s.ndim == 1
+            and self.time_s.size
+            and self.values.shape == (len(self.time_s), len(self.names))
+        ):
+            raise InputError("it needs some polls, each with a time and one value for each feature")
+        in_range("time_s", self.time_s, -1e13, 1e13)
+        for name in self.names:
+            in_range(name, self[name], -MAX_READING, MAX_READING)
+        return self
 
     def __getitem__(self, name: str) -> Array:
         return self.values[:, self.names.index(name)]

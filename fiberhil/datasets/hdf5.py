@@ -90,14 +90,13 @@ def append(parent: h5py.Group, name: str, values: Array) -> None:
     """Add rows to a chunked, checksummed array, creating it at the first call."""
     if values.dtype.kind == "U":
         values = np.char.encode(values, "utf-8").astype("S255")
-    if name not in parent:
+    if (array := parent.get(name)) is None:
         row = values.shape[1:]
         rows = max(_CHUNK_BYTES // (values.itemsize * int(np.prod(row))), 1)
         chunk = (min(rows, 1024), *row)
-        parent.create_dataset(
+        array = parent.create_dataset(
             name, (0, *row), values.dtype, maxshape=(None, *row), chunks=chunk, fletcher32=True
         )
-    array = parent[name]
     start = len(array)
     array.resize(start + len(values), axis=0)
     array[start:] = values
@@ -110,7 +109,16 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError, IndexError, OverflowError) as error:
+    except (
+        OSError,
+        KeyError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+        IndexError,
+        OverflowError,
+        AttributeError,
+    ) as error:
         reason = "a checksum does not match" if "filter returned failure" in str(error) else error
         raise InputError(f"{path}: damaged, or not a fiberhil HDF5 file: {reason}") from None
 

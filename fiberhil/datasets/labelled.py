@@ -1,5 +1,6 @@
 """Build a dataset from a user's own traces or telemetry and a table of labels."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,12 +87,16 @@ def _match(
             raise InputError(
                 f"{labels_path}, line {row.line}: {row.file} is given two groups, but shows one link or unit"
             )
-        for other in by_file.setdefault(path, []):
-            if _overlap(row, other):
+        by_file.setdefault(path, []).append(row)
+    for own in by_file.values():
+        for one, other in itertools.pairwise(
+            sorted(own, key=lambda row: (row.position_m or 0, _stretch_s(row)))
+        ):
+            if _overlap(one, other):
+                first, second = sorted((one.line, other.line))
                 raise InputError(
-                    f"{labels_path}: lines {other.line} and {row.line} label the same part of {row.file}"
+                    f"{labels_path}: lines {first} and {second} label the same part of {one.file}"
                 )
-        by_file[path].append(row)
     return by_file
 
 
@@ -189,5 +194,6 @@ def _splits(
                 )
                 if chosen.setdefault(group[first], number) != number:
                     raise InputError(f"group {piece.label.group} is put in two splits")
-            split[group == group[first]] = number
-    return split
+    return np.array(
+        [chosen.get(one, dealt) for one, dealt in zip(group.tolist(), split.tolist(), strict=True)]
+    )

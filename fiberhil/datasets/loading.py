@@ -22,8 +22,10 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 SUFFIXES = (".sor", *hdf5.SUFFIXES, *TEXT_SUFFIXES)
 _COLUMNS = "distance_m and level_db (a trace), time_s and pd1_dbm (telemetry), or SNR, P1 to P30 and Class"
 
+Record = Trace | Telemetry | PaperRows | Dataset
 
-def load(path: str | Path) -> Trace | Telemetry | PaperRows | Dataset:
+
+def load(path: str | Path) -> Record:
     """Read a file by its ending and, for CSV, by its columns. Close a `Dataset` after use."""
     path = Path(path)
     suffix = path.suffix.lower()

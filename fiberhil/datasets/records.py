@@ -3,28 +3,40 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import h5py
 import numpy as np
 
-from fiberhil.core.errors import InputError
+from fiberhil.core.checks import in_range
+from fiberhil.core.config import Config, at_most, within
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.telemetry import Telemetry
-from fiberhil.core.trace import StoredEvent, Trace, TrueEvent
+from fiberhil.core.trace import DEFAULT_GROUP_INDEX, MAX_POINTS, StoredEvent, Trace, TrueEvent
 from fiberhil.core.units import Array, unit_of
 from fiberhil.datasets import hdf5
 from fiberhil.datasets.store import Dataset
 
-_TRACE_FIELDS = (
-    "spacing_m",
-    "start_m",
-    "wavelength_nm",
-    "pulse_width_ns",
-    "group_index",
-    "backscatter_db",
-    "averages",
-    "unix_time_s",
-    "origin",
-)
+Finite = Annotated[float, within(-1e9, 1e9)]
+
+
+class _TraceFacts(Config):
+    """The attributes of a trace's file, as far as any of our readers can have given them."""
+
+    spacing_m: Annotated[float, within(1e-4, 1000)]
+    start_m: Annotated[float, within(-1e8, 1e8)] = 0.0
+    wavelength_nm: Annotated[float, within(600, 2000)] | None = None
+    pulse_width_ns: Annotated[float, within(1, 65_535)] | None = None
+    group_index: Annotated[float, within(1, 2)] = DEFAULT_GROUP_INDEX
+    backscatter_db: Annotated[float, within(-6553.5, 0)] | None = None
+    averages: Annotated[int, within(0, 2**32 - 1)] = 0
+    unix_time_s: Annotated[int, within(0, 2**32 - 1)] = 0
+    origin: str = "unknown"
+    info: dict[str, str]
+    events: Annotated[tuple[tuple[Finite, Finite, Finite | None, str, Finite, str], ...], at_most(65_535)]
+
+
+_TRACE_FIELDS = [name for name in _TraceFacts.model_fields if name not in ("info", "events")]
 
 
 def write_telemetry(path: Path, telemetry: Telemetry, provenance: object = None, force: bool = False) -> None:
@@ -43,14 +55,14 @@ def write_telemetry(path: Path, telemetry: Telemetry, provenance: object = None,
 
 
 def read_telemetry(path: Path) -> Telemetry:
-    with hdf5.open_checked(path, "telemetry") as file, hdf5.reading(path):
+    with hdf5.open_checked(path, "telemetry") as file, hdf5.reading(path), about(path):
         return Telemetry(
-            file["time_s"][:],
-            file["values"][:],
+            _numbers(file, "time_s"),
+            _numbers(file, "values"),
             hdf5.texts(file.attrs["feature_names"]),
             str(file.attrs["origin"]),
-            _arrays(file, "truth"),
-        )
+            {name: array[:] for name, array in file.get("truth", {}).items()},
+        ).checked()
 
 
 def recorded_series(dataset: Dataset) -> tuple[Telemetry, Array]:
@@ -59,12 +71,13 @@ def recorded_series(dataset: Dataset) -> tuple[Telemetry, Array]:
         raise InputError(
             f"{dataset.path} holds labelled samples and no recording; `fiberhil evaluate` scores a model on it"
         )
-    about = dataset.description
     hours, time_s = dataset.read("series/timeline_h"), dataset.read("series/unix_time_s")
     point, run = dataset.read("series/point"), dataset.read("series/run")
     # A sweep has many polls at each point. A timeline or a log has one, and runs on.
     stretch = point if len(np.unique(point)) < len(point) else run * np.isfinite(hours)
-    return Telemetry(time_s, dataset.read("series/values"), about.feature_names, about.origin), stretch
+    values, description = dataset.read("series/values"), dataset.description
+    with about(dataset.path):
+        return Telemetry(time_s, values, description.feature_names, description.origin).checked(), stretch
 
 
 def write_trace(
@@ -89,14 +102,20 @@ def write_trace(
 
 
 def read_trace(path: Path) -> Trace:
-    with hdf5.open_checked(path, "trace") as file, hdf5.reading(path):
-        return Trace(
-            level_db=file["level_db"][:],
+    with hdf5.open_checked(path, "trace") as file, hdf5.reading(path), about(path):
+        facts = _TraceFacts(
             info=json.loads(file.attrs["info"]),
-            events=tuple(StoredEvent(*event) for event in json.loads(file.attrs["events"])),
+            events=json.loads(file.attrs["events"]),
             **{name: np.asarray(file.attrs[name]).item() for name in _TRACE_FIELDS if name in file.attrs},
         )
+        (points,) = file["level_db"].shape
+        in_range("the number of points", points, 2, MAX_POINTS)
+        in_range("level_db", level_db := _numbers(file, "level_db"), -5000, 300)
+    events = tuple(StoredEvent(*event) for event in facts.events)
+    return Trace(level_db, events=events, **facts.model_dump(exclude={"events"}))
 
 
-def _arrays(file: h5py.File, group: str) -> dict[str, Array]:
-    return {name: array[:] for name, array in file.get(group, {}).items()}
+def _numbers(file: h5py.File, name: str) -> Array:
+    if file[name].dtype.kind != "f":
+        raise InputError(f"/{name} must hold floating-point numbers")
+    return file[name][:]

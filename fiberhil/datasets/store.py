@@ -17,7 +17,7 @@ from fiberhil.datasets import hdf5, shards
 from fiberhil.datasets.layout import check_layout
 
 SPLITS = ("train", "validation", "test")
-_BLOCK_BYTES = 16 * 2**20
+_BLOCK_BYTES = 40 * 2**20
 _OPEN_SHARDS = 64
 
 # Some rows of a dataset's arrays, by their paths in the file.
@@ -98,9 +98,10 @@ class Dataset:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self._shards = shards.read_manifest(self.path) if self.path.is_dir() else ()
-        self._files: dict[int, h5py.File] = {}
-        self._owner = os.getpid()
-        with hdf5.open_checked(self._file_path(0), "dataset") as file, hdf5.reading(self.path):
+        file = hdf5.open_checked(self._file_path(0), "dataset")
+        # A shard is opened anew when it is read, and then compared with the manifest.
+        self._files, self._owner = {} if self._shards else {0: file}, os.getpid()
+        with hdf5.reading(self.path):
             self.description, first = _description(file.attrs), hdf5.layouts(file)
         rows = [shard.rows for shard in self._shards] or [hdf5.row_counts(first)]
         # Where each shard's rows start in the whole array, and at last its length.

@@ -24,8 +24,9 @@ from fiberhil.diagnosis import training
 from fiberhil.diagnosis.evaluation import evaluate
 from fiberhil.diagnosis.models import make_model
 from fiberhil.diagnosis.models.base import Model, Run
-from fiberhil.diagnosis.models.classical import ClassicalModel
-from fiberhil.diagnosis.samples import Samples, Signature
+from fiberhil.diagnosis.models.tabular import ClassicalModel
+from fiberhil.diagnosis.samples import Samples
+from fiberhil.diagnosis.signature import Signature
 from fiberhil.diagnosis.studies import Contender
 
 FIGURES = (
@@ -63,7 +64,7 @@ class Comparison:
     def uses_a_gpu(self) -> bool:
         if all(isinstance(make_model(one.model, self.signature), ClassicalModel) for one in self.contenders):
             return False
-        from fiberhil.diagnosis.models.neural import pick_device
+        from fiberhil.diagnosis.models.optimizing import pick_device
 
         return pick_device(self.device).type != "cpu"
 

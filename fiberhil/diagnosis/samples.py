@@ -5,66 +5,19 @@ import itertools
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
-from fiberhil.core.checks import one_of
-from fiberhil.core.config import Config, within
 from fiberhil.core.errors import InputError
-from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
 from fiberhil.core.units import Array
 from fiberhil.datasets import hdf5
 from fiberhil.datasets.splits import SplitShares, split_groups
 from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.diagnosis.signature import TRACES, Signature
 
 BUFFER_BYTES = 256 * 2**20
 _STRETCH_BYTES = 2**20
-Names = Annotated[tuple[str, ...], Field(min_length=1, max_length=1000)]
-
-
-class Signature(Config):
-    """What a model takes and gives: samples of `steps` × features, and a probability for each class."""
-
-    kind: str
-    steps: Annotated[int, within(1, 2_000_000)]
-    features: Names
-    classes: Names
-
-    @classmethod
-    def of(
-        cls, datasets: Sequence[Dataset], features: Sequence[str] = (), classes: Sequence[str] = ()
-    ) -> Self:
-        """Return what fits all the datasets: their shared features and all their classes, or those given."""
-        abouts = [dataset.description for dataset in datasets]
-        shared = [
-            name for name in abouts[0].feature_names if all(name in about.feature_names for about in abouts)
-        ]
-        named = list(dict.fromkeys(name for about in abouts for name in about.class_names))
-        order = [
-            name for name in dict.fromkeys((*AMPLIFIER_CLASSES, *FIBER_CLASSES, *named)) if name in named
-        ]
-        if len({about.kind for about in abouts}) > 1 or not shared:
-            raise InputError("the datasets hold different kinds of samples, or share no feature")
-        chosen = {one_of("class", name, order) for name in classes} or set(order)
-        return cls(
-            kind=abouts[0].kind,
-            steps=datasets[0].shape[1],
-            features=tuple(dict.fromkeys(one_of("feature", name, shared) for name in features))
-            or tuple(shared),
-            classes=tuple(name for name in order if name in chosen),
-        )
-
-    def columns(self, source: Path, features: Sequence[str], model: str = "MODEL") -> list[int]:
-        """Return where a file keeps this signature's features, or say how to get a model that fits it."""
-        if missing := [name for name in self.features if name not in features]:
-            raise InputError(
-                f"{source} lacks {', '.join(missing)}, which the model needs. To train one on just the features "
-                f"that it has: fiberhil train {model} DATA.h5 --features-of {shlex.quote(str(source))} -o FOLDER"
-            )
-        return [list(features).index(name) for name in self.features]
 
 
 class Block(NamedTuple):
@@ -178,7 +131,7 @@ class Samples:
         x = part.dataset.read("x", slice(rows[0], rows[-1] + 1))[rows - rows[0]]
         with hdf5.reading(part.dataset.path):
             x = x.reshape(len(x), self.signature.steps, -1)[..., part.columns].astype(np.float32, order="C")
-        if self.signature.kind == "otdr-traces":  # a campaign pads its shorter traces
+        if self.signature.kind == TRACES:  # a campaign pads its shorter traces
             x = np.where(np.isnan(x), np.nanmin(x, axis=1, keepdims=True), x)
         if not (finite := np.isfinite(x).all(axis=(1, 2))).all():
             raise InputError(f"{part.dataset.path}: sample {rows[finite.argmin()]} holds NaN or infinity")

@@ -1,26 +1,34 @@
 """A saved model: a folder of `model.json` and `weights.safetensors`. Neither can hold code."""
 
 import hashlib
-import json
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel
 
 from fiberhil import __version__
 from fiberhil.core import files
-from fiberhil.core.config import Config, FormatVersion
-from fiberhil.core.errors import InputError
+from fiberhil.core.config import Config, FormatVersion, within
+from fiberhil.core.errors import InputError, about
 from fiberhil.diagnosis.models import make_model
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.samples import Signature
+from fiberhil.diagnosis.signature import Signature
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 MAX_CARD_MB, MAX_WEIGHTS_MB = 20, 2000
 SHIPPED = Path(__file__).parent / "shipped"
+
+
+class _Provenance(BaseModel, extra="allow"):
+    """The parts of a model's provenance that are used, and not only shown."""
+
+    data: list[dict[str, Any]] = []
+    training_s: float | None = None
+    class_counts: list[Annotated[int, within(0, 2**53)]] = []
 
 
 class _Card(Config):
@@ -29,7 +37,7 @@ class _Card(Config):
     model: str
     signature: Signature
     settings: dict[str, Any]
-    provenance: dict[str, Any]
+    provenance: _Provenance
     history: list[dict[str, float]]
     weights_sha256: str
 
@@ -51,7 +59,7 @@ def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False
         model=model.name,
         signature=model.signature,
         settings=model.settings.model_dump(mode="json"),
-        provenance=model.provenance,
+        provenance=_Provenance(**model.provenance),
         history=model.history,
         weights_sha256=hashlib.sha256(weights).hexdigest(),
     )
@@ -67,18 +75,23 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
     folder = Path(folder)
     if not (folder / CARD).exists():
         raise InputError(f"{folder} is no saved model: it has no {CARD}")
-    if any((folder / name).is_symlink() for name in (CARD, WEIGHTS)):
-        raise InputError(f"{folder} holds a link to another file, and links are not followed")
+    for name in (CARD, WEIGHTS):
+        files.refuse_link(folder / name)
+    card = _Card.from_file_data(files.read_json(folder / CARD, MAX_CARD_MB), folder / CARD)
     try:
-        card = _Card.from_file_data(json.loads(files.read_text(folder / CARD, MAX_CARD_MB)), folder / CARD)
+        if len(card.provenance.class_counts) not in (0, len(card.signature.classes)):
+            raise ValueError("it needs a count for each class")
         weights = files.read_bytes(folder / WEIGHTS, MAX_WEIGHTS_MB)
         if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
-        model = make_model(card.model, card.signature, **card.settings)
+        with about(folder):
+            model = make_model(card.model, card.signature, **card.settings)
         model.load(safetensors.numpy.load(weights))
         blank = np.zeros((1, card.signature.steps, len(card.signature.features)))
-        if not np.isfinite(model.predict(blank, np.zeros(1))).all():
-            raise ValueError("it gives no finite answer")
+        with np.errstate(all="ignore"):
+            answer = model.predict(blank, np.zeros(1))
+        if not (np.all(answer >= 0) and np.isclose(answer.sum(), 1)):
+            raise ValueError("it gives no probabilities")
     except InputError:
         raise
     except (
@@ -91,5 +104,5 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         safetensors.SafetensorError,
     ) as error:
         raise InputError(f"{folder} is damaged: {' '.join(str(error).split())[:200]}") from None
-    model.provenance, model.history = card.provenance, card.history
+    model.provenance, model.history = card.provenance.model_dump(), card.history
     return model

@@ -13,8 +13,9 @@ from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.models import make_model, settings_of
 from fiberhil.diagnosis.models.base import Model, Run, cross_entropy
-from fiberhil.diagnosis.models.classical import ClassicalModel
-from fiberhil.diagnosis.samples import Samples, Signature
+from fiberhil.diagnosis.models.tabular import ClassicalModel
+from fiberhil.diagnosis.samples import Samples
+from fiberhil.diagnosis.signature import Signature
 
 
 @dataclass(frozen=True)

@@ -48,15 +48,19 @@ def read_channels_or_trace(path: Path) -> Table:
 
 def records_from(table: Table) -> ChannelRecords:
     table.require(["record", *_NEEDED])
+    records = table.text("record")
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(records))}
+    with about(table.path):
+        in_range("the number of records", len(numbers), 1, MAX_RECORDS)
+    labels, record = list(numbers), np.array([numbers[name] for name in records])
+    first = np.unique(record, return_index=True)[1]
     names = [name for name in _RANGES if name in table.columns]
     columns = dict(zip(names, table.numbers(names).T, strict=True))
     columns.setdefault("target_tilt_db", np.zeros(len(columns["input_dbm"])))
     with about(table.path):
         for name, values in columns.items():
             in_range(name, values, *_RANGES[name])
-        labels, first, record = np.unique(table.text("record"), return_index=True, return_inverse=True)
         frequency_thz, channel = np.unique(columns["frequency_thz"].round(4), return_inverse=True)
-        in_range("the number of records", len(labels), 1, MAX_RECORDS)
         in_range("the number of frequencies", len(frequency_thz), 1, MAX_CHANNELS)
 
     repeated = np.ones(len(record), bool)
@@ -73,13 +77,12 @@ def records_from(table: Table) -> ChannelRecords:
 
     powers_dbm = np.full((2, len(labels), len(frequency_thz)), np.nan)
     powers_dbm[:, record, channel] = columns["input_dbm"], columns["output_dbm"]
-    order = np.argsort(first)
     return ChannelRecords(
-        labels[order].tolist(),
+        labels,
         frequency_thz,
-        columns["target_gain_db"][first[order]],
-        columns["target_tilt_db"][first[order]],
-        powers_dbm[0, order],
-        powers_dbm[1, order],
-        {name: columns[name][first[order]] for name in _READINGS if name in columns},
+        columns["target_gain_db"][first],
+        columns["target_tilt_db"][first],
+        powers_dbm[0],
+        powers_dbm[1],
+        {name: columns[name][first] for name in _READINGS if name in columns},
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fiberhil.core.errors import InputError
 from fiberhil.formats.table import read_table
 
-MAX_MB = 20
+MAX_MB, MAX_ROWS = 20, 100_000
 # Each numeric field, with the columns that can give it and their scales.
 _FIELDS = (
     {"position_m": 1.0, "position_km": 1e3},
@@ -36,6 +36,7 @@ class Label(NamedTuple):
 
 def read_labels(path: Path) -> list[Label]:
     table = read_table(path, _COLUMNS.get, "file, class and group", MAX_MB)
+    table.limit_rows(MAX_ROWS)
     for cell in ("position", "start", "end"):
         if any(name.startswith(cell) for name in table.other_columns()):
             raise InputError(

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberhil.core.errors import InputError
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.core.units import Array
-from fiberhil.formats.table import Table, write_table
+from fiberhil.formats.csv_writer import write_table
+from fiberhil.formats.table import Table
 
 SAMPLES = 30
 _SAMPLE_COLUMNS = [f"P{number}" for number in range(1, SAMPLES + 1)]
@@ -28,7 +30,11 @@ def rows_from(table: Table) -> PaperRows:
     rows = table.numbers(list(_READ.values()))
     if (bad := ~np.isin(rows[:, -1], range(len(FIBER_CLASSES)))).any():
         line = table.line_of(int(bad.argmax()))
-        raise InputError(f"{table.path}, line {line}: Class is {rows[bad][0, -1]:g}; allowed: 0 to 7")
+        raise InputError(
+            f"{table.path}, line {line}: Class is {rows[bad][0, -1]:g}; allowed: 0 to {len(FIBER_CLASSES) - 1}"
+        )
+    with about(table.path):
+        in_range("SNR and P1 to P30", rows[:, :-1], -1e9, 1e9)
     return PaperRows(rows[:, 0], rows[:, 1:-1], rows[:, -1].astype(np.int64))
 
 

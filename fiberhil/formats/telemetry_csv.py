@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fiberhil.core.errors import InputError
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
-from fiberhil.formats.table import Table, write_table
+from fiberhil.formats.csv_writer import write_table
+from fiberhil.formats.table import Table
 
 _SECONDS = {"time_s": 1.0, "time_h": 3600.0}
 recognize = {name: name for name in (*_SECONDS, *FEATURE_NAMES)}.get
@@ -36,4 +38,6 @@ def telemetry_from(table: Table) -> Telemetry:
         raise InputError(
             f"{table.path}: {clock} = {repeated[0]:g} occurs twice; keep each run in a file of its own"
         )
-    return Telemetry(rows[:, 0] * _SECONDS[clock], rows[:, 1:], names)
+    with about(table.path):
+        time_s = in_range(clock, rows[:, 0], -1e13, 1e13) * _SECONDS[clock]
+        return Telemetry(time_s, rows[:, 1:], names).checked()

@@ -8,7 +8,8 @@ import numpy as np
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.trace import MAX_POINTS, Trace
-from fiberhil.formats.table import Table, write_table
+from fiberhil.formats.csv_writer import write_table
+from fiberhil.formats.table import Table
 
 _METERS = {"distance_m": 1.0, "distance_km": 1000.0, "distance_ft": 0.3048}
 
@@ -29,6 +30,7 @@ def trace_from(table: Table) -> Trace:
     axis = next((name for name in _METERS if name in table.columns), None)
     if axis is None:
         raise InputError(f"{table.path}: the distance has no unit; name its column {' or '.join(_METERS)}")
+    table.limit_rows(MAX_POINTS)
     rows = table.numbers([axis, "level_db"])
     distance_m, level_db = (rows[np.argsort(rows[:, 0], kind="stable")] * [_METERS[axis], 1]).T
     with about(table.path):

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from fiberhil.core.config import Config, FilePath, FormatVersion, Seed, within
+from fiberhil.core.config import Config, FilePath, FormatVersion, Seed, at_most, within
 from fiberhil.core.errors import InputError
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.drivers import driver_class
@@ -52,7 +52,7 @@ class VirtualSetup(Config):
     seed: Seed = 0
     pty: bool = False
     amplifier: FilePath | None = None
-    links: tuple[FilePath, ...] = ()
+    links: Annotated[tuple[FilePath, ...], at_most(1024)] = ()
     control_port: Annotated[int, within(1, 65535)] | None = None
 
 

@@ -1,13 +1,14 @@
 """A bench with its instruments connected."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TextIO
 
 from fiberhil.core.errors import InputError, InstrumentError
 from fiberhil.core.telemetry import FEATURE_NAMES
-from fiberhil.instruments.bench import Bench
+from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers import connect
 from fiberhil.instruments.drivers.roles import Edfa
@@ -96,4 +97,15 @@ def connected(bench: Bench, roles: Iterable[str] | None = None, log: TextIO | No
             rig.clock = Clock()
             for driver in rig.drivers.values():
                 driver.clock = rig.clock
+        yield rig
+
+
+@contextmanager
+def opened(bench_file: Path | None, log: Path | None, roles: Iterable[str] | None = None) -> Iterator[Rig]:
+    """Connect to a bench file's instruments, or to a virtual bench, appending every exchange to `log`."""
+    bench = Bench.read(bench_file or DEFAULT_BENCH)
+    with (
+        log.open("a", buffering=1, encoding="utf-8") if log else nullcontext() as stream,
+        connected(bench, roles, stream) as rig,
+    ):
         yield rig

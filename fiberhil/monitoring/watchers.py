@@ -13,7 +13,8 @@ from fiberhil.core.trace import Trace
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.telemetry import name_fault
 from fiberhil.diagnosis.traces.analysis import Analysis, analyze
-from fiberhil.diagnosis.traces.changes import Change, find_changes
+from fiberhil.diagnosis.traces.change import Change
+from fiberhil.diagnosis.traces.changes import find_changes
 from fiberhil.instruments.drivers.roles import Acquisition, Otdr, OtdrSetup
 from fiberhil.instruments.rig import TelemetryReader
 

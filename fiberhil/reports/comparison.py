@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fiberhil.formats.table import write_table
+from fiberhil.formats.csv_writer import write_table
 
 SUFFIXES = (".csv", ".md", ".tex")
 # Each column's heading, the factor that it is shown with, and its decimals.

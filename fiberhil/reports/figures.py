@@ -10,6 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from fiberhil.core.files import atomic_output
+from fiberhil.core.text import plain
 
 HEALTHY, FAULTY = "#2b6cb0", "#d1495b"
 _STYLE = {
@@ -31,7 +32,7 @@ def saved_figure(path: Path, title: str, size_in: tuple[float, float], force: bo
     """Yield an empty figure, and save it in the format that the path's ending names."""
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=size_in, layout="constrained")
-        figure.suptitle(title, fontweight="bold")
+        figure.suptitle(plain(title), fontweight="bold")
         yield figure
         with atomic_output(path, force) as temporary:
             figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=110)

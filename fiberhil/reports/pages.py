@@ -7,6 +7,7 @@ import jinja2
 
 from fiberhil import __version__
 from fiberhil.core.files import write_file
+from fiberhil.core.text import plain
 
 
 def _fixed(value: Any, digits: int = 3, factor: float = 1) -> str:
@@ -17,7 +18,10 @@ def _fixed(value: Any, digits: int = 3, factor: float = 1) -> str:
 
 def write_page(path: Path, template: str, force: bool, **values: Any) -> None:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fiberhil.reports"), autoescape=True, trim_blocks=True
+        loader=jinja2.PackageLoader("fiberhil.reports"),
+        autoescape=True,
+        finalize=lambda value: plain(value) if isinstance(value, str | Path) else value,
+        trim_blocks=True,
     )
     environment.filters["fixed"] = lambda value, digits=3: _fixed(value, digits).replace("nan", "–")
     environment.filters["percent"] = lambda value: f"{_fixed(value, 1, 100)} %".replace("nan %", "–")

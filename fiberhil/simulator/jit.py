@@ -16,17 +16,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
-def _cache_folder(package: str) -> str:
+def _cache_folder() -> str:
     # numba notices a change only in a kernel's own file, not in the kernels and constants that it uses.
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("fiberhil"))
-    return str(root / f"{package}-{source_digest('core', f'simulator/{package}')}")
+    return str(root / f"kernels-{source_digest('core', 'simulator')}")
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use. The kernel releases the GIL, so threads run it in parallel."""
     compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     shared_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(function.__module__.split(".")[-2])
+    numba.config.CACHE_DIR = _cache_folder()
     try:
         with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every run
             compiled.enable_caching()

@@ -47,7 +47,7 @@ class _Life:
             growth_h = duration_h - onset_h if fault.growth_h is None else fault.growth_h
             if fault.kind != "normal":
                 self.clock.process(self._fail(onset_h, _Wear(fault, growth_h)))
-        self.clock.run(self.clock.process(self._poll(duration_h, scenario.timeline.interval_h)))
+        self.clock.run(self.clock.process(self._poll(scenario.timeline.polls, scenario.timeline.interval_h)))
 
     def _age(self) -> None:
         elapsed_h, self.aged_until_h = self.clock.now - self.aged_until_h, self.clock.now
@@ -65,8 +65,8 @@ class _Life:
         self._age()
         self.wear.append(wear)
 
-    def _poll(self, duration_h: float, interval_h: float) -> Process:
-        for count in range(int(duration_h / interval_h + 1e-6) + 1):
+    def _poll(self, polls: int, interval_h: float) -> Process:
+        for count in range(polls):
             # A hair late, so that rounding never puts a poll before a change at the same hour.
             yield self.clock.timeout((count + 1e-9) * interval_h - self.clock.now)
             self._age()

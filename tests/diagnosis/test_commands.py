@@ -100,7 +100,11 @@ def test_bad_input_is_named(fiberhil, data, command, message):
 
 
 def test_compare_resumes_and_writes_each_seed(fiberhil, data, monkeypatch):
-    command = ("compare", data / "other.h5", "--models lstm two-stage-bayes --repeats 2 --epochs 1 -o")
+    command = (
+        "compare",
+        data / "other.h5",
+        "--models lstm two-stage-bayes --repeats 2 --epochs 1 --workers 1 -o",
+    )
     evaluate, calls = comparison.evaluate, []
 
     def counted(*arguments):
@@ -130,7 +134,7 @@ def test_synthetic_and_real_training_are_scored_on_the_same_real_groups(fiberhil
         data / "windows.h5",
         "--real",
         data / "other.h5",
-        "--models lstm,boosting --repeats 1 --epochs 1 --set rounds=3",
+        "--models lstm,boosting --workers 1 --repeats 1 --epochs 1 --set rounds=3",
     )
     assert "32 test samples of other.h5" in result.out
     regimes = ["synthetic-only", "real-only", "mixed", "fine-tuned"]
@@ -140,14 +144,14 @@ def test_synthetic_and_real_training_are_scored_on_the_same_real_groups(fiberhil
 @pytest.mark.parametrize(("study", "count"), [("two-stage-paper", 6), ("multiscale-paper", 13)])
 def test_both_papers_protocols_run_on_their_csv(fiberhil, data, study, count):
     fiberhil("convert", data / "other.h5", "-o OTDR_data.csv")
-    result = fiberhil(f"compare OTDR_data.csv --study {study} --repeats 1 --epochs 1 --set rounds=3 --json")
+    result = fiberhil(f"compare OTDR_data.csv --study {study} --workers 1 --repeats 1 --epochs 1 --set rounds=3 --json")
     assert len(result.json) == count
 
 
 def test_the_studies_have_the_papers_sizes_and_the_ablation_switches_paths(fiberhil, data):
     assert [len(STUDIES[name].contenders) for name in ("cell", "activation", "kernel-grid")] == [12, 15, 36]
     results = fiberhil(
-        "compare", data / "edfa.h5", "--study ablation --repeats 1 --epochs 1 --set encoder_layers=1 --json"
+        "compare", data / "edfa.h5", "--study ablation --workers 1 --repeats 1 --epochs 1 --set encoder_layers=1 --json"
     ).json
     assert np.round(
         [result["parameters"] / 26_000 for result in results] - np.array(results[0]["parameters"] / 26_000)

@@ -11,11 +11,12 @@ from benchmarks import leaks
 from fiberhil.core.errors import InputError
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis import samples, storage, training
-from fiberhil.diagnosis.models import MODELS, heads, settings_of
+from fiberhil.diagnosis.models import all_models, heads, settings_of
 from fiberhil.diagnosis.models.base import Run
-from fiberhil.diagnosis.models.neural import batches
-from fiberhil.diagnosis.models.transformers import statistics
-from fiberhil.diagnosis.samples import Samples, Signature
+from fiberhil.diagnosis.models.networks.transformers import statistics
+from fiberhil.diagnosis.models.optimizing import batches
+from fiberhil.diagnosis.samples import Samples
+from fiberhil.diagnosis.signature import Signature
 from fiberhil.diagnosis.views import TorchDataset, to_frame
 
 FILES = {"otdr-windows": "other.h5", "telemetry-windows": "edfa.h5"}
@@ -41,9 +42,9 @@ def test_the_papers_parameter_counts(fiberhil):
     assert counts["itst"] == pytest.approx(400_000, rel=0.02)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", all_models())
 def test_every_model_trains_and_comes_back_the_same(data, tmp_path, name):
-    with Dataset(data / FILES[MODELS[name].kinds[0]]) as dataset:
+    with Dataset(data / FILES[all_models()[name].kinds[0]]) as dataset:
         splits = training.TrainingData.of([dataset])
         model = training.train(name, splits, **{"epochs": 2} if hasattr(settings_of(name), "epochs") else {})
         storage.save_model(model, tmp_path / "m")

@@ -3,9 +3,9 @@ import pytest
 
 from fiberhil.core.errors import InputError
 from fiberhil.datasets.loading import load
+from fiberhil.formats.csv_writer import write_table
 from fiberhil.formats.giles import read_giles_table
 from fiberhil.formats.labels_csv import read_labels
-from fiberhil.formats.table import write_table
 
 ROWS = [[980, 4.3, 0], [1530.5, 6.5, 6.25], [1550, 3, 4.5]]
 SPELLINGS = {

@@ -11,7 +11,7 @@ from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.datasets.store import Dataset
 from fiberhil.formats.sor import parse_sor
-from fiberhil.instruments.campaigns.amplifier_station import ActiveStation
+from fiberhil.instruments.campaigns.active_station import ActiveStation
 from fiberhil.instruments.campaigns.journal import Journal
 from fiberhil.instruments.drivers.hp8156a import Hp8156a
 from fiberhil.instruments.register_map import VIRTUAL_MAP, Register, RegisterMap

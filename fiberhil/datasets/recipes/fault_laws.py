@@ -4,12 +4,13 @@ import math
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import ValidationInfo, field_validator
+from pydantic import ValidationInfo, create_model, field_validator
 
+from fiberhil.core.checks import fold
 from fiberhil.core.config import ASCENDING, Config, within
-from fiberhil.simulator.otdr.faults import BENDS
-from fiberhil.simulator.otdr.glass import FIBER_TYPES, bend_loss_at
-from fiberhil.simulator.otdr.network import CODE, NO_REFLECTION, Network, Row, point
+from fiberhil.core.faults import FIBER_FAULTS, NO_REFLECTION
+from fiberhil.simulator.glass import FIBER_TYPES, bend_loss_at
+from fiberhil.simulator.otdr.network import CODE, Network, Row, point
 from fiberhil.simulator.otdr.parts import Loss, Wavelengths, mirror_loss_db
 
 Reflectance = Annotated[float, within(-90, 0)]
@@ -34,22 +35,30 @@ class DrawnFault(NamedTuple):
 
     def row(self, network: Network, light: Wavelengths) -> Row:
         loss_db = self.loss_db
-        if self.kind in BENDS and light.shot_nm != light.stated_nm:
+        if FIBER_FAULTS[self.kind].is_bend and light.shot_nm != light.stated_nm:
             fiber = FIBER_TYPES[network.fiber_type(self.branch, self.position_m)]
             loss_db = bend_loss_at(light.shot_nm, loss_db, light.stated_nm, fiber, self.radius_mm)
         return point(self.branch, self.position_m, CODE[self.kind], loss_db, self.reflectance_db)
 
 
-class FaultLaws(Config):
+_LAWS: dict[str, Any] = {
+    fold(name): (
+        FaultLaw,
+        FaultLaw(
+            loss_db=kind.loss_range_db,
+            reflectance_db=kind.reflectance_range_db,
+            reflective_share=kind.reflective_share,
+        ),
+    )
+    for name, kind in FIBER_FAULTS.items()
+    if name != "normal"
+}
+_OneLawAFault: Any = create_model("_OneLawAFault", __base__=Config, **_LAWS)
+
+
+class FaultLaws(_OneLawAFault):  # type: ignore[misc]
     """One law a class. Taps and bends share their range of radii, and so their dependence on wavelength."""
 
-    tap: FaultLaw = FaultLaw(loss_db=(0.05, 1.0), reflective_share=0)
-    bad_splice: FaultLaw = FaultLaw(loss_db=(0.3, 3.0), reflective_share=0.25)  # some hold a bubble
-    bend: FaultLaw = FaultLaw(loss_db=(0.1, 5.0), reflective_share=0)
-    dirty_connector: FaultLaw = FaultLaw(loss_db=(0.5, 3.0), reflectance_db=(-40, -20))
-    cut: FaultLaw = FaultLaw(reflectance_db=(-65, -14.7), reflective_share=0.7)
-    pc_connector: FaultLaw = FaultLaw(loss_db=(0.1, 0.5), reflectance_db=(-55, -40))
-    reflector: FaultLaw = FaultLaw(loss_db=(0.1, 0.5), reflectance_db=(-20, -0.5))
     radius_mm: Annotated[tuple[Radius, Radius], ASCENDING] = (7.5, 15.0)
 
     @field_validator("*")
@@ -70,8 +79,8 @@ class FaultLaws(Config):
         )
         if chance >= law.reflective_share:
             reflectance_db = NO_REFLECTION
-        if kind == "reflector":
+        typical = FIBER_FAULTS[kind]
+        if typical.loss_db is None and not typical.is_bend:
             loss_db += mirror_loss_db(reflectance_db)
-        return DrawnFault(
-            kind, branch, position_m, math.inf if kind == "cut" else loss_db, reflectance_db, radius_mm
-        )
+        loss_db = math.inf if typical.loss_db == math.inf else loss_db
+        return DrawnFault(kind, branch, position_m, loss_db, reflectance_db, radius_mm)

@@ -15,12 +15,13 @@ from fiberhil.datasets.recipes.own_network import OtdrRecipe
 from fiberhil.datasets.recipes.random_links import log_uniform, random_link, random_place
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description, labels, meta
+from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr import synthesis
 from fiberhil.simulator.otdr.backscatter import Grid
-from fiberhil.simulator.otdr.glass import glass
 from fiberhil.simulator.otdr.parts import MAX_RATIO, Wavelengths, splitter_loss_db
-from fiberhil.simulator.otdr.receiver import PROFILES, Averaging, PulseWidth, Response
+from fiberhil.simulator.otdr.profiles import PROFILES
+from fiberhil.simulator.otdr.receiver import Averaging, PulseWidth, Response
 from fiberhil.simulator.otdr.scenario import Profile, Wavelength
 from fiberhil.simulator.otdr.synthesis import Settings, synthesize
 

@@ -1,11 +1,12 @@
 """Windows of 30 samples, cut from synthesized traces of the OTDR papers' PON."""
 
+import functools
 from typing import Annotated, ClassVar
 
 import numpy as np
 
 from fiberhil.core.config import ASCENDING, within
-from fiberhil.core.faults import FIBER_CLASSES
+from fiberhil.core.faults import FIBER_CLASSES, NO_REFLECTION
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array
 from fiberhil.datasets import windows
@@ -15,13 +16,14 @@ from fiberhil.datasets.recipes.own_network import OtdrRecipe
 from fiberhil.datasets.recipes.random_links import random_link, random_place
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description, labels, meta
+from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr import synthesis
 from fiberhil.simulator.otdr.backscatter import Grid
-from fiberhil.simulator.otdr.glass import glass
 from fiberhil.simulator.otdr.network import Network
 from fiberhil.simulator.otdr.parts import MAX_RATIO, Wavelengths
-from fiberhil.simulator.otdr.receiver import PROFILES, Response
+from fiberhil.simulator.otdr.profiles import PROFILES
+from fiberhil.simulator.otdr.receiver import Response
 from fiberhil.simulator.otdr.scenario import Profile, Wavelength
 from fiberhil.simulator.otdr.synthesis import Settings, synthesize
 
@@ -100,8 +102,11 @@ class OtdrWindows(OtdrRecipe):
         # Noise is set window by window, as if the averaging time were.
         noisier = 10 ** ((self._natural_snr_db(networks[0], faults) - snr_db) / 5)
         shots = [
-            [self._window(network, nm, *case, key, rng) for case in zip(faults, edges, noisier, strict=True)]
-            for network, nm in zip(networks, self._wavelengths_nm, strict=True)
+            [
+                self._window(network, *setup, *case, key, rng)
+                for case in zip(faults, edges, noisier, strict=True)
+            ]
+            for network, setup in zip(networks, self._setups, strict=True)
         ]
         level_db = np.stack([[level for level, _ in shot] for shot in shots], axis=-1)
         truth = dict(zip(synthesis.LABELS, np.array([label for _, label in shots[0]]).T, strict=True))
@@ -131,6 +136,10 @@ class OtdrWindows(OtdrRecipe):
                 break
         return branch, position_m
 
+    @functools.cached_property
+    def _setups(self) -> list[tuple[Settings, Response]]:
+        return [self._setup(wavelength_nm) for wavelength_nm in self._wavelengths_nm]
+
     def _setup(self, wavelength_nm: float) -> tuple[Settings, Response]:
         group_index, receiver = (
             glass(wavelength_nm).group_index,
@@ -148,10 +157,10 @@ class OtdrWindows(OtdrRecipe):
     def _natural_snr_db(self, network: Network, faults: list[DrawnFault]) -> Array:
         """Return the SNR at each fault's place on the healthy link, with the profile's own noise."""
         probes = [
-            net.point(fault.branch, fault.position_m, net.CODE["normal"], 0, net.NO_REFLECTION)
+            net.point(fault.branch, fault.position_m, net.CODE["normal"], 0, NO_REFLECTION)
             for fault in faults
         ]
-        found = synthesize(network.with_rows(probes), *self._setup(self._first_nm), 0, None)[1]
+        found = synthesize(network.with_rows(probes), *self._setups[0], 0, None)[1]
         found = found[found[:, net.KIND] == net.CODE["normal"]]
         return found[
             np.searchsorted(found[:, net.POSITION_M], [fault.position_m for fault in faults]),
@@ -161,21 +170,21 @@ class OtdrWindows(OtdrRecipe):
     def _window(
         self,
         network: Network,
-        wavelength_nm: float,
+        settings: Settings,
+        response: Response,
         fault: DrawnFault,
         edge_sample: float,
         noisier: float,
         key: int,
         rng: np.random.Generator,
     ) -> tuple[Array, Array]:
-        settings, response = self._setup(wavelength_nm)
         spacing_m = settings.grid.spacing_m
         start_m = float(fault.position_m - spacing_m * (edge_sample + _RUN_IN_SAMPLES))
         settings = settings._replace(grid=Grid(start_m, spacing_m, _RUN_IN_SAMPLES + windows.SAMPLES))
         response = response._replace(
-            **{name: noisier * getattr(response, name) for name in ("sigma", "offset", "floor")}
+            sigma=noisier * response.sigma, offset=noisier * response.offset, floor=noisier * response.floor
         )
-        faulty = network.with_rows([fault.row(network, Wavelengths(wavelength_nm, self._first_nm))])
+        faulty = network.with_rows([fault.row(network, Wavelengths(settings.wavelength_nm, self._first_nm))])
         level_db, found = synthesize(faulty, settings, response, key, rng)
         return level_db[_RUN_IN_SAMPLES:], found[found[:, net.KIND] == net.CODE[fault.kind]][0]
 

@@ -5,9 +5,10 @@ import random
 
 import numpy as np
 
+from fiberhil.core.faults import NO_REFLECTION
 from fiberhil.core.units import Array
+from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
-from fiberhil.simulator.otdr.glass import glass
 from fiberhil.simulator.otdr.network import CODE, Builder, Network, Row
 from fiberhil.simulator.otdr.parts import end_reflectance_db, splitter_loss_db
 
@@ -32,7 +33,7 @@ def random_link(
             draws.uniform(-18, -14.7),
             draws.uniform(-60, -40),
             draws.uniform(-45, -25),
-            net.NO_REFLECTION,
+            NO_REFLECTION,
         ]
         builder.end(draws.choices(kinds, [4, 2, 2, 2])[0])
         return builder.finish()

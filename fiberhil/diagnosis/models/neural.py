@@ -1,23 +1,28 @@
 """What all neural models share: standardization, and training with early stopping and checkpoints."""
 
-import json
 import math
 import time
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import ConvergenceError, InputError
-from fiberhil.core.files import write_file
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Model, Run, Weights, cross_entropy, in_pieces
-from fiberhil.diagnosis.samples import Block, Samples, Signature
+from fiberhil.diagnosis.models.optimizing import (
+    batches,
+    copied,
+    pick_device,
+    resume,
+    save_checkpoint,
+    train_epoch,
+)
+from fiberhil.diagnosis.samples import Block, Samples
+from fiberhil.diagnosis.signature import Signature
 
 MIN_STEPS, MAX_STEPS = 8, 2048
 ACTIVATIONS = {"relu": nn.ReLU, "leaky-relu": nn.LeakyReLU, "selu": nn.SELU, "elu": nn.ELU, "tanh": nn.Tanh}
@@ -71,51 +76,6 @@ class _Classifier(nn.Module):
         return self.last(self.embed(x))
 
 
-def pick_device(name: str) -> torch.device:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if name == "auto":
-        name = next(kind for kind, there in present.items() if there)
-    kind, _, number = name.lower().partition(":")
-    if not present.get(kind) or (
-        number and not (kind == "cuda" and number.isdecimal() and int(number) < torch.cuda.device_count())
-    ):
-        raise InputError(
-            f"there is no device {name!r} here; choose from auto, {', '.join(k for k in present if present[k])}"
-        )
-    return torch.device(name.lower())
-
-
-def batches(blocks: Iterable[Block], size: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Cut blocks into batches of one size; only the very last may be smaller."""
-    x, y = torch.empty(0), torch.empty(0, dtype=torch.int64)
-    for block in blocks:
-        x, y = (
-            torch.cat([old, torch.from_numpy(new)]) if len(old) else torch.from_numpy(new)
-            for old, new in ((x, block.x), (y, block.y))
-        )
-        whole = len(y) - len(y) % size
-        yield from ((x[start : start + size], y[start : start + size]) for start in range(0, whole, size))
-        x, y = x[whole:], y[whole:]
-    if len(y):
-        yield x, y
-
-
-def train_epoch(
-    net: nn.Module, optimizer: torch.optim.Optimizer, feed: Iterable[tuple[Tensor, Tensor]]
-) -> float:
-    """Return the mean loss."""
-    device = next(net.parameters()).device
-    total, count = torch.zeros((), device=device), 0
-    net.train()
-    for x, y in feed:
-        loss = nn.functional.cross_entropy(net(x.to(device)), y.to(device))
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimizer.step()
-        total, count = total + loss.detach() * len(y), count + len(y)
-    return float(total) / count
-
-
 class NeuralModel(Model):
     settings: Network
 
@@ -159,9 +119,9 @@ class NeuralModel(Model):
             self.net = _Classifier(settings, self.signature)
             self.net.mean, self.net.scale = _moments(train)
         optimizer = torch.optim.Adam(self.net.to(device).parameters(), settings.learning_rate)
-        self.history, best = [], self._copy()
+        self.history, best = [], copied(self.net)
         if run.checkpoint and run.checkpoint.exists():
-            best = self._resume(run, optimizer)
+            best, self.history = resume(run.checkpoint, self.net, optimizer)
             for epoch in self.history:
                 run.on_epoch(epoch)
         while len(self.history) < settings.epochs and self._stale_epochs() < settings.patience:
@@ -182,11 +142,11 @@ class NeuralModel(Model):
                 epoch["validation_accuracy"] = float(np.mean(scores.argmax(axis=1) == validation.y))
             self.history.append(epoch | {"seconds": time.perf_counter() - started_s})
             if not (stale := self._stale_epochs()):
-                best = self._copy()
+                best = copied(self.net)
             elif settings.halve_after and stale % settings.halve_after == 0:
                 optimizer.param_groups[0]["lr"] /= 2
             if run.checkpoint:
-                self._save_checkpoint(run, optimizer, best)
+                save_checkpoint(run.checkpoint, self.net, optimizer, best, self.history)
             run.on_epoch(self.history[-1])
         self.net.load_state_dict(best)
         self.net.cpu()
@@ -195,35 +155,6 @@ class NeuralModel(Model):
         """Count the epochs since the best. With no validation data, the training loss has to do."""
         losses = [epoch.get("validation_loss", epoch["loss"]) for epoch in self.history]
         return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
-
-    def _copy(self) -> dict[str, Tensor]:
-        return {name: tensor.detach().cpu().clone() for name, tensor in self.net.state_dict().items()}
-
-    def _save_checkpoint(self, run: Run, optimizer: torch.optim.Optimizer, best: dict[str, Tensor]) -> None:
-        assert run.checkpoint
-        parts = {"now": self._copy(), "best": best} | optimizer.state_dict()["state"]
-        tensors = {
-            f"{part}/{name}": tensor.cpu().contiguous()
-            for part, named in parts.items()
-            for name, tensor in named.items()
-        }
-        facts = {"history": json.dumps(self.history), "learning_rate": repr(optimizer.param_groups[0]["lr"])}
-        write_file(run.checkpoint, safetensors.torch.save(tensors, facts), force=True)
-
-    def _resume(self, run: Run, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
-        parts: dict[str, dict[str, Tensor]] = {}
-        with safetensors.safe_open(run.checkpoint, "pt") as file:
-            facts = file.metadata()
-            for key in file.keys():  # noqa: SIM118
-                part, _, name = key.partition("/")
-                parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
-        self.history, best = json.loads(facts["history"]), parts.pop("best")
-        self.net.load_state_dict(parts.pop("now"))
-        optimizer.load_state_dict(
-            optimizer.state_dict() | {"state": {int(part): state for part, state in parts.items()}}
-        )
-        optimizer.param_groups[0]["lr"] = float(facts["learning_rate"])
-        return best
 
 
 def _moments(train: Samples) -> tuple[Tensor, Tensor]:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array, to_db
-from fiberhil.datasets.loading import load
+from fiberhil.datasets.loading import Record
 from fiberhil.datasets.records import recorded_series
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.residual.expectation import Population
@@ -33,8 +34,8 @@ class Stage(NamedTuple):
     judgement: Judgement
 
 
-def read_readings(path: Path) -> Readings:
-    if isinstance(record := load(path), Telemetry):
+def readings_of(record: Record, path: Path) -> Readings:
+    if isinstance(record, Telemetry):
         return Readings(record.time_s, columns_of(record), False)
     if not isinstance(record, Dataset):
         raise InputError(f"{path} holds no amplifier telemetry")
@@ -49,6 +50,12 @@ def read_readings(path: Path) -> Readings:
 
 def course(population: Population, baseline: Readings, now: Readings) -> list[Stage]:
     """Judge up to twelve windows, spread over the recording. The last ends at its last poll."""
+    design = population.units[0].design
+    for readings in (baseline, now):
+        in_range("pd1_dbm", readings.columns["pd1_dbm"], -100, design.input_max_dbm + 20)
+        in_range("gain_set_db", readings.columns["gain_set_db"], 0, 60)
+        in_range("tilt_set_db", readings.columns.get("tilt_set_db", 0), -10, 10)
+        in_range("case_temperature_c", readings.columns.get("case_temperature_c", 0), -60, 130)
     if not (healthy := points_of(baseline.columns)):
         raise InputError("the reference has no poll with both pumps on")
     count = len(now.time_s)

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fiberhil.core.faults import COMPONENTS
+from fiberhil.core.faults import AMPLIFIER_PARTS, COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.diagnosis.residual.points import LAUNCH, METER, Point, in_db
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller, loop
+from fiberhil.simulator.edfa.hardware import WEAR
 
 _UNITS, _STREAM = 120, 77  # a stream of seeds that no recipe uses
 _FLOOR_DB, _OUTSIDE_SPREAD_DB = 0.012, 5.0  # the floor is about one count of a detector
 _COIL_RATIOS = (0.95, 1.2)  # users seldom know their coils
-_LOST_BEFORE_PD1 = np.isin(COMPONENTS, ["pd1", "passive1"])
+_LOST_BEFORE_PD1 = WEAR @ np.isin(AMPLIFIER_PARTS, ["pd1", "passive1"])
 
 
 def simulate(unit: Amplifier, points: Sequence[Point], names: Sequence[str], severity_db: Array) -> Array:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import interpolate, linalg, special
 
-from fiberhil.core.faults import COMPONENTS, look_alike_groups
+from fiberhil.core.faults import AMPLIFIER_FAULTS, COMPONENTS, look_alike_groups
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.residual.expectation import Population, observed, simulate
 from fiberhil.diagnosis.residual.points import LAUNCH, SYMPTOMS, Point
 from fiberhil.simulator.edfa import Amplifier
-from fiberhil.simulator.edfa.hardware import lowest_severity_db
 
 UNKNOWN = "unknown"
 _MAX_POINTS = 12
@@ -51,7 +50,8 @@ def _signatures(
 ) -> Array:
     """Return what each fault adds to the symptoms, (faults, severities, symptoms)."""
     rows = [
-        np.eye(len(COMPONENTS))[COMPONENTS.index(fault)] * _SOLVED_DB[:, None].clip(lowest_severity_db(fault))
+        np.eye(len(COMPONENTS))[COMPONENTS.index(fault)]
+        * _SOLVED_DB[:, None].clip(AMPLIFIER_FAULTS[fault].lowest_severity_db)
         for fault in faults
     ]
     table = simulate(unit, points, names, np.concatenate(rows)).reshape(len(faults), len(_SOLVED_DB), -1)
@@ -96,7 +96,7 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
     # Log odds against a healthy unit, of each fault at each severity, and of each two together.
     prior = np.array(
         [
-            np.where(_SEVERITIES_DB > 0, 1, _NEGATIVE_ODDS * (lowest_severity_db(fault) < 0))
+            np.where(_SEVERITIES_DB > 0, 1, _NEGATIVE_ODDS * (AMPLIFIER_FAULTS[fault].lowest_severity_db < 0))
             for fault in faults
         ]
     ).ravel()

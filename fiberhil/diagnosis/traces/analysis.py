@@ -10,7 +10,8 @@ from fiberhil.core.config import Config, within
 from fiberhil.core.trace import Trace, pulse_length_m
 from fiberhil.diagnosis.traces import kinds
 from fiberhil.diagnosis.traces.cells import Cells
-from fiberhil.diagnosis.traces.detection import Layout, detect
+from fiberhil.diagnosis.traces.detection import detect
+from fiberhil.diagnosis.traces.layout import Layout
 from fiberhil.diagnosis.traces.measuring import Event, Section, measure
 
 Lead = Annotated[float, within(0, 50_000)]

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from fiberhil.core.faults import NO_REFLECTION
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.changes import Change
+from fiberhil.diagnosis.traces.change import Change
 from fiberhil.simulator.otdr import LinkScenario, synthesis
 from fiberhil.simulator.otdr import network as net
 
@@ -37,7 +38,7 @@ def name_branches(changes: list[Change], now: Analysis, scenario: LinkScenario) 
                 continue
             # What a cut would show gives the branch's share of the backscatter.
             probed = network.with_rows(
-                [net.point(branch, change.position_m, net.CODE["cut"], math.inf, net.NO_REFLECTION)]
+                [net.point(branch, change.position_m, net.CODE["cut"], math.inf, NO_REFLECTION)]
             )
             labels = synthesis.synthesize(probed, settings, response, 0, None)[1]
             cut_db = labels[labels[:, net.KIND] == net.CODE["cut"], synthesis.APPARENT_LOSS_DB][0]

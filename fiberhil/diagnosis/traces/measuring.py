@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.core.trace import Trace
-from fiberhil.diagnosis.traces.detection import LEAST_LOSS_DB, Layout, Zone
-from fiberhil.simulator.otdr.glass import glass
+from fiberhil.diagnosis.traces.detection import LEAST_LOSS_DB
+from fiberhil.diagnosis.traces.layout import Layout, Zone
+from fiberhil.simulator.glass import glass
 
 _FIT_PULSES, _FIT_M = 60, 1500.0
 _SLOPE_SPREAD_DB_PER_M = 2.5e-5
@@ -19,7 +20,7 @@ _TAILED_DB, _WORST_TAIL_DB = 6.0, 15.0
 
 @dataclass
 class Event:
-    """An event as measured. `flags` may hold gainer, merged, saturated and launch."""
+    """An event as measured. `flags` may hold gainer, merged, saturated and lead."""
 
     position_m: float
     kind: str = ""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.changes import Change
+from fiberhil.diagnosis.traces.change import Change
 from fiberhil.diagnosis.traces.measuring import Event
 from fiberhil.diagnosis.traces.scanning import Segment
 from fiberhil.diagnosis.traces.verdicts import Verdict

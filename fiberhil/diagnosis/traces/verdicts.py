@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from fiberhil.core.config import Config, FormatVersion, within
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.changes import Change
+from fiberhil.diagnosis.traces.change import Change
 
 Loss = Annotated[float, within(0, 100)]
 _SHORTEST_JUDGED_M = 200.0

@@ -84,7 +84,13 @@ def _pack(fields: layout.Layout, values: dict[str, Any]) -> bytes:
             text = values.get(name, "").replace("\0", " ").encode()
             parts.append(text + b"\0" if code == "z" else struct.pack(code, text))
         else:
-            parts.append(struct.pack(f"<{code}", round(values.get(name, 0))))
+            span = np.iinfo(code)
+            parts.append(
+                struct.pack(
+                    f"<{code}",
+                    round(float(in_range(f"for SOR, the {name}", values.get(name, 0), span.min, span.max))),
+                )
+            )
     return b"".join(parts)
 
 

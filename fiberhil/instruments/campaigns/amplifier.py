@@ -9,12 +9,13 @@ import numpy as np
 from pydantic import model_validator
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.config import FilePath, named, within
+from fiberhil.core.config import FilePath, at_most, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
 from fiberhil.formats.toml import read_config
-from fiberhil.instruments.campaigns.amplifier_station import ActiveStation, PassiveStation, Point, Setting
+from fiberhil.instruments.campaigns.active_station import ActiveStation
 from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Campaign, Seconds, Station
+from fiberhil.instruments.campaigns.passive_station import PassiveStation, Point, Setting
 from fiberhil.instruments.rig import Rig
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.timeline import play
@@ -51,7 +52,7 @@ class ActiveCampaign(AmplifierCampaign):
 
     def points(self, faults: Sequence[str]) -> list[Point]:
         """Return the plan with a healthy point, always at one setting, before it, within it and after it."""
-        points = list(itertools.islice(self.plan(faults), MAX_POINTS + 1))
+        points = list(self.plan(faults))
         in_range("the number of points", len(points), 1, MAX_POINTS)
         if not (every := self.reference_every):
             return points
@@ -121,11 +122,15 @@ class Aging(ActiveCampaign):
     """The timelines of amplifier scenarios, one poll after another. One playing of a timeline is a run."""
 
     campaign: str = "aging"
-    scenarios: Annotated[tuple[FilePath, ...], SOME, STEPS]
+    scenarios: Annotated[tuple[FilePath, ...], SOME, at_most(1000), STEPS]
     settle_s: Seconds = 0.5
 
     def _read(self) -> list[AmplifierScenario]:
-        return [read_config(path, AmplifierScenario) for path in self.scenarios]
+        scenarios = [read_config(path, AmplifierScenario) for path in self.scenarios]
+        in_range(
+            "the number of points", self.repeats * sum(one.timeline.polls for one in scenarios), 1, MAX_POINTS
+        )
+        return scenarios
 
     def wanted_faults(self) -> Sequence[str]:
         return [

@@ -30,7 +30,7 @@ _ALARMS = {
 _PER_UNIT = {"ma": 1.0, "a": 1e3, "mw": 1.0, "w": 1e3}
 
 
-class AmonicsAedfa(Edfa):
+class AmonicsAedfa(Edfa, name="amonics-aedfa"):
     """Amonics AEDFA, in constant current or constant power. It reports no errors, so all is read back."""
 
     baud_rate = 19200

@@ -4,7 +4,7 @@ from fiberhil.instruments.drivers.base import Identity, identity_from, matching,
 from fiberhil.instruments.drivers.roles import Acquisition, Otdr, OtdrSetup
 
 
-class AnritsuMt9083(Otdr):
+class AnritsuMt9083(Otdr, name="anritsu-mt9083"):
     """Anritsu MT9083 ACCESS Master, on TCP port 2288.
 
     No query for its settings or its errors is known for sure, so the settings are checked in the trace.

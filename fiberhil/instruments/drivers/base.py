@@ -18,6 +18,7 @@ ATTEMPTS = 5
 _FIRST_PAUSE_S = 0.05
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(NUMBER)
+NAMED: dict[str, type["Driver"]] = {}
 
 
 class Identity(NamedTuple):
@@ -69,6 +70,11 @@ class Driver(ABC):
     baud_rate: ClassVar[int | None] = None
     command_end = "\n"
     reply_end = "\n"
+
+    def __init_subclass__(cls, name: str = "") -> None:
+        """`class Voa(Attenuator, name="acme-voa")` is what a bench file then calls it."""
+        if name:
+            NAMED[name] = cls
 
     def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
         self.connection, self.clock = connection, Clock()

@@ -6,7 +6,7 @@ from fiberhil.instruments.drivers.connection import Connection
 from fiberhil.instruments.drivers.roles import Switch
 
 
-class DiconGp600(ScpiDriver, Switch):
+class DiconGp600(ScpiDriver, Switch, name="dicon-gp600"):
     """DiCon GP600 with the matrix module X1, whose input 1 is switched."""
 
     def __init__(self, connection: Connection, clock: Clock | None = None) -> None:

@@ -3,7 +3,7 @@ from fiberhil.instruments.drivers.base import Identity, ScpiDriver, identity_fro
 from fiberhil.instruments.drivers.roles import Attenuator
 
 
-class Hp8156a(ScpiDriver, Attenuator):
+class Hp8156a(ScpiDriver, Attenuator, name="hp-8156a"):
     """HP, Agilent or Keysight 8156A optical attenuator."""
 
     error_query = ":SYST:ERR?"

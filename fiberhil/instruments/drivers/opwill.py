@@ -29,7 +29,7 @@ def _refusal(command: str, reply: str) -> RefusedError:
     return RefusedError(f"{command} was refused: {reply}, {_CODES.get(code, 'an unlisted code')}")
 
 
-class OpwillOtc2100(Otdr):
+class OpwillOtc2100(Otdr, name="opwill-otc2100"):
     """OPWILL OTC2100 OTDR module, on TCP port 8000."""
 
     command_end = "\r\n"

@@ -32,7 +32,7 @@ _ALARMS = {
 _SET_TOLERANCE = 0.051  # modules report tenths
 
 
-class TelecomEdfa(Edfa):
+class TelecomEdfa(Edfa, name="telecom-edfa"):
     """Telecom amplifier module with an IEC 61291-6-1 style command set, and factory register access."""
 
     baud_rate = 9600

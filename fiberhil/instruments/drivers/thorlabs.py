@@ -6,7 +6,7 @@ _MEASURES_POWER = 1
 _OVER_RANGE_W = 1e30  # SCPI's infinity is 9.9e37
 
 
-class ThorlabsPm100(ScpiDriver, PowerMeter):
+class ThorlabsPm100(ScpiDriver, PowerMeter, name="thorlabs-pm100"):
     """Thorlabs PM100D or PM100USB power meter."""
 
     def _identify(self) -> Identity:

@@ -11,7 +11,7 @@ _START_S = 10.0
 _SLOTS = [f"{side},slic{slot}" for side in ("pwrside", "oppside") for slot in range(1, 5)]
 
 
-class ViaviMts4000(Otdr):
+class ViaviMts4000(Otdr, name="viavi-mts4000"):
     """VIAVI MTS/T-BERD 4000 V2 or SmartOTDR, on its OTDR port (usually 8002) or its platform port 8000."""
 
     command_end = "\r\n"

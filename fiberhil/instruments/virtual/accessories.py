@@ -3,7 +3,7 @@
 from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, handles, scpi, value_of
 
 
-class Hp8156a(ScpiDevice):
+class Hp8156a(ScpiDevice, name="hp-8156a"):
     maker, model, firmware = "HEWLETT-PACKARD", "HP8156A", "1.00"
 
     def power_on(self) -> None:
@@ -52,7 +52,7 @@ class Hp8156a(ScpiDevice):
         return int(self.world.shutter_open)
 
 
-class DiconGp600(ScpiDevice):
+class DiconGp600(ScpiDevice, name="dicon-gp600"):
     maker, model, firmware = "Dicon Fiberoptics Inc", "GP600", "7.0"
 
     def respond(self, message: str) -> bytes:
@@ -89,7 +89,7 @@ class DiconGp600(ScpiDevice):
         self.world.port = 0
 
 
-class ThorlabsPm100(ScpiDevice):
+class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
     maker, model, firmware = "Thorlabs", "PM100USB", "1.0.0"
     _RANGE_NM = (800, 1700)
 

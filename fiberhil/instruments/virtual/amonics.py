@@ -34,7 +34,7 @@ _QUIET_ALARMS = ("POW:IN:OVER:CH1", "TEMP:TEC:WARN", "TEMP:TEC:OVER", "VOLT:PS")
 _DRIVE = "(ACC|APC)"
 
 
-class AmonicsAedfa(Device):
+class AmonicsAedfa(Device, name="amonics-aedfa"):
     maker, model, firmware = "Amonics", "AEDFA-VIRTUAL-20-B", ""
 
     def power_on(self) -> None:

@@ -7,7 +7,7 @@ _PULSES_NS = (3, 10, 20, 50, 100, 200, 500, 1000, 2000, 4000, 10000, 20000)
 _POINTS = (5000, 25_000, 50_000)
 
 
-class AnritsuMt9083(ScpiDevice):
+class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
     maker, model, firmware = "ANRITSU", "MT9083", ""
     queue_length = 12
 

@@ -12,6 +12,7 @@ from fiberhil.instruments.virtual.world import World
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _SUFFIXES = {"": 1.0, "DB": 1.0, "M": 1.0, "NM": 1e-9, "UM": 1e-6, "PM": 1e-12}
+DEVICES: dict[str, type["Device"]] = {}
 
 
 class UnknownCommandError(Exception):
@@ -61,6 +62,11 @@ class Device:
     maker: ClassVar[str]
     model: ClassVar[str]
     firmware: ClassVar[str]
+
+    def __init_subclass__(cls, name: str = "") -> None:
+        """`name` is that of the driver whose instrument it imitates."""
+        if name:
+            DEVICES[name] = cls
 
     def __init__(self, world: World) -> None:
         self.world = world

@@ -20,7 +20,7 @@ _KEPT = {
 }
 
 
-class OpwillOtc2100(Device):
+class OpwillOtc2100(Device, name="opwill-otc2100"):
     """A handler returns text for a query, bytes for a binary reply, a code for a failure, or None for success."""
 
     maker, model, firmware = "OPWILL", "OTC2100S-c", "1.0.0.8"

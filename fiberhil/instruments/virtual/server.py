@@ -11,26 +11,16 @@ from pydantic import model_validator
 from fiberhil.core.checks import one_of
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import FiberhilError, InputError, LinkError
+from fiberhil.core.source import import_all
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.bench import VirtualSetup
 from fiberhil.instruments.drivers.roles import ROLES
-from fiberhil.instruments.virtual import accessories, amonics, anritsu, opwill, telecom, viavi
-from fiberhil.instruments.virtual.device import Device
+from fiberhil.instruments.virtual.device import DEVICES
 from fiberhil.instruments.virtual.wire import HOST, LINK_FAULTS, LinkFault, Listener, Wire
 from fiberhil.instruments.virtual.world import World
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.otdr import LinkScenario
 
-DEVICES: dict[str, type[Device]] = {
-    "viavi-mts4000": viavi.ViaviMts4000,
-    "opwill-otc2100": opwill.OpwillOtc2100,
-    "anritsu-mt9083": anritsu.AnritsuMt9083,
-    "telecom-edfa": telecom.TelecomEdfa,
-    "amonics-aedfa": amonics.AmonicsAedfa,
-    "hp-8156a": accessories.Hp8156a,
-    "dicon-gp600": accessories.DiconGp600,
-    "thorlabs-pm100": accessories.ThorlabsPm100,
-}
 # What the default switch's ports lead to: the default link, healthy and with a fault.
 _DEFAULT_FAULTS = ("normal", "bend", "dirty-connector", "cut")
 
@@ -78,12 +68,13 @@ class VirtualBench:
         self.world = World(scenario, links or [LinkScenario(**link) for link in defaults], setup.seed, speed)
         if "otdr" in drivers:
             self.world.links[0].shoot()  # compile now, not while a client waits
+        import_all("fiberhil.instruments.virtual")
+        kinds = {role: DEVICES[one_of("virtual instrument", name, DEVICES)] for role, name in drivers.items()}
         self.wires: dict[str, Wire] = {}
         self._control: Listener | None = None
         try:
-            for role, driver in drivers.items():
-                device = DEVICES[one_of("virtual instrument", driver, DEVICES)](self.world)
-                self.wires[role] = Wire(device, setup.pty, (ports or {}).get(role, 0), setup.seed)
+            for role, kind in kinds.items():
+                self.wires[role] = Wire(kind(self.world), setup.pty, (ports or {}).get(role, 0), setup.seed)
             self._control = Listener(self._obey)
         except OSError as error:
             self.close()

@@ -32,7 +32,7 @@ _FIELDS: dict[str, tuple[str, Any]] = {
 }
 
 
-class TelecomEdfa(Device):
+class TelecomEdfa(Device, name="telecom-edfa"):
     maker, model, firmware = "fiberhil", "VIRTUAL-2S", "1.0"
 
     def power_on(self) -> None:

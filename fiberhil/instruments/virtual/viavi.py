@@ -25,7 +25,7 @@ def _choice(text: str, choices: dict[str, int]) -> int:
     return choices[text.upper()]
 
 
-class ViaviMts4000(ScpiDevice):
+class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
     maker, model, firmware = "VIAVI Solutions", "MTS 4000 V2", "23.62"
 
     @scpi("OTDSetup:DEFault")

@@ -58,7 +58,7 @@ class World:
         self._response = loop.settle(
             self.amplifier.optics,
             *self.amplifier.conditions(
-                Operation(mode="off", gain_db=operation.gain_db, input_dbm=-math.inf), np.zeros((1, 11))
+                Operation(mode="off", gain_db=operation.gain_db, input_dbm=-math.inf), severity_row({})[None]
             ),
         )
         self._frames: list[list[float]] = []

@@ -9,9 +9,9 @@ from pydantic import model_validator
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.config import Config, Number, named, within
-from fiberhil.core.faults import AMPLIFIER_CLASSES
+from fiberhil.core.faults import AMPLIFIER_CLASSES, AMPLIFIER_FAULTS
 from fiberhil.core.units import BOLTZMANN_J_PER_K, ELECTRON_VOLT_J, ZERO_CELSIUS_K, Array
-from fiberhil.simulator.edfa.hardware import MAX_SEVERITY_DB, lowest_severity_db
+from fiberhil.simulator.edfa.hardware import MAX_SEVERITY_DB
 
 MAX_HOURS = 1e6
 REFERENCE_C = 25.0
@@ -33,7 +33,9 @@ class Fault(Config):
 
     @model_validator(mode="after")
     def _severity_is_possible(self) -> Self:
-        in_range("severity_db", self.severity_db, lowest_severity_db(self.kind), MAX_SEVERITY_DB)
+        in_range(
+            "severity_db", self.severity_db, AMPLIFIER_FAULTS[self.kind].lowest_severity_db, MAX_SEVERITY_DB
+        )
         return self
 
 

@@ -5,11 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from fiberhil.core.checks import in_range, one_of
-from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
+from fiberhil.core.faults import AMPLIFIER_CLASSES, AMPLIFIER_FAULTS, AMPLIFIER_PARTS, COMPONENTS
 from fiberhil.core.units import Array, from_db
 from fiberhil.simulator.edfa.design import AmplifierDesign
 
 MAX_SEVERITY_DB = 40.0
+# (components, parts): the dB of each part for a dB of each fault.
+WEAR = np.array(
+    [[AMPLIFIER_FAULTS[name].wears.get(part, 0.0) for part in AMPLIFIER_PARTS] for name in COMPONENTS]
+)
 
 # What the optical loop depends on. The controller never sees it.
 HARDWARE = np.dtype(
@@ -80,28 +84,22 @@ def manufacture(design: AmplifierDesign, rng: np.random.Generator | None) -> tup
     return hardware, traits
 
 
-def lowest_severity_db(component: str) -> float:
-    """Detectors and the VOA can drift either way; pumps and passives only get worse."""
-    return -10.0 if component.startswith(("pd", "voa")) else 0.0
-
-
 def severity_row(faults: Mapping[str, float]) -> Array:
     """Turn severities by fault name into one value a component."""
     row = np.zeros(len(COMPONENTS))
     for name, severity_db in faults.items():
         if (component := one_of("fault", name, AMPLIFIER_CLASSES)) != "normal":
-            low = lowest_severity_db(component)
+            low = AMPLIFIER_FAULTS[component].lowest_severity_db
             row[COMPONENTS.index(component)] += in_range("severity_db", severity_db, low, MAX_SEVERITY_DB)
     return row
 
 
 def degrade(hardware: Array, severity_db: Array) -> Array:
     """Return the hardware at each row of `severity_db`, (steps, components)."""
-    pumps, detectors, voa, passives = np.split(severity_db, [2, 6, 7], axis=1)
+    thresholds, slopes, detectors, voa, passives = np.split(severity_db @ WEAR, [2, 4, 8, 9], axis=1)
     aged = np.repeat(hardware, len(severity_db))
-    # Threshold up and slope down alike: any power then takes `severity_db` more current.
-    aged["threshold_ma"] *= from_db(pumps)
-    aged["slope_w_per_a"] /= from_db(pumps)
+    aged["threshold_ma"] *= from_db(thresholds)
+    aged["slope_w_per_a"] /= from_db(slopes)
     aged["detector_error_db"] -= detectors
     aged["voa_excess_db"] += voa[:, 0]
     aged["passive_db"] += passives

@@ -5,15 +5,15 @@ from typing import Annotated, Any, Self
 from pydantic import model_validator
 
 from fiberhil.core.checks import in_range, one_of
-from fiberhil.core.config import Config, FormatVersion, Seed, within
+from fiberhil.core.config import Config, FormatVersion, Seed, at_most, within
 from fiberhil.core.errors import about
 from fiberhil.simulator.edfa.aging import MAX_HOURS, Fault, Hours
 from fiberhil.simulator.edfa.amplifier import Amplifier
 from fiberhil.simulator.edfa.design import AmplifierDesign, ChannelPlan
 from fiberhil.simulator.edfa.operation import Operation
-from fiberhil.simulator.edfa.transient import Transient
+from fiberhil.simulator.edfa.transient import STEP_S, Transient
 
-MAX_POLLS = 200_000
+MAX_POLLS, MAX_CHANNEL_STEPS = 200_000, 20_000_000
 
 
 class Timeline(Config):
@@ -25,6 +25,10 @@ class Timeline(Config):
     @property
     def interval_h(self) -> float:
         return self.poll_h or self.duration_h / 520
+
+    @property
+    def polls(self) -> int:
+        return int(self.duration_h / self.interval_h + 1e-6) + 1
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
@@ -64,20 +68,23 @@ class AmplifierScenario(Config):
     amplifier: AmplifierDesign = AmplifierDesign()
     channels: ChannelPlan = ChannelPlan()
     operation: Operation = Operation()
-    fault: tuple[Fault, ...] = ()
+    fault: Annotated[tuple[Fault, ...], at_most(100)] = ()
     timeline: Timeline = Timeline()
-    change: tuple[Change, ...] = ()
+    change: Annotated[tuple[Change, ...], at_most(10_000)] = ()
     transient: Transient | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        in_range("the number of faults", len(self.fault), 0, 100)
+        channels = len(self.channels.frequencies_thz())
+        in_range("polls times channels", self.timeline.polls * channels, 1, MAX_CHANNEL_STEPS)
         for fault in self.fault:
             in_range("onset_h", fault.onset_h or 0, 0, self.timeline.duration_h)
         for _, operation in self.operating_points():
             operation.check(self.amplifier)
             self.channels.shares(operation.dark_channels)
         if self.transient:
+            steps = self.transient.duration_ms / 1e3 / STEP_S
+            in_range("the transient's steps times channels", steps * channels, 1, MAX_CHANNEL_STEPS)
             self.channels.shares((*self.transient.add, *self.transient.drop))
         return self
 

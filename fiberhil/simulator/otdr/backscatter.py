@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.core.units import NEPER_PER_DB, Array
+from fiberhil.simulator.glass import GRAIN_SQRT_M
 from fiberhil.simulator.jit import kernel
 from fiberhil.simulator.otdr.network import (
     ATTENUATION,
@@ -22,9 +23,7 @@ from fiberhil.simulator.otdr.network import (
     SPLITTER,
 )
 
-# Relative ripple: grains that average out as 1 / √length, to 0.009 dB over a 100 ns pulse, and a slow
-# part that leaves 0.003 dB at 3 µs.
-GRAIN_SQRT_M = 0.0135
+# Beside its grains, ripple has a slow part that leaves 0.003 dB at 3 µs.
 _SLOW_RIPPLE, _SLOW_M = 0.0013, 400.0
 _GHOST_SOURCES = 6
 

@@ -1,6 +1,5 @@
-"""The seven fiber faults. Each is only a loss and a reflectance, so faults that physics makes alike are."""
+"""A fiber fault in a scenario. Each is only a loss and a reflectance, so faults that physics makes alike are."""
 
-import math
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, model_validator
@@ -8,24 +7,13 @@ from pydantic import BeforeValidator, model_validator
 from fiberhil.core.checks import in_range
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import InputError
-from fiberhil.core.faults import FIBER_CLASSES
-from fiberhil.simulator.otdr import glass
-from fiberhil.simulator.otdr.network import CODE, NO_REFLECTION, Network, Row, point
+from fiberhil.core.faults import FIBER_CLASSES, FIBER_FAULTS
+from fiberhil.simulator import glass
+from fiberhil.simulator.otdr.network import CODE, Network, Row, point
 from fiberhil.simulator.otdr.parts import MAX_LENGTH_M, Loss, Wavelengths, mirror_loss_db
 from fiberhil.simulator.otdr.receiver import Reflectance
 
-BENDS = ("tap", "bend")
 _BEND_RADIUS_MM = 12.5
-# Loss and reflectance [dB] where a scenario gives none.
-_TYPICAL = {
-    "tap": (0.3, NO_REFLECTION),
-    "bad-splice": (0.8, NO_REFLECTION),
-    "bend": (None, NO_REFLECTION),
-    "dirty-connector": (1.5, -30.0),
-    "cut": (math.inf, -45.0),
-    "pc-connector": (0.3, -45.0),
-    "reflector": (None, -10.0),
-}
 
 
 def _ports(value: Any) -> Any:
@@ -56,7 +44,7 @@ class FiberFault(Config):
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        if self.kind not in BENDS and (self.radius_mm or self.turns):
+        if not FIBER_FAULTS[self.kind].is_bend and (self.radius_mm or self.turns):
             raise InputError(f"a {self.kind} has no radius_mm or turns")
         if self.kind == "cut" and self.loss_db is not None:
             raise InputError("a cut loses all the light, so it has no loss_db or severity")
@@ -76,11 +64,11 @@ class FiberFault(Config):
             hint = "; further out, name a branch" if position_m > end_m and branch in network.parents else ""
             raise InputError(f"{self.kind}: {error} {where}{hint}") from None
 
-        typical_db, reflectance_db = _TYPICAL[self.kind]
-        reflectance_db = reflectance_db if self.reflectance_db is None else self.reflectance_db
+        kind = FIBER_FAULTS[self.kind]
+        reflectance_db = kind.reflectance_db if self.reflectance_db is None else self.reflectance_db
         by_geometry = self.loss_db is None and (self.radius_mm or self.turns)
-        loss_db = None if by_geometry else typical_db if self.loss_db is None else self.loss_db
-        if self.kind in BENDS:
+        loss_db = None if by_geometry else kind.loss_db if self.loss_db is None else self.loss_db
+        if kind.is_bend:
             fiber = glass.FIBER_TYPES[network.fiber_type(branch, position_m)]
             radius_mm = self.radius_mm or _BEND_RADIUS_MM
             if loss_db is None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.faults import EVENT_KINDS
+from fiberhil.core.faults import EVENT_KINDS, NO_REFLECTION
 from fiberhil.core.units import Array
 
 # A row is a point on a branch, with the fiber that follows it. NaN there means the same as before.
@@ -17,7 +17,6 @@ CODE = {kind: code for code, kind in enumerate(EVENT_KINDS)}
 # Rows that are no events: where a branch starts, and where only the attenuation changes.
 PORT, JOINT = -1, -2
 SPLITTER, BRANCH_END, END, GHOST = (CODE[kind] for kind in ("splitter", "branch-end", "end", "ghost"))
-NO_REFLECTION = -math.inf
 OPEN_PC_DB, OPEN_APC_DB = -14.7, -50.0
 MAX_ROWS = 50_000
 
@@ -85,8 +84,8 @@ class Network:
         return branch
 
     def rows_of(self, branch: int) -> Array:
-        first, stop = np.searchsorted(self.rows[:, BRANCH], [branch, branch + 1])
-        return self.rows[first:stop]
+        branches = self.rows[:, BRANCH]
+        return self.rows[branches.searchsorted(branch) : branches.searchsorted(branch + 1)]
 
     def span_m(self, branch: int) -> tuple[float, float]:
         rows = self.rows_of(branch)

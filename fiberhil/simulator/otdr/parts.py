@@ -9,9 +9,10 @@ from pydantic import BeforeValidator, SerializeAsAny, model_validator
 from fiberhil.core.checks import fold, in_range, one_of
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import InputError
+from fiberhil.core.faults import NO_REFLECTION
 from fiberhil.core.units import Array
-from fiberhil.simulator.otdr.glass import FIBER_TYPES, MAX_LOSS_DB, MODE_FIELD_UM, glass
-from fiberhil.simulator.otdr.network import CODE, NO_REFLECTION, OPEN_APC_DB, OPEN_PC_DB, Builder, Row
+from fiberhil.simulator.glass import FIBER_TYPES, MAX_LOSS_DB, MODE_FIELD_UM, glass
+from fiberhil.simulator.otdr.network import CODE, OPEN_APC_DB, OPEN_PC_DB, Builder, Row
 from fiberhil.simulator.otdr.receiver import Reflectance
 
 MAX_LENGTH_M = 500_000.0

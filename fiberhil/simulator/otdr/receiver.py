@@ -1,15 +1,15 @@
-"""What an instrument does to the returning light, and the profiles that come with fiberhil."""
+"""What an instrument does to the returning light."""
 
 import functools
 import math
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from fiberhil.core.config import Config, within
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array
-from fiberhil.simulator.otdr.glass import glass
+from fiberhil.simulator.glass import glass
 
 PulseWidth = Annotated[float, within(1, 50_000)]
 Averaging = Annotated[float, within(0.001, 10_000)]
@@ -104,97 +104,3 @@ def _tail_shape(db_per_decade: float) -> Array:
     """Return shares whose impulse response is 1 per meter at 50 m."""
     shares = TAIL_LENGTHS_M ** (1 - db_per_decade / 5)
     return shares / (shares @ (np.exp(-_TAIL_AT_M / TAIL_LENGTHS_M) / TAIL_LENGTHS_M))
-
-
-def _profile(*values: Any, **others: Any) -> Receiver:
-    names = (
-        "reference_pulse_ns",
-        "dynamic_range_db",
-        "rise_ns",
-        "decay_ns",
-        "noise_correlation_ns",
-        "noise_offset",
-        "floor_db",
-    )
-    return Receiver(**dict(zip(names, values, strict=True)), **others)
-
-
-# The first six follow figures measured on one real trace each. They are examples, not data sheets.
-PROFILES = {
-    "pon": Receiver(),
-    "monitor": _profile(
-        100,
-        19.9,
-        50,
-        17,
-        0,
-        0.02,
-        18.5,
-        tail_db=22,
-        tail_db_per_decade=13,
-        saturation_db=15,
-        front_reflectance_db=-35,
-    ),
-    "handheld": _profile(
-        150,
-        14,
-        20,
-        22,
-        0,
-        0.05,
-        18.4,
-        tail_db=22,
-        tail_db_per_decade=8,
-        saturation_db=10,
-        recovery_ns=140,
-        front_reflectance_db=-45,
-        bandwidth_follows_pulse=0,
-    ),
-    "short-pulse": _profile(
-        10,
-        10.2,
-        7,
-        2.2,
-        8.1,
-        -0.11,
-        3.9,
-        tail_db=27,
-        tail_db_per_decade=6.6,
-        saturation_db=24.5,
-        recovery_ns=10,
-        front_reflectance_db=-45,
-    ),
-    "long-haul": _profile(
-        100,
-        24.3,
-        10,
-        38,
-        129,
-        0.65,
-        12.7,
-        tail_db=25,
-        tail_db_per_decade=7,
-        saturation_db=21,
-        recovery_ns=60,
-        front_reflectance_db=-42,
-    ),
-    "compact": _profile(
-        30,
-        19.5,
-        25,
-        7,
-        31,
-        0.08,
-        9.9,
-        tail_db=26,
-        tail_db_per_decade=11,
-        recovery_ns=15,
-        front_reflectance_db=-52,
-    ),
-    # Smooths so heavily that events are wider than the pulse.
-    "smoothing": _profile(1000, 30, 2500, 700, 2500, 0, 10, tail_db=24, saturation_db=12, recovery_ns=1000),
-    # The papers' windows show peaks 14 ns wide and noise that is white at 1 ns; the rest is assumed.
-    "paper": _profile(
-        10, 18, 4, 1.2, 0, 0, 15, tail_db=30, saturation_db=40, recovery_ns=3, front_reflectance_db=-55
-    ),
-}

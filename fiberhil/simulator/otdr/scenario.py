@@ -7,21 +7,23 @@ import numpy as np
 from pydantic import model_validator
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.config import Config, FormatVersion, Seed, named, within
+from fiberhil.core.config import Config, FormatVersion, Seed, at_most, named, within
 from fiberhil.core.errors import InputError
+from fiberhil.core.faults import NO_REFLECTION
 from fiberhil.core.trace import MAX_POINTS, pulse_length_m
+from fiberhil.simulator.glass import MAX_NM, MIN_NM, glass
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr import parts
 from fiberhil.simulator.otdr.backscatter import Grid
 from fiberhil.simulator.otdr.faults import BranchName, FiberFault
-from fiberhil.simulator.otdr.glass import MAX_NM, MIN_NM, glass
 from fiberhil.simulator.otdr.network import Network
-from fiberhil.simulator.otdr.receiver import PROFILES, Averaging, PulseWidth, Receiver, Reflectance, Response
-from fiberhil.simulator.otdr.synthesis import Settings, Shot, make_shot, synthesize
+from fiberhil.simulator.otdr.profiles import PROFILES
+from fiberhil.simulator.otdr.receiver import Averaging, PulseWidth, Receiver, Reflectance, Response
+from fiberhil.simulator.otdr.shot import Shot, make_shot
+from fiberhil.simulator.otdr.synthesis import Settings, synthesize
 
 Wavelength = Annotated[float, within(MIN_NM, MAX_NM)]
 Profile = Annotated[str, named("profile", PROFILES)]
-MAX_FAULTS = 1000
 _DEFAULT_POINTS = 32_000
 _DEFAULT_LINK = (
     parts.Fiber(length_m=4000),
@@ -69,11 +71,10 @@ class LinkScenario(Config):
     otdr: Otdr = Otdr()
     receiver: Receiver | None = None
     link: parts.Chain = _DEFAULT_LINK
-    fault: tuple[FiberFault, ...] = ()
+    fault: Annotated[tuple[FiberFault, ...], at_most(1000)] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        in_range("the number of faults", len(self.fault), 0, MAX_FAULTS)
         if self.otdr.from_branch and self.otdr.from_end != "far":
             raise InputError('from_branch needs from_end = "far"')
         parts.check_chain(self.link)
@@ -117,7 +118,7 @@ class LinkScenario(Config):
             if setup.launch_lead_m
             else None
         )
-        network = network.connected(net.NO_REFLECTION if ideal else receiver.front_reflectance_db, lead)
+        network = network.connected(NO_REFLECTION if ideal else receiver.front_reflectance_db, lead)
         return (
             network,
             settings,

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fiberhil.core.errors import InputError
+from fiberhil.simulator.glass import marcuse_db_per_turn
 from fiberhil.simulator.otdr import LinkScenario
-from fiberhil.simulator.otdr.glass import marcuse_db_per_turn
 
 
 def fiber(length_m, **more):

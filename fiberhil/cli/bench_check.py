@@ -1,31 +1,12 @@
-"""`fiberhil bench check`, `run` and `restore`"""
+"""`fiberhil bench check` and `fiberhil bench restore`"""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from fiberhil.cli import options
-from fiberhil.cli.example import example_path
-from fiberhil.cli.output import complain, duration, print_json, print_line, progress_bar, say
-from fiberhil.core.errors import FiberhilError, InputError
-from fiberhil.datasets import hdf5
-from fiberhil.datasets.partial import partial_folder
-from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.cli.output import complain, print_json, print_line
+from fiberhil.core.errors import FiberhilError
 from fiberhil.instruments import safety
-from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
-from fiberhil.instruments.campaigns import load_campaign, runner
-from fiberhil.instruments.rig import Rig, TelemetryReader, connected
-
-
-@contextmanager
-def opened(bench_file: Path | None, log: Path | None, roles: Iterable[str] | None = None) -> Iterator[Rig]:
-    bench = Bench.read(bench_file or DEFAULT_BENCH)
-    with (
-        log.open("a", buffering=1, encoding="utf-8") if log else nullcontext() as stream,
-        connected(bench, roles, stream) as rig,
-    ):
-        yield rig
+from fiberhil.instruments.rig import Rig, TelemetryReader, opened
 
 
 def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
@@ -97,69 +78,6 @@ def _print_instrument(facts: dict[str, Any]) -> None:
         print_line("  " + ", ".join(f"{name} {value}" for name, value in shown.items()))
     if "error" in facts:
         print_line(f"  {facts['error']}")
-
-
-def run(
-    campaign: str,
-    bench_file: Path | None,
-    output: Path | None,
-    dry_run: bool,
-    allow_register_writes: bool,
-    finish: bool,
-    log: Path | None,
-    force: bool,
-) -> None:
-    path = Path(campaign)
-    chosen = load_campaign(path if path.suffix or path.is_file() else example_path(campaign))
-    output = output or Path(f"{path.stem}.h5")
-    if not dry_run:
-        options.check_target(output, hdf5.SUFFIXES, force)
-    with opened(bench_file, log, chosen.roles) as rig:
-        station = runner.prepare(chosen, rig, allow_register_writes or dry_run or finish)
-        waiting_s, talking_s = station.durations_s()
-        here = (
-            f", and about {duration(max(waiting_s / rig.clock.speed, talking_s))} on this virtual bench"
-            * rig.virtual
-        )
-        for line in (
-            *station.notes,
-            f"{len(station.points):,} points: about {duration(max(waiting_s, talking_s))} in real time{here}",
-        ):
-            (print_line if dry_run else say)(line)
-        if dry_run:
-            return
-        try:
-            with progress_bar(chosen.campaign, len(station.points)) as advance:
-                outcome = runner.run(
-                    chosen, rig, station, output, force=force, finish=finish, progress=advance
-                )
-        except (KeyboardInterrupt, FiberhilError) as error:
-            if not isinstance(error, InputError) and partial_folder(output).exists():
-                say(
-                    f"The points taken are kept in {partial_folder(output)}. The same command resumes; --finish ends here."
-                )
-            raise
-    with Dataset(output) as dataset:
-        sizes = ", ".join(f"{len(dataset.indices(split)):,} {split}" for split in SPLITS)
-        print_line(
-            f"Wrote {len(dataset):,} {dataset.description.origin} {dataset.description.kind} to {output}: {sizes}"
-        )
-        if not len(dataset.indices("test")):
-            print_line("Nothing fell to the test split: that takes three runs, or three links of one label")
-    print_line(
-        f"Points: {outcome.taken:,} of {len(station.points):,}"
-        + f", {outcome.resumed:,} from an earlier run" * bool(outcome.resumed)
-    )
-    for line in (
-        *station.notes,
-        *outcome.findings,
-        *(f"Stopped before point {stop['before_point']}: {stop['stopped']}" for stop in outcome.stops),
-    ):
-        print_line(line)
-    if station.touches:
-        print_line(
-            "The instruments' settings are restored" + ", and the pumps are off" * ("edfa" in chosen.roles)
-        )
 
 
 def restore(bench_file: Path, log: Path | None) -> int:

@@ -7,10 +7,11 @@ import numpy as np
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models import heads
+from fiberhil.diagnosis.models import heads, register
 from fiberhil.diagnosis.models.base import Model, Run, Weights
-from fiberhil.diagnosis.models.classical import ClassicalModel
-from fiberhil.diagnosis.samples import Block, Samples, Signature
+from fiberhil.diagnosis.models.tabular import ClassicalModel
+from fiberhil.diagnosis.samples import Block, Samples
+from fiberhil.diagnosis.signature import WINDOWS, Signature
 
 _SMOTE_NEIGHBORS = 5
 _CALIBRATION_EVERY = 5
@@ -23,6 +24,15 @@ _SEARCH: dict[str, dict[str, Any]] = {
 }
 
 
+@register(
+    "two-stage-svm", "detects, then names an attack: RBF SVM, with PCA in stage 2", (WINDOWS,), head="svm"
+)
+@register("two-stage-tree", "detects, then names an attack: decision tree", (WINDOWS,), head="tree")
+@register("two-stage-knn", "detects, then names an attack: k nearest neighbors", (WINDOWS,), head="knn")
+@register(
+    "two-stage-logistic", "detects, then names an attack: logistic regression", (WINDOWS,), head="logistic"
+)
+@register("two-stage-bayes", "detects, then names an attack: naive Bayes", (WINDOWS,), head="bayes")
 class TwoStage(Config):
     """The paper says that it tuned each classifier, but not to what; these values are ours."""
 

@@ -1,100 +1,24 @@
 """Drive and poll an amplifier, point by point, within the bench's limits."""
 
 import math
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, SafetyError
-from fiberhil.core.faults import AMPLIFIER_CLASSES
-from fiberhil.datasets.store import Batch, Description
-from fiberhil.instruments.campaigns import series
-from fiberhil.instruments.campaigns.base import Entry, Station
+from fiberhil.datasets.store import Description
+from fiberhil.instruments.campaigns.base import Entry
 from fiberhil.instruments.campaigns.emulation import ByCommands, ByRegisters
-from fiberhil.instruments.drivers.roles import Attenuator, Edfa, PowerMeter
-from fiberhil.instruments.rig import Rig, TelemetryReader
+from fiberhil.instruments.campaigns.passive_station import PassiveStation, Point, Setting
+from fiberhil.instruments.drivers.roles import Attenuator
+from fiberhil.instruments.rig import Rig
 
 if TYPE_CHECKING:
-    from fiberhil.instruments.campaigns.amplifier import ActiveCampaign, AmplifierCampaign
+    from fiberhil.instruments.campaigns.amplifier import ActiveCampaign
 
 # How far PD1 may be from the planned input before the wiring or `source_dbm` must be wrong.
 _INPUT_TOLERANCE_DB = 1.5
 _WEAKEST_CHECKED_DBM = -45.0
-
-
-class Setting(NamedTuple):
-    mode: str  # "gain" or "power"
-    set_point: float  # dB or dBm
-    input_dbm: float
-    tilt_db: float | None = None
-
-
-class Point(NamedTuple):
-    run: int  # −1 for a healthy reference point
-    series: int  # windows are cut from points that share this
-    setting: Setting
-    faults: dict[str, float]
-    polls: int
-    timeline_h: float = math.nan
-
-
-class PassiveStation(Station):
-    """Only reads."""
-
-    touches = False
-    method = "none"
-
-    def __init__(self, campaign: "AmplifierCampaign", rig: Rig, points: Sequence[Point]) -> None:
-        self.campaign, self.rig, self.points = campaign, rig, points
-        self.edfa: Edfa = rig.need("edfa", "an amplifier campaign")
-        self.meter: PowerMeter | None = rig.drivers.get("power_meter")
-        self.layout = rig.register_map()
-        self.reader = TelemetryReader(self.edfa, self.layout)
-        self.notes = [f"{self.edfa.identity} reports {len(self.reader.features)} of the 34 features"]
-        self._next_poll_s = 0.0
-
-    def durations_s(self) -> tuple[float, float]:
-        started_s = time.monotonic()
-        self._poll()
-        polls = sum(point.polls for point in self.points)
-        return polls * self.campaign.poll_s, polls * (time.monotonic() - started_s)
-
-    def _poll(self) -> tuple[dict[str, float], set[str], float]:
-        meter_dbm = self.meter.power_dbm() + self.rig.bench.light.meter_loss_db if self.meter else math.nan
-        return self.reader.read(), self.edfa.alarms(), meter_dbm
-
-    def _check(self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float) -> None:
-        """Whatever an untouched unit does is data, not a breach."""
-
-    def take(self, point: Point) -> Entry:
-        clock, rows = self.rig.clock, []
-        for _ in range(point.polls):
-            clock.sleep_until(self._next_poll_s)
-            self._next_poll_s = clock.now_s() + self.campaign.poll_s
-            unix_time_s, (values, alarms, meter_dbm) = time.time(), self._poll()
-            self._check(point, values, alarms, meter_dbm)
-            rows.append((round(unix_time_s, 4), list(values.values()), round(meter_dbm, 4), sorted(alarms)))
-        polls = dict(
-            zip(("unix_time_s", "values", "meter_dbm", "alarms"), zip(*rows, strict=True), strict=True)
-        )
-        return point._asdict() | {"setting": point.setting._asdict()} | polls
-
-    def describe(self, origin: str, recipe: dict[str, Any]) -> Description:
-        recipe = recipe | {"emulation": self.method}
-        return Description(
-            "telemetry-windows", AMPLIFIER_CLASSES, self.reader.features, origin, recipe, self.campaign.seed
-        )
-
-    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
-        campaign, runs = self.campaign, 1 + max(point.run for point in self.points)
-        cutting = series.Cutting(
-            campaign.window, campaign.stride or campaign.window, across_stops=self.touches
-        )
-        return series.batches(entries(), series.deal(runs, campaign.splits, campaign.seed), cutting)
-
-    def findings(self, entries: Iterable[Entry]) -> list[str]:
-        return series.findings(entries, self.reader.features)
 
 
 class ActiveStation(PassiveStation):

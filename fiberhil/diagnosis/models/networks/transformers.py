@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from fiberhil.core.config import within
 from fiberhil.core.errors import InputError
+from fiberhil.diagnosis.models import register
 from fiberhil.diagnosis.models.layers import AlongSteps, FinalState, Positions, convolutions, dense
 from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
+from fiberhil.diagnosis.signature import TELEMETRY, WINDOWS
 
 PATHS = ("time", "sensor", "frequency")
 _STATISTICS = 5
@@ -83,6 +85,7 @@ class _Itst(nn.Module):
         return tokens.flatten(1)
 
 
+@register("itst", "transformer with time, sensor and frequency encoders", (TELEMETRY, WINDOWS))
 class Itst(Transformer):
     time: bool = True
     sensor: bool = True
@@ -116,6 +119,7 @@ class _Diagnosisformer(nn.Module):
         return tokens.flatten(1)
 
 
+@register("diagnosisformer", "transformer on spectra, in the style of Diagnosisformer", (TELEMETRY, WINDOWS))
 class Diagnosisformer(Transformer):
     encoder_layers: Depth = 2
 
@@ -123,6 +127,7 @@ class Diagnosisformer(Transformer):
         return _Diagnosisformer(self, features), nn.Linear((steps // 2 + 1) * self.width, classes)
 
 
+@register("cblstm", "a convolution, then two BiLSTM layers", (TELEMETRY, WINDOWS))
 class Cblstm(AmplifierNetwork):
     filters: Width = 64
     hidden: Width = 64

@@ -6,14 +6,20 @@ import numpy as np
 
 from fiberhil.core.config import Config, within
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models import EVENTS, TELEMETRY, TRACES, features, heads
+from fiberhil.diagnosis.models import features, heads, register
 from fiberhil.diagnosis.models.base import Model, Run, in_pieces
-from fiberhil.diagnosis.models.classical import ClassicalModel
-from fiberhil.diagnosis.samples import Block, Samples, Signature
+from fiberhil.diagnosis.models.tabular import ClassicalModel
+from fiberhil.diagnosis.samples import Block, Samples
+from fiberhil.diagnosis.signature import EVENTS, TELEMETRY, TRACES, WINDOWS, Signature
 
 _PIECE = 2048
 
 
+@register(
+    "boosting",
+    "gradient-boosted trees on features made for each kind of data",
+    (WINDOWS, TELEMETRY, TRACES, EVENTS),
+)
 class Boosting(Config):
     search: ClassVar[dict[str, Any]] = {
         "learning_rate": (0.02, 0.3),

@@ -10,6 +10,8 @@ FIBER_TYPES = ("G.652", "G.657.A1", "G.657.A2", "G.657.B3")
 MODE_FIELD_UM = dict(zip(FIBER_TYPES, (9.2, 8.9, 8.6, 8.6), strict=True))
 MIN_NM, MAX_NM = 1260.0, 1675.0
 MAX_LOSS_DB = 100.0
+# Relative ripple: grains that average out as 1 / √length, to 0.009 dB over a 100 ns pulse.
+GRAIN_SQRT_M = 0.0135
 
 # Typical G.652.D loss, and the index and backscatter settings that EXFO instruments store.
 _WAVELENGTH_NM = (1260, 1310, 1490, 1550, 1625, 1650, 1675)

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from fiberhil.diagnosis.models import register
 from fiberhil.diagnosis.models.layers import (
     AlongSteps,
     Branches,
@@ -16,6 +17,7 @@ from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
 Layers = tuple[nn.Module, nn.Linear]
 
 
+@register("cnn", "four convolutions; a baseline of the multiscale and ITST papers")
 class Cnn(Network):
     filters: Width = 64
     dropout: Dropout = 0.2
@@ -27,6 +29,9 @@ class Cnn(Network):
         ), nn.Linear(64, classes)
 
 
+@register("lstm", "one lstm layer of 32", cell="lstm")
+@register("bilstm", "one bilstm layer of 32", cell="bilstm")
+@register("bigru", "one bigru layer of 32", cell="bigru")
 class Recurrent(Network):
     cell: Cell
     hidden: Width = 32
@@ -36,6 +41,7 @@ class Recurrent(Network):
         return rnn, nn.Linear(rnn.width, classes)
 
 
+@register("c-lstm", "convolutions, then an LSTM")
 class ConvRecurrent(Network):
     filters: Width = 64
     hidden: Width = 64
@@ -56,12 +62,14 @@ class _Repeat(nn.Module):
         return code[:, None].expand(-1, self.steps, -1)
 
 
+@register("c-lstm-ae", "convolutions, then an LSTM encoder and decoder")
 class ConvEncoderDecoder(ConvRecurrent):
     def layers(self, steps: int, features: int, classes: int) -> Layers:
         encoder, last = super().layers(steps, features, classes)
         return nn.Sequential(encoder, _Repeat(steps // 2), FinalState("lstm", self.hidden, self.hidden)), last
 
 
+@register("cnn-1d", "one convolution and two wide dense layers")
 class Cnn1d(Network):
     filters: Width = 12
 
@@ -71,6 +79,7 @@ class Cnn1d(Network):
         return body, nn.Linear(30, classes)
 
 
+@register("ms-cnn", "convolutions on three resolutions of the input")
 class MultiscaleCnn(Network):
     filters: Width = 32
 
@@ -84,6 +93,7 @@ class MultiscaleCnn(Network):
         return nn.Sequential(Branches(map(channel, (1, 2, 3))), *dense(width, 128)), nn.Linear(128, classes)
 
 
+@register("c-transformer", "convolutions, then a transformer encoder")
 class ConvTransformer(Network):
     depth: Depth = 2
     dropout: Dropout = 0.1

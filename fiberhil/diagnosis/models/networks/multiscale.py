@@ -1,15 +1,30 @@
 """IMC-, CMC- and SMC-BiLSTM: convolutions of several widths, then recurrent layers."""
 
+import itertools
 from typing import Annotated, Any, ClassVar
 
 from torch import nn
 
 from fiberhil.core.config import named, within
-from fiberhil.diagnosis.models.layers import AlongSteps, Branches, Cell, FinalState, convolutions, dense
+from fiberhil.diagnosis.models import register
+from fiberhil.diagnosis.models.layers import (
+    CELLS,
+    AlongSteps,
+    Branches,
+    Cell,
+    FinalState,
+    convolutions,
+    dense,
+)
 from fiberhil.diagnosis.models.neural import ACTIVATIONS, Activation, Dropout, Network, Width
 
 # Filters a branch, hidden units and head units, which give the paper's parameter counts.
 _SIZES = {"imc": (64, 64, 64), "cmc": (32, 128, 32), "smc": (64, 64, 64)}
+_LAYOUTS = {
+    "imc": "a recurrent layer for each branch",
+    "cmc": "one on the joined branches",
+    "smc": "one shared by the branches",
+}
 
 
 class Multiscale(Network):
@@ -50,3 +65,9 @@ class Multiscale(Network):
             front = Branches(nn.Sequential(*pair) for pair in zip(scales, rnns, strict=True))
         width = sum(rnn.width for rnn in rnns)
         return nn.Sequential(front, *dense(width, head, self.dropout, activation)), nn.Linear(head, classes)
+
+
+for _layout, _cell in itertools.product(_LAYOUTS, CELLS):
+    register(
+        f"{_layout}-{_cell}", f"multiscale CNN and {_cell}: {_LAYOUTS[_layout]}", layout=_layout, cell=_cell
+    )(Multiscale)

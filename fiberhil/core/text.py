@@ -1,0 +1,8 @@
+"""Text from a file must stay text wherever it is shown."""
+
+import re
+
+
+def plain(text: object) -> str:
+    """Take out escape sequences, line breaks and changes of writing direction."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", str(text))

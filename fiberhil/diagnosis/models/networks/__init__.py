@@ -1,0 +1,1 @@
+"""Neural networks. Every module here is loaded, and adds its own with `register`."""

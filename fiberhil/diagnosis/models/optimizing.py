@@ -1,0 +1,95 @@
+"""The steps of training a network: its device, its batches, an epoch, and the checkpoint that lets it resume."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import write_file
+from fiberhil.diagnosis.models.base import Epoch
+from fiberhil.diagnosis.samples import Block
+
+State = dict[str, Tensor]
+
+
+def pick_device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, there in present.items() if there)
+    kind, _, number = name.lower().partition(":")
+    if not present.get(kind) or (
+        number and not (kind == "cuda" and number.isdecimal() and int(number) < torch.cuda.device_count())
+    ):
+        raise InputError(
+            f"there is no device {name!r} here; choose from auto, {', '.join(k for k in present if present[k])}"
+        )
+    return torch.device(name.lower())
+
+
+def batches(blocks: Iterable[Block], size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Cut blocks into batches of one size; only the very last may be smaller."""
+    x, y = torch.empty(0), torch.empty(0, dtype=torch.int64)
+    for block in blocks:
+        x, y = (
+            torch.cat([old, torch.from_numpy(new)]) if len(old) else torch.from_numpy(new)
+            for old, new in ((x, block.x), (y, block.y))
+        )
+        whole = len(y) - len(y) % size
+        yield from ((x[start : start + size], y[start : start + size]) for start in range(0, whole, size))
+        x, y = x[whole:], y[whole:]
+    if len(y):
+        yield x, y
+
+
+def train_epoch(
+    net: nn.Module, optimizer: torch.optim.Optimizer, feed: Iterable[tuple[Tensor, Tensor]]
+) -> float:
+    """Return the mean loss."""
+    device = next(net.parameters()).device
+    total, count = torch.zeros((), device=device), 0
+    net.train()
+    for x, y in feed:
+        loss = nn.functional.cross_entropy(net(x.to(device)), y.to(device))
+        optimizer.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimizer.step()
+        total, count = total + loss.detach() * len(y), count + len(y)
+    return float(total) / count
+
+
+def copied(net: nn.Module) -> State:
+    return {name: tensor.detach().cpu().clone() for name, tensor in net.state_dict().items()}
+
+
+def save_checkpoint(
+    path: Path, net: nn.Module, optimizer: torch.optim.Optimizer, best: State, history: list[Epoch]
+) -> None:
+    parts = {"now": copied(net), "best": best} | optimizer.state_dict()["state"]
+    tensors = {
+        f"{part}/{name}": tensor.cpu().contiguous()
+        for part, named in parts.items()
+        for name, tensor in named.items()
+    }
+    facts = {"history": json.dumps(history), "learning_rate": repr(optimizer.param_groups[0]["lr"])}
+    write_file(path, safetensors.torch.save(tensors, facts), force=True)
+
+
+def resume(path: Path, net: nn.Module, optimizer: torch.optim.Optimizer) -> tuple[State, list[Epoch]]:
+    """Put the network and the optimizer back as they were. Returns the best weights so far, and the history."""
+    parts: dict[str, State] = {}
+    with safetensors.safe_open(path, "pt") as file:
+        facts = file.metadata()
+        for key in file.keys():  # noqa: SIM118
+            part, _, name = key.partition("/")
+            parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+    best = parts.pop("best")
+    net.load_state_dict(parts.pop("now"))
+    optimizer.load_state_dict(
+        optimizer.state_dict() | {"state": {int(part): state for part, state in parts.items()}}
+    )
+    optimizer.param_groups[0]["lr"] = float(facts["learning_rate"])
+    return best, json.loads(facts["history"])
