@@ -1,13 +1,14 @@
-"""Run every benchmark, or those named, on one core: `python -m benchmarks [amplifier]`."""
+"""Run every benchmark, or those named: `python -m benchmarks [amplifier]`. All but `scale` get one core."""
 
 import importlib
 import os
 import sys
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-if hasattr(os, "sched_setaffinity"):
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+NAMES = ["startup", "amplifier", "otdr", "drivers", "emulation", "training", "diagnosis", "scale"]
 
-for name in sys.argv[1:] or ["amplifier", "otdr", "drivers", "emulation", "training", "diagnosis"]:
-    print(f"\n{name}")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+cores = sorted(os.sched_getaffinity(0))
+for name in sys.argv[1:] or NAMES:
+    os.sched_setaffinity(0, cores if name == "scale" else cores[-1:])
+    print(f"\n{name}", flush=True)
     importlib.import_module(f"benchmarks.{name}").main()

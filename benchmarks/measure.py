@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 
 def best_of(rounds, *functions):
@@ -16,18 +17,20 @@ def best_of(rounds, *functions):
     return best
 
 
+def peak_memory_mb(process):
+    """The kernel's own figure for a child starts from its parent's size, so this reads the child's status."""
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return max((int(line.split()[1]) / 1e3 for line in lines if line.startswith("VmHWM")), default=0.0)
+
+
 def command(*arguments):
     """Run fiberhil in a new process, and return its wall time [s] and peak memory [MB]."""
     start = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = subprocess.Popen([sys.executable, "-m", "fiberhil", *map(str, arguments)], **quiet)
     peak_mb = 0.0
-    # The kernel's own figure for a child starts from its parent's size, so read the child's status.
     while process.poll() is None:
-        with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
-            peak_mb = max(
-                [peak_mb, *(int(line.split()[1]) / 1e3 for line in status if line.startswith("VmHWM"))]
-            )
+        peak_mb = max(peak_mb, peak_memory_mb(process))
         time.sleep(0.05)
     if process.returncode:
         raise SystemExit(f"fiberhil {arguments} failed")

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import torch
 from hypothesis import settings
 
 from benchmarks.benches import served_bench
 from fiberhil.cli.main import run
+from fiberhil.datasets.generation import generate
+from fiberhil.datasets.recipes import EdfaItst, OtdrTraces, OtdrWindows
 from fiberhil.simulator.edfa import Amplifier
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+torch.set_num_threads(1)
 
 ROOT = Path(__file__).parents[1]
 
@@ -63,3 +67,17 @@ def fiberhil(capsys, tmp_path, monkeypatch):
         return Outcome(run(words), *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A folder with a small dataset of each kind."""
+    folder = tmp_path_factory.mktemp("data")
+    generate(OtdrWindows(count=800, split_ratio=1, snr_db=(8, 30)), folder / "windows.h5")
+    generate(OtdrWindows(count=160, seed=1, split_ratio=1, profile="pon"), folder / "other.h5")
+    generate(EdfaItst(count=144, window=12), folder / "edfa.h5")
+    generate(
+        OtdrTraces(count=300, points=2048, fault_count=(0, 1), fault_kinds=["reflector"], pon_share=0),
+        folder / "traces.h5",
+    )
+    return folder

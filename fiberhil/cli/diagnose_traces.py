@@ -49,7 +49,15 @@ class Batch:
 
     def _analyze_reference(self, path: Path) -> Analysis:
         assert self.references
-        return analyze(self.references.traces[path], self.overrides)
+        return self._analyze(self.references.traces[path])
+
+    def _analyze(self, trace: Trace) -> Analysis:
+        analysis = analyze(trace, self.overrides)
+        if self.scenario:
+            from fiberhil.diagnosis.traces.branches import name_parts
+
+            name_parts(analysis, self.scenario)
+        return analysis
 
     def is_reference(self, path: Path) -> bool:
         """References may lie inside the folder that is being diagnosed."""
@@ -67,7 +75,7 @@ class Batch:
                 pulse_width_ns=trace.pulse_width_ns or old.pulse_width_ns,
                 wavelength_nm=trace.wavelength_nm or old.wavelength_nm,
             )
-        analysis = result.analysis = analyze(trace, self.overrides)
+        analysis = result.analysis = self._analyze(trace)
         if self.model:
             result.segments = scanning.scan(analysis, self.model)
         if result.reference:

@@ -31,11 +31,11 @@ def read_bytes(path: Path, limit_mb: float) -> bytes:
 
 
 def read_text(path: Path, limit_mb: float) -> str:
-    """Return a UTF-8 file's text. Bytes that are not UTF-8 become U+FFFD."""
+    """Return a UTF-8 file's text, with plain line ends. Bytes that are not UTF-8 become U+FFFD."""
     text = read_bytes(path, limit_mb).decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise InputError(f"{path}: not UTF-8 text (binary, or UTF-16); save it as UTF-8")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path, limit_mb: float) -> dict[str, Any]:

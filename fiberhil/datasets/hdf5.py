@@ -139,7 +139,7 @@ def open_checked(path: Path, content: str | None = None) -> h5py.File:
 
 def content_of(path: Path) -> str:
     """Return what a file holds: "dataset", "telemetry" or "trace"."""
-    with open_checked(path) as file:
+    with open_checked(path) as file, reading(path):
         return str(file.attrs["content"])
 
 

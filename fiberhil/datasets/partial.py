@@ -1,5 +1,6 @@
 """The folder in which unfinished work for an output waits, safe from other runs."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,6 +54,10 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
                 entry.unlink()
             write_file(plan_path, plan.encode(), force=True)
         yield folder
+    except BaseException:
+        if not holds_work(folder):  # a run that failed at once leaves nothing behind
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
     finally:
         lock.release()
 

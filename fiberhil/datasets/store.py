@@ -101,6 +101,13 @@ class Dataset:
         file = hdf5.open_checked(self._file_path(0), "dataset")
         # A shard is opened anew when it is read, and then compared with the manifest.
         self._files, self._owner = {} if self._shards else {0: file}, os.getpid()
+        try:
+            self._learn(file)
+        except InputError:
+            file.close()
+            raise
+
+    def _learn(self, file: h5py.File) -> None:
         with hdf5.reading(self.path):
             self.description, first = _description(file.attrs), hdf5.layouts(file)
         rows = [shard.rows for shard in self._shards] or [hdf5.row_counts(first)]
@@ -126,12 +133,11 @@ class Dataset:
     def _open(self, number: int) -> h5py.File:
         file = hdf5.open_checked(self._file_path(number), "dataset")
         expected = {
-            name: one.with_rows(int(np.diff(self._starts[name][number : number + 2])[0]))
+            name: one.with_rows(int(self._starts[name][number + 1] - self._starts[name][number]))
             for name, one in self.arrays.items()
         }
-        if (_description(file.attrs), hdf5.layouts(file)) != (self.description, expected) or (
-            self._shards and file.attrs["first_sample"] != self._starts["x"][number]
-        ):
+        in_place = not self._shards or file.attrs["first_sample"] == self._starts["x"][number]
+        if not in_place or (_description(file.attrs), hdf5.layouts(file)) != (self.description, expected):
             file.close()
             raise InputError(f"{self._file_path(number)}: replaced by another file, or out of its place")
         return file

@@ -39,6 +39,8 @@ def evaluate(model: Model, samples: Samples) -> Evaluation:
     classes, y = model.signature.classes, samples.y
     started_s = time.perf_counter()
     probabilities = model.score(samples)
+    if not np.isfinite(probabilities).all():
+        raise InputError(f"{model.name} gives no probabilities for these samples; its weights may be damaged")
     throughput = len(y) / (time.perf_counter() - started_s)
     predicted, labels = probabilities.argmax(axis=1), np.arange(len(classes))
     precision, recall, f1, support = metrics.precision_recall_fscore_support(

@@ -87,10 +87,10 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         with about(folder):
             model = make_model(card.model, card.signature, **card.settings)
         model.load(safetensors.numpy.load(weights))
-        blank = np.zeros((1, card.signature.steps, len(card.signature.features)))
+        blank = np.zeros((2, card.signature.steps, len(card.signature.features)))
         with np.errstate(all="ignore"):
-            answer = model.predict(blank, np.zeros(1))
-        if not (np.all(answer >= 0) and np.isclose(answer.sum(), 1)):
+            answer = model.predict(blank, np.zeros(2))
+        if not (np.all(answer >= 0) and np.allclose(answer.sum(axis=1), 1)):
             raise ValueError("it gives no probabilities")
     except InputError:
         raise

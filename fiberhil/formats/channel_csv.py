@@ -51,7 +51,7 @@ def records_from(table: Table) -> ChannelRecords:
     records = table.text("record")
     numbers = {name: number for number, name in enumerate(dict.fromkeys(records))}
     with about(table.path):
-        in_range("the number of records", len(numbers), 1, MAX_RECORDS)
+        in_range("the number of records", len(numbers), 0, MAX_RECORDS)
     labels, record = list(numbers), np.array([numbers[name] for name in records])
     first = np.unique(record, return_index=True)[1]
     names = [name for name in _RANGES if name in table.columns]

@@ -183,7 +183,7 @@ def read_table(
 
 
 def _lines(path: Path, limit_mb: float) -> list[str]:
-    text = read_text(path, limit_mb).replace("\r\n", "\n").replace("\r", "\n")
+    text = read_text(path, limit_mb)
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{path}: more than the limit of {MAX_LINES:,} lines")
     lines = text.split("\n")

@@ -17,6 +17,8 @@ MAX_MB = 2
 MAX_DEPTH = 32
 
 _SLIPS = {
+    r"^\s*```": "leave out the lines of backticks",
+    r"^[^#]*\xa0": "replace the no-break space with a plain one",
     r"=\s*[-+]?\d+,\d": "write decimals with a point",
     r"=\s*[-+]?[\d.]+\s*[A-Za-zµ°]": "leave the unit out: it is in the key's name",
     r'=\s*".*\\': "write a path with / or in single quotes",

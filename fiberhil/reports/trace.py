@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fiberhil.core.faults import FIBER_CLASSES
+from fiberhil.core.text import plain
 from fiberhil.core.trace import Trace, TrueEvent, pulse_length_m
 from fiberhil.reports.figures import FAULTY, HEALTHY
 
@@ -85,7 +86,7 @@ def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark], reference: T
 def draw_overlay(figure: Figure, traces: dict[str, Trace]) -> None:
     axes = figure.subplots()
     for name, trace in traces.items():
-        axes.plot(trace.distance_m / 1e3, trace.level_db, linewidth=0.6, alpha=0.8, label=name)
+        axes.plot(trace.distance_m / 1e3, trace.level_db, linewidth=0.6, alpha=0.8, label=plain(name))
     axes.set(xlabel="Distance (km)", ylabel="Level (dB)")
     if len(traces) <= _MAX_LABELS:
         axes.legend(loc="upper right")

@@ -148,11 +148,17 @@ def test_bad_input_gets_one_line(fiberhil, command, toml, message):
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], {"numpy", "pydantic"}), (["simulate"], {"h5py", "matplotlib", "torch"})],
+    [
+        (["--help"], {"numpy", "pydantic"}),
+        (["simulate"], {"h5py", "matplotlib", "torch"}),
+        (["diagnose", "tests/stored/1/trace.sor"], {"numba", "sklearn", "torch"}),
+    ],
 )
 def test_the_launcher_loads_only_what_it_needs(pytestconfig, arguments, unwanted):
     command = [sys.executable, "-X", "importtime", pytestconfig.rootpath / "cli.py", *arguments]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    log = subprocess.run(
+        command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True
+    ).stderr
     loaded = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "click" in loaded
     assert not loaded & unwanted

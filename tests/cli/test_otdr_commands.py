@@ -136,12 +136,11 @@ def test_a_bad_csv_trace_names_the_cause(fiberhil, text, message):
     assert message in fiberhil("inspect a.csv").err
 
 
-def test_a_files_text_stays_text_and_a_saturated_reflectance_is_a_bound(fiberhil):
+def test_a_saturated_reflectance_is_a_bound(fiberhil):
     trace = LinkScenario().shoot().trace
     events = (StoredEvent(0, 0, -22.5, "2F9999LS"),)
-    save(Path("a.sor"), dataclasses.replace(trace, info={"cable_id": "\x1b[2J[bold]x"}, events=events))
+    save(Path("a.sor"), dataclasses.replace(trace, events=events))
     shown = fiberhil("inspect a.sor").out
-    assert "cable_id:  [2J[bold]x" in shown
     assert ">-22.50  2F9999LS  saturated" in shown
 
 

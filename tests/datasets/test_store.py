@@ -2,6 +2,7 @@ import json
 import shutil
 
 import h5py
+import numpy as np
 import pytest
 
 from fiberhil.core.errors import InputError
@@ -56,6 +57,10 @@ def virtual(file, other):
     file.create_virtual_dataset("extra", layout)
 
 
+def plug_in(file, other):
+    file.create_dataset("extra", (4,), "u1", compression=32_001, allow_unknown_filter=True)
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -70,6 +75,16 @@ def virtual(file, other):
         (virtual, "other files"),
         (lambda file, other: file["y"].resize((10**12,)), "times the size"),
         (lambda file, other: file["y"].resize((3,)), "differ in length"),
+        (lambda file, other: file.update(extra=h5py.SoftLink("/y")), "is a link"),
+        (plug_in, "needs a filter"),
+        (
+            lambda file, other: file.create_dataset("extra", (1,), "u1", chunks=(2**30,), maxshape=(None,)),
+            "has chunks over",
+        ),
+        (lambda file, other: file.update(extra=[file["y"].ref]), "rows of numbers"),
+        (lambda file, other: file.attrs.update(feature_names=["pd1_dbm"]), "samples of 1 features"),
+        (lambda file, other: file.attrs.update(class_names=["normal"] * 2000), "limit of 1000 values"),
+        (lambda file, other: file.attrs.update(recipe="[" * 10**5), "damaged"),
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused(path, original, spoil, message):
@@ -77,3 +92,29 @@ def test_a_file_that_cannot_be_trusted_is_refused(path, original, spoil, message
         spoil(file, str(original))
     with pytest.raises(InputError, match=message):
         Dataset(path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "spoil", "message"),
+    [
+        ("tap", lambda file: file.attrs.update(spacing_m=0), "spacing_m = 0 is out of range"),
+        ("tap", lambda file: file.attrs.update(info="[1]"), "info"),
+        (
+            "tap",
+            lambda file: file["level_db"].write_direct(np.array([np.nan]), None, np.s_[7:8]),
+            "level_db[7] = nan",
+        ),
+        (
+            "pump1",
+            lambda file: file["values"].write_direct(np.array([[np.nan]]), None, np.s_[7:8, :1]),
+            "pd1_dbm[7] = nan",
+        ),
+        ("pump1", lambda file: file["time_s"].resize((3,)), "each with a time"),
+    ],
+)
+def test_a_record_that_cannot_be_is_named(fiberhil, fault, spoil, message):
+    fiberhil("simulate -o record.h5 --fault", fault)
+    with h5py.File("record.h5", "r+") as file:
+        spoil(file)
+    result = fiberhil("diagnose record.h5")
+    assert (result.status, message in result.err) == (2, True), result.err

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -223,6 +224,11 @@ def rewrite(folder, card=lambda card: None, weights=lambda weights: None):
         ("two-stage-tree", {"card": lambda card: card.update(weights_sha256="0")}, "checksum"),
         ("two-stage-tree", {"card": lambda card: card.update(model="os:system")}, "unknown model"),
         ("two-stage-tree", {"card": lambda card: card.update(format_version=2)}, "upgrade fiberhil"),
+        (
+            "two-stage-tree",
+            {"card": lambda card: card["provenance"].update(class_counts=[1])},
+            "a count for each",
+        ),
         ("lstm", {"card": lambda card: card["settings"].update(hidden=4096)}, "size mismatch"),
     ],
 )
@@ -233,6 +239,26 @@ def test_a_damaged_model_is_refused(windows, tmp_path, name, change, message):
     rewrite(tmp_path / "m", **change)
     with pytest.raises(InputError, match=message):
         storage.load_model(tmp_path / "m")
+
+
+@pytest.mark.parametrize("name", ["model.json", "weights.safetensors"])
+def test_a_model_folder_leads_to_no_other_file(tmp_path, name):
+    folder = shutil.copytree(storage.SHIPPED / "edfa", tmp_path / "m")
+    (folder / name).symlink_to((folder / name).rename(tmp_path / "private"))
+    with pytest.raises(InputError, match="links are not followed"):
+        storage.load_model(folder)
+
+
+def test_pickled_weights_are_never_run(tmp_path):
+    folder = shutil.copytree(storage.SHIPPED / "edfa", tmp_path / "m")
+    (folder / "weights.safetensors").write_bytes(payload := f"cos\nmkdir\n(V{tmp_path / 'ran'}\ntR.".encode())
+    card = json.loads((folder / "model.json").read_text()) | {
+        "weights_sha256": hashlib.sha256(payload).hexdigest()
+    }
+    (folder / "model.json").write_text(json.dumps(card))
+    with pytest.raises(InputError, match="is damaged"):
+        storage.load_model(folder)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_what_physics_makes_alike_scores_at_chance(tmp_path):

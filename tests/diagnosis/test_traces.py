@@ -1,6 +1,7 @@
 """Whole traces, against the truth that their scenarios state."""
 
 import csv
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +30,7 @@ def shoot(fiberhil, tmp_path):
         write_toml(
             scenario,
             {"link": link, "fault": list(faults), "otdr": {"averaging_s": 60, "range_m": 13_000} | otdr},
+            force=True,
         )
         assert fiberhil(f"simulate link.toml --seed {seed} -o", name).status == 0
         return name
@@ -165,3 +167,16 @@ def test_a_fiber_shorter_than_its_leads_fails(fiberhil, shoot, option):
 def test_a_csv_trace_takes_its_settings_from_the_reference(fiberhil, shoot):
     (result,) = fiberhil("diagnose --json", shoot("new.csv", seed=1), "--reference", shoot("old.sor")).json
     assert (result["changes"], result["wavelength_nm"]) == ([], 1550)
+
+
+@pytest.mark.parametrize(
+    ("fault", "verdict"), [("normal", "pass"), ("bend --severity 2 --position-m 900", "fail")]
+)
+def test_a_scenario_tells_a_small_splitter_from_a_bend(fiberhil, fault, verdict):
+    Path("pon.toml").write_text(
+        'link = [{type = "fiber", length_m = 2000}, {type = "splitter", ratio = 2, drops_m = [500, 1000]}]'
+    )
+    fiberhil("simulate pon.toml -o pon.sor --fault", fault)
+    (result,) = fiberhil("diagnose pon.sor --scenario pon.toml --json").json
+    assert [event["kind"] for event in result["events"][-3:]] == ["splitter", "branch-end", "end"]
+    assert result["verdict"] == verdict

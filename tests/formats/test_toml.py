@@ -4,8 +4,11 @@ from fiberhil.core.errors import InputError
 from fiberhil.formats.toml import read_toml
 
 
-def test_a_windows_file_is_read(tmp_path):
-    (path := tmp_path / "a.toml").write_bytes(b"\xef\xbb\xbf# 25 \xb0C\r\n[a]\r\nb = 1.5\r\n")
+@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
+def test_a_windows_or_mac_file_is_read(tmp_path, end):
+    (path := tmp_path / "a.toml").write_bytes(
+        b"\xef\xbb\xbf# 25 \xb0C\r\n[a]\r\nb = 1.5\r\n".replace(b"\r\n", end)
+    )
     assert read_toml(path) == {"a": {"b": 1.5}}
 
 
@@ -13,6 +16,8 @@ def test_a_windows_file_is_read(tmp_path):
     ("text", "message"),
     [
         ("a = 1\nb = 2,5\n", "line 2.*decimals with a point"),
+        ("a =\xa025\n", "no-break space"),
+        ("```toml\na = 25\n```", "backticks"),
         ("a = 25 dB\n", "leave the unit out"),
         ("a = pump1\n", "put text in quotes"),
         ('a = "C:\\Users\\x"\n', "single quotes"),

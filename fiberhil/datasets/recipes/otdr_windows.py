@@ -103,10 +103,10 @@ class OtdrWindows(OtdrRecipe):
         noisier = 10 ** ((self._natural_snr_db(networks[0], faults) - snr_db) / 5)
         shots = [
             [
-                self._window(network, *setup, *case, key, rng)
+                self._window(network, settings, response, *case, key, rng)
                 for case in zip(faults, edges, noisier, strict=True)
             ]
-            for network, setup in zip(networks, self._setups, strict=True)
+            for network, (settings, response) in zip(networks, self._setups, strict=True)
         ]
         level_db = np.stack([[level for level, _ in shot] for shot in shots], axis=-1)
         truth = dict(zip(synthesis.LABELS, np.array([label for _, label in shots[0]]).T, strict=True))

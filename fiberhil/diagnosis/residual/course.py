@@ -81,7 +81,10 @@ def hours_to_limit(population: Population, now: Readings, stages: list[Stage]) -
             for cause in stage.judgement.causes
             if cause.fault == pump
         ]
-        if len(seen) > 2 and (trend := stats.linregress(*zip(*seen, strict=True))).slope > 2 * trend.stderr:
+        if (
+            len(dict(seen)) > 2
+            and (trend := stats.linregress(*zip(*seen, strict=True))).slope > 2 * trend.stderr
+        ):
             spare_db = to_db(limit_ma / np.median(now.columns[f"{pump}_current_ma"][-5:]))
             hours[pump] = float(max(spare_db, 0) / trend.slope)
     return hours

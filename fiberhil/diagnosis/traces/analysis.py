@@ -15,7 +15,7 @@ from fiberhil.diagnosis.traces.layout import Layout
 from fiberhil.diagnosis.traces.measuring import Event, Section, measure
 
 Lead = Annotated[float, within(0, 50_000)]
-_MIN_POINTS = 32
+_MIN_POINTS, _DARKEST_DB = 32, -300
 _GUESSED_PULSE_SAMPLES = 8
 # A peak this strong can echo off reflectors inside the instrument, at places that the trace does not predict.
 _ECHOING_DB = -40.0
@@ -118,6 +118,9 @@ def analyze(trace: Trace, overrides: Overrides | None = None, classify: bool = T
     )
     if len(trace.level_db) < _MIN_POINTS or not np.ptp(trace.level_db):
         analysis.unfit = "the trace is flat, or has too few points"
+        return analysis
+    if trace.level_db.min() < _DARKEST_DB:
+        analysis.unfit = f"its levels go below {_DARKEST_DB} dB, which no instrument measures"
         return analysis
     if not analysis.trace.pulse_width_ns:
         analysis.trace = dataclasses.replace(analysis.trace, pulse_width_ns=_guessed_pulse_ns(analysis.trace))

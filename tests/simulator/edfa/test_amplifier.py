@@ -233,3 +233,9 @@ def test_gain_control_tames_the_transient(nominal):
     controlled = simulate_transient(nominal, Operation(), event)
     assert np.abs(controlled.excursion_db).max() < 0.5
     assert np.abs(controlled.excursion_db[controlled.time_ms > 0.3]).max() < 0.1
+
+
+def test_gains_of_15_and_25_db_are_both_delivered():
+    amplifier = Amplifier(AmplifierDesign(gain_min_db=15))
+    gains_db = [amplifier.steady_state(Operation(gain_db=gain_db)).true_gain_db for gain_db in (15, 25)]
+    assert gains_db == pytest.approx([15, 25], abs=0.1)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fiberhil.core.errors import InputError
+from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.simulator.glass import marcuse_db_per_turn
 from fiberhil.simulator.otdr import LinkScenario
 
@@ -249,3 +250,12 @@ def test_the_end_is_where_the_light_ends():
         ("end", 1500),
         ("branch-end", 1900),
     ]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in FIBER_CLASSES if kind not in ("normal", "cut")])
+def test_every_faults_severity_is_its_step(kind):
+    small, large = (
+        shoot([fiber(3000)], {"kind": kind, "position_m": 1000, "loss_db": loss_db}).trace.level_db
+        for loss_db in (0.5, 2)
+    )
+    assert (small - large)[[500, 2000]] == pytest.approx([0, 1.5], abs=1e-3)

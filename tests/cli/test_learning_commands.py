@@ -144,14 +144,18 @@ def test_synthetic_and_real_training_are_scored_on_the_same_real_groups(fiberhil
 @pytest.mark.parametrize(("study", "count"), [("two-stage-paper", 6), ("multiscale-paper", 13)])
 def test_both_papers_protocols_run_on_their_csv(fiberhil, data, study, count):
     fiberhil("convert", data / "other.h5", "-o OTDR_data.csv")
-    result = fiberhil(f"compare OTDR_data.csv --study {study} --workers 1 --repeats 1 --epochs 1 --set rounds=3 --json")
+    result = fiberhil(
+        f"compare OTDR_data.csv --study {study} --workers 1 --repeats 1 --epochs 1 --set rounds=3 --json"
+    )
     assert len(result.json) == count
 
 
 def test_the_studies_have_the_papers_sizes_and_the_ablation_switches_paths(fiberhil, data):
     assert [len(STUDIES[name].contenders) for name in ("cell", "activation", "kernel-grid")] == [12, 15, 36]
     results = fiberhil(
-        "compare", data / "edfa.h5", "--study ablation --workers 1 --repeats 1 --epochs 1 --set encoder_layers=1 --json"
+        "compare",
+        data / "edfa.h5",
+        "--study ablation --workers 1 --repeats 1 --epochs 1 --set encoder_layers=1 --json",
     ).json
     assert np.round(
         [result["parameters"] / 26_000 for result in results] - np.array(results[0]["parameters"] / 26_000)

@@ -1,0 +1,94 @@
+"""What an earlier release wrote must still open whole. The files under stored/ are never edited."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from fiberhil.datasets.loading import load
+from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.storage import load_model
+from fiberhil.instruments import safety
+from fiberhil.instruments.rig import opened
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "stored/1", tmp_path, dirs_exist_ok=True)
+    for packed in tmp_path.rglob("*.gz"):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["dataset.h5", "shards"])
+def test_a_dataset(fiberhil, name):
+    with Dataset(name) as dataset, h5py.File("dataset.h5") as file:
+        assert (dataset.shape, dataset.description.seed) == ((40, 30), 5)
+        assert dataset.names("meta") == list(file["meta"])
+        for array in dataset.arrays:
+            np.testing.assert_array_equal(dataset.read(array), file[array][:])
+    assert fiberhil("inspect --json", name).json[0]["counts"]["train"] == [3] * 8
+
+
+@pytest.mark.parametrize("name", ["trace.h5", "trace.sor"])
+def test_a_trace_and_limits(fiberhil, name):
+    trace = load(name)
+    assert (trace.wavelength_nm, trace.pulse_width_ns, trace.origin) == (1310, 100, "simulated")
+    assert [round(event.position_m) for event in trace.events] == [0, 1200, 2000, 2500, 3000]
+    np.testing.assert_allclose(trace.level_db, h5py.File("trace.h5")["level_db"], atol=1e-3)
+    command = f"diagnose {name} --scenario link.toml --json"  # its bad splice loses 0.7 dB
+    verdicts = [fiberhil(command, limits).json[0]["verdict"] for limits in ("", "--limits limits.toml")]
+    assert verdicts == ["fail", "pass"]
+
+
+def test_telemetry():
+    telemetry = load("telemetry.h5")
+    assert (telemetry.time_s / 3600).tolist() == [0, 25, 50, 75, 100]
+    assert telemetry["gain_set_db"].tolist() == [27, 27, 24, 24, 24]
+    assert telemetry.truth["pump1_severity_db"][-1] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("name", ["boosting", "svm", "network"])
+def test_a_model_gives_the_answers_that_it_gave_when_saved(name):
+    with Dataset("dataset.h5") as dataset:
+        answers = load_model(name).predict(dataset.read("x")[:2], dataset.read("meta/snr_db")[:2])
+    np.testing.assert_allclose(answers, json.loads(Path("answers.json").read_text())[name], atol=1e-5)
+
+
+def test_scenarios_and_a_recipe(fiberhil):
+    (amplifier,), (link,) = (
+        fiberhil("simulate --json", name).json for name in ("amplifier.toml", "link.toml")
+    )
+    current_ma = [amplifier[state]["pump1_current_ma"] for state in ("healthy", "faulty")]
+    assert current_ma[1] / current_ma[0] == pytest.approx(10**0.2, rel=1e-3)
+    assert [event["position_m"] for event in link["events"]] == [0, 1200, 2000, 2500, 3000]
+    assert fiberhil("generate recipe.toml -o new.h5").status == 0
+    with Dataset("new.h5") as dataset:
+        assert dataset.read("meta/true_loss_db")[dataset.labels() == 2].min() >= 1
+
+
+def test_a_journal_resumes_with_its_campaign_bench_and_register_map(fiberhil):
+    first = json.loads(Path("night.h5.partial/journal.jsonl").read_text().splitlines()[0][9:])
+    assert (
+        "6 of 6, 3 from an earlier run"
+        in fiberhil("bench run campaign.toml --bench bench.toml -o night.h5").out
+    )
+    np.testing.assert_allclose(Dataset("night.h5")[0][0], first["values"], rtol=1e-6)
+
+
+def test_a_record_of_original_settings_is_restored(fiberhil, serve):
+    world = serve().world
+    with opened(Path("bench.toml"), None, ["edfa"]) as rig:
+        rig.drivers["edfa"].set_gain(30)
+        rig.drivers["edfa"].write_register(0x104, 65_000)
+        shutil.copy("record.json", safety.record_path(rig.drivers["edfa"]))
+    assert fiberhil("bench restore bench.toml").status == 0
+    assert (world.settings["gain_db"], world.registers["pump_drive_db"][0], world.pumps_enabled) == (
+        25,
+        0,
+        False,
+    )
