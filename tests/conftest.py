@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-import torch
 from hypothesis import settings
 
 from benchmarks.benches import served_bench
@@ -16,7 +15,6 @@ from fiberhil.simulator.edfa import Amplifier
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-torch.set_num_threads(1)
 
 ROOT = Path(__file__).parents[1]
 

@@ -64,7 +64,7 @@ CASES = {
     "records.csv": (
         "fit {} -o out.toml",
         CHANNELS + "".join(f"{n},20,193,-20,0\n" for n in range(6000)),
-        "1 to 5000",
+        "limit of 5,000",
     ),
     "name.csv": (
         "fit {} -o out.toml",

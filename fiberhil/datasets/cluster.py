@@ -3,8 +3,10 @@
 import logging
 import pickle
 import queue
+import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +17,7 @@ from fiberhil.datasets.partial import PLAN
 
 Result = TypeVar("Result")
 
-CONNECT_S, _WATCH_S = 10, 30
+CONNECT_S, _RECOUNT_S, _WAITING = 10, 2, 3
 _log = logging.getLogger(__name__)
 
 
@@ -29,16 +31,20 @@ def run_all(
         shared = (str(folder.absolute()), (folder / PLAN).read_bytes(), source_digest())
         finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
         try:
-            if sum(threads := _threads(client)) > len(threads):
-                _log.warning(
-                    "Some workers have several threads, which gain little; start each with --nthreads 1"
-                )
-            executor = client.get_executor(pure=False)
-            for task in tasks:
-                # As bytes, so that the scheduler never loads torch, and a worker is checked before it does.
-                executor.submit(_run, *shared, pickle.dumps((function, task))).add_done_callback(finished.put)
-            for _ in tasks:
-                yield _next(finished, client).result()
+            executor, workers, sent = client.get_executor(pure=False), _Workers(client), 0
+            for received in range(len(tasks)):
+                future = None
+                while future is None:
+                    # Only a few tasks wait for each worker, so memory does not grow with their number.
+                    for task in tasks[sent : received + _WAITING * max(workers.threads(), 1)]:
+                        # As bytes, so that the scheduler never loads torch, and a worker is checked before it does.
+                        executor.submit(_run, *shared, pickle.dumps((function, task))).add_done_callback(
+                            finished.put
+                        )
+                        sent += 1
+                    with suppress(queue.Empty):
+                        future = finished.get(timeout=_RECOUNT_S)
+                yield future.result()
         except KilledWorker:
             raise FiberhilError("several workers died on one task, perhaps for lack of memory") from None
         except ImportError as error:
@@ -71,18 +77,24 @@ def _connect(scheduler: str) -> Any:
         ) from None
 
 
-def _threads(client: Any) -> list[int]:
-    if not (threads := list(client.nthreads().values())):
-        _log.warning("The scheduler has no worker; waiting for one")
-    return threads
+class _Workers:
+    """Workers come and go. This counts them now and then, and says once when something is amiss."""
 
+    def __init__(self, client: Any) -> None:
+        self._client, self._threads, self._due_s, self._said = client, 0, 0.0, ""
 
-def _next(finished: queue.SimpleQueue[Future[Result]], client: Any) -> Future[Result]:
-    while True:
-        try:
-            return finished.get(timeout=_WATCH_S)
-        except queue.Empty:
-            _threads(client)
+    def threads(self) -> int:
+        if time.monotonic() >= self._due_s:
+            each = self._client.nthreads().values()
+            self._threads, self._due_s, advice = sum(each), time.monotonic() + _RECOUNT_S, ""
+            if not each:
+                advice = "The scheduler has no worker; waiting for one"
+            elif max(each) > 1:
+                advice = "Workers gain little from several threads; start each with --nthreads 1"
+            if advice and advice != self._said:
+                _log.warning(advice)
+            self._said = advice
+        return self._threads
 
 
 def _run(folder: str, plan: bytes, code: str, work: bytes) -> Any:

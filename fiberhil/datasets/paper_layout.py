@@ -42,6 +42,8 @@ def export_rows(dataset: Dataset, path: Path, force: bool) -> None:
         raise InputError(f"{dataset.path} holds {about.kind}; only otdr-windows can be written as CSV")
     numbers = np.array([FIBER_CLASSES.index(name) for name in about.class_names])
 
+    stored = dataset.labels()
+
     def blocks() -> Iterator[Array]:
         for start in range(0, len(dataset), _BLOCK):
             rows = slice(start, start + _BLOCK)
@@ -52,7 +54,7 @@ def export_rows(dataset: Dataset, path: Path, force: bool) -> None:
                 else np.full(len(x), np.nan)
                 for name in ("snr_db", "edge_sample", "reflectance_db", "true_loss_db")
             )
-            y = numbers[dataset.read("y", rows)]
+            y = numbers[stored[rows]]
             position = np.where(y, np.ceil(edge) / 100, np.nan)
             yield np.column_stack(
                 [snr_db, x.reshape(len(x), SAMPLES, -1)[..., 0], y, position, reflectance_db, loss_db]

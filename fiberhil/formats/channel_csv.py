@@ -50,8 +50,8 @@ def records_from(table: Table) -> ChannelRecords:
     table.require(["record", *_NEEDED])
     records = table.text("record")
     numbers = {name: number for number, name in enumerate(dict.fromkeys(records))}
-    with about(table.path):
-        in_range("the number of records", len(numbers), 0, MAX_RECORDS)
+    if len(numbers) > MAX_RECORDS:
+        raise InputError(f"{table.path}: {len(numbers):,} records are over the limit of {MAX_RECORDS:,}")
     labels, record = list(numbers), np.array([numbers[name] for name in records])
     first = np.unique(record, return_index=True)[1]
     names = [name for name in _RANGES if name in table.columns]

@@ -1,0 +1,85 @@
+"""The walk-throughs, run as a reader would paste them, and the manual's links."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+# What each page's text says will be seen, and the files that it tells the reader to open.
+PROMISES = {
+    "field-engineer": (
+        [
+            r"south.sor: PASS",
+            r"east.sor +fail .* 900\d m, cut",
+            r"south.sor +fail .* (699|700)\d m.*\+0\.(09|10)",
+            "2 fail, 1 pass",
+        ],
+        ["changes.html", "summary.csv"],
+    ),
+    "lab-engineer": (
+        ["Points: 74 of 74", "the pumps are off", "edfa: nothing to restore", r"pump2 +1\.0 +(0\.9|1\.0)"],
+        ["night.png", "exchanges.jsonl"],
+    ),
+    "researcher": (
+        [r"\nboosting +2 +[56]\d\.", r"forest's accuracy: 0\.[56]", "boosting, mixed"],
+        ["windows.png", "table.md", "report.html"],
+    ),
+}
+
+
+def shell(script, folder, *arguments, **settings):
+    """Return what a script prints. Whatever it leaves running ends with it."""
+    path = os.pathsep.join([str(folder), str(Path(sys.executable).parent), os.environ["PATH"]])
+    with (folder / "printed").open("w") as printed:
+        process = subprocess.Popen(
+            ["bash", "-ec", script, "page", *arguments],
+            cwd=folder,
+            env=os.environ | {"PATH": path} | settings,
+            stdout=printed,
+            stderr=printed,
+            start_new_session=True,
+        )
+    try:
+        assert process.wait(400) == 0, (folder / "printed").read_text()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    return (folder / "printed").read_text()
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/walkthroughs/*.md")), ids=lambda page: page.stem)
+def test_a_walkthrough_shows_what_it_says(page, tmp_path):
+    blocks = re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
+    printed = shell(
+        "".join(f"python <<'END'\n{code}END\n" if kind == "python" else code for kind, code in blocks),
+        tmp_path,
+    )
+    patterns, files = PROMISES[page.stem]
+    assert [pattern for pattern in patterns if not re.search(pattern, printed)] == [], printed
+    assert all((tmp_path / name).stat().st_size for name in files)
+
+
+def test_the_slurm_script_runs_a_command_over_tls(tmp_path):
+    (srun := tmp_path / "srun").write_text('#!/bin/sh\nshift\nexec "$@"\n')  # one task, on this machine
+    srun.chmod(0o755)
+    command = ["generate", "otdr-windows", "--count", "16", "-o", "shards"]
+    printed = shell((ROOT / "docs/cluster.sbatch").read_text(), tmp_path, *command, INTERFACE="lo")
+    assert "Wrote 16 simulated samples to shards" in printed
+    assert not list(tmp_path.glob(".dask-*"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
