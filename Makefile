@@ -5,14 +5,15 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what is imported, which is far less than pip would.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint kernels bench
 
 demo: .venv/installed
 	$(BIN)/fiberhil simulate --fault pump1 --plot demo/pump1.png -o demo/pump1.csv --force
 	$(BIN)/fiberhil generate edfa-itst --count 1200 -o demo/edfa.h5 --force
 	$(BIN)/fiberhil inspect demo/edfa.h5 --plot demo/edfa.png --force
 
-test: lint
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 lint kernels
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
@@ -20,6 +21,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Compiled beside the lint, so that the test processes do not each do it.
+kernels: .venv/installed
+	$(BIN)/fiberhil simulate --fault pump1 > /dev/null
+	$(BIN)/fiberhil simulate --fault tap > /dev/null
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks

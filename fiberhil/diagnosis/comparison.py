@@ -122,9 +122,9 @@ def compare(
 
 
 @contextmanager
-def _alone_on_one_thread() -> Iterator[None]:
-    """Threads change the order of sums, and two trainings in one process would share torch's random numbers."""
-    with _TRAINING, threadpool_limits(1), ExitStack() as stack:
+def _on_one_thread() -> Iterator[None]:
+    """Threads change the order of sums. Only libraries that are already loaded are held to one."""
+    with threadpool_limits(1), ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
@@ -132,18 +132,28 @@ def _alone_on_one_thread() -> Iterator[None]:
 
 
 def _job(folder: Path, comparison: Comparison, contender: Contender, seed: int, key: str) -> list[Result]:
-    if (path := folder / f"shard-{key}.json").exists():
-        return json.loads(path.read_text())
+    with _TRAINING:  # two in one process would share torch's random numbers
+        if not (path := folder / f"shard-{key}.json").exists():
+            results = _train_and_score(comparison, contender, seed, folder / f"checkpoint-{key}")
+            write_file(path, json.dumps(results), force=True)
+    for checkpoint in folder.glob(f"checkpoint-{key}-*"):
+        checkpoint.unlink(missing_ok=True)
+    return json.loads(path.read_text())
+
+
+def _train_and_score(
+    comparison: Comparison, contender: Contender, seed: int, checkpoint: Path
+) -> list[Result]:
     settings = comparison.settings_for(contender)
 
     def run(regime: str) -> Run:
-        return Run(seed, comparison.device, folder / f"checkpoint-{key}-{regime}")
+        return Run(seed, comparison.device, Path(f"{checkpoint}-{regime}"))
 
     def fresh(regime: str, datasets: Sequence[Dataset]) -> Model:
         return training.train(contender.model, comparison.training_data(datasets), run(regime), **settings)
 
     data, real = comparison.data, comparison.real
-    with _alone_on_one_thread():
+    with _on_one_thread():
         models = {"": fresh("plain", data)}
         if real:
             models = {
@@ -161,7 +171,4 @@ def _job(folder: Path, comparison: Comparison, contender: Contender, seed: int, 
                 {"model": contender.label, "training": regime, "seed": seed}
                 | {name: float(figures[name]) for name in FIGURES}
             )
-    write_file(path, json.dumps(results), force=True)
-    for checkpoint in folder.glob(f"checkpoint-{key}-*"):
-        checkpoint.unlink(missing_ok=True)
     return results
