@@ -39,7 +39,7 @@ def run(request: Request) -> int:
     taken = {path.resolve() for path in files}
 
     def convert(path: Path) -> None:
-        if targets[path].resolve() in taken:
+        if taken & {target := targets[path].resolve(), target.parent}:  # a source may be a folder of shards
             raise InputError(f"{targets[path]} is a source or a result of this same command")
         _convert(request, path, targets[path])
         taken.add(targets[path].resolve())
@@ -74,7 +74,13 @@ def _convert(request: Request, path: Path, target: Path) -> None:
             if target.suffix.lower() == ".csv":
                 paper_layout.export_rows(record, target, request.force)
             else:
-                write_dataset(target, record.description, record.batches(), request.force)
+                write_dataset(
+                    target,
+                    record.description,
+                    record.batches(),
+                    request.force,
+                    first_sample=record.first_sample,
+                )
     elif isinstance(record, PaperRows):
         options.check_target(target, hdf5.SUFFIXES, request.force)
         description, arrays = paper_layout.import_rows(

@@ -54,9 +54,9 @@ class Batch:
     def _analyze(self, trace: Trace) -> Analysis:
         analysis = analyze(trace, self.overrides)
         if self.scenario:
-            from fiberhil.diagnosis.traces.branches import name_parts
+            from fiberhil.diagnosis.traces.plan import hold_to_plan
 
-            name_parts(analysis, self.scenario)
+            hold_to_plan(analysis, self.scenario, self.limits)
         return analysis
 
     def is_reference(self, path: Path) -> bool:

@@ -90,7 +90,7 @@ def generate(
             write_dataset(path, description, merged, force, folder)
     if sharded:
         check(path, force)  # it may have appeared during a long run
-        promote(folder, path)
+        promote(folder, path, shards.MANIFEST)
     else:
         shutil.rmtree(folder)
     return sum(result.samples for result in done.values() if result.resumed)

@@ -92,7 +92,11 @@ def expand(paths: Iterable[Path]) -> tuple[dict[Path, Path], list[Path]]:
             folders[:] = [name for name in folders if name not in whole]
             found += [Path(folder, name) for name in names + whole]
         for entry in sorted(found):
-            if (entry.suffix.lower() in SUFFIXES or is_sharded(entry)) and not entry.name.startswith("."):
+            if (
+                entry.suffix != PARTIAL
+                and (entry.suffix.lower() in SUFFIXES or is_sharded(entry))
+                and not entry.name.startswith(".")
+            ):
                 files[entry] = entry.relative_to(path)
             else:
                 others.append(entry)

@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from fiberhil.core.errors import FiberhilError, InputError
-from fiberhil.core.files import replace_folder, write_file
+from fiberhil.core.files import write_file, writing
 
 _WORK = ("shard-", "journal", "checkpoint", "manifest")
 PARTIAL, PLAN, _LOCK = ".partial", "plan.json", "lock"
@@ -62,8 +62,19 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
         lock.release()
 
 
-def promote(folder: Path, path: Path) -> None:
-    """Make a work folder, no longer claimed, the output itself."""
-    replace_folder(folder, path)
-    for entry in (path / _LOCK, path / PLAN, *path.glob(".*.tmp")):
-        entry.unlink(missing_ok=True)
+def promote(folder: Path, path: Path, last: str) -> None:
+    """Make the work in a folder, no longer claimed, the content of the folder `path`. It is whole once it has `last`."""
+    with writing(path):
+        for entry in (folder / _LOCK, *folder.glob(".*.tmp")):
+            entry.unlink(missing_ok=True)
+        if not path.exists():
+            folder.rename(path)
+            (path / PLAN).unlink()
+            return
+        # The user's own folder stays, with its permissions and any shell that is in it.
+        for entry in sorted(path.iterdir(), key=lambda entry: entry.name != last):
+            entry.unlink()
+        for entry in sorted(folder.iterdir(), key=lambda entry: entry.name == last):
+            if entry.name != PLAN:
+                shutil.move(entry, path)
+        shutil.rmtree(folder)

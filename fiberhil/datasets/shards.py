@@ -47,8 +47,8 @@ def shard_path(folder: Path, number: int) -> Path:
 
 
 def is_sharded(path: Path) -> bool:
-    # Other programs write a manifest.json too, and a folder of traces may hold one.
-    return (path / MANIFEST).exists() and any(path.glob("shard-*.h5"))
+    # Not by the manifest: other programs write one too, and a copy may lack ours.
+    return any(re.match(_NAME, shard.name) for shard in path.glob("shard-*.h5"))
 
 
 def check_folder(folder: Path, force: bool) -> None:
@@ -66,7 +66,9 @@ def read_manifest(folder: Path) -> tuple[Shard, ...]:
     """Return the shards, having checked that each is there at its full size."""
     path = folder / MANIFEST
     if not path.exists():
-        raise InputError(f"{folder} is no sharded dataset: it has no {MANIFEST}")
+        raise InputError(
+            f"{folder} has no {MANIFEST}: it is unfinished, copied in part, or no sharded dataset"
+        )
     files.refuse_link(path)
     shards = _Manifest.from_file_data(files.read_json(path, MAX_MANIFEST_MB), path).shards
     for number, shard in enumerate(shards):

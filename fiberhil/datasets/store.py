@@ -101,6 +101,7 @@ class Dataset:
         file = hdf5.open_checked(self._file_path(0), "dataset")
         # A shard is opened anew when it is read, and then compared with the manifest.
         self._files, self._owner = {} if self._shards else {0: file}, os.getpid()
+        self._checked: dict[int, tuple[int, ...]] = {}
         try:
             self._learn(file)
         except InputError:
@@ -110,6 +111,8 @@ class Dataset:
     def _learn(self, file: h5py.File) -> None:
         with hdf5.reading(self.path):
             self.description, first = _description(file.attrs), hdf5.layouts(file)
+            # Of a shard that is opened by itself, whose /events count in the whole.
+            self.first_sample = int(file.attrs.get("first_sample", 0)) or None
         rows = [shard.rows for shard in self._shards] or [hdf5.row_counts(first)]
         # Where each shard's rows start in the whole array, and at last its length.
         self._starts = {name: np.cumsum([0, *(part.get(name, 0) for part in rows)]) for name in first}
@@ -131,7 +134,10 @@ class Dataset:
         return self._files[number]
 
     def _open(self, number: int) -> h5py.File:
-        file = hdf5.open_checked(self._file_path(number), "dataset")
+        status = (path := self._file_path(number)).stat()
+        if self._checked.get(number) == (stamp := (status.st_ino, status.st_size, status.st_mtime_ns)):
+            return h5py.File(path, "r")  # checking it again would take many times as long as a read
+        file = hdf5.open_checked(path, "dataset")
         expected = {
             name: one.with_rows(int(self._starts[name][number + 1] - self._starts[name][number]))
             for name, one in self.arrays.items()
@@ -139,7 +145,8 @@ class Dataset:
         in_place = not self._shards or file.attrs["first_sample"] == self._starts["x"][number]
         if not in_place or (_description(file.attrs), hdf5.layouts(file)) != (self.description, expected):
             file.close()
-            raise InputError(f"{self._file_path(number)}: replaced by another file, or out of its place")
+            raise InputError(f"{path}: replaced by another file, or out of its place")
+        self._checked[number] = stamp
         return file
 
     def __len__(self) -> int:
@@ -159,13 +166,16 @@ class Dataset:
     def _gather(self, name: str, rows: Any) -> Array:
         starts, layout = self._starts[name], self.arrays[name]
         every = range(layout.shape[0])
-        if isinstance(rows, int | np.integer):
-            return self._gather(name, slice(every[rows], every[rows] + 1))[0]
         if isinstance(rows, slice):
             wanted = np.arange(*rows.indices(len(every)))
-        else:
-            wanted = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, np.int64)
-        if len(wanted) and (wanted[0] < 0 or wanted[-1] >= len(every) or (np.diff(wanted) < 0).any()):
+        elif (wanted := np.asarray(rows)).dtype == bool and wanted.shape == (len(every),):
+            wanted = np.flatnonzero(wanted)
+        elif isinstance(rows, tuple) or wanted.ndim > 1 or (wanted.size and wanted.dtype.kind not in "iu"):
+            raise InputError("rows must be a number, a slice, a rising list, or a mask of all the rows")
+        elif not wanted.ndim:
+            return self._gather(name, [int(rows)])[0]
+        wanted = np.where(wanted < 0, wanted + len(every), wanted).astype(np.int64)
+        if len(wanted) and (wanted[0] < 0 or wanted[-1] >= len(every) or (np.diff(wanted) <= 0).any()):
             raise InputError(f"rows must rise, from 0 to {len(every) - 1}")
         values = np.empty((len(wanted), *layout.shape[1:]), layout.dtype)
         edges = np.searchsorted(wanted, starts)

@@ -1,6 +1,8 @@
 """Compile the inner loops, and keep the machine code between runs."""
 
 import contextlib
+import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -16,20 +18,26 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 
 
-def _cache_folder() -> str:
-    # numba notices a change only in a kernel's own file, not in the kernels and constants that it uses.
+@functools.cache
+def _cache_folder() -> str | None:
+    """Return where machine code is kept, or None if that is not writable.
+
+    numba notices a change only in a kernel's own file, so its own folders could give a stale kernel.
+    """
     root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("fiberhil"))
-    return str(root / f"kernels-{source_digest('core', 'simulator')}")
+    folder = root / f"kernels-{source_digest('core', 'simulator')}"
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return str(folder) if os.access(folder, os.W_OK) else None
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use. The kernel releases the GIL, so threads run it in parallel."""
     compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    shared_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder()
-    try:
-        with contextlib.suppress(RuntimeError):  # no folder is writable: compile in every run
+    if folder := _cache_folder():
+        shared_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+        try:
             compiled.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = shared_folder
+        finally:
+            numba.config.CACHE_DIR = shared_folder
     return cast(Function, compiled)

@@ -42,11 +42,19 @@ def folder(made, tmp_path):
     st.integers(-COUNT, COUNT - 1)
     | st.slices(COUNT).filter(lambda rows: (rows.step or 1) > 0)
     | st.sets(st.integers(0, COUNT - 1)).map(sorted)
+    | st.sets(st.integers(-COUNT, -1)).map(sorted)
+    | st.lists(st.booleans(), min_size=COUNT, max_size=COUNT)
 )
 def test_any_rows_are_those_of_the_single_file(made, rows):
     with Dataset(made / "shards") as dataset, h5py.File(made / "one.h5") as file:
         for name in ("x", "meta/branch"):
             np.testing.assert_array_equal(dataset.read(name, rows), file[name][:][rows])
+
+
+@pytest.mark.parametrize("rows", [(1, 3), [True], [3, 1], COUNT, 1.5])
+def test_other_rows_are_refused(made, rows):
+    with pytest.raises(InputError, match="rows must"):
+        Dataset(made / "shards").read("x", rows)
 
 
 def test_the_folder_can_be_read_and_checked_without_fiberhil(made):
@@ -85,8 +93,16 @@ def test_force_replaces_a_sharded_dataset_and_nothing_else(folder, fiberhil):
     (notes := folder / "notes.txt").write_text("mine")
     assert "holds other things" in fiberhil(command, "--force").err
     notes.unlink()
+    assert "is a source" in fiberhil("convert shards -o shards/shard-00000.h5 --force").err
+    own = folder.stat().st_ino
     assert fiberhil(command, "--force").status == 0
+    assert (folder.stat().st_ino, len(list(folder.iterdir()))) == (own, 2)
     assert (len(Dataset(folder)), list(Path().iterdir())) == (8, [Path("shards")])
+
+
+def test_a_copy_without_its_manifest_does_not_pass_as_a_batch(folder, fiberhil):
+    (folder / "manifest.json").unlink()
+    assert "copied in part" in fiberhil("inspect shards").err
 
 
 def listed(folder, **changes):

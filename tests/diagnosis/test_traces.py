@@ -170,13 +170,22 @@ def test_a_csv_trace_takes_its_settings_from_the_reference(fiberhil, shoot):
 
 
 @pytest.mark.parametrize(
-    ("fault", "verdict"), [("normal", "pass"), ("bend --severity 2 --position-m 900", "fail")]
+    ("fault", "failure"),
+    [
+        ("normal", None),
+        ("bend --severity 2 --position-m 900", "at 90"),
+        ("bend --severity 3 --position-m 1999", "where the scenario gives 1.9"),
+        ("cut --branch 1 --position-m 2250", "branch-end at 2500 m is missing"),
+        ("bad-splice --branch 2 --severity 3 --position-m 2498", "where the scenario gives 1.5"),
+    ],
 )
-def test_a_scenario_tells_a_small_splitter_from_a_bend(fiberhil, fault, verdict):
+def test_a_scenario_excuses_a_small_splitter_and_nothing_more(fiberhil, fault, failure):
     Path("pon.toml").write_text(
         'link = [{type = "fiber", length_m = 2000}, {type = "splitter", ratio = 2, drops_m = [500, 1000]}]'
     )
     fiberhil("simulate pon.toml -o pon.sor --fault", fault)
     (result,) = fiberhil("diagnose pon.sor --scenario pon.toml --json").json
-    assert [event["kind"] for event in result["events"][-3:]] == ["splitter", "branch-end", "end"]
-    assert result["verdict"] == verdict
+    assert [round(event["position_m"], -1) for event in result["events"] if event["kind"] == "splitter"] == [
+        2000
+    ]
+    assert failure in " ".join(result["failures"]) if failure else result["verdict"] == "pass"

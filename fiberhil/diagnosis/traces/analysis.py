@@ -55,6 +55,7 @@ class Analysis:
     beyond: list[Event] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    misfits: list[tuple[float, float, str]] = field(default_factory=list)  # failures against a scenario
     unfit: str = ""
     receive_lead_m: float = 0.0
 

@@ -1,4 +1,4 @@
-"""What a PON's scenario tells of its trace: its splitters and ends, and the branches that could cause a change."""
+"""Which of a PON's branches could have caused a change, and what each would have had to lose."""
 
 import math
 
@@ -7,30 +7,10 @@ import numpy as np
 from fiberhil.core.faults import NO_REFLECTION
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import Change
-from fiberhil.diagnosis.traces.kinds import settle
-from fiberhil.diagnosis.traces.measuring import Event
 from fiberhil.simulator.otdr import LinkScenario, synthesis
 from fiberhil.simulator.otdr import network as net
 
 _MODEL_DOUBT = 0.1  # of a branch's share: ports differ from what a scenario says
-
-
-def name_parts(analysis: Analysis, scenario: LinkScenario) -> None:
-    """Name the events at the scenario's splitters and branch ends, which one trace often cannot tell from faults."""
-    rows, inner = scenario.updated(fault=()).network().rows, analysis.events[1:-1]
-    named, unmatched = list[Event](), False
-    for kind in ("splitter", "branch-end"):
-        for position_m in rows[rows[:, net.KIND] == net.CODE[kind], net.POSITION_M].tolist():
-            event = min(inner, key=lambda event: abs(event.position_m - position_m), default=None)
-            if not event or abs(event.position_m - position_m) > analysis.tolerance_m(position_m):
-                unmatched |= kind == "splitter"
-            elif event not in named:
-                settle(event, {kind: 1.0})
-                named.append(event)
-    for event in () if unmatched else inner:
-        if event.kind == "splitter" and event not in named:
-            others = {kind: share for kind, share in event.probabilities.items() if kind != "splitter"}
-            settle(event, others or {"bend" if event.reflectance_db is None else "dirty-connector": 1.0})
 
 
 def name_branches(changes: list[Change], now: Analysis, scenario: LinkScenario) -> None:

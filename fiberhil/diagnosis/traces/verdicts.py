@@ -52,7 +52,7 @@ def judge(analysis: Analysis, limits: Limits, changes: list[Change] | None = Non
         return Verdict(
             "fail" if failures else "unfit", failures, [f"Unfit to judge: {analysis.unfit}", *notes]
         )
-    failures += _events(analysis, limits) + _sections(analysis, limits)
+    failures += _events(analysis, limits) + _sections(analysis, limits) + analysis.misfits
     length_m, total_db, end = analysis.length_m or 0, analysis.total_loss_db or 0, analysis.events[-1]
     if limits.total_loss_db is not None and total_db > limits.total_loss_db:
         failures.append(
