@@ -20,6 +20,7 @@ PROMISES = {
             r"east.sor +fail .* 900\d m, cut",
             r"south.sor +fail .* (699|700)\d m.*\+0\.(09|10)",
             "2 fail, 1 pass",
+            r"west_1550.sor: the loss at 82\d\d m grows with wavelength",
         ],
         ["changes.html", "summary.csv"],
     ),

@@ -1,14 +1,17 @@
 """`fiberhil bench run`"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fiberhil.cli import options
 from fiberhil.cli.example import example_path
 from fiberhil.cli.output import duration, print_line, progress_bar, resumable, say
+from fiberhil.core.errors import FiberhilError
 from fiberhil.datasets import hdf5
 from fiberhil.datasets.store import SPLITS, Dataset
 from fiberhil.instruments.campaigns import load_campaign, runner
-from fiberhil.instruments.rig import opened
+from fiberhil.instruments.rig import Rig, opened
 
 
 def run(
@@ -41,6 +44,7 @@ def run(
         if dry_run:
             return
         with (
+            _pumps_reported(rig),
             resumable(output, ", and --finish ends here"),
             progress_bar(chosen.campaign, len(station.points)) as advance,
         ):
@@ -66,3 +70,14 @@ def run(
         print_line(
             "The instruments' settings are restored" + ", and the pumps are off" * ("edfa" in chosen.roles)
         )
+
+
+@contextmanager
+def _pumps_reported(rig: Rig) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if edfa := rig.drivers.get("edfa"):
+            with suppress(FiberhilError):
+                say(f"The pumps read back {'ON' if edfa.is_on() else 'off'}.")
+        raise

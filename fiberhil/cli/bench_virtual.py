@@ -65,3 +65,4 @@ def inject(target: str, keys: dict[str, Any]) -> None:
     if port is None:
         raise InputError(f"{target} names no control_port; use the file that `bench serve -o` wrote")
     server.inject(port, **keys)
+    say("Injected " + ", ".join(f"{key} {value}" for key, value in keys.items()))

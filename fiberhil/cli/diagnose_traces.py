@@ -163,7 +163,12 @@ def show(results: list[Result]) -> None:
         print_line(
             f"{len(results)} files: " + ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
         )
-        if any("cannot be excluded" in note for result in results for note in result.verdict.notes):
+        for result in results:
+            for event in (event for event in result.events if pairing.BENT in event.flags):
+                print_line(
+                    f"{result.path}: the loss at {event.position_m:.0f} m {pairing.BENT}: a bend or a tap"
+                )
+        if any(result.may_be_broken for result in results):
             print_line("With no expected length or reference, a break cannot be excluded")
     elif results and (analysis := (result := results[0]).analysis):
         extent = f", {analysis.length_m:,.0f} m, {analysis.total_loss_db:.2f} dB" if analysis.events else ""

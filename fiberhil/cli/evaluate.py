@@ -67,9 +67,11 @@ def _print(title: str, figures: dict[str, Any]) -> None:
     }
     if "detection" in figures:
         tables["stage 1" if figures["model"].startswith("two-stage") else "detection"] = {
-            "normal or not": figures["detection"]
+            "alarm if P(normal) < 0.5": figures["detection"]
         }
-    for heading, rows in (tables | {"look-alike group": figures["per_group"]} | figures["by"]).items():
+    for heading, rows in (
+        tables | {"look-alike group, summed": figures["per_group"]} | figures["by"]
+    ).items():
         columns = list(next(iter(rows.values())))
         print_line()
         print_table(

@@ -184,7 +184,5 @@ def _dataset(dataset: Dataset) -> View:
         f"Groups in more than one split: {summary.shared_groups}",
         Listing(["known of each sample", "lowest", "highest"], spans, "<>>"),
     ]
-    title = (
-        f"{len(dataset):,} {about.kind} of {' x '.join(map(str, dataset.shape[1:]))}, origin {about.origin}"
-    )
+    title = f"{len(dataset):,} {about.kind} of {' x '.join(map(str, dataset.shape[1:]))} values, origin {about.origin}"
     return View(dataset.path, title, facts, parts, summary=summary)

@@ -60,7 +60,7 @@ def _connect(scheduler: str) -> Any:
         from distributed import Client
     except ImportError:
         raise InputError(
-            '--scheduler needs Dask; in the project\'s folder, run: pip install ".[cluster]"'
+            '--scheduler needs Dask; in the project\'s folder, run: pip install -e ".[cluster]"'
         ) from None
     # Dask's client logs a traceback for each failure that it then raises.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)

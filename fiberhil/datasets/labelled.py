@@ -9,7 +9,7 @@ import numpy as np
 
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, about
-from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
+from fiberhil.core.faults import AMPLIFIER_CLASSES, EVENT_KINDS, FIBER_CLASSES
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
@@ -110,6 +110,8 @@ def _overlap(one: Label, other: Label) -> bool:
 
 
 def _class_of(label: Label, classes: tuple[str, ...]) -> int:
+    if label.name.casefold() in EVENT_KINDS[len(FIBER_CLASSES) :]:  # the nearest name would be a wrong label
+        raise InputError(f"{label.name} is no fault; the classes are {', '.join(classes)}")
     numbered = {str(number): name for number, name in enumerate(classes)}
     return classes.index(one_of("class", numbered.get(label.name.removesuffix(".0"), label.name), classes))
 
@@ -167,7 +169,7 @@ def _assemble(pieces: list[_Piece], labels_path: Path, window: int, seed: int, b
     split = _splits(pieces, y, group, sizes, labels_path, seed)
     if empty := [name for number, name in enumerate(SPLITS) if number not in split]:
         built.notes.append(
-            f"no group fell to {' or '.join(empty)}; that takes three groups of a class, or a split column"
+            f"no group fell to {' or '.join(empty)}; each goes by its rarest class, and that takes three alike, or a split column"
         )
     known = meta(file=np.repeat([piece.label.file for piece in pieces], sizes), group_name=names)
     built.batch = joined([piece.arrays for piece in pieces]) | labels(y, group, split) | known

@@ -75,7 +75,8 @@ def read_manifest(folder: Path) -> tuple[Shard, ...]:
         if (own := folder / shard.name) != shard_path(folder, number):
             raise InputError(f"{path}: {shard.name} is out of order")
         files.refuse_link(own)
-        files.require_file(own)
+        if not own.is_file():
+            raise InputError(f"{own}: no such file; copy the folder again, or generate it anew")
         if own.stat().st_size != shard.size_bytes or max(shard.rows.values(), default=0) > shard.size_bytes:
             raise InputError(f"{own}: its size is not that in {MANIFEST}; it may have been copied in part")
     return shards

@@ -78,7 +78,10 @@ class Comparison:
         if self.real:
             self.training_data(self.real)
         if not len(self.test()):
-            raise InputError("the test split is empty")
+            names = ", ".join(str(dataset.path) for dataset in self.real or self.data)
+            raise InputError(
+                f"the test split is empty in {names}; it needs more links or units, or labels with a split column"
+            )
 
     def plan(self) -> str:
         """What every result depends on. Models and seeds are not part of it, so more can be added on resuming."""

@@ -95,7 +95,7 @@ def tune(
         import optuna
     except ImportError:
         raise InputError(
-            '--tune needs Optuna; in the project\'s folder, run: pip install ".[tune]"'
+            '--tune needs Optuna; in the project\'s folder, run: pip install -e ".[tune]"'
         ) from None
     if not len(data.validation):
         raise InputError("--tune needs a validation split, and this data has none")

@@ -46,6 +46,8 @@ def draw_dataset(figure: Figure, dataset: Dataset, summary: Summary) -> None:
 def _examples(figure: SubFigure, dataset: Dataset, y: Array) -> None:
     present, firsts = np.unique(y, return_index=True)
     draw, along, level = _KINDS.get(dataset.description.kind, _KINDS["otdr-windows"])
+    if dataset.description.kind == "telemetry-windows" and "point" in dataset.names("meta"):
+        level = "Change from a normal window of the same run, if any (%)"
     shown = list(zip(present, firsts, strict=True))[:_MAX_CLASSES_SHOWN]
     for place, (label, index) in enumerate(shown, 1):
         axes = figure.add_subplot(math.ceil(len(shown) / 4), 4, place)
@@ -81,9 +83,14 @@ def _otdr_trace(axes: Axes, dataset: Dataset, index: int) -> None:
 
 def _telemetry_window(axes: Axes, dataset: Dataset, index: int) -> None:
     window, names = dataset[index][0].reshape(dataset.shape[1], -1), dataset.description.feature_names
+    start = window[0]
+    if "point" in dataset.names("meta"):  # a campaign can hold a fault still, so a window alone shows nothing
+        group = dataset.read("group")
+        for normal in np.flatnonzero((dataset.read("y") == 0) & (group == group[index]))[:1]:
+            start = dataset[normal][0].reshape(window.shape).mean(axis=0)
     for name in [name for name in _WINDOW_FEATURES if name in names] or names[:5]:
-        series = window[:, names.index(name)]
-        axes.plot(100 * (series - series[0]) / (abs(series[0]) or 1), linewidth=0.9, label=name)
+        series, first = window[:, names.index(name)], start[names.index(name)]
+        axes.plot(100 * (series - first) / (abs(first) or 1), linewidth=0.9, label=name)
 
 
 _KINDS = {

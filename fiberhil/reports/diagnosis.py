@@ -17,7 +17,10 @@ def write_report(path: Path, results: list[Result], limits: Limits, force: bool)
     images: dict[str, str] = {}
     for result in [result for result in results if result.analysis][:MAX_PLOTS]:
         assert result.analysis
-        marks = [Mark(change.position_m, f"change: {change.kind}", True) for change in result.changes or []]
+        marks = [
+            Mark(change.position_m, f"change: {'/'.join(change.possible or [change.kind])}", True)
+            for change in result.changes or []
+        ]
         for event in result.events:
             loss = f", {event.loss_db:.2f} dB" if event.loss_db else ""
             if not any(

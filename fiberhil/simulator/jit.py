@@ -2,13 +2,16 @@
 
 import contextlib
 import functools
+import logging
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 
 from fiberhil.core.source import source_digest
 
@@ -29,6 +32,25 @@ def _cache_folder() -> str | None:
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return str(folder) if os.access(folder, os.W_OK) else None
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Tell a person at a terminal, once, why nothing seems to happen."""
+
+    due = True
+
+    def on_start(self, _: object) -> None:
+        if self.due and sys.stderr and sys.stderr.isatty():
+            logging.getLogger(__name__).warning(
+                "Compiling the simulator, which can take a minute the first time"
+            )
+        self.due = False
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def kernel(function: Function) -> Function:

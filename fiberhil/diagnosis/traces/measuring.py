@@ -20,7 +20,7 @@ _TAILED_DB, _WORST_TAIL_DB = 6.0, 15.0
 
 @dataclass
 class Event:
-    """An event as measured. `flags` may hold gainer, merged, saturated and lead."""
+    """An event as measured. `flags` may hold gainer, merged, saturated, lead and `pairing.BENT`."""
 
     position_m: float
     kind: str = ""

@@ -13,6 +13,7 @@ _WAVELENGTH = r"(?<!\d)(?:850|1300|1310|1383|1490|1550|1625|1650)(?:nm)?(?!\d)"
 _DIRECTIONS = {"ab": 1, "a2b": 1, "fwd": 1, "oe": 1, "ba": -1, "b2a": -1, "rev": -1, "eo": -1}
 _VERSION_WORDS = {"ref", "reference", "baseline"}
 _BEND_EXCESS_DB = 0.1
+BENT = "grows with wavelength"  # an event's flag
 
 
 def _words(path: Path) -> list[str]:
@@ -117,6 +118,7 @@ def _two_wavelengths(this: Analysis, that: Analysis) -> None:
             excess_db, larger_db = sign * (loss_db - other_db), max(loss_db, other_db)
             if excess_db > max(_BEND_EXCESS_DB, 0.25 * larger_db):
                 allowed = ("tap", "bend")
+                event.flags += [BENT] * (BENT not in event.flags)
             elif larger_db > 2 * _BEND_EXCESS_DB and excess_db < 0.1 * larger_db:
                 allowed = ("splice", "bad-splice")
             else:

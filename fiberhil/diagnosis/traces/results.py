@@ -49,6 +49,10 @@ class Result:
             else []
         )
 
+    @property
+    def may_be_broken(self) -> bool:
+        return any("cannot be excluded" in note for note in self.verdict.notes)
+
     def fails_at(self, event: Event) -> bool:
         assert self.analysis
         return any(

@@ -185,4 +185,9 @@ class Log(AmplifierCampaign):
     def station(self, rig: Rig, allow_register_writes: bool) -> Station:
         faults = {} if self.label == "normal" else {self.label: math.nan}
         points = [Point(run, run, Setting("", math.nan, math.nan), faults, 1) for run in range(self.runs)]
-        return PassiveStation(self, rig, [point for point in points for _ in range(self.polls)])
+        station = PassiveStation(self, rig, [point for point in points for _ in range(self.polls)])
+        if not station.edfa.is_on():
+            station.notes.append(
+                f"THE PUMPS ARE OFF, and a log leaves them so; its windows are labelled {self.label}"
+            )
+        return station
