@@ -169,7 +169,8 @@ def _assemble(pieces: list[_Piece], labels_path: Path, window: int, seed: int, b
     split = _splits(pieces, y, group, sizes, labels_path, seed)
     if empty := [name for number, name in enumerate(SPLITS) if number not in split]:
         built.notes.append(
-            f"no group fell to {' or '.join(empty)}; each goes by its rarest class, and that takes three alike, or a split column"
+            f"no group fell to {' or '.join(empty)}; that takes a split column, "
+            "or three groups whose rarest class is the same"
         )
     known = meta(file=np.repeat([piece.label.file for piece in pieces], sizes), group_name=names)
     built.batch = joined([piece.arrays for piece in pieces]) | labels(y, group, split) | known
