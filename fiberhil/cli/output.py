@@ -101,11 +101,11 @@ def progress_bar(
 @contextmanager
 def resumable(output: Path, more: str = "") -> Iterator[None]:
     """If the block is stopped, say where its finished work is."""
-    from fiberhil.datasets.partial import holds_work, partial_folder
+    from fiberhil.datasets.partial import partial_folder, work_in
 
     try:
         yield
     except (KeyboardInterrupt, FiberhilError) as error:
-        if not isinstance(error, InputError) and holds_work(folder := partial_folder(output)):
+        if not isinstance(error, InputError) and work_in(folder := partial_folder(output)):
             say(f"Finished work is kept in {folder}; the same command resumes{more}.")
         raise

@@ -139,7 +139,8 @@ def _features_of(path: Path, offered: tuple[str, ...]) -> list[str]:
     record = load(path)
     names = record.names if isinstance(record, Telemetry) else ()
     if isinstance(record, Dataset):
-        names = record.description.feature_names
+        with record:
+            names = record.description.feature_names
     if not (shared := [name for name in offered if name in names]):
         raise InputError(f"{path} has none of the training data's features")
     return shared

@@ -53,7 +53,7 @@ FEATURES = (
     Feature("gain_alarm", 1, "1 while the output is over 1 dB from its target"),
     Feature("pump_alarm", 1, "1 while a pump draws over 95 % of its current limit"),
 )
-MAX_READING = 1e6
+MAX_READING, MAX_TIME_S = 1e6, 1e13
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 
 
@@ -84,7 +84,7 @@ class Telemetry:
             and self.values.shape == (len(self.time_s), len(self.names))
         ):
             raise InputError("it needs some polls, each with a time and one value for each feature")
-        in_range("time_s", self.time_s, -1e13, 1e13)
+        in_range("time_s", self.time_s, -MAX_TIME_S, MAX_TIME_S)
         for name in self.names:
             in_range(name, self[name], -MAX_READING, MAX_READING)
         return self

@@ -29,22 +29,8 @@ def run_all(
         from distributed import KilledWorker
 
         shared = (str(folder.absolute()), (folder / PLAN).read_bytes(), source_digest())
-        finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
         try:
-            executor, workers, sent = client.get_executor(pure=False), _Workers(client), 0
-            for received in range(len(tasks)):
-                future = None
-                while future is None:
-                    # Only a few tasks wait for each worker, so memory does not grow with their number.
-                    for task in tasks[sent : received + _WAITING * max(workers.threads(), 1)]:
-                        # As bytes, so that the scheduler never loads torch, and a worker is checked before it does.
-                        executor.submit(_run, *shared, pickle.dumps((function, task))).add_done_callback(
-                            finished.put
-                        )
-                        sent += 1
-                    with suppress(queue.Empty):
-                        future = finished.get(timeout=_RECOUNT_S)
-                yield future.result()
+            yield from _results(client, function, tasks, shared)
         except KilledWorker:
             raise FiberhilError("several workers died on one task, perhaps for lack of memory") from None
         except ImportError as error:
@@ -53,6 +39,27 @@ def run_all(
             ) from None
         except (CancelledError, OSError):
             raise FiberhilError(f"lost the scheduler at {scheduler}") from None
+
+
+def _results(
+    client: Any,
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    shared: tuple[str, bytes, str],
+) -> Generator[Result, None, None]:
+    finished: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
+    executor, workers, sent = client.get_executor(pure=False), _Workers(client), 0
+    for received in range(len(tasks)):
+        future = None
+        while future is None:
+            # Only a few tasks wait for each worker, so memory does not grow with their number.
+            for task in tasks[sent : received + _WAITING * max(workers.threads(), 1)]:
+                # As bytes, so that the scheduler never loads torch, and a worker is checked before it does.
+                executor.submit(_run, *shared, pickle.dumps((function, task))).add_done_callback(finished.put)
+                sent += 1
+            with suppress(queue.Empty):
+                future = finished.get(timeout=_RECOUNT_S)
+        yield future.result()
 
 
 def _connect(scheduler: str) -> Any:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fiberhil import __version__
-from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.errors import FiberhilError
 from fiberhil.core.files import check_output
 from fiberhil.datasets import hdf5, shards
 from fiberhil.datasets.partial import claimed, promote
@@ -97,20 +97,19 @@ def generate(
 
 
 def _make_shard(folder: Path, recipe: Recipe, number: int, samples: range, listed: bool) -> _Done:
-    path = shards.shard_path(folder, number)
-    if not (resumed := _is_whole(path, recipe)):
+    path, description = shards.shard_path(folder, number), recipe.describe()
+    if not (resumed := _is_whole(folder, number, description)):
         starts = samples[:: recipe.batch_size]
         batches = (recipe.make(start, min(start + recipe.batch_size, samples.stop)) for start in starts)
-        write_dataset(path, recipe.describe(), batches, force=True, first_sample=samples.start)
+        write_dataset(path, description, batches, force=True, first_sample=samples.start)
     return _Done(number, len(samples), resumed, shards.Shard.of(path) if listed else None)
 
 
-def _is_whole(path: Path, recipe: Recipe) -> bool:
+def _is_whole(folder: Path, number: int, description: Description) -> bool:
     """A shard that the disk has damaged is made again, as is one that a worker of another run has left."""
     try:
-        with Dataset(path) as shard:
-            return all(shard.batches()) and shard.description == recipe.describe()
-    except InputError:
+        return all(_read(folder, number, description))
+    except FiberhilError:
         return False
 
 

@@ -20,8 +20,8 @@ def partial_folder(path: Path) -> Path:
     return path.with_name(path.name + PARTIAL)
 
 
-def holds_work(folder: Path) -> bool:
-    return any(entry.name.startswith(_WORK) for entry in folder.glob("*"))
+def work_in(folder: Path) -> list[Path]:
+    return [entry for entry in folder.glob("*") if entry.name.startswith(_WORK)]
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
         for leftover in folder.glob(".*.tmp"):
             leftover.unlink(missing_ok=True)
         plan_path = folder / PLAN
-        work = [entry for entry in folder.iterdir() if entry.name.startswith(_WORK)]
+        work = work_in(folder)
         if not plan_path.exists() or plan_path.read_bytes() != plan.encode():
             if work and not force:
                 raise InputError(
@@ -52,10 +52,10 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
                 )
             for entry in work:
                 entry.unlink()
-            write_file(plan_path, plan.encode(), force=True)
+            write_file(plan_path, plan, force=True)
         yield folder
     except BaseException:
-        if not holds_work(folder):  # a run that failed at once leaves nothing behind
+        if not work_in(folder):  # a run that failed at once leaves nothing behind
             shutil.rmtree(folder, ignore_errors=True)
         raise
     finally:

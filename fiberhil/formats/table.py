@@ -77,7 +77,7 @@ class Table:
 
     def limit_rows(self, most: int) -> None:
         """Refuse a table that is too long before any of it is parsed."""
-        filled = (line for line in self.lines[self.first :] if line.strip(_SEPARATORS))
+        filled = (line for line in itertools.islice(self.lines, self.first, None) if line.strip(_SEPARATORS))
         if len(self.lines) > most and next(itertools.islice(filled, most, None), None):
             raise InputError(f"{self.path}: more than the limit of {most:,} rows")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, about
-from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
+from fiberhil.core.telemetry import FEATURE_NAMES, MAX_TIME_S, Telemetry
 from fiberhil.formats.csv_writer import write_table
 from fiberhil.formats.table import Table
 
@@ -39,5 +39,5 @@ def telemetry_from(table: Table) -> Telemetry:
             f"{table.path}: {clock} = {repeated[0]:g} occurs twice; keep each run in a file of its own"
         )
     with about(table.path):
-        time_s = in_range(clock, rows[:, 0], -1e13, 1e13) * _SECONDS[clock]
+        time_s = in_range(clock, rows[:, 0], -MAX_TIME_S, MAX_TIME_S) * _SECONDS[clock]
         return Telemetry(time_s, rows[:, 1:], names).checked()

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+CUT_BADNESS_DB = 100.0  # a break ranks above any loss
+
 
 @dataclass
 class Change:
@@ -19,7 +21,7 @@ class Change:
     @property
     def badness_db(self) -> float:
         return (
-            100.0
+            CUT_BADNESS_DB
             if self.kind == "cut"
             else max(self.loss_change_db or 0, abs(self.reflectance_change_db or 0) / 10)
         )

@@ -2,6 +2,7 @@
 
 from fiberhil.core.trace import TrueEvent
 from fiberhil.diagnosis.traces.analysis import Analysis
+from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB
 from fiberhil.diagnosis.traces.kinds import settle
 from fiberhil.diagnosis.traces.measuring import Event
 from fiberhil.diagnosis.traces.verdicts import Limits
@@ -10,7 +11,6 @@ from fiberhil.simulator.otdr import LinkScenario
 _EXCUSED = ("splitter", "branch-end")
 # An end whose step is this large, on a stretch this quiet, cannot be overlooked.
 _PLAIN_STEP_DB, _QUIET_DB = 0.3, 0.1
-_CUT_DB = 100.0
 
 
 def hold_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> None:
@@ -19,15 +19,12 @@ def hold_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> 
     if analysis.unfit or not any(part.kind == "splitter" for part in planned):
         return
 
-    def slack_m(position_m: float) -> float:
-        return analysis.tolerance_m(position_m) + abs(position_m) * limits.length_tolerance_percent / 100
-
     found: list[list[TrueEvent]] = [[] for _ in analysis.events]
     for part in planned:
         distance_m, place = min(
             (abs(one.position_m - part.position_m), n) for n, one in enumerate(analysis.events)
         )
-        if distance_m <= slack_m(part.position_m):
+        if distance_m <= limits.slack_m(analysis, part.position_m):
             found[place].append(part)
         elif part.kind in _EXCUSED:
             _missing(analysis, part)
@@ -48,7 +45,9 @@ def _missing(analysis: Analysis, part: TrueEvent) -> None:
         and not any(event.position_m < at_m < event.clear_m for event in analysis.events)
         and analysis.loss_at(at_m) < step_db / 3
     ):
-        analysis.misfits.append((at_m, _CUT_DB, f"the scenario's {part.kind} at {at_m:.0f} m is missing"))
+        analysis.misfits.append(
+            (at_m, CUT_BADNESS_DB, f"the scenario's {part.kind} at {at_m:.0f} m is missing")
+        )
 
 
 def _planned(analysis: Analysis, event: Event, parts: list[TrueEvent], limits: Limits) -> None:
@@ -66,7 +65,7 @@ def _unplanned(analysis: Analysis, event: Event, parts: list[TrueEvent]) -> None
     """It is judged as any other loss. One that looks like a branch's end, where nothing is planned, is a break."""
     if event.kind == "branch-end" and not parts:
         wording = f"a branch seems to end at {event.position_m:.0f} m, where the scenario has no end"
-        analysis.misfits.append((event.position_m, _CUT_DB, wording))
+        analysis.misfits.append((event.position_m, CUT_BADNESS_DB, wording))
     else:
         others = {kind: share for kind, share in event.probabilities.items() if kind not in _EXCUSED}
         settle(event, others or {"bend" if event.reflectance_db is None else "connector": 1.0})

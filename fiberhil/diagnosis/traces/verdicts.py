@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from fiberhil.core.config import Config, FormatVersion, within
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.change import Change
+from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB, Change
 
 Loss = Annotated[float, within(0, 100)]
 _SHORTEST_JUDGED_M = 200.0
@@ -24,6 +24,10 @@ class Limits(Config):
     length_tolerance_percent: Annotated[float, within(0, 50)] = 1.0
     total_loss_db: Loss | None = None
     splitters: bool | None = None  # whether the link has any; left out, the trace decides
+
+    def slack_m(self, analysis: Analysis, distance_m: float) -> float:
+        """Return how far from an expected distance something may be found."""
+        return analysis.tolerance_m(distance_m) + abs(distance_m) * self.length_tolerance_percent / 100
 
 
 class Verdict(NamedTuple):
@@ -68,18 +72,18 @@ def judge(analysis: Analysis, limits: Limits, changes: list[Change] | None = Non
         failures.append(
             (
                 end.position_m,
-                100,
+                CUT_BADNESS_DB,
                 "the fiber is no longer than its leads: it is broken, or they are given wrongly",
             )
         )
     elif expected_m := limits.expected_length_m:
-        slack_m = analysis.tolerance_m(expected_m) + expected_m * limits.length_tolerance_percent / 100
+        slack_m = limits.slack_m(analysis, expected_m)
         broken |= analysis.end_seen and length_m < expected_m - slack_m
         if length_m > expected_m + slack_m or (analysis.end_seen and length_m < expected_m - slack_m):
             failures.append(
                 (
                     end.position_m,
-                    100 if broken else 1,
+                    CUT_BADNESS_DB if broken else 1,
                     f"the light ends at {end.position_m:.0f} m, not at {expected_m + analysis.receive_lead_m:g}",
                 )
             )

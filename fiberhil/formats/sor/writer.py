@@ -85,12 +85,8 @@ def _pack(fields: layout.Layout, values: dict[str, Any]) -> bytes:
             parts.append(text + b"\0" if code == "z" else struct.pack(code, text))
         else:
             span = np.iinfo(code)
-            parts.append(
-                struct.pack(
-                    f"<{code}",
-                    round(float(in_range(f"for SOR, the {name}", values.get(name, 0), span.min, span.max))),
-                )
-            )
+            number = in_range(f"for SOR, the {name}", values.get(name, 0), span.min, span.max)
+            parts.append(struct.pack(f"<{code}", round(float(number))))
     return b"".join(parts)
 
 
