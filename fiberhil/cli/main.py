@@ -20,6 +20,7 @@ from fiberhil.cli.listing import list_
 from fiberhil.cli.monitor import monitor
 from fiberhil.cli.output import complain
 from fiberhil.cli.simulate import simulate
+from fiberhil.cli.stopping import interrupted, stoppable
 from fiberhil.cli.train import train
 from fiberhil.core.errors import FiberhilError
 
@@ -62,8 +63,7 @@ def run(arguments: list[str] | None = None) -> int:
         complain(error.format_message())
         return error.exit_code
     except click.Abort:
-        complain("interrupted")
-        return 130
+        return interrupted()
     except FiberhilError as error:
         complain(str(error))
         return error.exit_status
@@ -80,4 +80,4 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    sys.exit(run())
+    sys.exit(stoppable(run))

@@ -13,6 +13,7 @@ import numpy as np
 from fiberhil import __version__
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output, require_file
+from fiberhil.core.interrupts import held
 from fiberhil.core.units import Array
 
 FORMAT_VERSION = 1
@@ -36,10 +37,14 @@ class Layout(NamedTuple):
 
 @contextmanager
 def create(path: Path, content: str, force: bool, scratch: Path | None = None) -> Iterator[h5py.File]:
-    """Write a file that holds `content`. It appears under its name only when it is whole."""
+    """Write a file that holds `content`. It appears under its name only when it is whole.
+
+    Ctrl-C is held meanwhile, so slow work in the block goes through `interruptible`.
+    """
     # Through a Python file, a full disk is a plain OSError; HDF5's own driver can crash on closing.
     with (
         atomic_output(path, force, scratch) as temporary,
+        held(),
         temporary.open("w+b", buffering=0) as stream,
         _Latch(stream) as latch,
         h5py.File(latch, "w") as file,
@@ -129,8 +134,9 @@ def open_checked(path: Path, content: str | None = None) -> h5py.File:
     with reading(path):
         file = h5py.File(path, "r")
         try:
-            _check_header(file, path, content)
-            _check_self_contained(file, path)
+            with held():
+                _check_header(file, path, content)
+                _check_self_contained(file, path)
         except BaseException:
             file.close()
             raise
@@ -151,7 +157,8 @@ def layouts(file: h5py.File) -> dict[str, Layout]:
         if isinstance(array := file[name], h5py.Dataset):
             found[name] = Layout(array.shape, array.dtype)
 
-    file.visititems_links(note)
+    with held():
+        file.visititems_links(note)
     return found
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, about
+from fiberhil.core.interrupts import interruptible
 from fiberhil.core.units import Array, unit_of
 from fiberhil.datasets import hdf5, shards
 from fiberhil.datasets.layout import check_layout
@@ -84,7 +85,7 @@ def write_dataset(
         )
         numbers = {"seed": description.seed, "first_sample": first_sample}
         file.attrs.update({name: value for name, value in numbers.items() if value is not None})
-        for batch in batches:
+        for batch in interruptible(batches):
             for name, values in batch.items():
                 hdf5.append(file, name, values)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fiberhil.core.errors import FiberhilError
+from fiberhil.core.interrupts import held
 from fiberhil.datasets import cluster
 
 Result = TypeVar("Result")
@@ -56,6 +57,7 @@ def _in_processes(
         pool.shutdown(cancel_futures=True)
 
 
+@held()  # a worker that is left half started prints a traceback
 def _submit(
     pool: ProcessPoolExecutor, function: Callable[..., Result], task: tuple[Any, ...]
 ) -> Future[Result]:

@@ -1,0 +1,50 @@
+"""Ctrl-C ends a command as an interruption, whatever a library makes of it on the way."""
+
+import signal
+import sys
+from collections.abc import Callable
+
+from fiberhil.cli.output import complain
+
+
+def interrupted() -> int:
+    complain("interrupted")
+    return 130
+
+
+def stoppable(command: Callable[[], int]) -> int:
+    """Return the exit status of the one command that this process runs. After it, Ctrl-C ends the process."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a script's background job
+        return command()
+    pressed = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        raise KeyboardInterrupt
+
+    sys.unraisablehook = _press_again
+    try:
+        signal.signal(signal.SIGINT, interrupt)
+        return command()
+    except (KeyboardInterrupt, Exception):
+        # An import or a compiled function that is interrupted raises an error of its own.
+        if pressed:
+            return interrupted()
+        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def _press_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops what a finalizer raises, and h5py and numba run many. The command would go on."""
+    if issubclass(lost.exc_type, KeyboardInterrupt):
+        sys.setprofile(_press_at_next_call)  # raised in here, it would be dropped again
+    else:
+        sys.__unraisablehook__(lost)
+
+
+def _press_at_next_call(_frame: object, event: str, _argument: object) -> None:
+    if event in ("call", "c_call"):
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
