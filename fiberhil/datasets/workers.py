@@ -2,13 +2,14 @@
 
 import functools
 import itertools
-import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,19 +43,25 @@ def _in_processes(
 ) -> Generator[Result, None, None]:
     waiting = iter(tasks)
     running: set[Future[Result]] = set()
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+    context = multiprocessing.get_context("spawn")
+    watched, lifeline = context.Pipe(duplex=False)
+    pool = ProcessPoolExecutor(workers, context, _follow_parent, (watched,))
     try:
         while True:
             for task in itertools.islice(waiting, 2 * workers - len(running)):
                 running.add(_submit(pool, function, task))
             if not running:
+                pool.shutdown()
                 return
             done, running = wait(running, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in done)
     except BrokenProcessPool:
         raise FiberhilError("a worker process died, perhaps for lack of memory") from None
     finally:
-        pool.shutdown(cancel_futures=True)
+        # A task can take hours. It is not waited for, as what it has written survives a kill.
+        lifeline.close()
+        pool.shutdown()
+        watched.close()
 
 
 @held()  # a worker that is left half started prints a traceback
@@ -71,12 +78,11 @@ def _submit(
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _follow_parent() -> None:
+def _follow_parent(watched: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        multiprocessing.connection.wait([watched])  # until the parent closes its end, or dies
+        os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
