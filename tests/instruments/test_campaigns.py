@@ -13,6 +13,7 @@ from fiberhil.datasets.store import Dataset
 from fiberhil.formats.sor import parse_sor
 from fiberhil.instruments.campaigns.active_station import ActiveStation
 from fiberhil.instruments.campaigns.journal import Journal
+from fiberhil.instruments.campaigns.log_station import LogStation
 from fiberhil.instruments.drivers.hp8156a import Hp8156a
 from fiberhil.instruments.register_map import VIRTUAL_MAP, Register, RegisterMap
 
@@ -46,8 +47,8 @@ def feature(dataset, name):
     return dataset.read("x")[:, -1, dataset.description.feature_names.index(name)]
 
 
-def at_point(monkeypatch, number, action):
-    take, seen = ActiveStation.take, []
+def at_point(monkeypatch, number, action, station=ActiveStation):
+    take, seen = station.take, []
 
     def taking(self, point):
         entry = take(self, point)
@@ -56,7 +57,7 @@ def at_point(monkeypatch, number, action):
             action()
         return entry
 
-    monkeypatch.setattr(ActiveStation, "take", taking)
+    monkeypatch.setattr(station, "take", taking)
 
 
 @pytest.mark.parametrize("pty", [False, True], ids=["tcp", "pty"])
@@ -121,6 +122,25 @@ def test_checking_and_logging_and_a_dry_run_change_nothing(serve, run, fiberhil)
         assert dataset.read("group").tolist() == [0] * 4 + [1] * 4 + [2] * 4
         assert set(dataset.read("y")) == {7}
         np.testing.assert_array_equal(dataset[5][0], dataset.read("series/values")[12:16])
+
+
+@pytest.mark.parametrize(
+    ("switch", "cause"), [("pumps_enabled", "pumps are off"), ("shutter_open", "loss of input")]
+)
+def test_a_log_labels_nothing_that_a_dark_amplifier_reads(serve, run, monkeypatch, switch, cause):
+    world, log = serve().world, 'campaign = "log"\nruns = 1\npolls = 20\nwindow = 4\nstride = 1'
+    setattr(world, switch, False)
+    refused = run(log)
+    assert (refused.status, cause in refused.err, Path("a.h5").exists()) == (1, True, False)
+
+    setattr(world, switch, True)
+    at_point(monkeypatch, 5, lambda: setattr(world, switch, False), LogStation)
+    at_point(monkeypatch, 11, lambda: setattr(world, switch, True), LogStation)
+    assert "pumps were off or the input lost: 7" in run(log).out
+    with Dataset("a.h5") as dataset:
+        assert len(dataset.read("series/values")) == 20
+        assert dataset.read("meta/point").tolist() == [3, 4, 15, 16, 17, 18, 19]
+        assert dataset.read("x")[..., FEATURE_NAMES.index("pump1_current_ma")].min() > 10
 
 
 def test_an_aging_timeline_is_played(serve, run):

@@ -15,7 +15,8 @@ from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.campaigns.active_station import ActiveStation
 from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Campaign, Seconds, Station
-from fiberhil.instruments.campaigns.passive_station import PassiveStation, Point, Setting
+from fiberhil.instruments.campaigns.log_station import LogStation
+from fiberhil.instruments.campaigns.passive_station import Point, Setting
 from fiberhil.instruments.rig import Rig
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.timeline import play
@@ -185,9 +186,4 @@ class Log(AmplifierCampaign):
     def station(self, rig: Rig, allow_register_writes: bool) -> Station:
         faults = {} if self.label == "normal" else {self.label: math.nan}
         points = [Point(run, run, Setting("", math.nan, math.nan), faults, 1) for run in range(self.runs)]
-        station = PassiveStation(self, rig, [point for point in points for _ in range(self.polls)])
-        if not station.edfa.is_on():
-            station.notes.append(
-                f"THE PUMPS ARE OFF, and a log leaves them so; its windows are labelled {self.label}"
-            )
-        return station
+        return LogStation(self, rig, [point for point in points for _ in range(self.polls)])

@@ -41,17 +41,19 @@ def batches(entries: Iterable[Entry], split_of_run: Array, cutting: Cutting) -> 
             else:
                 yield entry
 
-    for _, group in itertools.groupby(
-        measured(), lambda entry: (entry["series"], cutting.across_stops or entry["since"])
+    for (*_, dark), group in itertools.groupby(
+        measured(), lambda entry: (entry["series"], cutting.across_stops or entry["since"], entry.get("dark"))
     ):
         polls = joined([_polls(entry) for entry in group])
         batch = {f"series/{name}": values for name, values in polls.items()}
-        if len(last := np.arange(cutting.window - 1, len(polls["run"]), cutting.stride)):
+        if not dark and len(last := np.arange(cutting.window - 1, len(polls["run"]), cutting.stride)):
             batch |= _windows(polls, last, cutting.window, split_of_run)
             windows += len(last)
         yield batch
     if not windows:
-        raise InputError(f"the points taken so far do not fill one window of {cutting.window} polls")
+        raise InputError(
+            f"the points taken so far do not fill one window of {cutting.window} polls with the amplifier at work"
+        )
     if references:
         yield {f"references/{name}": values for name, values in joined(references).items()}
 
@@ -93,12 +95,17 @@ def _windows(polls: Batch, last: Array, window: int, split_of_run: Array) -> Bat
 
 def findings(entries: Iterable[Entry], features: Sequence[str]) -> list[str]:
     alarms: Counter[str] = Counter()
-    means = []
+    means, dark_polls = [], 0
     for entry in entries:
+        dark_polls += entry.get("dark", False)
         alarms.update(alarm for raised in entry["alarms"] for alarm in raised)
         if entry["run"] < 0:
             means.append(np.mean(entry["values"], axis=0))
     lines = [f"Polls with the alarm {alarm}: {count:,}" for alarm, count in alarms.items()]
+    if dark_polls:
+        lines.append(
+            f"Polls left out of the windows, as the pumps were off or the input lost: {dark_polls:,}"
+        )
     if len(means) > 1:
         spans = dict(zip(features, np.ptp(means, axis=0), strict=True))
         drift = ", ".join(f"{name} {spans[name]:.2f}" for name in _DRIFTING if name in spans)
