@@ -33,7 +33,9 @@ class StoredEvent(NamedTuple):
     @property
     def source(self) -> str:
         """How the event came into the table: "found", "end", "added", "moved" or "other"."""
-        return {"F": "found", "E": "end", "A": "added", "M": "moved"}.get(self.code[1:2], "other")
+        # D is an end that the user has moved.
+        sources = {"F": "found", "E": "end", "D": "end", "A": "added", "M": "moved"}
+        return sources.get(self.code[1:2], "other")
 
 
 class TrueEvent(NamedTuple):

@@ -57,7 +57,8 @@ def parse_sor(data: bytes) -> Trace:
         wavelength_nm=_wavelength_nm(general.get("wavelength_nm", 0), fixed["wavelength"]),
         pulse_width_ns=fixed["pulse_width_ns"] or None,
         group_index=group_index,
-        backscatter_db=-fixed["backscatter"] / 10 or None,
+        # Some files store it as a negative number.
+        backscatter_db=-min(fixed["backscatter"], 2**16 - fixed["backscatter"]) / 10 or None,
         averages=fixed["averages"],
         unix_time_s=fixed["unix_time_s"],
         origin="simulated" if synthetic else "measured" if info.get("supplier") != "fiberhil" else "unknown",

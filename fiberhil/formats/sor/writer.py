@@ -67,6 +67,8 @@ def encode_sor(trace: Trace) -> bytes:
         "DataPts": _samples(trace),
         "Cksum": bytes(2),
     }
+    if not trace.events:  # the summary belongs to the last event, so some readers refuse an empty table
+        del blocks["KeyEvents"]
     titled = {name.encode() + b"\0": content for name, content in blocks.items()}
     entries = b"".join(
         title + struct.pack("<HI", _VERSION, len(title + content)) for title, content in titled.items()
