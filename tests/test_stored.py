@@ -80,6 +80,10 @@ def test_a_journal_resumes_with_its_campaign_bench_and_register_map(fiberhil):
     np.testing.assert_allclose(Dataset("night.h5")[0][0], first["values"], rtol=1e-6)
 
 
+def test_a_journal_is_finished_as_it_is(fiberhil):
+    assert "Wrote 3 simulated" in fiberhil("bench run campaign.toml -o night.h5 --finish").out
+
+
 def test_a_record_of_original_settings_is_restored(fiberhil, serve):
     world = serve().world
     with opened(Path("bench.toml"), None, ["edfa"]) as rig:

@@ -115,7 +115,7 @@ def run(**given: Any) -> None:
 @bench_file
 @log
 def restore(bench_file: Path, log: Path | None) -> int:
-    """After a kill or a lost link: switch the pumps off, and put back registers and settings."""
+    """After a power cut: switch the pumps off, and put back registers and settings."""
     from fiberhil.cli import bench_check
 
     return bench_check.restore(bench_file, log)

@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from fiberhil.cli.output import complain, print_json, print_line
+from fiberhil.cli.output import alert, print_json, print_line, say
 from fiberhil.core.errors import FiberhilError
 from fiberhil.instruments import safety
+from fiberhil.instruments.guard import signals_to
 from fiberhil.instruments.rig import Rig, TelemetryReader, opened
 
 
 def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
     failed = 0
-    with opened(bench_file, log) as rig:
+    with opened(bench_file, log, notify=say) as rig:
         for role, instrument in rig.bench.instruments.items():
             facts: dict[str, Any] = {"role": role, "driver": instrument.driver, "address": instrument.address}
             try:
@@ -21,9 +22,7 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
                 if role == "power_meter":
                     facts["power_dbm"] = round(driver.power_dbm(), 2)
                 if safety.record_path(driver).exists():
-                    raise FiberhilError(
-                        "in a campaign, or left altered by one; if none is running, run `fiberhil bench restore`"
-                    )
+                    raise FiberhilError("left altered by a campaign; run `fiberhil bench restore`")
             except FiberhilError as error:
                 facts["error"], failed = str(error), failed + 1
             print_json(facts) if as_json else _print_instrument(facts)
@@ -81,15 +80,15 @@ def _print_instrument(facts: dict[str, Any]) -> None:
 
 
 def restore(bench_file: Path, log: Path | None) -> int:
-    with opened(bench_file, log) as rig:
-        roles, problems = safety.restore(rig)
-        for role, driver in rig.drivers.items():
-            done = (
-                "restored and read back" + ", pumps off" * (role == "edfa")
-                if role in roles
-                else "nothing to restore"
-            )
-            print_line(f"{role}: {'NOT RESTORED' if safety.record_path(driver).exists() else done}")
-    for problem in problems:
-        complain(problem)
+    with opened(bench_file, log, (), say) as rig, signals_to(lambda: None):
+        outcomes = safety.restore(rig)
+    for problem in (problems := safety.problems(outcomes)):
+        alert(problem)
+    for role in rig.bench.instruments:
+        if role not in outcomes:
+            print_line(f"{role}: nothing to restore")
+        elif outcomes[role]:
+            print_line(f"{role}: NOT RESTORED")
+        else:
+            print_line(f"{role}: restored and read back" + ", pumps off" * (role == "edfa"))
     return int(bool(problems))

@@ -18,11 +18,11 @@ from fiberhil.cli.generate import generate
 from fiberhil.cli.inspect import inspect
 from fiberhil.cli.listing import list_
 from fiberhil.cli.monitor import monitor
-from fiberhil.cli.output import complain
+from fiberhil.cli.output import alert, complain
 from fiberhil.cli.simulate import simulate
 from fiberhil.cli.stopping import interrupted, stoppable
 from fiberhil.cli.train import train
-from fiberhil.core.errors import FiberhilError
+from fiberhil.core.errors import FiberhilError, SafetyError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -64,6 +64,9 @@ def run(arguments: list[str] | None = None) -> int:
         return error.exit_code
     except click.Abort:
         return interrupted()
+    except SafetyError as error:
+        alert(str(error))
+        return error.exit_status
     except FiberhilError as error:
         complain(str(error))
         return error.exit_status

@@ -31,7 +31,7 @@ from fiberhil.core.errors import InputError
 @click.option("--polls", type=click.IntRange(1), help="Stop after so many.  [default: never]")
 @click.option("--wavelength-nm", type=click.IntRange(800, 1700), help="[default: 1550]")
 @click.option("--pulse-width-ns", type=click.IntRange(1, 50_000), help="[default: 100]")
-@click.option("--range-km", type=float, default=20, help="[default: 20]")
+@click.option("--range-km", type=float, help="The OTDR takes its next longer one.  [default: 20]")
 @click.option("--averaging-s", type=click.IntRange(1, 9999), default=10, help="[default: 10]")
 @log
 def monitor(
@@ -42,7 +42,7 @@ def monitor(
     polls: int | None,
     wavelength_nm: int | None,
     pulse_width_ns: int | None,
-    range_km: float,
+    range_km: float | None,
     averaging_s: int,
     log: Path | None,
 ) -> None:
@@ -52,29 +52,23 @@ def monitor(
     from fiberhil.diagnosis.storage import SHIPPED, load_model
     from fiberhil.formats.sor import read_sor
     from fiberhil.instruments import safety
-    from fiberhil.instruments.drivers.roles import OtdrSetup
     from fiberhil.instruments.rig import TelemetryReader, opened
     from fiberhil.monitoring import monitor, watchers
 
     in_range("interval_s", interval_s, 0, 86_400)
-    in_range("range_km", range_km, 0.1, 500)
+    if range_km is not None:
+        in_range("range_km", range_km, 0.1, 500)
     check_output(traces / "new.sor", force=True)
     healthy = read_sor(reference) if reference else None
-    setup = OtdrSetup(
-        wavelength_nm or round((healthy and healthy.wavelength_nm) or 1550),
-        pulse_width_ns or round((healthy and healthy.pulse_width_ns) or 100),
-        range_km,
-        averaging_s,
-    )
-    if healthy:
-        setup = setup._replace(group_index=healthy.group_index)
-    with opened(bench_file, log, ("otdr", "edfa")) as rig:
+    with opened(bench_file, log, ("otdr", "edfa"), say) as rig:
         for error in rig.failures.values():
             raise error
         safety.require_restored(rig)
         watching: list[watchers.OtdrWatcher | watchers.AmplifierWatcher] = []
         if "otdr" in rig.drivers:
-            watching.append(watchers.OtdrWatcher(rig.drivers["otdr"], setup, traces, healthy))
+            otdr = rig.drivers["otdr"]
+            setup = watchers.setup_like(otdr, healthy, wavelength_nm, pulse_width_ns, range_km, averaging_s)
+            watching.append(watchers.OtdrWatcher(otdr, setup, traces, healthy))
         if "edfa" in rig.drivers:
             reader = TelemetryReader(rig.drivers["edfa"], rig.register_map())
             watching.append(watchers.AmplifierWatcher(reader, load_model(SHIPPED / "edfa")))

@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,19 @@ from fiberhil.core.text import plain
 
 
 def say(message: str) -> None:
-    # Through sys.stderr as it is now, so that a progress bar can keep the line above itself.
-    click.echo(plain(message), file=sys.stderr)
+    """A message that cannot be written must not stop the work, or take the place of an error."""
+    with suppress(OSError):
+        # Through sys.stderr as it is now, so that a progress bar can keep the line above itself.
+        click.echo(plain(message), file=sys.stderr)
+
+
+def alert(message: str) -> None:
+    """Give a warning about safety wherever it can still be written."""
+    for stream in (sys.stderr, sys.stdout):
+        with suppress(OSError):
+            return click.echo(plain(f"Error: {message}"), file=stream)
+    with suppress(OSError), Path("/dev/tty").open("w") as terminal:
+        click.echo(plain(f"Error: {message}"), file=terminal)
 
 
 def complain(message: str) -> None:

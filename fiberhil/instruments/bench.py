@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from fiberhil.core.config import Config, FilePath, FormatVersion, Seed, at_most, within
+from fiberhil.core.config import Config, FilePath, FormatVersion, Seed, at_most, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.drivers import driver_class
@@ -19,13 +19,15 @@ Power = Annotated[float, within(-60, 40)]
 class Instrument(Config):
     driver: str
     address: str  # a VISA resource name, or "virtual" for one that starts and ends with the command
-    timeout_s: Annotated[float, within(0.01, 600)] = 2.0
+    timeout_s: Annotated[float, within(0.01, 600)] | None = None  # left out, the driver's own
     baud_rate: Annotated[int, within(300, 4_000_000)] | None = None
 
 
 class AmplifierInstrument(Instrument):
     # Left out, the virtual module gets the shipped map and any other unit none.
     register_map: FilePath | None = None
+    # Which amplifier of a telecom module that has two.
+    prefix: Annotated[str, named("prefix", ["TX", "RX"])] | None = None
 
 
 class Light(Config):
@@ -43,6 +45,7 @@ class Limits(Config):
     max_current_ma: Annotated[float, within(1, 20_000)] | None = None
     max_input_dbm: Power = 3.0
     max_temperature_c: Annotated[float, within(0, 100)] = 55.0
+    max_outage_s: Annotated[float, within(0, 86_400)] = 600.0  # how long a lost instrument is waited for
 
 
 class VirtualSetup(Config):

@@ -16,6 +16,7 @@ from fiberhil.instruments.drivers.base import Identity
 
 VIRTUAL_MAP = Path(__file__).parents[1] / "examples" / "register-map.toml"
 Real = Annotated[float, within(-1e12, 1e12)]
+RangeName = Annotated[str, named("range", ["gain_min_db", "gain_max_db"])]
 Factor = Annotated[float, within(-10, 10)]
 
 
@@ -83,6 +84,7 @@ class RegisterMap(Config):
     identity: MapIdentity
     registers: dict[str, Register] = {}  # noqa: RUF012
     telemetry: dict[Annotated[str, named("feature", FEATURE_NAMES)], Reading] = {}  # noqa: RUF012
+    ranges: dict[RangeName, Reading] = {}  # noqa: RUF012
     faults: dict[Annotated[str, named("fault", COMPONENTS)], Emulation] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
@@ -94,7 +96,7 @@ class RegisterMap(Config):
                         f"spell the register {name!r} as {one_of('register', name, self.registers)!r}"
                     )
         owners: dict[int, str] = {}
-        for name, word in (*self.registers.items(), *self.telemetry.items()):
+        for name, word in (*self.registers.items(), *self.telemetry.items(), *self.ranges.items()):
             if owners.setdefault(word.address, name) != name:
                 raise InputError(f"{name} and {owners[word.address]} share the address {word.address}")
         return self

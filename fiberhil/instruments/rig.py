@@ -1,20 +1,31 @@
 """A bench with its instruments connected."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from fiberhil.core.errors import InputError, InstrumentError
 from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.instruments import locks
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers import connect
+from fiberhil.instruments.drivers.base import Driver
+from fiberhil.instruments.drivers.connection import Log, line_name
 from fiberhil.instruments.drivers.roles import Edfa
+from fiberhil.instruments.exchange_log import exchange_log
 from fiberhil.instruments.register_map import VIRTUAL_MAP, RegisterMap
 
 SELF_STARTED_SPEED = 1000.0
+
+
+def unit_name(driver: Driver) -> str:
+    """Return a name that follows a unit from one address, folder or bench file to the next."""
+    unit = driver.identity
+    return json.dumps([unit.maker, unit.model, unit.serial or driver.connection.address])
 
 
 @dataclass
@@ -24,12 +35,36 @@ class Rig:
     bench: Bench
     temporary: bool  # its instruments end with this process
     clock: Clock
+    stack: ExitStack  # which closes the instruments, and releases their locks
+    log: Log | None = None
+    locking: bool = True
     drivers: dict[str, Any] = field(default_factory=dict)
     failures: dict[str, InstrumentError] = field(default_factory=dict)
+    lock_names: list[str] = field(default_factory=list)
 
     @property
     def virtual(self) -> bool:
         return all(driver.identity.virtual for driver in self.drivers.values())
+
+    def connect(self, role: str) -> None:
+        """Lock an instrument and connect to it. Its line comes first: on a serial one, even a greeting steals replies."""
+        instrument = self.bench.instruments[role]
+        link = instrument.model_dump(include={"timeout_s", "baud_rate", "prefix"}, exclude_none=True)
+        link |= {"backend": self.bench.backend, "log": self.log, "name": role}
+        try:
+            self._claim(line_name(instrument.address), f"the {role} at {instrument.address}")
+            driver = self.stack.enter_context(
+                connect(instrument.driver, instrument.address, self.clock, **link)
+            )
+            self._claim(unit_name(driver), str(driver.identity))  # it may have a second address
+            self.drivers[role] = driver
+        except InstrumentError as error:
+            self.failures[role] = error
+
+    def _claim(self, name: str, what: str) -> None:
+        if self.locking and not self.temporary and name not in self.lock_names:
+            self.stack.enter_context(locks.claim(name, what))
+            self.lock_names.append(name)
 
     def need(self, role: str, purpose: str) -> Any:
         if role in self.failures:
@@ -71,7 +106,7 @@ class TelemetryReader:
 
 
 @contextmanager
-def connected(bench: Bench, roles: Iterable[str] | None = None, log: TextIO | None = None) -> Iterator[Rig]:
+def connected(bench: Bench, roles: Iterable[str] | None = None, log: Log | None = None) -> Iterator[Rig]:
     """Connect to these roles, or to all, starting the virtual bench if the file asks for it. Changes nothing."""
     with ExitStack() as stack:
         temporary = bench.starts_itself
@@ -82,17 +117,10 @@ def connected(bench: Bench, roles: Iterable[str] | None = None, log: TextIO | No
             drivers = {role: instrument.driver for role, instrument in bench.instruments.items()}
             served = stack.enter_context(VirtualBench(drivers, bench.virtual, speed))
             bench = bench.at(served.addresses, speed=speed).updated(backend="@py")
-        rig = Rig(bench, temporary, Clock(bench.virtual.speed or 1.0))
-        for role, instrument in bench.instruments.items():
+        rig = Rig(bench, temporary, Clock(bench.virtual.speed or 1.0), stack, log)
+        for role in bench.instruments:
             if roles is None or role in roles:
-                link = instrument.model_dump(include={"timeout_s", "baud_rate"}) | {"backend": bench.backend}
-                try:
-                    driver = connect(
-                        instrument.driver, instrument.address, rig.clock, log=log, name=role, **link
-                    )
-                    rig.drivers[role] = stack.enter_context(driver)
-                except InstrumentError as error:
-                    rig.failures[role] = error
+                rig.connect(role)
         if not rig.virtual:
             rig.clock = Clock()
             for driver in rig.drivers.values():
@@ -101,11 +129,13 @@ def connected(bench: Bench, roles: Iterable[str] | None = None, log: TextIO | No
 
 
 @contextmanager
-def opened(bench_file: Path | None, log: Path | None, roles: Iterable[str] | None = None) -> Iterator[Rig]:
+def opened(
+    bench_file: Path | None,
+    log: Path | None,
+    roles: Iterable[str] | None = None,
+    notify: Callable[[str], object] = lambda warning: None,
+) -> Iterator[Rig]:
     """Connect to a bench file's instruments, or to a virtual bench, appending every exchange to `log`."""
     bench = Bench.read(bench_file or DEFAULT_BENCH)
-    with (
-        log.open("a", buffering=1, encoding="utf-8") if log else nullcontext() as stream,
-        connected(bench, roles, stream) as rig,
-    ):
+    with exchange_log(log, notify) as stream, connected(bench, roles, stream) as rig:
         yield rig

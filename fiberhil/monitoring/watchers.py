@@ -25,6 +25,33 @@ _OPERATING_POINT = {"pd1_dbm": 0.5, "gain_set_db": 0.05, "tilt_set_db": 0.05}
 # How far each may move from the baseline, in percent.
 _DRIFT_PERCENT = {"pump1_current_ma": 8.0, "pump2_current_ma": 8.0, "voa_drive_v": 1.0}
 _AVERAGED_POLLS = 3
+_LASERS_NM = (850, 1300, 1310, 1383, 1490, 1550, 1625, 1650)
+_LASER_TOLERANCE_NM = 15  # a file may hold its laser's true wavelength in place of the nominal one
+
+
+def setup_like(
+    otdr: Otdr,
+    reference: Trace | None,
+    wavelength_nm: int | None,
+    pulse_width_ns: int | None,
+    range_km: float | None,
+    averaging_s: int,
+) -> OtdrSetup:
+    """Return the reference's settings where none is given, on a range that this OTDR has."""
+    if reference is None:
+        return OtdrSetup(
+            wavelength_nm or 1550, pulse_width_ns or 100, otdr.range_for(range_km or 20), averaging_s
+        )
+    stated_nm = round(reference.wavelength_nm or 1550)
+    nominal_nm = min(_LASERS_NM, key=lambda laser_nm: abs(laser_nm - stated_nm))
+    span_km = (len(reference.level_db) - 1) * reference.spacing_m / 1e3
+    return OtdrSetup(
+        wavelength_nm or (nominal_nm if abs(nominal_nm - stated_nm) <= _LASER_TOLERANCE_NM else stated_nm),
+        pulse_width_ns or round(reference.pulse_width_ns or 100),
+        otdr.range_for(range_km or min((span_km, *otdr.ranges_km[-1:]))),
+        averaging_s,
+        reference.group_index,
+    )
 
 
 class OtdrWatcher:
@@ -110,7 +137,7 @@ class AmplifierWatcher:
         if self._polls and not self._same_point(values, self._polls[-1]):
             self._polls.clear()
         self._polls.append(values)
-        if len(self._polls) >= _AVERAGED_POLLS and "los" not in raised:
+        if len(self._polls) >= _AVERAGED_POLLS and not {"los", "disabled"} & raised:
             self._update_drift()
         return alarms | {f"edfa/drift/{name}": self._drift_facts(name) for name in sorted(self._drifting)}
 

@@ -1,63 +1,17 @@
 import json
-import os
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 
-from benchmarks import interruptions
-from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.datasets.store import Dataset
 from fiberhil.formats.sor import parse_sor
-from fiberhil.instruments.campaigns.active_station import ActiveStation
-from fiberhil.instruments.campaigns.journal import Journal
 from fiberhil.instruments.campaigns.log_station import LogStation
 from fiberhil.instruments.drivers.hp8156a import Hp8156a
 from fiberhil.instruments.register_map import VIRTUAL_MAP, Register, RegisterMap
-
-SWEEP = 'campaign = "sweep"\ngain_db = 24\ninput_dbm = [-20, -15, -10]\nwindow = 2\n'
-
-
-@pytest.fixture
-def run(fiberhil):
-    def call(text, *options):
-        Path("c.toml").write_text(text)
-        return fiberhil("bench run c.toml --bench bench.toml -o a.h5", *options)
-
-    return call
-
-
-def state(world):
-    return (
-        world.registers.tobytes(),
-        world.settings.tobytes(),
-        world.attenuation_db,
-        world.shutter_open,
-        world.port,
-    )
-
-
-def records():
-    return list(Path(os.environ["FIBERHIL_STATE_DIR"]).glob("*.json"))
-
-
-def feature(dataset, name):
-    return dataset.read("x")[:, -1, dataset.description.feature_names.index(name)]
-
-
-def at_point(monkeypatch, number, action, station=ActiveStation):
-    take, seen = station.take, []
-
-    def taking(self, point):
-        entry = take(self, point)
-        seen.append(point)
-        if len(seen) == number:
-            action()
-        return entry
-
-    monkeypatch.setattr(station, "take", taking)
+from tests.instruments.helpers import SWEEP, at_point, fail, feature, records, state
 
 
 @pytest.mark.parametrize("pty", [False, True], ids=["tcp", "pty"])
@@ -238,8 +192,12 @@ def test_a_breach_ends_the_run_safely_and_is_recorded(serve, run, monkeypatch, i
 def test_an_unexpected_alarm_ends_the_run(serve, run):
     serve()
     weak = 'campaign = "sweep"\ngain_db = 24\ninput_dbm = -35\nwindow = 1\nfaults = "passive1"\nseverity_db = 3\n'
+    assert "list it in expected_alarms" in run(weak, "--dry-run").err
     assert "raised the alarm los" in run(weak).err
-    assert "alarm los: 1" in run(weak + 'expected_alarms = ["los"]', "--force").out
+    resumed = run(weak + 'expected_alarms = ["los"]').out
+    assert "alarm los: 1" in resumed
+    assert "3 of 3, 1 from an earlier run" in resumed
+    assert 'expected_alarms was [], and is now ["los"]' in resumed
 
 
 def test_a_module_that_loses_its_registers_gives_no_mislabelled_point(serve, run, monkeypatch):
@@ -253,9 +211,6 @@ def test_a_module_that_loses_its_registers_gives_no_mislabelled_point(serve, run
 def test_the_pumps_go_off_though_the_sweep_and_another_shutdown_both_fail(serve, run, fiberhil, monkeypatch):
     world = serve().world
     before = state(world)
-
-    def fail(*_):
-        raise RuntimeError("broken")
 
     with monkeypatch.context() as patch:
         at_point(patch, 4, fail)
@@ -285,32 +240,6 @@ def test_restore_keeps_off_a_running_campaign(serve, run, fiberhil, monkeypatch)
     assert run(SWEEP).status == 0
     assert "in use by a running campaign" in seen[0]
     assert len(seen[1]["registers"]) == 7
-
-
-@pytest.mark.parametrize(
-    ("pty", "kinds"),
-    [
-        (False, ["kill -9", "garbled reply", "SIGTERM", "dropped link"]),
-        (True, ["late reply", "Ctrl-C", "lost link"]),
-    ],
-    ids=["tcp", "pty"],
-)
-def test_interruptions_lose_nothing(tmp_path, pty, kinds):
-    interruptions.trial(tmp_path, 1, kinds, pty)
-    with h5py.File(tmp_path / "a.h5") as file:
-        assert "interrupted" in file.attrs["recipe"]
-
-
-def test_a_torn_last_line_is_dropped_and_other_damage_is_named(tmp_path):
-    journal = Journal(path := tmp_path / "journal.jsonl")
-    for point in range(3):
-        journal.append({"point": point})
-    path.write_bytes(path.read_bytes()[:-4])
-    Journal(path).append({"point": 2, "again": True})
-    assert [entry.get("again") for entry in Journal(path).points()] == [None, None, True]
-    path.write_bytes(path.read_bytes().replace(b'"point":1', b'"point":7'))
-    with pytest.raises(FiberhilError, match="line 2, is damaged"):
-        Journal(path)
 
 
 def test_register_words():

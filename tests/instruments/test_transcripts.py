@@ -100,30 +100,71 @@ def test_another_unit_after_a_reconnection_is_refused():
         attenuator.is_open()
 
 
-def test_pm100():
-    hello = [("*IDN?", "Thorlabs,PM100USB,P2001234,1.7.0")] * 2 + [
-        ("SYST:SENSOR:IDN?", "S155C,1234,01-Jan-2020,1,18,289")
+def pm100(model="PM100USB"):
+    return [("*IDN?", f"THORLABS,{model},P2001234,1.7.0")] * 2 + [
+        ("SYST:SENSOR:IDN?", "S155C,1234,01-Jan-2020,1,18,289"),
+        ("SENS:CORR:WAV? MIN", "8.000000E+02"),
+        ("SENS:CORR:WAV? MAX", "1.700000E+03"),
+        ("SENS:AVER:COUN?", "1"),
     ]
+
+
+def pm100_reading(reply, unit="W"):
+    plain = [
+        ("SENS:POW:REF:STAT?", "0"),
+        ("SENS:CORR:LOSS:INP:MAGN?", "0.0E+00"),
+        ("SENS:POW:RANG:AUTO?", "1"),
+    ]
+    return [*plain, ("SENS:POW:UNIT?", unit), ("MEAS:POW?", reply)]
+
+
+@pytest.mark.parametrize("model", ["PM100USB", "PM400"])
+def test_pm100_reads_in_either_unit(model):
     script = [
         ("SENS:CORR:WAV 1550", None),
         ("SYST:ERR?", '+0,"No error"'),
         ("SENS:CORR:WAV?", "1.550000E+03"),
+        *pm100_reading("1.000000E-02"),
+        *pm100_reading("-3.1E-12"),
+        *pm100_reading("-3.0E+00", "DBM"),
     ]
-    script += [("MEAS:POW?", reply) for reply in ("1.000000E-02", "-3.1E-12", "9.9E+37")]
-    with scripted("thorlabs-pm100", *lines("\n", "\n", *hello, *script)) as meter:
+    with scripted("thorlabs-pm100", *lines("\n", "\n", *pm100(model), *script)) as meter:
         meter.set_wavelength(1550)
-        assert [meter.power_dbm(), meter.power_dbm()] == [10, -99]
-        with pytest.raises(InstrumentError, match="over its range"):
-            meter.power_dbm()
+        assert [meter.power_dbm() for _ in range(3)] == [10, -99, -3]
+
+
+@pytest.mark.parametrize(
+    ("reply", "unit", "message"),
+    [
+        ("9.9E+37", "W", "over its range"),
+        ("9.91E+37", "DBM", "over its range"),
+        ("-9.9E37", "W", "no power"),
+        ("-9.9E37", "DBM", "no power"),
+        ("-2.0E-03", "W", "no power"),
+    ],
+)
+def test_pm100_takes_no_code_for_darkness(reply, unit, message):
+    script = lines("\n", "\n", *pm100(), *pm100_reading(reply, unit))
+    with scripted("thorlabs-pm100", *script) as meter, pytest.raises(InstrumentError, match=message):
+        meter.power_dbm()
+
+
+def test_the_old_serial_pm100_is_refused():
+    with (
+        pytest.raises(LinkError, match="not for"),
+        scripted("thorlabs-pm100", *lines("\n", "\n", *[("*IDN?", "THORLABS,PM100,1,1.0")] * 5)),
+    ):
+        pass
 
 
 def test_gp600_repeats_a_move_that_did_not_happen():
     hello = ("*IDN?", "Dicon Fiberoptics Inc, GP600, 12A345, 7.0")
-    move = [("X1 CH 1 3", None), ("SYST:ERR?", "+0, No Error")]
+    move = [("SYST:ERR?", "+0, No Error"), ("X1 CH 1 3", None), ("SYST:ERR?", "+0, No Error")]
     script = [
         hello,
         hello,
         ("X1 DIM?", "1,16"),
+        ("SYST:ERR?", "-113, Undefined header"),
         *move,
         ("X1 CH 1?", "1,0"),
         hello,
@@ -135,20 +176,26 @@ def test_gp600_repeats_a_move_that_did_not_happen():
         assert (switch.ports, switch.identity.serial) == (16, "12A345")
 
 
-def viavi_setup(pulse_read_back="P100NS"):
-    values = {
-        "STATus:TABCurrent": "SM_Otdr",
-        "OTDSetup:ACQuisition": "MAN",
-        "OTDSetup:LASer": "L1550",
-        "OTDSetup:PULSe": "P100NS",
-        "OTDSetup:RAUto": "NO",
-        "OTDSetup:KMRange": "20",
-        "OTDSetup:MAXTime": "5",
-    }
-    commands = ["*CLS", *(f"{key} {value}" for key, value in values.items()), "OTDSetup:N L1550,1.46800"]
-    read = [(f"{key}?", value) for key, value in (values | {"OTDSetup:PULSe": pulse_read_back}).items()]
-    sent = [pair for command in commands for pair in ((command, None), ("*ESR?", "0"))]
-    return [*VIAVI * 2, ("STATus:ACQ?", "STOPPED"), *sent, *read, ("OTDSetup:N? L1550", "1.46800")]
+def viavi_settings(pulse_read_back="P100NS"):
+    settings = [
+        ("STATus:TABCurrent", "SM_Otdr"),
+        ("OTDSetup:ACQuisition", "MAN"),
+        ("OTDSetup:LASer", "L1550"),
+        ("OTDSetup:RAUto", "NO"),
+        ("OTDSetup:KMRange", "20"),
+    ]
+    rest = ["OTDSetup:LPULse L1550,P100NS", "OTDSetup:MAXTime 5", "OTDSetup:N L1550,1.46800"]
+    commands = ["*CLS", *(f"{key} {value}" for key, value in settings), *rest]
+    script = [pair for command in commands for pair in ((command, None), ("*ESR?", "0"))]
+    script += [*((f"{key}?", value) for key, value in settings), ("OTDSetup:PULSe?", pulse_read_back)]
+    if pulse_read_back != "P100NS":
+        return [*script, *VIAVI, ("OTDSetup:PULSe?", pulse_read_back)]
+    return [*script, ("OTDSetup:MAXTime?", "5"), ("OTDSetup:N? L1550", "1.46800")]
+
+
+def viavi_setup(*rounds):
+    full_acquisition = [("OTDSetup:SACQuisition NO", None), ("*ESR?", "0")]
+    return [*VIAVI * 2, ("STATus:ACQ?", "STOPPED"), *rounds, *viavi_settings(), *full_acquisition]
 
 
 VIAVI = [("*REM", None), ("*IDN?", "VIAVI Solutions,MTS 4000 V2,12345,ISU,23.62")]
@@ -157,7 +204,7 @@ VIAVI = [("*REM", None), ("*IDN?", "VIAVI Solutions,MTS 4000 V2,12345,ISU,23.62"
 @pytest.mark.parametrize("after_block", [b"", b"\n", b"\r\n"])
 def test_viavi_waits_out_a_stale_status_and_reads_blocks_with_any_ending(after_block):
     def date(text):
-        return [("OTDResult:DATE?", text), ("STATus:ACQ?", "STOPPED")]
+        return [("STATus:ACQ?", "STOPPED"), ("OTDResult:DATE?", text)]
 
     def stored(sor, text):
         return [*date(text), ("OTDResult:SSOR?", b"#7%07d" % len(sor) + sor + after_block)]
@@ -166,7 +213,6 @@ def test_viavi_waits_out_a_stale_status_and_reads_blocks_with_any_ending(after_b
     start = [
         ("STATus:ACQ?", "STOPPED"),
         ("KEY BEGinacq", None),
-        ("*ESR?", "0"),
         ("STATus:ACQ?", "STOPPED"),
         *date("1 May"),
     ]
@@ -186,13 +232,42 @@ def test_viavi_waits_out_a_stale_status_and_reads_blocks_with_any_ending(after_b
         otdr.stop()
 
 
-def test_viavi_notices_a_setting_that_another_has_altered():
-    script = [*viavi_setup("P30NS")[:-4], *VIAVI, ("OTDSetup:PULSe?", "P30NS")]
+def test_viavi_sends_its_settings_again_when_one_has_altered_another():
+    with scripted("viavi-mts4000", *lines("\r\n", "\n", *viavi_setup(*viavi_settings("P30NS")))) as otdr:
+        otdr.configure(SETUP)
+
+
+def test_viavi_refuses_a_setting_that_does_not_hold_twice():
+    script = [*VIAVI * 2, ("STATus:ACQ?", "STOPPED"), *viavi_settings("P30NS") * 2]
     with (
         scripted("viavi-mts4000", *lines("\r\n", "\n", *script)) as otdr,
         pytest.raises(RefusedError, match="P30NS, not P100NS"),
     ):
         otdr.configure(SETUP)
+
+
+def test_a_smart_otdr_gets_only_its_own_commands_and_may_be_silent_about_a_result():
+    hello = [("*REM", None), ("*IDN?", "VIAVI Solutions,SmartOTDR,12345,ISU,17.0")]
+    settings = {"ACQuisition": "MAN", "LASer": "L1550", "KMRange": "20", "PULSe": "P100NS", "MAXTime": "5"}
+    commands = [f"OTDSetup:{key} {value}" for key, value in settings.items()]
+    commands = ["*CLS", *commands, "OTDSetup:UIOR U1,L1550,1.46800", "OTDSetup:PSC USER"]
+    stopped = ("STATus:ACQ?", "STOPPED")
+    script = [
+        *hello * 2,
+        stopped,
+        *(pair for command in commands for pair in ((command, None), ("*ESR?", "0"))),
+        *((f"OTDSetup:{key}?", value) for key, value in settings.items()),
+        *(
+            pair
+            for reply in (None, "")
+            for pair in (stopped, ("OTDResult:DATE?", reply), ("*CLS", None), stopped)
+        ),
+        *[stopped, ("KEY STAR", None), ("STATus:ACQ?", "IN_PROGRESS"), stopped],
+        *[stopped, ("OTDResult:DATE?", "2 May"), ("OTDResult:SSOR?", b"#7%07d" % len(NEW) + NEW)],
+    ]
+    with scripted("viavi-mts4000", *lines("\r\n", "\n", *script)) as otdr:
+        otdr.configure(SETUP)
+        assert otdr.acquire().sor == NEW
 
 
 OPWILL = ("MINF?", "MINF OPWILL,OTC2100S-c,A0,20191105,1.0.0.8,210426,210426,A1234")
@@ -262,14 +337,26 @@ def test_a_one_pump_telecom_module_reports_only_what_it_has(echo, end):
         "PSIG",
         "GAIN",
         "TILT",
-        "VOA 1 SET",
+        "VOA 1",
         "MT",
         "PUMP ILD",
         "PUMP TMP",
+        "VOA",
     ]
     for alarm in ("LOS", "LOP", "ILD", "TMP", "MTH", "MTL"):
         probes += [f"ALRM {alarm}{n} STA" for n in ([""] if alarm == "MTH" else ["", 1, 2])]
-    asked = [*probes, "DIS", "SPLIM 1", "PIN", "POUT", "MT", "PUMP ILD", "ALRM LOS1 STA", "ALRM MTH STA"]
+    asked = [
+        *probes,
+        "DIS",
+        "MST",
+        "SPLIM 1",
+        "PIN",
+        "POUT",
+        "MT",
+        "PUMP ILD",
+        "ALRM LOS1 STA",
+        "ALRM MTH STA",
+    ]
     script = [("VER", f"Configuration: PG1600 <a>b{end}Firmware Vers: 2.1{end}Serial Number: 77")] * 2
     script += [
         (query, f"{query}: {known[query]}" if query in known else "?Unknown command") for query in asked
@@ -293,6 +380,62 @@ def test_a_one_pump_telecom_module_reports_only_what_it_has(echo, end):
         assert "voa" not in edfa.abilities
         edfa.set_gain(20)
         edfa.write_register(260, 64536)
+
+
+@contextmanager
+def telecom_module(replies, **connection):
+    """A module that answers these commands, and refuses any other."""
+
+    def serve(client):
+        with client.makefile("rb") as stream:
+            for command in stream:
+                reply = replies.get(command.decode().strip(), "Error: Unknown command")
+                client.sendall(f"{reply}\r\n>".encode())
+
+    listener = Listener(serve)
+    try:
+        with connect("telecom-edfa", f"TCPIP::127.0.0.1::{listener.port}::SOCKET", **connection) as edfa:
+            yield edfa
+    finally:
+        listener.close()
+
+
+def test_an_embedded_telecom_module_has_a_catalog_number_nul_bytes_and_a_status():
+    replies = {
+        "VER": "Firmware Vers: 1.2\r\nSerial Number: 77\r\nCatalog  Num.: EM-17",
+        "PIN": "PIN: -1\x002.5 dBm (low)\x00",
+        "MODE": "MODE: G 20.0 dB",
+        "MST": "MST: LIM RDIS",
+    }
+    with telecom_module(replies) as edfa:
+        assert (edfa.identity, edfa.read()) == (("", "EM-17", "77", "1.2"), {"pd1_dbm": -12.5})
+        assert (edfa.is_on(), edfa.alarms()) == (False, {"disabled"})
+        replies["MST"] = "MST: LIM"
+        assert (edfa.is_on(), edfa.alarms()) == (True, set())
+
+
+def test_an_oplink_module_gives_its_identity_and_its_voa_in_its_own_way():
+    replies = {
+        "PRIVINFO": "Configuration: OA-1\r\nHW version: 3\r\nFirmware Vers: 2.0\r\nSerial Number: 9\r\nPart Number: P",
+        "VOA": "VOA SET: 4.5",
+        "VOA 1 SET 4.50": "",
+        "VOA 1 SET 44.00": "VOA: value out of range",
+    }
+    with telecom_module(replies) as edfa:
+        assert (edfa.identity, edfa.read()) == (("", "OA-1", "9", "2.0"), {"voa_set_db": 4.5})
+        edfa.set_voa(4.5)
+        with pytest.raises(RefusedError, match="out of range"):
+            edfa.set_voa(44)
+
+
+def test_a_module_with_two_amplifiers_takes_a_prefix():
+    replies = {
+        "RX VER": "RX Configuration: PG1600D\r\nRX Firmware Vers: 2.1\r\nRX Serial Number: 77",
+        "RX PIN": "RX PIN: -20.0 dBm",
+        "TX PIN": "TX PIN: 0.0 dBm",
+    }
+    with telecom_module(replies, prefix="RX") as edfa:
+        assert (edfa.identity.model, edfa.read()) == ("PG1600D RX", {"pd1_dbm": -20})
 
 
 def test_amonics_takes_silence_for_absence_and_powers_in_mw():

@@ -1,3 +1,4 @@
+import io
 import json
 import socket
 import subprocess
@@ -7,6 +8,7 @@ from importlib.metadata import EntryPoint
 import numpy as np
 import pytest
 import pyvisa
+from pyvisa_py.protocols.rpc import RPCError
 
 from benchmarks.benches import SPEED
 from benchmarks.emulation import gaps
@@ -16,6 +18,7 @@ from fiberhil.core.telemetry import FEATURES
 from fiberhil.instruments import drivers
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.roles import OtdrSetup
+from fiberhil.instruments.virtual.wire import Wire
 
 WIRES = pytest.mark.parametrize("pty", [False, True], ids=["tcp", "pty"])
 DEFAULTS = {
@@ -61,7 +64,7 @@ def test_the_instruments_share_one_light(serve, pty):
 def test_the_switch_picks_the_otdrs_link(serve, name, pty):
     bench = serve(pty, otdr={"driver": name})
     with driver(bench, "otdr", name) as otdr, driver(bench, "switch") as switch:
-        otdr.configure(OtdrSetup(1310, 500, 20, 10))
+        otdr.configure(OtdrSetup(1310, 500, otdr.range_for(20), 10))
         switch.select(4)
         cut = otdr.acquire().trace
         switch.select(1)
@@ -72,16 +75,22 @@ def test_the_switch_picks_the_otdrs_link(serve, name, pty):
         assert ends_m == pytest.approx([8250, 15_000, 3000], abs=0.1)
         assert (whole.origin, whole.wavelength_nm, otdr.identity.virtual) == ("simulated", 1310, True)
         with pytest.raises(RefusedError):
-            otdr.configure(OtdrSetup(1550, 70, 20, 10))
+            otdr.configure(OtdrSetup(1550, 70, otdr.range_for(20), 10))
 
 
 def test_the_viavi_is_found_through_its_platform_port(serve, monkeypatch):
     bench = serve()
-    monkeypatch.setattr("fiberhil.instruments.drivers.viavi.PLATFORM_PORT", "0")
-    with driver(bench, "otdr", "viavi-mts4000") as otdr:
-        assert otdr._function_port() == bench.addresses["otdr"].split("::")[2]
+    platform, log = Wire(bench.wires["otdr"].device, False, 0, 0), io.StringIO()
+    platform_port = platform.address.split("::")[2]
+    platform.device.tcp_port = int(bench.addresses["otdr"].split("::")[2])
+    monkeypatch.setattr("fiberhil.instruments.drivers.viavi.PLATFORM_PORT", platform_port)
+    with drivers.connect("viavi-mts4000", platform.address, Clock(SPEED), timeout_s=0.3, log=log) as otdr:
+        assert otdr.connection.address == bench.addresses["otdr"]
+        bench.inject(link="disconnect", role="otdr")
         otdr.configure(OtdrSetup(1550, 100, 20, 5))
         trace = otdr.acquire().trace
+        assert (log.getvalue().count("MOD:FUNC:PORT?"), len(platform._listener._clients)) == (2, 1)
+    platform.close()
     with bare(bench, "otdr") as plain:
         offset_db, scale_db = (float(plain.query(f"CUR:{word}?")) for word in ("YOFF", "YSC"))
         raw = np.frombuffer(bytes.fromhex(plain.query("curve:buffer?")[9:]), ">i2")
@@ -101,6 +110,38 @@ def test_after_a_bad_reply_each_reading_is_its_own(serve, pty, link, name):
         wanted = {"pd1_dbm": -10, "pump1_current_ma": 150, "pump2_current_ma": 250, "case_temperature_c": 25}
         assert [edfa.read(wanted), edfa.read(wanted)] == [pytest.approx(wanted, abs=0.8)] * 2
         assert not bench.wires["edfa"].faults
+
+
+@pytest.mark.parametrize("error", [ValueError("USB"), RuntimeError("HiSLIP"), RPCError("VXI-11")], ids=str)
+@pytest.mark.parametrize("call", ["write_raw", "read_bytes"])
+def test_any_failure_of_the_transport_is_retried(serve, monkeypatch, error, call):
+    kind, errors = pyvisa.resources.MessageBasedResource, [error]
+    sound = getattr(kind, call)
+
+    def failing_once(*arguments, **keywords):
+        if errors:
+            raise errors.pop()
+        return sound(*arguments, **keywords)
+
+    with driver(serve(), "attenuator") as attenuator:
+        monkeypatch.setattr(kind, call, failing_once)
+        assert (attenuator.attenuation_db(), errors) == (15, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "span_km", "range_km"),
+    [
+        ("viavi-mts4000", 20.24, 20),
+        ("viavi-mts4000", 21, 40),
+        ("anritsu-mt9083", 25.55, 25),
+        ("anritsu-mt9083", 20, 25),
+        ("opwill-otc2100", 80.017, 80.017),
+    ],
+)
+def test_a_span_leads_to_a_range_that_the_otdr_has(serve, name, span_km, range_km):
+    with drivers.connect(name, serve(otdr={"driver": name}).addresses["otdr"]) as otdr:
+        assert otdr.range_for(span_km) == range_km
+        assert otdr.connection.timeout_s == (5 if "anritsu" in name else 10)
 
 
 def test_a_refused_port_and_a_bad_address_are_named():

@@ -10,8 +10,8 @@ from fiberhil.monitoring import monitor
 def watch(fiberhil, serve, monkeypatch):
     """Run `monitor`, with these injections between its polls."""
 
-    def run(*injections):
-        bench, announce, pending = serve(), monitor.monitor, iter(injections)
+    def run(*injections, options="", **tables):
+        bench, announce, pending = serve(**tables), monitor.monitor, iter(injections)
 
         class Clock:
             def now_s(self):
@@ -22,7 +22,7 @@ def watch(fiberhil, serve, monkeypatch):
                     bench.inject(**injection)
 
         monkeypatch.setattr(monitor, "monitor", lambda watchers, _, *rest: announce(watchers, Clock(), *rest))
-        outcome = fiberhil(f"monitor bench.toml --polls {len(injections) + 1}")
+        outcome = fiberhil(f"monitor bench.toml --polls {len(injections) + 1}", options)
         assert outcome.status == 0, outcome.err
         return outcome.json
 
@@ -34,6 +34,22 @@ def test_a_tap_is_announced_once_and_cleared_once(watch):
     assert (raised["state"], cleared["state"], raised["id"]) == ("raised", "cleared", cleared["id"])
     assert raised["position_m"] == pytest.approx(3000, abs=30)
     assert len(read_sor(Path(raised["trace"])).level_db) > 1000
+
+
+@pytest.mark.parametrize("driver", ["viavi-mts4000", "anritsu-mt9083", "opwill-otc2100"])
+def test_the_range_follows_the_reference(watch, fiberhil, driver):
+    link = Path("long.toml").absolute()
+    link.write_text(
+        'link = [{type = "fiber", length_m = 36000}]\n[otdr]\npulse_width_ns = 500\nrange_m = 40400'
+    )
+    fiberhil("simulate long.toml -o accepted.sor")
+    (raised,) = watch(
+        [{"fault": "cut", "position_m": 30_000}],
+        options="--reference accepted.sor",
+        otdr={"driver": driver},
+        virtual={"links": [link]},
+    )
+    assert (raised["kind"], raised["position_m"]) == ("cut", pytest.approx(30_000, abs=100))
 
 
 def test_an_aging_pump_is_noticed(watch):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import InputError, SafetyError
+from fiberhil.core.errors import InputError, SafetyError, about
 from fiberhil.datasets.store import Description
 from fiberhil.instruments.campaigns.base import Entry
 from fiberhil.instruments.campaigns.emulation import ByCommands, ByRegisters
@@ -62,8 +62,14 @@ class ActiveStation(PassiveStation):
             self.notes.append(f"Faults are emulated by {self.method}{left_out}")
         self.points = campaign.points([kind for kind in wanted if kind not in self.left_out])
         self.emulator.prepare(point.faults for point in self.points)
-        for setting, faults in {(point.setting, tuple(point.faults.items())) for point in self.points}:
+        self.attenuator.attenuation_db()  # which refuses a mode in which it would not mean that
+        for instrument in filter(None, (self.attenuator, self.meter)):
+            with about(instrument.identity):
+                in_range("light.wavelength_nm", light.wavelength_nm, *instrument.wavelength_range_nm)
+        self._cases = dict.fromkeys((point.setting, tuple(point.faults.items())) for point in self.points)
+        for setting, faults in self._cases:
             self._check_plan(setting, dict(faults))
+        self._unchecked = self._check_set_points({setting for setting, _ in self._cases})
         self._setting: Setting | None = None
         self._faults: dict[str, float] = {}
 
@@ -98,9 +104,59 @@ class ActiveStation(PassiveStation):
                 f"{output_dbm:.1f} dBm, over max_output_dbm = {self.max_output_dbm:g}"
             )
 
+    def _check_set_points(self, settings: set[Setting]) -> list[Setting]:
+        """Refuse set points outside the unit's ranges. Where it tells none, return the extreme ones to try."""
+        unchecked = []
+        for mode in {setting.mode for setting in settings}:
+            ordered = sorted((one for one in settings if one.mode == mode), key=lambda one: one.set_point)
+            name, span = (
+                ("gain_db", self._gain_range_db())
+                if mode == "gain"
+                else ("output_dbm", self.edfa.output_range_dbm())
+            )
+            for setting in (ordered[0], ordered[-1]):
+                if span:
+                    with about(self.edfa.identity):
+                        in_range(name, setting.set_point, *span)
+                else:
+                    unchecked.append(setting)
+            if not span:
+                self.notes.append(
+                    f"The unit cannot be asked for its range of {name}, so the run tries that first"
+                )
+        return unchecked
+
+    def _gain_range_db(self) -> tuple[float, float] | None:
+        words = self.layout.ranges if self.layout else {}
+        known = {name: word.decode(self.edfa.read_register(word.address)) for name, word in words.items()}
+        return (known.get("gain_min_db", 0.0), known.get("gain_max_db", math.inf)) if known else None
+
+    def foresee(self) -> None:
+        values, alarms, _ = self._poll()
+        # What the pumps draw and give now says nothing of the campaign, which switches them off first.
+        steady = {name: value for name, value in values.items() if name.endswith("_c")}
+        healthy = self.points[0]._replace(faults={})
+        self._check_limits(healthy, steady, alarms - {"los", "gain", "pump"}, math.nan)
+        if self.attenuator.is_open():
+            self._check_input(self.source_dbm - self.attenuator.attenuation_db(), values, 0.0)
+        threshold_dbm = self.edfa.los_threshold_dbm()
+        weakest_dbm = min(
+            setting.input_dbm - self.emulator.attenuation_db(dict(faults)) - dict(faults).get("pd1", 0.0)
+            for setting, faults in self._cases
+        )
+        if (
+            threshold_dbm is not None
+            and weakest_dbm < threshold_dbm
+            and "los" not in self.campaign.expected_alarms
+        ):
+            raise InputError(
+                f"the input would read {weakest_dbm:.1f} dBm, and under {threshold_dbm:g} the unit raises the alarm los; "
+                "if the campaign is meant to cause that, list it in expected_alarms"
+            )
+
     def describe(self, origin: str, recipe: dict[str, Any]) -> Description:
         layout = (
-            self.layout.model_dump(mode="json", exclude={"telemetry"})
+            self.layout.model_dump(mode="json", exclude={"telemetry", "ranges"})
             if self.method == "registers" and self.layout
             else None
         )
@@ -115,8 +171,19 @@ class ActiveStation(PassiveStation):
 
     def begin(self) -> None:
         self.edfa.set_on(False)
+        self._setting, self._faults = None, {}
+        self.emulator.forget()
+        self.attenuator.set_wavelength(self.rig.bench.light.wavelength_nm)
         if self.meter:
             self.meter.set_wavelength(self.rig.bench.light.wavelength_nm)
+        if self._unchecked:  # so that a set point which the unit lacks does not end the run at night
+            self.attenuator.set_open(False)  # some modules come on with any mode
+            for setting in self._unchecked:
+                self._set_point(setting)
+                self.edfa.set_on(False)
+
+    def _set_point(self, setting: Setting) -> None:
+        (self.edfa.set_gain if setting.mode == "gain" else self.edfa.set_output)(setting.set_point)
 
     def take(self, point: Point) -> Entry:
         if self._setting is None:
@@ -155,9 +222,7 @@ class ActiveStation(PassiveStation):
         self.emulator.clear()
         steps: list[Callable[[], None]] = [
             lambda: self.attenuator.set_attenuation(self._attenuation_db(setting, {})),
-            lambda: (self.edfa.set_gain if setting.mode == "gain" else self.edfa.set_output)(
-                setting.set_point
-            ),
+            lambda: self._set_point(setting),
         ]
         present_dbm = self.source_dbm - self.attenuator.attenuation_db()
         for step in steps if setting.input_dbm < present_dbm else steps[::-1]:
@@ -194,14 +259,18 @@ class ActiveStation(PassiveStation):
         if raised := sorted(alarms - set(self.campaign.expected_alarms)):
             hint = (
                 ""
-                if {"temperature", "other"} & set(raised)
+                if {"temperature", "disabled", "other"} & set(raised)
                 else "; if the campaign is meant to cause that, list it in expected_alarms"
             )
             raise SafetyError(f"the amplifier raised the alarm {' and '.join(raised)}{hint}")
 
     def _check(self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float) -> None:
         planned_dbm = point.setting.input_dbm - self.emulator.attenuation_db(point.faults)
-        tolerance_db = _INPUT_TOLERANCE_DB + abs(point.faults.get("pd1", 0))
+        self._check_input(planned_dbm, values, point.faults.get("pd1", 0.0))
+        self._check_limits(point, values, alarms, meter_dbm)
+
+    def _check_input(self, planned_dbm: float, values: dict[str, float], falsified_db: float) -> None:
+        tolerance_db = _INPUT_TOLERANCE_DB + abs(falsified_db)
         error_db = values.get("pd1_dbm", planned_dbm) - planned_dbm
         if error_db > tolerance_db + max(_WEAKEST_CHECKED_DBM - planned_dbm, 0) or (
             error_db < -tolerance_db - self.campaign.suspected_loss_db and planned_dbm > _WEAKEST_CHECKED_DBM
@@ -209,4 +278,3 @@ class ActiveStation(PassiveStation):
             raise SafetyError(
                 f"the input reads {values['pd1_dbm']:.2f} dBm, not {planned_dbm:.2f}; check the wiring and source_dbm"
             )
-        self._check_limits(point, values, alarms, meter_dbm)

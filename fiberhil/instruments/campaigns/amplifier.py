@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -12,9 +12,11 @@ from fiberhil.core.checks import in_range
 from fiberhil.core.config import FilePath, at_most, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
+from fiberhil.datasets.store import Batch
 from fiberhil.formats.toml import read_config
+from fiberhil.instruments.campaigns import series
 from fiberhil.instruments.campaigns.active_station import ActiveStation
-from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Campaign, Seconds, Station
+from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Campaign, Entry, Seconds, Station
 from fiberhil.instruments.campaigns.log_station import LogStation
 from fiberhil.instruments.campaigns.passive_station import Point, Setting
 from fiberhil.instruments.rig import Rig
@@ -27,10 +29,29 @@ ClassName = Annotated[str, named("fault", AMPLIFIER_CLASSES)]
 
 class AmplifierCampaign(Campaign):
     roles: ClassVar[tuple[str, ...]] = ("edfa", "attenuator", "power_meter")
+    free_keys: ClassVar[tuple[str, ...]] = (
+        "splits",
+        "stride",
+        "window",
+        "expected_alarms",
+        "suspected_loss_db",
+    )
+    # Whether a window may span an interruption: a timeline resumes where it was, but a log has missed that time.
+    across_stops: ClassVar[bool] = True
 
     window: Count = 40
     stride: Count | None = None  # left out, windows do not overlap
     poll_s: Seconds = 1.0
+
+    def run_count(self) -> int:
+        raise NotImplementedError
+
+    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
+        cutting = series.Cutting(self.window, self.stride or self.window, self.across_stops)
+        return series.batches(entries(), series.deal(self.run_count(), self.splits, self.seed), cutting)
+
+    def findings(self, entries: Iterable[Entry], features: Sequence[str]) -> list[str]:
+        return series.findings(entries, features)
 
 
 class ActiveCampaign(AmplifierCampaign):
@@ -71,6 +92,9 @@ class ActiveCampaign(AmplifierCampaign):
 class Sweep(ActiveCampaign):
     """Every fault and severity at every operating point. One visit to an operating point is a run."""
 
+    # Its window is also the number of polls that a point takes.
+    free_keys: ClassVar[tuple[str, ...]] = tuple(key for key in ActiveCampaign.free_keys if key != "window")
+
     campaign: str = "sweep"
     gain_db: Annotated[tuple[Annotated[float, within(0, 60)], ...], STEPS] = ()
     output_dbm: Annotated[tuple[Annotated[float, within(-30, 40)], ...], STEPS] = ()
@@ -97,8 +121,11 @@ class Sweep(ActiveCampaign):
     def wanted_faults(self) -> Sequence[str]:
         return self.faults
 
+    def run_count(self) -> int:
+        return self.repeats * len(self.gain_db or self.output_dbm) * len(self.input_dbm)
+
     def plan(self, faults: Sequence[str]) -> Iterator[Point]:
-        rng, series = np.random.default_rng(self.seed), itertools.count()
+        rng, numbers = np.random.default_rng(self.seed), itertools.count()
         mode, set_points = ("gain", self.gain_db) if self.gain_db else ("power", self.output_dbm)
         visits = itertools.product(range(self.repeats), set_points, self.input_dbm)
         for run, (_, set_point, input_dbm) in enumerate(visits):
@@ -112,7 +139,7 @@ class Sweep(ActiveCampaign):
                 degraded = {} if kind == "normal" else {kind: float(db)}
                 yield Point(
                     run,
-                    next(series),
+                    next(numbers),
                     Setting(mode, set_point, input_dbm),
                     degraded,
                     self.polls or self.window,
@@ -125,6 +152,9 @@ class Aging(ActiveCampaign):
     campaign: str = "aging"
     scenarios: Annotated[tuple[FilePath, ...], SOME, at_most(1000), STEPS]
     settle_s: Seconds = 0.5
+
+    def run_count(self) -> int:
+        return self.repeats * len(self.scenarios)
 
     def _read(self) -> list[AmplifierScenario]:
         scenarios = [read_config(path, AmplifierScenario) for path in self.scenarios]
@@ -172,6 +202,7 @@ class Log(AmplifierCampaign):
     """Readings of a unit that is left exactly as it is, pumps included. Each stretch of `polls` is a run."""
 
     roles: ClassVar[tuple[str, ...]] = ("edfa", "power_meter")
+    across_stops: ClassVar[bool] = False
 
     campaign: str = "log"
     runs: Count = 5
@@ -182,6 +213,9 @@ class Log(AmplifierCampaign):
     def _consistent(self) -> Self:
         in_range("polls", self.polls, self.window, MAX_POINTS // self.runs)
         return self
+
+    def run_count(self) -> int:
+        return self.runs
 
     def station(self, rig: Rig, allow_register_writes: bool) -> Station:
         faults = {} if self.label == "normal" else {self.label: math.nan}

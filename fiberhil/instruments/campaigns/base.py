@@ -55,8 +55,11 @@ class Station(ABC):
         """Return the present word of each register that the campaign will write, by address."""
         return {}
 
+    def foresee(self) -> None:  # noqa: B027
+        """Refuse, for a dry run, what the instruments' present readings show would stop the real one."""
+
     def begin(self) -> None:  # noqa: B027
-        """Prepare the instruments, once their settings are on disk."""
+        """Prepare the instruments, once their settings are on disk, and again after each outage."""
 
     @abstractmethod
     def take(self, point: Any) -> Entry: ...
@@ -64,17 +67,11 @@ class Station(ABC):
     @abstractmethod
     def describe(self, origin: str, recipe: dict[str, Any]) -> Description: ...
 
-    @abstractmethod
-    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
-        """Turn the journal, which `entries` reads from its start, into a dataset."""
-
-    def findings(self, entries: Iterable[Entry]) -> list[str]:
-        """Return what the closing summary should say about the data."""
-        return []
-
 
 class Campaign(Config):
     roles: ClassVar[tuple[str, ...]]
+    # The keys that leave a measured point as it is, so that a run resumes although they have changed.
+    free_keys: ClassVar[tuple[str, ...]] = ("splits",)
 
     format_version: FormatVersion = 1
     campaign: str = ""
@@ -83,3 +80,11 @@ class Campaign(Config):
 
     @abstractmethod
     def station(self, rig: Rig, allow_register_writes: bool) -> Station: ...
+
+    @abstractmethod
+    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
+        """Turn the journal, which `entries` reads from its start, into a dataset."""
+
+    @abstractmethod
+    def findings(self, entries: Iterable[Entry], features: Sequence[str]) -> list[str]:
+        """Return what the closing summary should say about the data."""

@@ -63,6 +63,10 @@ class ByCommands:
         """Undo the faults, as far as setting the operating point again does not."""
         if self._voa_moved:
             self.edfa.set_voa(self._healthy["voa_set_db"])
+        self.forget()
+
+    def forget(self) -> None:
+        """Take the amplifier to be as it was found."""
         self._healthy, self._voa_moved = {}, False
 
 
@@ -103,7 +107,6 @@ class ByRegisters(ByCommands):
         # A noisy line can change a digit, and a wrong original would be restored for good.
         if self._read(self._originals) != self._originals:
             raise SafetyError("the registers do not read the same twice")
-        self._written = dict(self._originals)
         return {self.layout.registers[name].address: word for name, word in self._originals.items()}
 
     def attenuation_db(self, faults: Faults) -> float:
@@ -123,6 +126,9 @@ class ByRegisters(ByCommands):
 
     def clear(self) -> None:
         self.apply({})
+
+    def forget(self) -> None:
+        self._written = dict(self._originals)
 
     def verify(self) -> None:
         """A module that has restarted has lost its registers, and its readings would carry a wrong label."""

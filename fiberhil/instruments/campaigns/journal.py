@@ -2,58 +2,72 @@
 
 import json
 import os
+import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from fiberhil.core.errors import FiberhilError
+from fiberhil.core.files import writing
+
+FILE_NAME = "journal.jsonl"
 
 
 class Journal:
-    """Opening one drops a last line that a crash left torn. `taken` counts the points that it holds."""
+    """A line that a crash left torn, or the disk has damaged, is passed over. Its point counts as not taken."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.taken = path, 0
-        self.stops: list[dict[str, Any]] = []
-        path.touch()
-        sound_bytes = 0
-        with path.open("rb+") as file:
-            for number, line in enumerate(file, 1):
-                if (entry := _parsed(line)) is None:
-                    if file.read(1):
-                        raise FiberhilError(
-                            f"{path}, line {number}, is damaged; delete it and all below to measure those again"
-                        )
-                    break
-                sound_bytes += len(line)
-                self._count(entry)
-            file.truncate(sound_bytes)
+        self.path, self.stops = path, list[dict[str, Any]]()
+        self._offsets: dict[int, int] = {}
+        with writing(path), path.open("ab+") as file:
+            file.seek(offset := 0)
+            for line in file:
+                if entry := _parsed(line):
+                    self._count(entry, offset)
+                offset += len(line) if line.endswith(b"\n") else 0
+            file.truncate(offset)
 
-    def _count(self, entry: dict[str, Any]) -> None:
+    @property
+    def taken(self) -> int:
+        return len(self._offsets)
+
+    def __contains__(self, point: int) -> bool:
+        return point in self._offsets
+
+    def _count(self, entry: dict[str, Any], offset: int) -> None:
         if "stopped" in entry:
             self.stops.append(entry)
-        elif entry["point"] == self.taken:
-            self.taken += 1
         else:
-            raise FiberhilError(f"{self.path} holds point {entry['point']} where {self.taken} belongs")
+            self._offsets[entry["point"]] = offset
 
     def append(self, entry: dict[str, Any]) -> None:
         text = json.dumps(entry, separators=(",", ":")).encode()
-        with self.path.open("ab") as file:
-            start = file.tell()
+        with writing(self.path):
+            offset = self.path.stat().st_size
             try:
-                file.write(b"%08x %s\n" % (zlib.crc32(text), text))
-                file.flush()
-                os.fsync(file.fileno())
-            except OSError as error:
-                os.truncate(self.path, start)
-                raise FiberhilError(f"cannot write {self.path}: {error.strerror}") from None
-        self._count(entry)
+                with self.path.open("ab") as file:
+                    file.write(b"%08x %s\n" % (zlib.crc32(text), text))
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError:
+                os.truncate(self.path, offset)
+                raise
+        self._count(entry, offset)
+
+    def note_stop(self, reason: str) -> None:
+        """The disk may be the reason, so a failure here must not take its place."""
+        with suppress(FiberhilError):
+            self.append({"stopped": reason, "before_point": self.taken, "unix_time_s": round(time.time(), 3)})
 
     def points(self) -> Iterator[dict[str, Any]]:
+        """Yield the entries in the order of the plan."""
         with self.path.open("rb") as file:
-            yield from (entry for entry in map(_parsed, file) if entry and "stopped" not in entry)
+            for point in sorted(self._offsets):
+                file.seek(self._offsets[point])
+                if entry := _parsed(file.readline()):
+                    yield entry
 
 
 def _parsed(line: bytes) -> dict[str, Any] | None:

@@ -1,27 +1,45 @@
 """Log an untouched amplifier, and label only what it shows while it amplifies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from fiberhil.core.errors import InstrumentError
 from fiberhil.instruments.campaigns.base import Entry
 from fiberhil.instruments.campaigns.passive_station import PassiveStation, Point
+from fiberhil.instruments.rig import Rig
+
+if TYPE_CHECKING:
+    from fiberhil.instruments.campaigns.amplifier import Log
+
+_METER_TOLERANCE_NM = 1.0
 
 
 class LogStation(PassiveStation):
     """With its pumps off or its input lost, a unit is dark, and reads the same whatever its label."""
 
-    def _darkness(self, alarms: Iterable[str]) -> str:
-        if not self.edfa.is_on():
-            return "its pumps are off"
-        return "it reports a loss of input" if "los" in alarms else ""
-
-    def begin(self) -> None:
+    def __init__(self, campaign: "Log", rig: Rig, points: Sequence[Point]) -> None:
+        super().__init__(campaign, rig, points)
         if cause := self._darkness(self.edfa.alarms()):
             raise InstrumentError(f"a log needs the amplifier at work and switches nothing on, but {cause}")
+        light_nm = rig.bench.light.wavelength_nm
+        if self.meter and abs((meter_nm := self.meter.wavelength_nm()) - light_nm) > _METER_TOLERANCE_NM:
+            raise InstrumentError(
+                f"a log sets nothing, but the power meter is set to a wavelength of {meter_nm:g} nm, "
+                f"and light.wavelength_nm is {light_nm:g}"
+            )
         self._was_dark = False
+
+    def _darkness(self, alarms: Iterable[str]) -> str:
+        if "los" in alarms:
+            return "it reports a loss of input"
+        if "disabled" in alarms:
+            return "its pumps are off: an alarm or its disable input holds it disabled"
+        return "" if self.edfa.is_on() else "its pumps are off"
 
     def take(self, point: Point) -> Entry:
         entry = super().take(point)
+        if "gain_set_db" not in self.reader.features and (gain_db := self.edfa.gain_set_db()) is not None:
+            entry["setting"] |= {"mode": "gain", "set_point": gain_db}  # a diagnosis needs it
         is_dark = bool(self._darkness(entry["alarms"][-1]))
         # The light may have come back only during this poll.
         entry["dark"], self._was_dark = is_dark or self._was_dark, is_dark

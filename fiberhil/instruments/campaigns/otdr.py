@@ -4,7 +4,7 @@ import base64
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -36,6 +36,7 @@ class OtdrSweep(Campaign):
     """Each port is one link, and so lies in one split."""
 
     roles: ClassVar[tuple[str, ...]] = ("otdr", "switch")
+    free_keys: ClassVar[tuple[str, ...]] = ("splits", "labels")
 
     campaign: str = "otdr"
     ports: Annotated[tuple[Annotated[int, within(1, 1024)], ...], STEPS] = ()  # left out, no switch is moved
@@ -62,6 +63,49 @@ class OtdrSweep(Campaign):
     def station(self, rig: Rig, allow_register_writes: bool) -> Station:
         return OtdrStation(self, rig)
 
+    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
+        ports = self.ports or (0,)
+        y = np.resize([FIBER_CLASSES.index(name) for name in self.labels], len(ports))
+        split = split_groups(y, np.arange(len(y)), self.seed, self.splits)
+        longest, stored_bytes = max(len(_trace(entry).level_db) for entry in entries()), 0
+        for entry in entries():
+            trace, link = _trace(entry), ports.index(entry["port"])
+            x: Array = np.full((1, longest), np.nan, np.float32)
+            x[0, : len(trace.level_db)] = trace.level_db
+            if entry["reference"]:
+                when: Batch = {
+                    f"references/{name}": np.array([entry[name]]) for name in ("point", "unix_time_s")
+                }
+                yield when | {"references/x": x}
+                continue
+            sor: Array = np.frombuffer(base64.b64decode(entry["sor"]), np.uint8)
+            settings = {name: [float(value)] for name, value in entry["setup"].items()}
+            arrays: Batch = (
+                {
+                    "x": x,
+                    "sor": sor,
+                    "meta/unix_time_s": np.array([entry["unix_time_s"]]),
+                    "meta/spacing_m": np.array([trace.spacing_m]),
+                }
+                | labels([y[link]], entry["port"], split[link])
+                | meta(
+                    point=[entry["point"]], points=[len(trace.level_db)], start_m=[trace.start_m], **settings
+                )
+                | meta(sor_start=[stored_bytes], sor_bytes=[len(sor)])
+            )
+            yield arrays
+            stored_bytes += len(sor)
+
+    def findings(self, entries: Iterable[Entry], features: Sequence[str]) -> list[str]:
+        levels_db = [
+            np.median((level_db := _trace(entry).level_db)[len(level_db) // 100 : len(level_db) // 20 + 1])
+            for entry in entries
+            if entry["reference"] or not entry["point"]
+        ]
+        return [
+            f"Spread of the launch level over {len(levels_db)} reference traces: {np.ptp(levels_db):.2f} dB"
+        ] * (len(levels_db) > 1)
+
 
 class OtdrStation(Station):
     def __init__(self, campaign: OtdrSweep, rig: Rig) -> None:
@@ -70,10 +114,20 @@ class OtdrStation(Station):
         self.switch: Switch | None = rig.need("switch", "a list of ports") if campaign.ports else None
         if self.switch:
             in_range("ports", campaign.ports, 1, self.switch.ports)
-        self.ports = campaign.ports or (0,)
-        choices = (campaign.wavelength_nm, campaign.pulse_width_ns, campaign.range_km, campaign.averaging_s)
-        self.setups = [OtdrSetup(*values, campaign.group_index) for values in itertools.product(*choices)]
-        points = [Point(port, setup) for setup in self.setups for port in self.ports] * campaign.repeats
+        ranges_km = [self.otdr.range_for(wanted_km) for wanted_km in campaign.range_km]
+        for wanted_km, range_km in zip(campaign.range_km, ranges_km, strict=True):
+            if range_km != wanted_km:
+                self.notes.append(
+                    f"{self.otdr.identity} has no range of {wanted_km:g} km; {range_km:g} is used"
+                )
+        choices = (campaign.wavelength_nm, campaign.pulse_width_ns, ranges_km, campaign.averaging_s)
+        self.setups = [
+            OtdrSetup._make([*values, campaign.group_index]) for values in itertools.product(*choices)
+        ]
+        for setup in self.setups:
+            self.otdr.check(setup)
+        ports = campaign.ports or (0,)
+        points = [Point(port, setup) for setup in self.setups for port in ports] * campaign.repeats
         self.points: list[Point] = []
         for start in range(0, len(points), every := campaign.reference_every or len(points)):
             self.points += points[start : start + every] + [points[0]._replace(reference=True)] * bool(
@@ -109,49 +163,6 @@ class OtdrStation(Station):
 
     def describe(self, origin: str, recipe: dict[str, Any]) -> Description:
         return Description("otdr-traces", FIBER_CLASSES, ("level_db",), origin, recipe, self.campaign.seed)
-
-    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
-        campaign = self.campaign
-        y = np.resize([FIBER_CLASSES.index(name) for name in campaign.labels], len(self.ports))
-        split = split_groups(y, np.arange(len(y)), campaign.seed, campaign.splits)
-        longest, stored_bytes = max(len(_trace(entry).level_db) for entry in entries()), 0
-        for entry in entries():
-            trace, link = _trace(entry), self.ports.index(entry["port"])
-            x: Array = np.full((1, longest), np.nan, np.float32)
-            x[0, : len(trace.level_db)] = trace.level_db
-            if entry["reference"]:
-                when: Batch = {
-                    f"references/{name}": np.array([entry[name]]) for name in ("point", "unix_time_s")
-                }
-                yield when | {"references/x": x}
-                continue
-            sor: Array = np.frombuffer(base64.b64decode(entry["sor"]), np.uint8)
-            settings = {name: [float(value)] for name, value in entry["setup"].items()}
-            arrays: Batch = (
-                {
-                    "x": x,
-                    "sor": sor,
-                    "meta/unix_time_s": np.array([entry["unix_time_s"]]),
-                    "meta/spacing_m": np.array([trace.spacing_m]),
-                }
-                | labels([y[link]], entry["port"], split[link])
-                | meta(
-                    point=[entry["point"]], points=[len(trace.level_db)], start_m=[trace.start_m], **settings
-                )
-                | meta(sor_start=[stored_bytes], sor_bytes=[len(sor)])
-            )
-            yield arrays
-            stored_bytes += len(sor)
-
-    def findings(self, entries: Iterable[Entry]) -> list[str]:
-        levels_db = [
-            np.median((level_db := _trace(entry).level_db)[len(level_db) // 100 : len(level_db) // 20 + 1])
-            for entry in entries
-            if entry["reference"] or not entry["point"]
-        ]
-        return [
-            f"Spread of the launch level over {len(levels_db)} reference traces: {np.ptp(levels_db):.2f} dB"
-        ] * (len(levels_db) > 1)
 
 
 def _trace(entry: Entry) -> Trace:

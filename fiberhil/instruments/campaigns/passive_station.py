@@ -2,12 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fiberhil.core.faults import AMPLIFIER_CLASSES
-from fiberhil.datasets.store import Batch, Description
-from fiberhil.instruments.campaigns import series
+from fiberhil.datasets.store import Description
 from fiberhil.instruments.campaigns.base import Entry, Station
 from fiberhil.instruments.drivers.roles import Edfa, PowerMeter
 from fiberhil.instruments.rig import Rig, TelemetryReader
@@ -78,13 +77,3 @@ class PassiveStation(Station):
         return Description(
             "telemetry-windows", AMPLIFIER_CLASSES, self.reader.features, origin, recipe, self.campaign.seed
         )
-
-    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
-        campaign, runs = self.campaign, 1 + max(point.run for point in self.points)
-        cutting = series.Cutting(
-            campaign.window, campaign.stride or campaign.window, across_stops=self.touches
-        )
-        return series.batches(entries(), series.deal(runs, campaign.splits, campaign.seed), cutting)
-
-    def findings(self, entries: Iterable[Entry]) -> list[str]:
-        return series.findings(entries, self.reader.features)

@@ -1,26 +1,25 @@
 """Run a campaign on a bench: safely, resumably, and into the same kind of dataset that `generate` writes."""
 
+import dataclasses
 import shutil
-import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import check_output
-from fiberhil.datasets import hdf5
-from fiberhil.datasets.partial import claimed
-from fiberhil.datasets.store import write_dataset
+from fiberhil.datasets.partial import locked, partial_folder
+from fiberhil.datasets.store import Description, write_dataset
 from fiberhil.instruments import safety
+from fiberhil.instruments.campaigns import CAMPAIGNS, plans
 from fiberhil.instruments.campaigns.base import Campaign, Station
-from fiberhil.instruments.campaigns.journal import Journal
+from fiberhil.instruments.campaigns.journal import FILE_NAME, Journal
+from fiberhil.instruments.campaigns.measuring import measure
 from fiberhil.instruments.rig import Rig
-
-JOURNAL_VERSION = 1
 
 
 class Outcome(NamedTuple):
+    planned: int | None  # not known of a run that release 0.1.0 left unfinished
     taken: int
     resumed: int
     stops: list[dict[str, Any]]
@@ -44,60 +43,59 @@ def run(
     path: Path,
     *,
     force: bool = False,
-    finish: bool = False,
-    progress: Callable[[int], None] = lambda points: None,
+    progress: Callable[[int], object] = lambda points: None,
+    notify: Callable[[str], object] = lambda message: None,
 ) -> Outcome:
-    """Take the points that the journal lacks, and write the dataset. With `finish`, take no more."""
+    """Take the points that the journal lacks, and write the dataset. Neither callback may block or fail."""
     check_output(path, force)
-    origin = "simulated" if rig.virtual else "measured"
-    identities = {role: driver.identity._asdict() for role, driver in rig.drivers.items()}
-    recipe: dict[str, Any] = {
-        "recipe": "bench",
-        "campaign": campaign.model_dump(mode="json"),
-        "light": rig.bench.light.model_dump(),
-    }
-    # A virtual bench gets a new serial number at each start, but is the same bench if its set-up is.
-    units = (
-        rig.bench.virtual.model_dump(mode="json", include={"amplifier", "links"})
-        if rig.virtual
-        else identities
-    )
-    plan = vars(station.describe(origin, recipe)) | {"units": units, "format_version": JOURNAL_VERSION}
-    with claimed(path, hdf5.to_json(plan), force) as folder:
-        journal = Journal(folder / "journal.jsonl")
+    plan = plans.plan_of(campaign, rig, station)
+    with locked(path) as folder:
+        journal = plans.adopt(folder, plan, campaign, force, notify)
         resumed = journal.taken
         progress(resumed)
-        if not finish and resumed < len(station.points):
-            _measure(rig, station, journal, progress)
-        if not journal.taken:
-            raise InputError(f"no point has been taken for {path}")
-        recipe |= {
-            "instruments": identities,
-            "limits": rig.bench.limits.model_dump(),
-            "points_planned": len(station.points),
-            "points_taken": journal.taken,
-            "stops": journal.stops,
-        }
-        write_dataset(path, station.describe(origin, recipe), station.batches(journal.points), force, folder)
-        findings = station.findings(journal.points())
+        if resumed < len(station.points):
+            measure(rig, station, journal, progress, notify)
+        outcome = _write(campaign, plan, journal, path, force)
     shutil.rmtree(folder)
-    return Outcome(journal.taken, resumed, journal.stops, findings)
+    return outcome._replace(resumed=resumed)
 
 
-def _measure(rig: Rig, station: Station, journal: Journal, progress: Callable[[int], None]) -> None:
-    first = journal.taken
-    try:
-        with safety.guarded(rig, station.read_registers) if station.touches else nullcontext():
-            station.begin()
-            for index in range(first, len(station.points)):
-                rig.clock.sleep(0)
-                # `since` tells the stretches apart that an interruption has cut a series into.
-                journal.append({"point": index, "since": first} | station.take(station.points[index]))
-                progress(1)
-    except BaseException as error:
-        with suppress(FiberhilError):
-            reason = "interrupted" if isinstance(error, KeyboardInterrupt) else str(error)
-            journal.append(
-                {"stopped": reason, "before_point": journal.taken, "unix_time_s": round(time.time(), 3)}
-            )
-        raise
+def finish(given: Campaign, path: Path, force: bool = False) -> Outcome:
+    """Write the dataset of a stopped run from the points that it has. No instrument is needed.
+
+    `given` counts only where it is the run's own campaign, changed in keys that leave the points as they are.
+    """
+    check_output(path, force)
+    if not (partial_folder(path) / FILE_NAME).exists():
+        raise InputError(f"no point has been taken for {path}")
+    with locked(path) as folder:
+        plan, notes = plans.read_plan(folder), []
+        wanted = plan | {"recipe": plan["recipe"] | {"campaign": given.model_dump(mode="json")}}
+        if real := plans.changes(plan, wanted, given)[0]:
+            notes.append(f"The dataset has the settings that it was measured with: {real[0]}")
+        else:
+            plan = wanted
+        with about(folder):
+            settings = plan["recipe"]["campaign"]
+            campaign = CAMPAIGNS[settings["campaign"]](**settings)
+        outcome = _write(campaign, plan, Journal(folder / FILE_NAME), path, force)
+    shutil.rmtree(folder)
+    if safety.left_altered(_identities(plan).values()):
+        notes.append("The bench is NOT RESTORED, and any pumps may still be on. Run `fiberhil bench restore`")
+    return outcome._replace(findings=outcome.findings + notes)
+
+
+def _identities(plan: plans.Plan) -> dict[str, Any]:
+    """A plan of release 0.1.0 names only real units."""
+    return plan["recipe"].get("instruments", plan["units"] if plan["origin"] == "measured" else {})
+
+
+def _write(campaign: Campaign, plan: plans.Plan, journal: Journal, path: Path, force: bool) -> Outcome:
+    if not journal.taken:
+        raise InputError(f"no point has been taken for {path}")
+    stored = Description(**{field.name: plan[field.name] for field in dataclasses.fields(Description)})
+    facts = {"instruments": _identities(plan), "points_taken": journal.taken, "stops": journal.stops}
+    description = dataclasses.replace(stored, recipe=stored.recipe | facts)
+    write_dataset(path, description, campaign.batches(journal.points), force, journal.path.parent)
+    findings = campaign.findings(journal.points(), description.feature_names)
+    return Outcome(stored.recipe.get("points_planned"), journal.taken, journal.taken, journal.stops, findings)

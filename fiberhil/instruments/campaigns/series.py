@@ -21,7 +21,7 @@ _DRIFTING = ("pd4_dbm", "pump1_current_ma", "pump2_current_ma")
 class Cutting(NamedTuple):
     window: int
     stride: int
-    across_stops: bool  # a timeline resumes where it was, but a log has missed that time
+    across_stops: bool
 
 
 def deal(runs: int, shares: SplitShares, seed: int) -> Array:
@@ -35,15 +35,21 @@ def batches(entries: Iterable[Entry], split_of_run: Array, cutting: Cutting) -> 
     windows = 0
 
     def measured() -> Iterator[Entry]:
-        for entry in entries:
+        for count, entry in enumerate(entries):
             if entry["run"] < 0:
                 references.append(_polls(entry))
             else:
-                yield entry
+                yield entry | {"missing_before": entry["point"] - count}
 
-    for (*_, dark), group in itertools.groupby(
-        measured(), lambda entry: (entry["series"], cutting.across_stops or entry["since"], entry.get("dark"))
-    ):
+    def stretch(entry: Entry) -> tuple[object, ...]:
+        return (
+            entry["series"],
+            entry["missing_before"],
+            cutting.across_stops or entry["since"],
+            entry.get("dark"),
+        )
+
+    for (*_, dark), group in itertools.groupby(measured(), stretch):
         polls = joined([_polls(entry) for entry in group])
         batch = {f"series/{name}": values for name, values in polls.items()}
         if not dark and len(last := np.arange(cutting.window - 1, len(polls["run"]), cutting.stride)):

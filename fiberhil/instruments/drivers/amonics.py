@@ -152,16 +152,22 @@ class AmonicsAedfa(Edfa, name="amonics-aedfa"):
             self.set_on(False)
         self._enter(mode)
         for channel, value in enumerate(values, 1):
-            unit = self._ask(
-                f":READ:DRIV:UNIT:{mode}:CH{channel}?", lambda reply: matching("m?[aw]", reply)[0].lower()
-            )
-            low, high = (
-                _PER_UNIT[unit] * self._ask(f":READ:DRIV:{end}:{mode}:CH{channel}?", number)
-                for end in ("MIN", "MAX")
-            )
-            self._set_point(mode, channel, float(in_range(name, value, low, high)) / _PER_UNIT[unit])
+            per_unit, low, high = self._range(mode, channel)
+            self._set_point(mode, channel, float(in_range(name, value, low, high)) / per_unit)
         if restart:
             self.set_on(True)
+
+    def _range(self, mode: str, channel: int) -> tuple[float, float, float]:
+        """Return a set point's unit, its lowest value and its highest, each in mA or mW."""
+        unit = self._ask(
+            f":READ:DRIV:UNIT:{mode}:CH{channel}?", lambda reply: matching("m?[aw]", reply)[0].lower()
+        )
+        low, high = (self._ask(f":READ:DRIV:{end}:{mode}:CH{channel}?", number) for end in ("MIN", "MAX"))
+        return _PER_UNIT[unit], _PER_UNIT[unit] * low, _PER_UNIT[unit] * high
+
+    def output_range_dbm(self) -> tuple[float, float] | None:
+        _, low_mw, high_mw = self._range("APC", 1)
+        return mw_to_dbm(low_mw), mw_to_dbm(high_mw)
 
     def set_output(self, output_dbm: float) -> None:
         self._drive("APC", "output_mw", [10 ** (output_dbm / 10)])

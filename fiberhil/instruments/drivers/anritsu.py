@@ -1,5 +1,4 @@
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import RefusedError
 from fiberhil.instruments.drivers.base import Identity, identity_from, matching, number
 from fiberhil.instruments.drivers.roles import Acquisition, Otdr, OtdrSetup
 
@@ -11,6 +10,9 @@ class AnritsuMt9083(Otdr, name="anritsu-mt9083"):
     """
 
     command_end = "\r\n"
+    timeout_s = 5.0  # selecting the OTDR application takes that long
+    # Real files show 10, 25 and 100 km; the others are recalled. So they guide a choice, and refuse nothing.
+    ranges_km = (0.5, 1, 2.5, 5, 10, 25, 50, 100, 200, 300)
 
     def _identify(self) -> Identity:
         return identity_from(self._query("*IDN?"), "ANRITSU")
@@ -22,8 +24,11 @@ class AnritsuMt9083(Otdr, name="anritsu-mt9083"):
             lambda reply: [number(part.strip()) for part in reply.split(",")],
         )
 
-    def _configure(self, setup: OtdrSetup) -> None:
+    def check(self, setup: OtdrSetup) -> None:
         in_range("group_index", setup.group_index, 1.4, 1.699999)
+
+    def _configure(self, setup: OtdrSetup) -> None:
+        self.check(setup)
         self._ask(
             "INST:SEL OTDR_STD;*WAI;INST:STAT ON;*WAI;INST:STAT?", lambda reply: matching("1|ON", reply)
         )
@@ -32,11 +37,7 @@ class AnritsuMt9083(Otdr, name="anritsu-mt9083"):
         pulses_ns = self._offered(
             [f"SOUR:RES {1 if 1 in resolutions else resolutions[0]:g}"], "SOUR:PULS:AVA?"
         )
-        if setup.pulse_width_ns not in pulses_ns:
-            offered = ", ".join(f"{ns:g}" for ns in pulses_ns)
-            raise RefusedError(
-                f"{self.identity} has no {setup.pulse_width_ns} ns pulse at this range; it offers {offered}"
-            )
+        self._require(f"pulse_width_ns at {setup.range_km:g} km", setup.pulse_width_ns, pulses_ns)
         rest = [
             f"SOUR:PULS {setup.pulse_width_ns:d}",
             f"SOUR:AVER:TIM {setup.averaging_s:d}",

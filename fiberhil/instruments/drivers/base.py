@@ -68,6 +68,7 @@ class Driver(ABC):
 
     role: ClassVar[str]
     baud_rate: ClassVar[int | None] = None
+    timeout_s: ClassVar[float] = 2.0
     command_end = "\n"
     reply_end = "\n"
 
@@ -80,22 +81,33 @@ class Driver(ABC):
         self.connection, self.clock = connection, Clock()
         connection.reply_end = self.reply_end
         connection.baud_rate = connection.baud_rate or self.baud_rate
+        connection.timeout_s = connection.timeout_s or self.timeout_s
         self._known: Identity | None = None
         self._in_step = False
         try:
-            self._do(lambda: None)
+            self.greet()
             if clock:
                 # A faster clock is for virtual instruments alone: hardware gets its full waits.
                 self.clock = clock if self.identity.virtual or clock.speed == 1 else self.clock
             self._discover()
         except BaseException:
-            connection.close()
+            self.close()
             raise
 
     @property
     def identity(self) -> Identity:
         assert self._known
         return self._known
+
+    @property
+    def answered(self) -> bool:
+        """Whether the last exchange came to its end."""
+        return self._in_step
+
+    def greet(self) -> None:
+        """Start afresh, and see that the same instrument answers."""
+        self._in_step = False
+        self._do(lambda: None)
 
     @abstractmethod
     def _identify(self) -> Identity:

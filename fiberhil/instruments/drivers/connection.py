@@ -4,12 +4,14 @@ Resources are opened by name and never listed, since listing broadcasts on the n
 """
 
 import contextlib
+import copy
 import json
+import os
 import select
 import socket
 import time
 from collections.abc import Callable
-from typing import Any, TextIO
+from typing import Any, Protocol, Self
 
 import pyvisa
 from pyvisa import constants
@@ -19,7 +21,31 @@ from fiberhil.core.errors import InputError, LinkError
 MAX_LINE_BYTES = 65_536
 MAX_BLOCK_BYTES = 32_000_000
 _QUIET_MS = 60
-_FAILURES = (pyvisa.errors.Error, OSError)
+# Besides VISA's own errors, pyvisa-py lets through a ValueError from USB, a RuntimeError from HiSLIP, an
+# RPCError from VXI-11 and a bare Exception from a socket.
+_FAILURES = (Exception,)
+
+
+class Log(Protocol):
+    def write(self, line: str, /) -> object: ...
+
+
+def parse_address(address: str) -> Any:
+    try:
+        return pyvisa.rname.parse_resource_name(address)
+    except ValueError:
+        raise InputError(
+            f"{address!r} is no VISA address; they look like TCPIP::192.0.2.1::8002::SOCKET, "
+            "ASRL/dev/ttyUSB0::INSTR or GPIB0::28::INSTR"
+        ) from None
+
+
+def line_name(address: str) -> str:
+    """Return one name for the usual spellings of an address."""
+    parts = parse_address(address)
+    if parts.interface_type == "ASRL" and parts.board.startswith("/"):
+        return os.path.realpath(parts.board)  # such as /dev/serial/by-id/...
+    return str(parts).lower().replace("localhost", "127.0.0.1")
 
 
 class Connection:
@@ -28,32 +54,36 @@ class Connection:
     Parameters
     ----------
     backend : "@py" for pyvisa-py, "@ivi" for a vendor's VISA, or the path of a VISA library.
-    log : gets one JSON line for each message, under `name`.
+    timeout_s, baud_rate : left out, the driver's own.
+    log : gets one JSON line for each message, under `name`. Its failure stops no exchange.
+    prefix : picks one of several units on the line, where the driver knows of such.
     """
 
     def __init__(
         self,
         address: str,
         backend: str = "@py",
-        timeout_s: float = 2.0,
+        timeout_s: float | None = None,
         baud_rate: int | None = None,
-        log: TextIO | None = None,
+        log: Log | None = None,
         name: str = "",
+        prefix: str = "",
     ) -> None:
-        try:
-            self._kind = pyvisa.rname.parse_resource_name(address)
-        except ValueError:
-            raise InputError(
-                f"{address!r} is no VISA address; they look like TCPIP::192.0.2.1::8002::SOCKET, "
-                "ASRL/dev/ttyUSB0::INSTR or GPIB0::28::INSTR"
-            ) from None
-        self.address, self.backend, self.timeout_s, self.baud_rate = address, backend, timeout_s, baud_rate
+        self._kind = parse_address(address)
+        self.address, self.backend, self.prefix = address, backend, prefix
+        self.timeout_s, self.baud_rate = timeout_s or 0.0, baud_rate
         self.is_socket = self._kind.resource_class == "SOCKET"
         self.is_serial = self._kind.interface_type == "ASRL"
         self.reply_end = "\n"
         self._log, self._name = log, name
         self._resource: Any = None
         self._socket: socket.socket | None = None
+
+    def another(self) -> Self:
+        """Return a second connection with the same settings, not yet open."""
+        other = copy.copy(self)
+        other._resource = other._socket = None
+        return other
 
     def open(self) -> None:
         try:
@@ -64,7 +94,7 @@ class Connection:
             resource.timeout, resource.read_termination = timeout_ms, self.reply_end
             if self.is_serial and self.baud_rate:
                 resource.baud_rate = self.baud_rate
-        except Exception as error:  # pyvisa-py raises bare Exception and ValueError as well
+        except _FAILURES as error:
             self.close()
             raise LinkError(f"cannot open it: {' '.join(str(error).split())[:300]}") from None
         if self.is_socket:
@@ -91,7 +121,7 @@ class Connection:
         self._note("reset", b"")
         # On a socket, clear() and flush() drop nothing that is late, and never return once the peer has gone.
         if self._resource is not None and not self.is_socket:
-            with contextlib.suppress(LinkError, *_FAILURES):
+            with contextlib.suppress(*_FAILURES):
                 (self.drain if self.is_serial else self._resource.clear)()
                 return
         self.close()
@@ -146,6 +176,15 @@ class Connection:
         """Return the next line that holds anything: a block may have left its CR or LF behind."""
         return self.read_until(bytes.strip).strip()
 
+    def read_line_if_any(self) -> str:
+        """Return the next line, which is empty if the instrument sends an empty one or stays silent."""
+        try:
+            return self.read_until(bool).strip()
+        except LinkError:
+            if self._resource is None:
+                raise
+            return ""
+
     def read_block(self) -> bytes:
         """Read an IEEE 488.2 block, whatever it contains, and whether or not anything follows it."""
         for _ in range(8):
@@ -175,7 +214,8 @@ class Connection:
         try:
             return self.read_line()
         finally:
-            self._resource.timeout = 1e3 * self.timeout_s
+            if self._resource is not None:
+                self._resource.timeout = 1e3 * self.timeout_s
 
     def _failure(self, error: Exception) -> LinkError:
         timed_out = getattr(error, "error_code", None) == constants.StatusCode.error_timeout
@@ -185,6 +225,8 @@ class Connection:
             else getattr(error, "strerror", None) or str(error)
         )
         self._note("failed", reason.encode())
+        if not timed_out:  # a session that has dropped is of no more use, whatever `clear` says
+            self.close()
         return LinkError(reason)
 
     def _note(self, what: str, data: bytes) -> None:
@@ -194,4 +236,5 @@ class Connection:
                 "instrument": self._name,
                 what: data.decode("latin-1"),
             }
-            self._log.write(json.dumps(line) + "\n")
+            with contextlib.suppress(OSError, ValueError):
+                self._log.write(json.dumps(line) + "\n")

@@ -7,7 +7,7 @@ from fiberhil.instruments.drivers.roles import Switch
 
 
 class DiconGp600(ScpiDriver, Switch, name="dicon-gp600"):
-    """DiCon GP600 with the matrix module X1, whose input 1 is switched."""
+    """DiCon GP600 with the matrix module X1, whose input 1 is switched. On TCP its port is 10001."""
 
     def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
         self.command_end = self.reply_end = "\r" if connection.is_socket else "\n"
@@ -29,6 +29,7 @@ class DiconGp600(ScpiDriver, Switch, name="dicon-gp600"):
         in_range("port", port, 0, self.ports)
 
         def exchange() -> None:
+            self._errors()  # an older error must not be taken for this move's
             self._command(f"X1 CH 1 {port:d}")
             if (found := self._port()) != port:  # moves are known to fail now and then
                 raise LinkError(f"the switch stays at port {found}, not {port}")

@@ -1,18 +1,41 @@
+from typing import Any
+
 from fiberhil.core.checks import in_range
+from fiberhil.core.errors import RefusedError
 from fiberhil.instruments.drivers.base import Identity, ScpiDriver, identity_from, number
 from fiberhil.instruments.drivers.roles import Attenuator
+
+# In either mode, the attenuation that is read or set is not simply the filter's.
+_MODES = {":OUTP:APM": "through-power mode", ":INP:LCM": "wavelength calibration mode"}
+_WAVELENGTH_TOLERANCE_M = 0.5e-9
 
 
 class Hp8156a(ScpiDriver, Attenuator, name="hp-8156a"):
     """HP, Agilent or Keysight 8156A optical attenuator."""
 
     error_query = ":SYST:ERR?"
+    wavelength_range_nm = (1200.0, 1650.0)
 
     def _identify(self) -> Identity:
         return identity_from(self._query("*IDN?"), "8156A")
 
     def attenuation_db(self) -> float:
+        for command, mode in _MODES.items():
+            if self._ask(f"{command}?", number):
+                raise RefusedError(f"{self.identity} is in {mode}; switch that off ({command} OFF)")
         return self._ask(":INP:ATT?", number) - self._ask(":INP:OFFS?", number)
+
+    def set_wavelength(self, wavelength_nm: float) -> None:
+        in_range("wavelength_nm", wavelength_nm, *self.wavelength_range_nm)
+        self._set(":INP:WAV", wavelength_nm / 1e9, _WAVELENGTH_TOLERANCE_M)
+
+    def snapshot(self) -> dict[str, Any]:
+        return super().snapshot() | {"wavelength_nm": round(1e9 * self._ask(":INP:WAV?", number), 3)}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        if "wavelength_nm" in snapshot:  # release 0.1.0 neither changed nor recorded it
+            self.set_wavelength(snapshot["wavelength_nm"])
+        super().restore(snapshot)
 
     def set_attenuation(self, attenuation_db: float) -> None:
         in_range("attenuation_db", attenuation_db, 0, self.max_attenuation_db)

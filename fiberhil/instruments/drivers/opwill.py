@@ -1,10 +1,12 @@
 import functools
 import re
 
+from fiberhil.core.checks import in_range
 from fiberhil.core.errors import LinkError, RefusedError
 from fiberhil.instruments.drivers.base import Identity, matching, number, unexpected
 from fiberhil.instruments.drivers.roles import Otdr, OtdrSetup
 
+PULSES_NS = (3, 5, 10, 30, 50, 100, 275, 500, 1000, 5000, 10000, 20000)
 _FILE_READY_S = 5.0
 _NO_TRACE = "ANS2"
 _CODES = {
@@ -33,6 +35,7 @@ class OpwillOtc2100(Otdr, name="opwill-otc2100"):
     """OPWILL OTC2100 OTDR module, on TCP port 8000."""
 
     command_end = "\r\n"
+    timeout_s = 10.0
 
     def _identify(self) -> Identity:
         reply = self._query("MINF?")
@@ -53,6 +56,10 @@ class OpwillOtc2100(Otdr, name="opwill-otc2100"):
             raise _refusal(f"{mnemonic}?", reply)
         # A stray ANS0 fails here too, and the connection starts afresh.
         return [number(value.strip()) for value in matching(f"{mnemonic} (.+)", reply)[1].split(",")]
+
+    def check(self, setup: OtdrSetup) -> None:
+        in_range("range_km", setup.range_km, 0.5, 200)
+        self._require("pulse_width_ns", setup.pulse_width_ns, PULSES_NS)
 
     def _configure(self, setup: OtdrSetup) -> None:
         settings: dict[str, list[float]] = {

@@ -4,15 +4,19 @@ import binascii
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, InstrumentError, LinkError, RefusedError
 from fiberhil.core.trace import Trace
 from fiberhil.formats.sor import parse_sor
 from fiberhil.instruments.drivers.base import Driver
 
 ROLES = ("otdr", "edfa", "attenuator", "switch", "power_meter")
-ALARMS = ("los", "gain", "pump", "temperature", "other")
+# "disabled": told to run, but held off by its disable input or by an alarm other than "los".
+ALARMS = ("los", "gain", "pump", "temperature", "disabled", "other")
+# A trace runs on past its range: by 1.2 % in a VIAVI's files, and by 2.2 % in an Anritsu's.
+_SPAN_OVER_RANGE = 1.03
 # What a reading of no power at all becomes, since the logarithm has no value there.
 NO_POWER_DBM = -99.0
 
@@ -36,7 +40,23 @@ class Acquisition(NamedTuple):
 
 class Otdr(Driver):
     role = "otdr"
+    ranges_km: ClassVar[tuple[float, ...]] = ()  # left empty, it takes any
     _setup: OtdrSetup | None = None
+
+    def range_for(self, span_km: float) -> float:
+        """Return the shortest of its ranges that gives a trace of this length."""
+        if not self.ranges_km:
+            return round(span_km, 3)
+        in_range("range_km", span_km, 0, _SPAN_OVER_RANGE * self.ranges_km[-1])
+        return next(range_km for range_km in self.ranges_km if _SPAN_OVER_RANGE * range_km >= span_km)
+
+    def check(self, setup: OtdrSetup) -> None:
+        """Refuse a setup that the OTDR is known to lack, changing nothing."""
+
+    def _require(self, what: str, wanted: float, offered: Sequence[float]) -> None:
+        if wanted not in offered:
+            listed = ", ".join(f"{value:g}" for value in offered)
+            raise RefusedError(f"{self.identity} has no {what} of {wanted:g}; it offers {listed}")
 
     def configure(self, setup: OtdrSetup) -> None:
         """Set the OTDR up, and refuse if it reads back anything else."""
@@ -136,6 +156,18 @@ class Edfa(Driver):
     def set_on(self, on: bool) -> None:
         """Switch the pumps, and read that back."""
 
+    def gain_set_db(self) -> float | None:
+        """Return the gain that it is told to hold, or None in another mode."""
+        return None
+
+    def output_range_dbm(self) -> tuple[float, float] | None:
+        """Return the lowest and highest output that it can be told to hold, if it can be asked."""
+        return None
+
+    def los_threshold_dbm(self) -> float | None:
+        """Return the input below which it raises "los", if it can be asked."""
+        return None
+
     def set_gain(self, gain_db: float) -> None:
         raise self._cannot("hold a gain")
 
@@ -165,6 +197,10 @@ class Edfa(Driver):
 class Attenuator(Driver):
     role = "attenuator"
     max_attenuation_db = 60.0
+    wavelength_range_nm = (0.0, math.inf)
+
+    def set_wavelength(self, wavelength_nm: float) -> None:
+        """Make the attenuation true at this wavelength, where that is a setting."""
 
     @abstractmethod
     def attenuation_db(self) -> float:
@@ -207,6 +243,7 @@ class Switch(Driver):
 
 class PowerMeter(Driver):
     role = "power_meter"
+    wavelength_range_nm = (0.0, math.inf)
 
     @abstractmethod
     def power_dbm(self) -> float: ...

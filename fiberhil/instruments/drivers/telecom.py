@@ -8,9 +8,9 @@ from fiberhil.instruments.drivers.base import NUMBER, Identity, matching, unexpe
 from fiberhil.instruments.drivers.roles import NO_POWER_DBM, Edfa
 
 _PROMPT = re.compile(rb"(?:^|[\r\n])>$")
-_ERROR = re.compile(r"\?|[^:]*(?:unknow|invalid|missing|out of rang)", re.IGNORECASE)
+_ERROR = re.compile(r"^\?|unknow|invalid|missing|out of rang", re.IGNORECASE)
 _TEXT = re.compile(r"[ -~\t\r\n°µÂ]*")
-_QUANTITY = re.compile(rf"({NUMBER}|-inf)\s*[A-Za-z°Â]*", re.IGNORECASE)
+_QUANTITY = re.compile(rf"({NUMBER}|-inf)(?:[A-Za-z°Â]*|\s+[^\d\s].*)", re.IGNORECASE)
 _DUMP = re.compile(r"([0-9A-Fa-f]+):\s*([0-9A-Fa-f]+)")
 _QUERIES = {
     "pd1_dbm": "PIN",
@@ -18,7 +18,7 @@ _QUERIES = {
     "signal_output_dbm": "PSIG",
     "gain_db": "GAIN",
     "tilt_set_db": "TILT",
-    "voa_set_db": "VOA 1 SET",
+    "voa_set_db": "VOA 1",
     "case_temperature_c": "MT",
 }
 _ALARMS = {
@@ -30,6 +30,14 @@ _ALARMS = {
     "MTL": "temperature",
 }
 _SET_TOLERANCE = 0.051  # modules report tenths
+_STARTING_S = 5.0
+# By the field of an identity, the labels that may give it, the best first.
+_LABELS = (
+    ("vendor|manufact",),
+    ("config|model|module|part", "catalog"),
+    ("serial|^s/?n",),
+    ("firmware", "software|ver"),
+)
 
 
 class TelecomEdfa(Edfa, name="telecom-edfa"):
@@ -39,28 +47,31 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
     command_end = "\r\n"
     reply_end = ">"
 
-    def _lines(self, command: str) -> list[str]:
-        """Send a command, and return the lines before the prompt, less any echo."""
-        self._write(command)
-        reply = self.connection.read_until(_PROMPT.search)[:-1]
-        if not _TEXT.fullmatch(reply):
+    def _reply(self, command: str) -> list[str]:
+        """Send a command, and return the lines before the prompt, less any echo and any prefix."""
+        prefix = self.connection.prefix and f"{self.connection.prefix} "
+        self._write(prefix + command)
+        reply = self.connection.read_until(lambda data: _PROMPT.search(data.replace(b"\0", b"")))
+        if not _TEXT.fullmatch(reply := reply.replace("\0", "")[:-1]):
             raise unexpected(reply)
-        lines = [line for line in map(str.strip, reply.splitlines()) if line]
-        if lines and lines[0].upper() == command:
-            del lines[0]
-        if lines and _ERROR.match(lines[0]):
-            raise RefusedError(f"{command} was refused: {lines[0]}")
+        lines = [line.removeprefix(prefix) for line in map(str.strip, reply.splitlines()) if line]
+        return lines[1:] if lines and lines[0].upper() == command else lines
+
+    def _lines(self, command: str) -> list[str]:
+        lines = self._reply(command)
+        if refusal := next(filter(_ERROR.search, lines), None):
+            raise RefusedError(f"{command} was refused: {refusal}")
         return lines
 
     def _value(self, command: str) -> str:
         """Return what follows the label. Labels are not all known, but a value must not be another's."""
         lines = self._lines(command)
         for line in lines:
-            label, _, value = line.partition(":")
+            label, _, value = line.upper().partition(":")
             if (
                 value
-                and label.upper().split()[:1] == command.split()[:1]
-                and (len(lines) == 1 or label.upper() == command)
+                and label.split()[:1] == command.split()[:1]
+                and (len(lines) == 1 or label in (command, f"{command} SET"))
             ):
                 return value.strip()
         raise unexpected(" ".join(lines))
@@ -74,10 +85,10 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         if lines := self._lines(command):
             raise unexpected(" ".join(lines))
 
-    def _set(self, command: str, value: float) -> None:
+    def _set(self, command: str, value: float, query: str = "") -> None:
         def exchange() -> None:
             self._command(f"{command} {value:.2f}")
-            self._confirm(command, value, self._number(command), _SET_TOLERANCE)
+            self._confirm(command, value, self._number(query or command), _SET_TOLERANCE)
 
         self._do(exchange)
 
@@ -93,19 +104,17 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         return self._do(exchange)
 
     def _identify(self) -> Identity:
-        facts = {
-            name.strip().lower(): value.strip()
-            for name, _, value in (line.partition(":") for line in self._lines("VER"))
-        }
-
-        def fact(pattern: str) -> str:
-            return next((value for name, value in facts.items() if re.search(pattern, name)), "")
-
-        if not (firmware := fact("firmware|software|ver")):
-            raise LinkError(f"VER gives no version: {list(facts)!r:.80}")
-        return Identity(
-            fact("vendor|manufact"), fact("config|model|module|part"), fact("serial|^s/?n"), firmware
-        )
+        """Oplink and Molex modules give their identity through PRIVINFO."""
+        for command in ("VER", "PRIVINFO"):
+            lines = [line.partition(":") for line in self._reply(command)]
+            facts = {label.strip().lower(): value.strip() for label, _, value in lines if value}
+            maker, model, serial, firmware = (
+                next((facts[label] for one in patterns for label in facts if re.search(one, label)), "")
+                for patterns in _LABELS
+            )
+            if firmware:
+                return Identity(maker, f"{model} {self.connection.prefix}".strip(), serial, firmware)
+        raise LinkError("neither VER nor PRIVINFO gives a version")
 
     def _discover(self) -> None:
         self._pump_names = [name for name in ("PUMP 1", "PUMP 2") if self._has(f"{name} ILD")]
@@ -115,6 +124,8 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         for pump, name in enumerate(self._pump_names, 1):
             queries |= {f"pump{pump}_current_ma": f"{name} ILD", f"pump{pump}_temperature_c": f"{name} TMP"}
         self._queries = {feature: query for feature, query in queries.items() if self._has(query)}
+        if "voa_set_db" not in self._queries and self._has("VOA"):  # a module with one amplifier
+            self._queries["voa_set_db"] = "VOA"
         self.features = tuple(self._queries)
         self._alarms: dict[str, str] = {}
         for name, meaning in _ALARMS.items():
@@ -128,7 +139,7 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         self.abilities = frozenset(
             {"gain", "power", "registers", *(key for key, name in optional.items() if name in self.features)}
         )
-        self._has_disable = self._has("DIS")
+        self._has_disable, self._has_status = self._has("DIS"), self._has("MST")
         if self._has("SPLIM 1"):
             self.output_limit_dbm = self._do(lambda: self._number("SPLIM 1"))
 
@@ -139,11 +150,30 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
     def alarms(self) -> set[str]:
         # AST would be one exchange, but reading it clears the latches.
         def raised(name: str) -> bool:
-            return self._value(f"ALRM {name} STA").upper() not in ("OFF", "OK", "0")
+            return self._value(f"ALRM {name} STA").split()[0] not in ("OFF", "OK", "0")
 
-        return {
+        alarms = {
             meaning for name, meaning in self._alarms.items() if self._do(functools.partial(raised, name))
         }
+        if "los" not in alarms and self._held_off() and self._told_to_run():
+            alarms.add("disabled")
+        return alarms
+
+    def _held_off(self) -> bool:
+        """Neither MODE nor DIS shows that an alarm, or the hardware disable input, has stopped the pumps."""
+        return self._has_status and "RDIS" in self._do(lambda: self._value("MST"))
+
+    def _told_to_run(self) -> bool:
+        return not (self._has_disable and self._do(self._disabled)) and self._do(self._mode)[0] != "D"
+
+    def gain_set_db(self) -> float | None:
+        letter, value = self._do(self._mode)
+        return value if letter == "G" else None
+
+    def los_threshold_dbm(self) -> float | None:
+        queries = (f"ALRM {name} THR" for name in ("LOS", "LOS1") if name in self._alarms)
+        query = next(filter(self._has, queries), None)
+        return self._do(functools.partial(self._number, query)) if query else None
 
     def _mode(self) -> tuple[str, float | None]:
         letter, value = matching(rf"([GPMD])\s*({NUMBER})?\s*[a-z]*", self._value("MODE")).groups()
@@ -163,7 +193,7 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         return matching("ON|OFF", self._value("DIS"))[0].upper() == "ON"
 
     def is_on(self) -> bool:
-        return not (self._has_disable and self._do(self._disabled)) and self._do(self._mode)[0] != "D"
+        return self._told_to_run() and not self._held_off()
 
     def set_on(self, on: bool) -> None:
         """A module without DIS is switched off by MODE D, and comes on with its next mode."""
@@ -177,6 +207,14 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
             self._do(exchange)
         elif not on:
             self._set_mode("D")
+        deadline_s = self.clock.now_s() + _STARTING_S
+        while on and self._held_off() and "disabled" in (alarms := self.alarms()):
+            if self.clock.now_s() > deadline_s:
+                cause = (
+                    " and ".join(sorted(alarms - {"disabled"})) or "its hardware disable input or an alarm"
+                )
+                raise RefusedError(f"{self.identity} keeps its pumps off (MST: RDIS), because of {cause}")
+            self.clock.sleep(0.5)
 
     def set_gain(self, gain_db: float) -> None:
         self._set_mode("G", gain_db)
@@ -193,7 +231,7 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         self._set("TILT", tilt_db)
 
     def set_voa(self, loss_db: float) -> None:
-        self._set("VOA 1 SET", loss_db)
+        self._set("VOA 1 SET", loss_db, self._queries.get("voa_set_db", "VOA 1"))
 
     def _dump(self, address: int) -> int:
         lines = self._lines(f"DUMP {address:d} 1")

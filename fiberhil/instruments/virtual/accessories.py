@@ -1,13 +1,22 @@
 """The virtual attenuator, switch and power meter."""
 
+from fiberhil.instruments.drivers.roles import mw_to_dbm
 from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, handles, scpi, value_of
+from fiberhil.instruments.virtual.world import SOURCE_NM
+
+_FLAG = "(0|1|ON|OFF)"
+
+
+def _flag(text: str) -> int:
+    return int(text.upper() in ("1", "ON"))
 
 
 class Hp8156a(ScpiDevice, name="hp-8156a"):
     maker, model, firmware = "HEWLETT-PACKARD", "HP8156A", "1.00"
 
     def power_on(self) -> None:
-        self.offset_db, self.wavelength_m = 0.0, 1550e-9
+        self.offset_db, self.world.attenuator_nm = 0.0, SOURCE_NM
+        self.modes = {"APM": 0, "LCM": 0}  # they are stored and read back, but change no light
 
     @scpi("*RST")
     def reset(self) -> None:
@@ -37,15 +46,25 @@ class Hp8156a(ScpiDevice, name="hp-8156a"):
 
     @scpi("INPut:WAVelength", "(.+)")
     def set_wavelength(self, text: str) -> None:
-        self.wavelength_m = value_of(text, 1200e-9, 1650e-9)
+        self.world.attenuator_nm = round(1e9 * value_of(text, 1200e-9, 1650e-9), 3)
 
     @scpi("INPut:WAVelength?", r"(\w*)")
     def wavelength(self, limit: str) -> str:
-        return f"{value_of(limit, 1200e-9, 1650e-9) if limit else self.wavelength_m:+.8E}"
+        return f"{value_of(limit, 1200e-9, 1650e-9) if limit else self.world.attenuator_nm / 1e9:+.8E}"
 
-    @scpi("OUTPut[:STATe]", "(0|1|ON|OFF)")
+    @scpi("OUTPut:(APMode)", _FLAG)
+    @scpi("INPut:(LCMode)", _FLAG)
+    def set_mode(self, name: str, state: str) -> None:
+        self.modes[name[:3].upper()] = _flag(state)
+
+    @scpi("OUTPut:(APMode)?")
+    @scpi("INPut:(LCMode)?")
+    def mode(self, name: str) -> int:
+        return self.modes[name[:3].upper()]
+
+    @scpi("OUTPut[:STATe]", _FLAG)
     def set_shutter(self, state: str) -> None:
-        self.world.shutter_open = state.upper() in ("1", "ON")
+        self.world.shutter_open = bool(_flag(state))
 
     @scpi("OUTPut[:STATe]?")
     def shutter(self) -> int:
@@ -94,7 +113,9 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
     _RANGE_NM = (800, 1700)
 
     def power_on(self) -> None:
-        self.wavelength_nm, self.auto_range = 1550.0, 1
+        self.wavelength_nm, self.auto_range = SOURCE_NM, 1
+        self.unit, self.offset_db, self.averages = "W", 0.0, 1
+        self.relative, self.reference_w = 0, 0.0
         self.last_w: float | None = None
 
     @scpi("SYSTem:SENSor:IDN?")
@@ -112,13 +133,48 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
     @scpi("INITiate[:IMMediate]")
     def measure(self) -> None:
         # A photodiode's current for a watt grows with wavelength, so a wrong setting gives a wrong power.
-        self.last_w = self.world.meter_w() * 1550 / self.wavelength_nm
+        self.last_w = self.world.meter_w() * SOURCE_NM / self.wavelength_nm * 10 ** (self.offset_db / 10)
 
     @scpi("FETCh?")
     def fetch(self) -> str:
         if self.last_w is None:
             raise BadValueError("No measurement yet")
-        return f"{self.last_w:.9E}"
+        if self.unit == "W":
+            return f"{self.last_w - self.relative * self.reference_w:.9E}"
+        # Our choice: no power reads as a very low one.
+        return f"{mw_to_dbm(1e3 * self.last_w) - self.relative * mw_to_dbm(1e3 * self.reference_w):.9E}"
+
+    @scpi("[SENSe:]POWer[:DC]:UNIT", "(W|DBM)")
+    def set_unit(self, unit: str) -> None:
+        self.unit = unit.upper()
+
+    @scpi("[SENSe:]POWer[:DC]:UNIT?")
+    def read_unit(self) -> str:
+        return self.unit
+
+    @scpi("[SENSe:]POWer[:DC]:REFerence:STATe", _FLAG)
+    def set_relative(self, state: str) -> None:
+        self.relative, self.reference_w = _flag(state), self.world.meter_w()
+
+    @scpi("[SENSe:]POWer[:DC]:REFerence:STATe?")
+    def read_relative(self) -> int:
+        return self.relative
+
+    @scpi("[SENSe:]CORRection[:LOSS[:INPut[:MAGNitude]]]", "(.+)")
+    def set_offset(self, text: str) -> None:
+        self.offset_db = value_of(text, -60, 60)
+
+    @scpi("[SENSe:]CORRection[:LOSS[:INPut[:MAGNitude]]]?")
+    def read_offset(self) -> str:
+        return f"{self.offset_db:.6E}"
+
+    @scpi("[SENSe:]AVERage[:COUNt]", r"(\d+)")
+    def set_averages(self, text: str) -> None:
+        self.averages = int(value_of(text, 1, 10_000))
+
+    @scpi("[SENSe:]AVERage[:COUNt]?")
+    def read_averages(self) -> int:
+        return self.averages
 
     @scpi("READ?")
     @scpi("MEASure[:SCALar][:POWer]?")
@@ -134,9 +190,9 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
     def configuration(self) -> str:
         return "POW"
 
-    @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO", "(0|1|ON|OFF)")
+    @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO", _FLAG)
     def set_auto_range(self, state: str) -> None:
-        self.auto_range = int(state.upper() in ("1", "ON"))
+        self.auto_range = _flag(state)
 
     @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO?")
     def read_auto_range(self) -> int:

@@ -123,7 +123,11 @@ class AmonicsAedfa(Device, name="amonics-aedfa"):
             return None
         return 2 if self.master and self.world.clock.now_s() < self.ready_s else int(self.master)
 
-    @handles(r":DRIV:INTERLOCK\?")
+    @handles(r":READ:MODE:CH\?")
+    def channels_with_modes(self) -> int:
+        return 1
+
+    @handles(r":DRIV:(?:INTERLOCK|SEED_ST)\?")
     @handles(rf":SENS:THRES:ALARM:(?:{'|'.join(_QUIET_ALARMS)})(?::LATCH)?\?")
     def never_raised(self) -> int:
         return 0

@@ -1,10 +1,12 @@
 """The virtual Anritsu MT9083."""
 
+from fiberhil.instruments.drivers import anritsu
 from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, block, scpi, value_of
 from fiberhil.instruments.virtual.otdr import WAVELENGTHS_NM, Reflectometer
 
 _PULSES_NS = (3, 10, 20, 50, 100, 200, 500, 1000, 2000, 4000, 10000, 20000)
 _POINTS = (5000, 25_000, 50_000)
+_SPAN_OVER_RANGE = 1.022  # as in real files
 
 
 class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
@@ -13,6 +15,7 @@ class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
 
     def power_on(self) -> None:
         self.otdr, self.resolution, self.selected = Reflectometer(self.world, "long-haul"), 1, False
+        self.set_range("10")
 
     @scpi("*IDN?")
     def identify(self) -> str:
@@ -38,7 +41,9 @@ class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
 
     @scpi("SOURce:RANge", r"(\S+)")
     def set_range(self, text: str) -> None:
-        self.otdr.range_m = 1e3 * value_of(text, 0.5, 300)
+        if (range_km := value_of(text, 0.5, 300)) not in anritsu.AnritsuMt9083.ranges_km:
+            raise BadValueError("No such range")
+        self.otdr.range_m = 1e3 * _SPAN_OVER_RANGE * range_km
 
     @scpi("SOURce:RESolution", "([012])")
     def set_resolution(self, text: str) -> None:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fiberhil.instruments.drivers.opwill import PULSES_NS
 from fiberhil.instruments.virtual.device import BadValueError, Device, UnknownCommandError, handles, value_of
 from fiberhil.instruments.virtual.otdr import WAVELENGTHS_NM, Reflectometer
 
-_PULSES_NS = (3, 5, 10, 30, 50, 100, 275, 500, 1000, 5000, 10000, 20000)
 _NO_TRACE, _OUT_OF_RANGE, _UNKNOWN, _BAD_WAVELENGTH = 2, 21, 22, 64
 # Settings that are stored and read back, but change no trace: default, lowest and highest.
 _KEPT = {
@@ -68,7 +68,7 @@ class OpwillOtc2100(Device, name="opwill-otc2100"):
     @handles(r"STP ([01]),(\d+),([01]),(\d+),([01])")
     def set_steps(self, auto_range: str, range_m: str, auto_pulse: str, pulse: str, precise: str) -> None:
         pulse_ns, self.otdr.range_m = value_of(pulse, 0, 1e5), value_of(range_m, 500, 200_000)
-        self.otdr.pulse_width_ns = min(_PULSES_NS, key=lambda ns: abs(ns - pulse_ns))
+        self.otdr.pulse_width_ns = min(PULSES_NS, key=lambda ns: abs(ns - pulse_ns))
         self.steps = [int(auto_range), int(auto_pulse), int(precise)]
 
     @handles(r"ALA ([012]),(\d+)")

@@ -40,23 +40,32 @@ class TelecomEdfa(Device, name="telecom-edfa"):
         layout = RegisterMap.read(VIRTUAL_MAP)
         self._registers = {register.address: (name, register) for name, register in layout.registers.items()}
         self._telemetry = {word.address: (name, word) for name, word in layout.telemetry.items()}
+        self._ranges = {word.address: (name, word) for name, word in layout.ranges.items()}
         for address in self._registers:  # the calibration is what the words can hold
             self.poke(str(address), str(self._word(address)))
 
     def respond(self, message: str) -> bytes:
+        """Our choice: both prefixes of a module with two amplifiers lead to the same one."""
+        prefix = message[:3].upper() if message[:3].upper() in ("TX ", "RX ") else ""
         try:
-            reply = self.run(" ".join(message.split())) or []
+            reply = self.run(" ".join(message[len(prefix) :].split())) or []
         except UnknownCommandError:
             reply = "?Unknown command"
         except BadValueError:
             reply = "?Argument out of range"
-        lines = [message] * self.echo + ([reply] if isinstance(reply, str) else reply)
+        lines = [message] * self.echo + [
+            prefix + line for line in ([reply] if isinstance(reply, str) else reply)
+        ]
         return ("".join(f"{line}\r\n" for line in lines or [""]) + ">").encode("latin-1")
 
     @handles("VER(?: FULL)?")
     def version(self) -> list[str]:
         labels = ("Vendor", "Configuration", "Serial Number", "Firmware Vers")  # our choice, but for the last
         return [f"{label}: {value}" for label, value in zip(labels, self.identity, strict=True)]
+
+    @handles("PRIVINFO")
+    def private_info(self) -> list[str]:
+        return [*self.version()[1:], f"Part Number: {self.model}", "HW version: A"]
 
     @handles("ECHO(?: (ON|OFF))?")
     def set_echo(self, state: str | None) -> str | None:
@@ -142,11 +151,13 @@ class TelecomEdfa(Device, name="telecom-edfa"):
             self.world.settings["tilt_db"] = value_of(text, -MAX_TILT_DB, MAX_TILT_DB)
         return None if text else f"TILT: {self.world.settings['tilt_db']:.2f} dB"
 
-    @handles(r"VOA 1(?: SET(?: (\S+))?)?")
-    def voa(self, text: str | None) -> str | None:
-        if text:
-            self.world.settings["voa_db"] = value_of(text, 0, MAX_VOA_DB)
-        return None if text else f"VOA 1 SET: {self.world.reading('voa_set_db'):.2f} dB"
+    @handles(r"VOA 1 SET (\S+)")
+    def set_voa(self, text: str) -> None:
+        self.world.settings["voa_db"] = value_of(text, 0, MAX_VOA_DB)
+
+    @handles("(VOA(?: 1)?)")
+    def voa(self, name: str) -> str:
+        return f"{name.upper()} SET: {self.world.reading('voa_set_db'):.2f} dB"
 
     @handles("DIS(?: (ON|OFF))?")
     def disable(self, state: str | None) -> str | None:
@@ -168,7 +179,8 @@ class TelecomEdfa(Device, name="telecom-edfa"):
 
     @handles("MST")
     def status(self) -> str:
-        words = ["RDIS"] * (not self.world.pumps_enabled) + ["LIM"] * self.world.flag("output_limited")
+        disabled = self.world.held_off or self._raised("LOS") or not self.world.pumps_enabled
+        words = ["RDIS"] * disabled + ["LIM"] * self.world.flag("output_limited")
         return f"MST: {' '.join(words) or 'OK'}"
 
     def _raised(self, alarm: str) -> bool:
@@ -207,6 +219,9 @@ class TelecomEdfa(Device, name="telecom-edfa"):
                 return word.encode(self.world.reading(name))
             except InputError:
                 raise BadValueError from None
+        if address in self._ranges:
+            name, word = self._ranges[address]
+            return word.encode(getattr(self.world.amplifier.design, name))
         if address not in self._registers:
             raise BadValueError
         name, register = self._registers[address]

@@ -4,19 +4,27 @@ import time
 
 import numpy as np
 
+from fiberhil.instruments.drivers import viavi
 from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, block, scpi, value_of
 from fiberhil.instruments.virtual.otdr import WAVELENGTHS_NM, Reflectometer, Result
 
-_PULSES_NS = {f"P{n}NS": n for n in (2, 3, 5, 10, 20, 30, 50, 100, 200, 300, 500)} | {
-    f"P{n}US": 1000 * n for n in (1, 2, 3, 10, 20)
-}
-_PULSE_NAMES = {ns: name for name, ns in _PULSES_NS.items()}
+_PULSE_NAMES = {ns: viavi.pulse_name(ns) for ns in viavi.PULSES_NS}
+_PULSES_NS = {name: ns for ns, name in _PULSE_NAMES.items()}
 _LASERS = {f"L{nm}": nm for nm in WAVELENGTHS_NM}
 _SLOT = r"(\w+),\s*(\w+)"
 _STATUS_LAG_S = 0.2
 _LEVEL_STEP_DB = 0.002
 # Settings that are stored and read back, but change no trace.
-_KEPT = {"ACQ": "MAN", "RAU": "NO", "UNIT": "KM", "PSC": "USER", "DSPL": "5", "DREF": "-65", "DFE": "6"}
+_KEPT = {
+    "ACQ": "MAN",
+    "SACQ": "NO",
+    "RAU": "NO",
+    "UNIT": "KM",
+    "PSC": "USER",
+    "DSPL": "5",
+    "DREF": "-65",
+    "DFE": "6",
+}
 
 
 def _choice(text: str, choices: dict[str, int]) -> int:
@@ -74,11 +82,11 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
     def _kept_key(self, header: str) -> str:
         return next(key for key in _KEPT if header.upper().startswith(key))
 
-    @scpi("OTDSetup:(ACQuisition|RAUto|UNITs|PSC|DSPLice|DREFlectance|DFEnd)", r"([\w+-]+)")
+    @scpi("OTDSetup:(ACQuisition|SACQuisition|RAUto|UNITs|PSC|DSPLice|DREFlectance|DFEnd)", r"([\w+-]+)")
     def keep(self, header: str, text: str) -> None:
         self.kept[self._kept_key(header)] = text.upper().removesuffix("UAL")
 
-    @scpi("OTDSetup:(ACQuisition|RAUto|UNITs|PSC|DSPLice|DREFlectance|DFEnd)?")
+    @scpi("OTDSetup:(ACQuisition|SACQuisition|RAUto|UNITs|PSC|DSPLice|DREFlectance|DFEnd)?")
     def kept_value(self, header: str) -> str:
         return self.kept[self._kept_key(header)]
 
@@ -91,11 +99,14 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
     def set_pulse(self, name: str) -> None:
         """As on the instrument, one setting can alter another: a pulse takes a range of 20 times its length."""
         self.otdr.pulse_width_ns = _choice(name, _PULSES_NS)
-        self.otdr.range_m = max(self.otdr.range_m, 2.0 * self.otdr.pulse_width_ns)
+        least_m = max(self.otdr.range_m, 2.0 * self.otdr.pulse_width_ns)
+        self.otdr.range_m = next(1e3 * km for km in viavi.ViaviMts4000.ranges_km if 1e3 * km >= least_m)
 
     @scpi("OTDSetup:KMRange", r"(\S+)")
     def set_range(self, text: str) -> None:
-        self.otdr.range_m = 1e3 * value_of(text, 0.1, 260)
+        if (range_km := value_of(text, 0.1, 260)) not in viavi.ViaviMts4000.ranges_km:
+            raise BadValueError(f"{text} is not available")
+        self.otdr.range_m = 1e3 * range_km
         fitting_ns = max(ns for ns in _PULSE_NAMES if ns <= self.otdr.range_m / 2)
         self.otdr.pulse_width_ns = min(self.otdr.pulse_width_ns, fitting_ns)
 
@@ -107,6 +118,10 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
     @scpi("OTDSetup:MAXTime", r"(\S+)")
     def set_time(self, text: str) -> None:
         self.otdr.averaging_s = {"-1": 1.0, "-2": 15.0}.get(text) or value_of(text, 1, 600)
+
+    @scpi("OTDSetup:UIOR", r"U1,\s*(\w+),\s*(\S+)")
+    def set_own_index(self, laser: str, text: str) -> None:
+        self.set_fiber("N", laser, text)
 
     @scpi("OTDSetup:(N|K)", r"(\w+),\s*(\S+)")
     def set_fiber(self, what: str, laser: str, text: str) -> None:
@@ -155,7 +170,10 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
 
     @scpi("OTDResult:(DATE|PULSe|RANGe|LASer|RESO|ATIMe|N|K|MODUle)?")
     def condition(self, header: str) -> str:
-        trace, _, averaging_s = self._result()
+        if self.otdr.result is None:
+            self.fail(-222, "No result", 16)
+            return ""  # our choice, of an empty line and no reply
+        trace, _, averaging_s = self.otdr.result
         return {
             "DAT": time.strftime("%d/%m/%Y %H:%M:%S", time.gmtime(trace.unix_time_s)),
             "PUL": f"{trace.pulse_width_ns:g}",

@@ -25,7 +25,9 @@ from fiberhil.simulator.edfa.hardware import severity_row
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.otdr import FiberFault, LinkScenario
 
-SOURCE_DBM = 5.0
+SOURCE_DBM, SOURCE_NM = 5.0, 1550.0
+# Our choice: set to another wavelength, the attenuator is off by this share of its loss for each nm.
+_FILTER_ERROR_PER_NM = 1e-4
 _FRAMES = 48
 _METER_NOISE, _METER_DARK_W = 0.001, 1e-11
 _PLACES = {name: place for place, name in enumerate(FEATURE_NAMES)}
@@ -51,6 +53,8 @@ class World:
         self.faults, self.case_c = scenario.severities_db(), operation.temperature_c
         self.attenuation_db = min(max(SOURCE_DBM - operation.input_dbm, 0), 60)
         self.shutter_open = self.pumps_enabled = True
+        self.held_off = False  # by the amplifier's hardware disable input
+        self.attenuator_nm = SOURCE_NM
         self._shares = self.amplifier.channels.shares(operation.dark_channels)
         self._healthy_links, self.links, self.port = list(links), list(links), 1
 
@@ -66,19 +70,15 @@ class World:
 
     def settled(self) -> loop.Response:
         """Return the amplifier at rest, solving it only if something has changed."""
-        light = (
-            self.attenuation_db,
-            self.shutter_open,
-            self.pumps_enabled,
-            self.case_c,
-            *self.faults.items(),
-        )
+        loss_db = self.attenuation_db * (1 + _FILTER_ERROR_PER_NM * (self.attenuator_nm - SOURCE_NM))
+        pumping = self.pumps_enabled and not self.held_off
+        light = (loss_db, self.shutter_open, pumping, self.case_c, *self.faults.items())
         state = (self.settings.tobytes(), self.registers.tobytes(), *light)
         if state != self._state:
             steps = self.amplifier.steps(self.settings, severity_row(self.faults)[None], self.case_c)
-            if not self.pumps_enabled:
+            if not pumping:
                 steps["settings"]["mode"] = controller.OFF
-            input_mw = self.shutter_open * from_db(SOURCE_DBM - self.attenuation_db) * self._shares[None]
+            input_mw = self.shutter_open * from_db(SOURCE_DBM - loss_db) * self._shares[None]
             lost = bool(self._state) and self._response.report["los_alarm"][0]
             self._state, self._response = state, loop.settle(self.amplifier.optics, steps, input_mw, lost)
             self._frames.clear()

@@ -1,0 +1,114 @@
+"""Stand by while a campaign changes the instruments, and make the bench safe however it ends."""
+
+import json
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from fiberhil.core.errors import FiberhilError, LinkError, SafetyError
+from fiberhil.core.files import write_file
+from fiberhil.instruments import safety
+from fiberhil.instruments.rig import Rig
+from fiberhil.instruments.watchdog import Watchdog, not_restored
+
+# Ctrl-C, kill, a closed terminal, Ctrl-\, Ctrl-Z and Ctrl-Break. Suspended, a campaign would watch no limit.
+_SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+
+
+@contextmanager
+def signals_to(handler: Callable[[], None]) -> Iterator[None]:
+    """Route every request to stop to `handler`. A signal that nohup ignores stays ignored."""
+    on_main = threading.current_thread() is threading.main_thread()
+    known = [getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, name)]
+    numbers = [number for number in known if on_main and signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, lambda *_: handler()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)
+
+
+@dataclass
+class Guard:
+    rig: Rig
+    records: dict[str, safety.Record]
+    watchdog: Watchdog | None = None
+
+    def check(self) -> None:
+        """Let a request to stop through, and see that a hard kill would still be noticed."""
+        self.rig.clock.sleep(0)
+        if self.watchdog and not self.watchdog.is_alive:
+            raise SafetyError("the watchdog has ended, and no campaign runs without one")
+
+    def darken(self) -> None:
+        if self.records:
+            safety.darken(self.rig)
+
+    def start_afresh(self) -> None:
+        """Bring the instruments back to how they were found. After an outage, they may be in any state."""
+        outcomes = safety.put_back(self.rig, self.records)
+        if problems := safety.problems(outcomes):
+            raise (LinkError if safety.lacks_a_link(outcomes) else SafetyError)("; ".join(problems))
+
+
+@contextmanager
+def guarded(rig: Rig, touches: bool, read_registers: Callable[[], Mapping[int, int]]) -> Iterator[Guard]:
+    """If the block `touches` the instruments, record their settings and registers, and put all back when it ends."""
+    closing = False
+
+    def cancel() -> None:
+        rig.clock.cancelled = not closing
+
+    with signals_to(cancel):
+        guard = Guard(rig, {})
+        if not touches:
+            yield guard
+            return
+        safety.require_restored(rig)
+        guard.records = {role: safety.record_of(driver) for role, driver in rig.drivers.items()}
+        if registers := read_registers():
+            guard.records["edfa"]["registers"] = sorted(registers.items())
+        cause = ""
+        try:
+            if not rig.temporary:
+                _leave_word(guard)
+            yield guard
+        except (FiberhilError, OSError) as error:
+            cause = f"{error}; then "
+            raise
+        finally:
+            closing = True
+            rig.clock.cancelled = False
+            if warning := _shut_down(guard):
+                raise SafetyError(cause + warning)
+
+
+def _leave_word(guard: Guard) -> None:
+    """Give the original settings to a watchdog, against a hard kill, and to the disk, against a power cut."""
+    rig = guard.rig
+    paths = {role: safety.record_path(driver) for role, driver in rig.drivers.items()}
+    guard.watchdog = Watchdog(
+        {
+            "bench": rig.bench.model_dump(mode="json", exclude_none=True),
+            "records": guard.records,
+            "paths": {role: str(path) for role, path in paths.items()},
+            "locks": rig.lock_names,
+        }
+    )
+    for role, record in guard.records.items():
+        write_file(paths[role], json.dumps(record, indent=1))
+
+
+def _shut_down(guard: Guard) -> str:
+    """Return a warning, unless all was restored."""
+    outcomes, watchdog, retry_s = safety.restore(guard.rig, guard.records), guard.watchdog, 0.0
+    if watchdog and watchdog.is_alive and safety.lacks_a_link(outcomes):
+        watchdog.hand_over()
+        retry_s = guard.rig.bench.limits.max_outage_s
+    elif watchdog:
+        watchdog.dismiss()
+    problems = safety.problems(outcomes)
+    return not_restored(problems, retry_s) if problems else ""
