@@ -80,7 +80,7 @@ def adopt(
                 f"The earlier points are kept; `bench run --finish -o {_set_aside(folder)}` makes their dataset"
             )
     else:
-        path.unlink()
+        path.write_bytes(b"")  # the stops of a run that took nothing
     write_file(folder / partial.PLAN, hdf5.to_json(plan), force=True)
     carried_on = journal.Journal(path)
     if harmless:
