@@ -54,9 +54,22 @@ WATCHED = ("pd1_dbm", "pd4_dbm", "pump1_current_ma", "pump2_current_ma", "voa_dr
 TOLERANCES = (0.06, 0.06, 1.5, 1.5, 0.01)
 
 
+def heed_signals():
+    """A shell starts a background job with these ignored, and children inherit that."""
+    for number in SIGNALS.values():
+        signal.signal(number, signal.SIG_DFL)
+
+
 def fiberhil(folder, *arguments):
     command = [sys.executable, "-m", "fiberhil", "bench", *arguments]
-    return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=heed_signals,
+    )
 
 
 def finished(process):

@@ -211,3 +211,12 @@ def test_pyotdr_reads_what_is_written(simulated, tmp_path):
     assert (status, theirs["Cksum"]["match"], len(lines)) == ("ok", True, len(simulated.level_db))
     assert theirs["FxdParams"]["resolution"] == pytest.approx(1, abs=1e-4)
     assert float(theirs["KeyEvents"]["event 3"]["distance"]) == pytest.approx(4.0)
+
+
+def test_a_moved_end_a_signed_coefficient_and_an_empty_table():
+    plain = Trace(np.linspace(-10, -20, 100), 1.0, wavelength_nm=1550, pulse_width_ns=100, backscatter_db=-80)
+    data = encode_sor(plain)
+    assert b"KeyEvents" not in data
+    stated = struct.pack("<IH", 146_820, 800)
+    assert parse_sor(data.replace(stated, struct.pack("<Ih", 146_820, -800))).backscatter_db == -80
+    assert (stated in data, StoredEvent(50, 0, None, "0D9999LS").source) == (True, "end")
