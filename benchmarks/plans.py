@@ -5,8 +5,9 @@ from collections import Counter
 import numpy as np
 
 from fiberhil.diagnosis.traces.analysis import analyze
+from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.plan import hold_to_plan
-from fiberhil.diagnosis.traces.verdicts import Limits, judge
+from fiberhil.diagnosis.traces.verdicts import judge
 from fiberhil.simulator.otdr import LinkScenario
 
 PONS, RATIOS = 60, (2, 4, 8, 16, 32)

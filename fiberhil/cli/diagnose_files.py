@@ -34,7 +34,8 @@ def run(request: Request) -> int:
             results[path] = Result(path, str(error))
             batch.complain_of(path, error)
     worst_first = traces.finish() if traces else []
-    facts = [answers[path].facts if path in answers else results[path].facts() for path in files]
+    missing = [path for path, result in results.items() if result.verdict.verdict == "missing"]
+    facts = [answers[path].facts if path in answers else results[path].facts() for path in files + missing]
     if request.as_json:
         for line in facts:
             print_json(line)
@@ -45,7 +46,7 @@ def run(request: Request) -> int:
     failed = sum(bool(result.error) for result in results.values())
     if failed == len(files):
         return 2
-    has_traces = failed < len(results)
+    has_traces = failed + len(missing) < len(results)
     if request.output:
         if request.output.suffix.lower() == ".json":
             write_file(request.output, "".join(as_json_line(line) + "\n" for line in facts), request.force)

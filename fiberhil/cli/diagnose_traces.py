@@ -13,11 +13,12 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.loading import Record, load
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.traces import pairing, scanning
+from fiberhil.diagnosis.traces import combining, pairing, scanning
 from fiberhil.diagnosis.traces.analysis import Analysis, Overrides, analyze
 from fiberhil.diagnosis.traces.changes import doubts, find_changes
+from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.results import SUMMARY, Result, alternatives, suspects
-from fiberhil.diagnosis.traces.verdicts import Limits, judge
+from fiberhil.diagnosis.traces.verdicts import UNCHECKED_END, Verdict, judge
 from fiberhil.formats.toml import read_config
 
 _MAX_SEGMENTS = 30
@@ -32,7 +33,7 @@ class Batch:
         self.results: dict[Path, Result] = {}
         self.limits = read_config(request.limits, Limits) if request.limits else Limits()
         self.limits = self.limits.updated(expected_length_m=request.expected_length_m)
-        self.scenario = None
+        self.scenario, self._paired = None, set[Path]()
         if request.scenario:
             from fiberhil.simulator.otdr import LinkScenario  # loading it takes longer than a diagnosis
 
@@ -68,6 +69,7 @@ class Batch:
         if self.references and result.reference and result.reference.is_dir():
             result.reference = self.references.match(path, trace)
         if result.reference:
+            self._paired.add(result.reference)
             old = (reference := self._reference_analysis(result.reference)).trace
             # CSV states neither, and a trace is to be taken like its reference.
             trace = dataclasses.replace(
@@ -86,21 +88,23 @@ class Batch:
 
                 name_branches(result.changes, analysis, self.scenario)
         elif self.references:
-            analysis.notes.append("No reference matches this file by name or IDs, wavelength and direction")
-            say(f"No reference for {path}")
+            analysis.doubts.append("No reference matches this file by name or IDs, wavelength and direction")
         self.results[path] = result
 
     def finish(self) -> list[Result]:
         """Return all results, worst first."""
         analyses = {path: result.analysis for path, result in self.results.items() if result.analysis}
-        pairing.combine(analyses)
+        combining.combine(analyses)
         for path, analysis in analyses.items():
             self.results[path].verdict = judge(analysis, self.limits, self.results[path].changes)
-        if self.references and self.request.reference and self.request.reference.is_dir():
-            for path in set(self.references.traces) - {result.reference for result in self.results.values()}:
-                say(f"No trace for the reference {path}")
         if not self.results and self.references:
             complain("--reference applies to traces, and none was given")
+        # Whoever names one file asks about that fiber alone.
+        elif self.references and (len(self.request.paths) > 1 or self.request.paths[0].is_dir()):
+            reason = "No trace matches this reference by name or IDs, wavelength and direction"
+            for path in self.references.traces:
+                if path not in self._paired and path not in self.results:
+                    self.results[path] = Result(path, verdict=Verdict("missing", [], [reason], reason))
         return sorted(self.results.values(), key=lambda result: result.badness, reverse=True)
 
 
@@ -122,10 +126,23 @@ def _references(source: Path, loaded: Record | None) -> dict[Path, Trace]:
 
 
 def table(results: list[Result]) -> tuple[list[str], list[list[Any]]]:
-    """Return a row for each file or, of a single file, for each event."""
+    """Return a row for each file or, of a single file, for each event. Every row has all that limits the verdict."""
     if len(results) > 1:
-        return list(SUMMARY), [result.summary() for result in results]
+        return [*SUMMARY, "notes"], [[*result.summary(), _notes(result)] for result in results]
     (result,) = results
+    header, rows = _event_table(result)
+    whole = [result.verdict.verdict, result.verdict.reason, _notes(result)]
+    return [*header, "file_verdict", "reason", "notes"], [
+        row + whole for row in rows or [[None] * len(header)]
+    ]
+
+
+def _notes(result: Result) -> str:
+    lines = (*(text for _, _, text in result.verdict.failures), *result.verdict.notes)
+    return ". ".join(line for line in lines if line != result.verdict.reason)
+
+
+def _event_table(result: Result) -> tuple[list[str], list[list[Any]]]:
     header = ["position_m", "kind", "loss_db", "reflectance_db", "true_loss_db", "verdict", "remarks"]
     rows = [
         [
@@ -157,23 +174,26 @@ def table(results: list[Result]) -> tuple[list[str], list[list[Any]]]:
 
 def show(results: list[Result]) -> None:
     if len(results) > 1:
-        header, rows = table(results)
-        print_table(header, [["" if cell is None else cell for cell in row] for row in rows], "<<>>>>><")
+        rows = [["" if cell is None else cell for cell in result.summary()] for result in results]
+        print_table(SUMMARY, rows, "<<>>>>><")
         counts = Counter(result.summary()[1] for result in results)
         print_line(
             f"{len(results)} files: " + ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
         )
         for result in results:
-            for event in (event for event in result.events if pairing.BENT in event.flags):
+            for note in result.verdict.notes:
+                if note != result.verdict.reason and not note.startswith(UNCHECKED_END):
+                    print_line(f"{result.path}: {note}")
+            for event in (event for event in result.events if combining.BENT in event.flags):
                 print_line(
-                    f"{result.path}: the loss at {event.position_m:.0f} m {pairing.BENT}: a bend or a tap"
+                    f"{result.path}: the loss at {event.position_m:.0f} m {combining.BENT}: a bend or a tap"
                 )
         if any(result.may_be_broken for result in results):
-            print_line("With no expected length or reference, a break cannot be excluded")
+            print_line(f"{UNCHECKED_END}, a break cannot be excluded")
     elif results and (analysis := (result := results[0]).analysis):
         extent = f", {analysis.length_m:,.0f} m, {analysis.total_loss_db:.2f} dB" if analysis.events else ""
         print_line(f"{result.path}: {result.verdict.verdict.upper()}{extent}")
-        header, rows = table(results)
+        header, rows = _event_table(result)
         shown = [
             [number(row[0], 1), row[1], *map(number, row[2:5], (3, 1, 3)), *row[5:]]
             for row in rows[: len(result.events)]

@@ -9,6 +9,7 @@ from fiberhil.core.units import LIGHT_M_PER_S, Array
 
 MAX_POINTS = 2_000_000
 DEFAULT_GROUP_INDEX = 1.4682
+_MULTIMODE_BACKSCATTER_DB = -77.0  # at 1300 nm, multimode fiber has about −76 dB or more, and single-mode −79
 
 
 class StoredEvent(NamedTuple):
@@ -81,6 +82,19 @@ class Trace:
     @property
     def distance_m(self) -> Array:
         return self.start_m + self.spacing_m * np.arange(len(self.level_db))
+
+    @property
+    def is_multimode(self) -> bool:
+        """Only multimode fiber is tested at 850 nm. Near 1300 nm, it is known by its stronger backscatter."""
+        if not self.wavelength_nm or self.wavelength_nm > 1305:
+            return False
+        if self.wavelength_nm < 1000:
+            return True
+        return (
+            self.backscatter_db > _MULTIMODE_BACKSCATTER_DB
+            if self.backscatter_db
+            else self.wavelength_nm == 1300
+        )
 
 
 def pulse_length_m(pulse_width_ns: float, group_index: float) -> float:

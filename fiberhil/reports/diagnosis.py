@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.results import Result, alternatives, suspects
-from fiberhil.diagnosis.traces.verdicts import Limits
 from fiberhil.reports.figures import inline_figure
 from fiberhil.reports.pages import write_page
 from fiberhil.reports.trace import Mark, close_ups, draw_trace

@@ -6,41 +6,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.changes import false_alarms
-from fiberhil.formats.toml import read_toml, write_toml
-
-
-def fiber(length_m, **keys):
-    return {"type": "fiber", "length_m": length_m, **keys}
-
-
-LINK = [
-    fiber(3000),
-    {"type": "splice", "loss_db": 0.25},
-    fiber(4000),
-    {"type": "connector", "loss_db": 0.4, "reflectance_db": -48},
-    fiber(3000),
-]
-PON = [fiber(4000), {"type": "splitter", "ratio": 4, "drops_m": [1000, 1800, 2600, 3400]}]
-
-
-@pytest.fixture
-def shoot(fiberhil, tmp_path):
-    def make(name, *faults, link=LINK, seed=0, **otdr):
-        scenario = tmp_path / "link.toml"
-        write_toml(
-            scenario,
-            {"link": link, "fault": list(faults), "otdr": {"averaging_s": 60, "range_m": 13_000} | otdr},
-            force=True,
-        )
-        assert fiberhil(f"simulate link.toml --seed {seed} -o", name).status == 0
-        return name
-
-    return make
-
-
-def at(items, position_m):
-    (item,) = (item for item in items if abs(item["position_m"] - position_m) < 25)
-    return item
+from fiberhil.formats.toml import read_toml
+from tests.diagnosis.links import LINK, PON, at, fiber
 
 
 @pytest.mark.parametrize("pulse_width_ns", [30, 100])

@@ -17,8 +17,11 @@ from fiberhil.diagnosis.traces.measuring import Event, Section, measure
 Lead = Annotated[float, within(0, 50_000)]
 _MIN_POINTS, _DARKEST_DB = 32, -300
 _GUESSED_PULSE_SAMPLES = 8
-# A peak this strong can echo off reflectors inside the instrument, at places that the trace does not predict.
-_ECHOING_DB = -40.0
+# A peak this strong can echo off reflectors inside the instrument, a little past where the trace predicts.
+# Real files show such echoes 10 dB weaker or more, and up to 174 m or 2.3 pulses on.
+_ECHOING_DB, _ECHO_BELOW_DB, _ECHO_REACH_M, _ECHO_REACH_PULSES = -40.0, 10.0, 200.0, 3
+_STANDING_OUT_DB = 2.0  # 2.5 times the power that noise reaches at one sample in twenty
+_LEAD_ERROR = 0.03  # a reel is up to this much longer or shorter than its label says
 
 
 class Overrides(Config):
@@ -46,7 +49,8 @@ class Overrides(Config):
 class Analysis:
     """`events` runs from the OTDR's connector to the end; `beyond` holds the ghosts past it.
 
-    `unfit` says why a trace cannot be judged, and is empty if it can.
+    `unfit` says why a trace cannot be judged, and is empty if it can. `doubts` say what keeps it from passing
+    although no limit is broken. `dark_span_m` runs from the last backscatter to the last reflection past it.
     """
 
     trace: Trace
@@ -56,7 +60,10 @@ class Analysis:
     sections: list[Section] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     misfits: list[tuple[float, float, str]] = field(default_factory=list)  # failures against a scenario
+    doubts: list[str] = field(default_factory=list)
     unfit: str = ""
+    is_planned: bool = False  # a PON's scenario has named its splitters and branch ends
+    dark_span_m: tuple[float, float] | None = None
     receive_lead_m: float = 0.0
 
     @property
@@ -83,12 +90,12 @@ class Analysis:
             else None
         )
 
-    def loss_at(self, position_m: float) -> float:
-        """Return the loss of the event at a position or, if none was found, the step that the trace shows there."""
+    def loss_at(self, position_m: float) -> float | None:
+        """Return the loss of the event at a position, or else the step there. None where neither can be measured."""
         layout = self.layout
         assert layout and layout.finder
         if event := self.near(position_m):
-            return event.loss_db or 0.0
+            return event.loss_db
         at, gap = (
             layout.cells.cell(position_m) - layout.cells.pulse,
             layout.finder.gap + 2 * layout.cells.pulse,
@@ -97,7 +104,7 @@ class Analysis:
             if start < at < stop - gap:
                 edges = (max(start, at - 4 * gap), at, at + gap, min(stop, at + 5 * gap))
                 return float(layout.finder.across(*(np.array([edge]) for edge in edges))[0][0])
-        return 0.0
+        return None
 
     @property
     def total_loss_db(self) -> float | None:
@@ -130,7 +137,7 @@ def analyze(trace: Trace, overrides: Overrides | None = None, classify: bool = T
             "depend; see --pulse-width-ns"
         )
     trace = analysis.trace
-    layout = analysis.layout = detect(Cells.of(trace))
+    layout = analysis.layout = detect(Cells.of(trace), _usual_db_per_km(trace))
     if not layout.zones:
         analysis.unfit = (
             "no fiber shows above the noise and beyond the dead zone: "
@@ -141,19 +148,42 @@ def analyze(trace: Trace, overrides: Overrides | None = None, classify: bool = T
     if classify:
         kinds.classify(analysis.events, trace, layout.cells.noise_db)
     _past_the_end(analysis, peaks)
-    slack_m, end_m = analysis.tolerance_m(0), analysis.events[-1].position_m
-    for event in analysis.events:
-        received = overrides.receive_lead_m and event.position_m > end_m - overrides.receive_lead_m + slack_m
-        event.flags += ["lead"] * bool(event is analysis.events[0] or event.position_m < -slack_m or received)
-    if not layout.end_seen:
+    _mark_leads(analysis)
+    if not analysis.end_seen:
+        end_m = analysis.events[-1].position_m
         runs_off = end_m > trace.distance_m[-1] - 2 * layout.cells.size_m
         cause, cure = (
             ("runs off the trace", "a longer range")
             if runs_off
             else ("fades into the noise", "a longer pulse or more averaging")
         )
-        analysis.notes.append(f"The fiber {cause} at {end_m:.0f} m, so its end is not seen; use {cure}")
+        analysis.doubts.append(f"The fiber {cause} at {end_m:.0f} m, so its end is not seen; use {cure}")
     return analysis
+
+
+def _usual_db_per_km(trace: Trace) -> float:
+    if not trace.is_multimode:
+        return 0.28
+    return 2.6 if (trace.wavelength_nm or 0) < 1000 else 0.7
+
+
+def _mark_leads(analysis: Analysis) -> None:
+    """The connectors between the leads and the link belong to the link."""
+    events, receive_m = analysis.events, analysis.receive_lead_m
+    first_m = -analysis.tolerance_m(0) + _LEAD_ERROR * min(analysis.trace.start_m, 0)
+    last_m = events[-1].position_m
+    if receive_m and analysis.end_seen:
+        joint_m, slack_m = last_m - receive_m, analysis.tolerance_m(last_m) + _LEAD_ERROR * receive_m
+        if any(abs(event.position_m - joint_m) <= slack_m for event in events):
+            last_m = joint_m + slack_m
+        else:
+            analysis.doubts.append(
+                f"No connector shows at {joint_m:.0f} m, where the receive lead should begin: "
+                "the fiber may be broken before it, or the lead is given wrongly"
+            )
+    for event in events:
+        if event is events[0] or not first_m <= event.position_m <= last_m:
+            event.flags.append("lead")
 
 
 def _guessed_pulse_ns(trace: Trace) -> float:
@@ -166,23 +196,45 @@ def _guessed_pulse_ns(trace: Trace) -> float:
     return float(samples * trace.spacing_m / pulse_length_m(1, trace.group_index))
 
 
-def _past_the_end(analysis: Analysis, peaks: list[Event]) -> None:
-    """Peaks past the last backscatter are ghosts, or the ends of branches whose backscatter is under the noise."""
-    events, end = analysis.events, analysis.events[-1]
+def is_echo(analysis: Analysis, peak: Event) -> bool:
+    """Return whether earlier reflections would make a ghost of this size at this place."""
+    events = [event for event in analysis.events if event.position_m < peak.position_m]
+    distance_m = kinds.ghost_distance_m(peak.position_m, events)
+    if distance_m <= analysis.tolerance_m(peak.position_m):
+        return True
     strongest_db = max((event.reflectance_db or -np.inf for event in events[1:]), default=-np.inf)
-    strangers = []
+    reach_m = max(_ECHO_REACH_M, _ECHO_REACH_PULSES * analysis.pulse_m)
+    return (
+        strongest_db > _ECHOING_DB
+        and (peak.reflectance_db or 0) < strongest_db - _ECHO_BELOW_DB
+        and min(distance_m, peak.position_m - events[-1].position_m) <= reach_m
+    )
+
+
+def _stands_out(analysis: Analysis, peak: Event) -> bool:
+    """A bump on a tail hardly rises from what lies before it, and one in colored noise is no higher than the rest."""
+    assert analysis.layout
+    cells = analysis.layout.cells
+    at, reach = cells.cell(peak.position_m), 3 * cells.pulse
+    top_db = cells.level_db[max(at, 0) : at + reach].max(initial=-np.inf)
+    before_db, later_db = cells.level_db[max(at - reach, 0) : at + 1], cells.level_db[at + reach :]
+    floor_db = max(before_db.min(), np.quantile(later_db, 0.95) if len(later_db) else cells.noise_db)
+    return bool(top_db > floor_db + _STANDING_OUT_DB)
+
+
+def _past_the_end(analysis: Analysis, peaks: list[Event]) -> None:
+    """A peak past the last backscatter that is no ghost has had light through a break, or through a splitter."""
+    events, end, strangers = analysis.events, analysis.events[-1], []
     for peak in peaks:
-        predicted = kinds.ghost_distance_m(peak.position_m, events) <= analysis.tolerance_m(peak.position_m)
-        if predicted or (strongest_db > _ECHOING_DB and (peak.reflectance_db or 0) < strongest_db - 10):
+        if is_echo(analysis, peak):
             peak.kind, peak.probabilities = "ghost", {"ghost": 1.0}
             analysis.beyond.append(peak)
         else:
             strangers.append(peak)
-    if len(strangers) == 1:
-        analysis.notes.append(
-            f"A weak peak at {strangers[0].position_m:.0f} m lies past the end: some light may pass a break there"
-        )
-    elif strangers and end.kind:
+    if not any(_stands_out(analysis, peak) for peak in strangers):
+        return
+    analysis.dark_span_m = (end.position_m, strangers[-1].position_m)
+    if len(strangers) > 1 and end.kind:
         has_splitter = any(event.kind == "splitter" for event in events)
         for event, kind in zip(
             [end, *strangers],

@@ -33,12 +33,16 @@ def doubts(now: Analysis, reference: Analysis, changes: list[Change]) -> list[st
         for event in now.events[1:-1]
         if (event.loss_db or 0) > UNSEEN_TAIL_DB
         and not reference.near(event.position_m)
-        and reference.loss_at(event.position_m) < (event.loss_db or 0) / 3
+        and (reference.loss_at(event.position_m) or 0) < (event.loss_db or 0) / 3
         and all(
             abs(event.position_m - change.position_m) > 3 * now.tolerance_m(event.position_m)
             for change in changes
         )
     ]
+    if not reference.end_seen:
+        notes.append(
+            f"The reference does not show the fiber's end, so a break past {reference.length_m:.0f} m cannot be excluded"
+        )
     if not len(difference(now, reference, now.events[-1].position_m)[0]):
         notes.append("No stretch of fiber is long enough to show a small change; use a shorter pulse")
     return notes

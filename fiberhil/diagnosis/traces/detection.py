@@ -21,12 +21,13 @@ _SPARE_SLOPE_DB_PER_M, _SLOPE_SIGMA_DB_PER_M = 1e-4, 1.2e-5
 _GHOST_BELOW_DB = 7.0
 _SLOW_RIPPLE_DB = 0.003
 _CROWDED_PULSES = 400
+_SLOPE_SPREAD = 0.15 / 0.28  # between fibers and wavelengths, as a share of the usual slope
 
 
-def detect(cells: Cells) -> Layout:
+def detect(cells: Cells, usual_db_per_km: float) -> Layout:
     level_db, pulse = cells.level_db, cells.pulse
     first, dark = _lit_span(cells)
-    slope_db = _typical_slope_db(cells, first, dark)
+    slope_db = _typical_slope_db(cells, first, dark, usual_db_per_km)
     flat_db = level_db + slope_db * np.arange(len(level_db))
     scatter_db = _scatter_db(cells, flat_db, dark)
     layout = Layout(cells, slope_db, flat_db, scatter_db, [], [], False)
@@ -70,9 +71,10 @@ def _lit_span(cells: Cells) -> tuple[int, int]:
     return first, first + int(gone.argmax()) if gone.any() else len(lit)
 
 
-def _typical_slope_db(cells: Cells, first: int, dark: int) -> float:
+def _typical_slope_db(cells: Cells, first: int, dark: int, usual_db_per_km: float) -> float:
     """Return the median slope, which events hardly move, drawn towards a usual fiber's where it is unsure."""
-    usual_db, spread_db = 2.8e-4 * cells.size_m, 1.5e-4 * cells.size_m
+    usual_db = usual_db_per_km / 1e3 * cells.size_m
+    spread_db = _SLOPE_SPREAD * usual_db
     level_db = cells.level_db[first:dark]
     level_db = (
         level_db[level_db > min(cells.noise_db + 5, np.median(level_db))] if len(level_db) else level_db

@@ -82,7 +82,9 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
             ]
             position_m = max(
                 (event.position_m for event in hidden),
-                key=lambda at_m: np.sign(size_db) * (now.loss_at(at_m) - reference.loss_at(at_m)),
+                key=lambda at_m: (
+                    np.sign(size_db) * ((now.loss_at(at_m) or 0) - (reference.loss_at(at_m) or 0))
+                ),
                 default=position_m,
             )
         # Between the ends of branches, stretches are too short to show how slow their noise is.
@@ -120,7 +122,8 @@ def _event_changes(now: Analysis, reference: Analysis, end_m: float) -> list[Cha
             continue
         if old and (old.loss_db is None or "merged" in old.flags or old.kind in ("splitter", "branch-end")):
             continue
-        size_db, sigma_db = event.loss_db - reference.loss_at(event.position_m), event.loss_sigma_db
+        # Where the reference cannot be measured, all of the loss counts as new.
+        size_db, sigma_db = event.loss_db - (reference.loss_at(event.position_m) or 0), event.loss_sigma_db
         crowded = any(
             other is not old and other.position_m - margin_m < event.position_m < other.clear_m + margin_m
             for other in reference.events

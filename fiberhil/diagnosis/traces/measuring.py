@@ -16,11 +16,14 @@ _SLOPE_SPREAD_DB_PER_M = 2.5e-5
 _KEEP_SIGMAS = 2.5
 # Peaks this high leave a tail, which at worst lies this far below them 50 m on.
 _TAILED_DB, _WORST_TAIL_DB = 6.0, 15.0
+# For a pulse of 1 ns, from single-mode fiber to multimode at 850 nm. Outside that, a file means another pulse.
+_BACKSCATTER_RANGE_DB = (-90, -60)
+_MULTIMODE_BACKSCATTER_DB = {850: -68.0, 1300: -76.0}  # typical of a 50 µm core
 
 
 @dataclass
 class Event:
-    """An event as measured. `flags` may hold gainer, merged, saturated, lead and `pairing.BENT`."""
+    """An event as measured. `flags` may hold gainer, merged, saturated, lead and `combining.BENT`."""
 
     position_m: float
     kind: str = ""
@@ -33,6 +36,7 @@ class Event:
     height_db: float = 0.0
     level_db: float = 0.0  # of the backscatter just before it
     clear_m: float = 0.0  # where its dead zone ends
+    excused: bool = False  # shown to be a splitter or a branch's end, which no limit applies to
 
 
 class Section(NamedTuple):
@@ -170,16 +174,19 @@ def prune(layout: Layout) -> None:
             return
 
 
+def _backscatter_db(trace: Trace) -> float:
+    lowest_db, highest_db = _BACKSCATTER_RANGE_DB
+    if trace.backscatter_db and lowest_db < trace.backscatter_db < highest_db:
+        return trace.backscatter_db
+    if trace.is_multimode:
+        return _MULTIMODE_BACKSCATTER_DB[850 if (trace.wavelength_nm or 0) < 1000 else 1300]
+    return glass(trace.wavelength_nm or 1550).backscatter_db
+
+
 def reflectance_db(trace: Trace, height_db: float) -> float:
     assert trace.pulse_width_ns
-    stated_db = trace.backscatter_db
-    backscatter_db = (
-        stated_db
-        if stated_db and -90 < stated_db < -70
-        else glass(trace.wavelength_nm or 1550).backscatter_db
-    )
     return (
-        backscatter_db
+        _backscatter_db(trace)
         + 10 * math.log10(trace.pulse_width_ns)
         + 10 * math.log10(10 ** (max(height_db, 1e-3) / 5) - 1)
     )

@@ -10,6 +10,7 @@ LIT_ABOVE_NOISE_DB = 1.5
 _DARK_PEAK_SIGMAS = 6
 _MAX_PEAKS = 1000
 _PEAK_SIGMAS, _LEAST_PEAK_DB = 6.0, 0.1
+_FLAT_TOP_DB, _FALL_PULSES = 0.05, 2  # a saturated top is this flat, and a receiver leaves it this quickly
 
 
 def find_peaks(layout: Layout, first: int, dark: int) -> list[Zone]:
@@ -88,7 +89,15 @@ def fallen(layout: Layout, zone: Zone) -> int:
     lower = flat_db[zone.peak : zone.peak + (400 if height_db > 3 else 6) * pulse] < flat_db[zone.peak] - min(
         height_db / 2, 2
     )
-    return zone.peak + max(pulse, int(lower.argmax())) + 1
+    width = int(lower.argmax())
+    # The front rises from darkness, so it is high with no peak at all. Then the first fall is a fault's, not its own.
+    top_db = layout.cells.level_db[zone.peak : zone.peak + width]
+    if (
+        zone.start <= pulse
+        and np.sum(top_db < layout.cells.level_db[zone.peak] - _FLAT_TOP_DB) > _FALL_PULSES * pulse
+    ):
+        width = 0
+    return zone.peak + max(pulse, width) + 1
 
 
 def _same_peak(layout: Layout, zone: Zone, top: int, doubt_db: float) -> bool:

@@ -4,8 +4,9 @@ from fiberhil.core.trace import TrueEvent
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB
 from fiberhil.diagnosis.traces.kinds import settle
+from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.measuring import Event
-from fiberhil.diagnosis.traces.verdicts import Limits
+from fiberhil.diagnosis.traces.splitters import name_as_loss
 from fiberhil.simulator.otdr import LinkScenario
 
 _EXCUSED = ("splitter", "branch-end")
@@ -19,6 +20,7 @@ def hold_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> 
     if analysis.unfit or not any(part.kind == "splitter" for part in planned):
         return
 
+    analysis.is_planned = True
     found: list[list[TrueEvent]] = [[] for _ in analysis.events]
     for part in planned:
         distance_m, place = min(
@@ -43,7 +45,7 @@ def _missing(analysis: Analysis, part: TrueEvent) -> None:
         and step_db > _PLAIN_STEP_DB
         and analysis.layout.scatter_db[cells.cell(at_m)] < _QUIET_DB
         and not any(event.position_m < at_m < event.clear_m for event in analysis.events)
-        and analysis.loss_at(at_m) < step_db / 3
+        and (analysis.loss_at(at_m) or 0) < step_db / 3
     ):
         analysis.misfits.append(
             (at_m, CUT_BADNESS_DB, f"the scenario's {part.kind} at {at_m:.0f} m is missing")
@@ -52,6 +54,7 @@ def _missing(analysis: Analysis, part: TrueEvent) -> None:
 
 def _planned(analysis: Analysis, event: Event, parts: list[TrueEvent], limits: Limits) -> None:
     settle(event, {"splitter" if any(part.kind == "splitter" for part in parts) else "branch-end": 1.0})
+    event.excused = True
     planned_db = sum(part.apparent_loss_db or 0 for part in parts)
     excess_db = (event.loss_db or 0) - planned_db - limits.connector_db
     if excess_db > 3 * (event.loss_sigma_db or 0) and "merged" not in event.flags:
@@ -67,5 +70,4 @@ def _unplanned(analysis: Analysis, event: Event, parts: list[TrueEvent]) -> None
         wording = f"a branch seems to end at {event.position_m:.0f} m, where the scenario has no end"
         analysis.misfits.append((event.position_m, CUT_BADNESS_DB, wording))
     else:
-        others = {kind: share for kind, share in event.probabilities.items() if kind not in _EXCUSED}
-        settle(event, others or {"bend" if event.reflectance_db is None else "connector": 1.0})
+        name_as_loss(event)

@@ -8,7 +8,7 @@ from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import Change
 from fiberhil.diagnosis.traces.measuring import Event
 from fiberhil.diagnosis.traces.scanning import Segment
-from fiberhil.diagnosis.traces.verdicts import Verdict
+from fiberhil.diagnosis.traces.verdicts import UNCHECKED_END, Verdict
 
 _EVENT_KEYS = (
     "position_m",
@@ -21,11 +21,12 @@ _EVENT_KEYS = (
     "true_loss_db",
 )
 SUMMARY = ("file", "verdict", "wavelength_nm", "length_m", "total_loss_db", "events", "changes", "reason")
+_WORST_LAST = ("pass", "unfit", "missing", "error", "fail")
 
 
 @dataclass
 class Result:
-    """Either `error`, or the analysis and its verdict."""
+    """Either `error`, or the analysis and its verdict. A reference that no trace was paired with is "missing"."""
 
     path: Path
     error: str = ""
@@ -39,7 +40,7 @@ class Result:
     @property
     def badness(self) -> tuple[float, float]:
         """Failed links come first, then the files that could not be read or judged."""
-        return (1.5, 0) if self.error else self.verdict.badness
+        return _WORST_LAST.index(self.verdict.verdict), self.verdict.worst_db
 
     @property
     def events(self) -> list[Event]:
@@ -51,7 +52,7 @@ class Result:
 
     @property
     def may_be_broken(self) -> bool:
-        return any("cannot be excluded" in note for note in self.verdict.notes)
+        return any(note.startswith(UNCHECKED_END) for note in self.verdict.notes)
 
     def fails_at(self, event: Event) -> bool:
         assert self.analysis
@@ -62,14 +63,8 @@ class Result:
 
     def summary(self) -> list[Any]:
         """Return the values of `SUMMARY`."""
-        if not (analysis := self.analysis) or self.error:
-            return [str(self.path), "error", None, None, None, None, None, self.error]
-        worst = max(self.verdict.failures, key=lambda failure: failure[1], default=None)
-        reason = (
-            worst[2]
-            if worst
-            else analysis.unfit or ("the end is not seen" if self.verdict.verdict == "unfit" else "")
-        )
+        if not (analysis := self.analysis):
+            return [str(self.path), self.verdict.verdict, *[None] * 5, self.error or self.verdict.reason]
         length_m, loss_db = (
             value and round(value, digits)
             for value, digits in ((analysis.length_m, 1), (analysis.total_loss_db, 2))
@@ -83,22 +78,24 @@ class Result:
             loss_db,
             len(analysis.events),
             changes,
-            reason,
+            self.verdict.reason,
         ]
 
     def facts(self) -> dict[str, Any]:
-        if not (analysis := self.analysis) or self.error:
+        if self.error:
             return {"file": str(self.path), "error": self.error}
-        facts = {
+        analysis = self.analysis
+        facts: dict[str, Any] = {
             "file": str(self.path),
             "verdict": self.verdict.verdict,
+            "reason": self.verdict.reason,
             "failures": [text for _, _, text in self.verdict.failures],
             "notes": self.verdict.notes,
-            "wavelength_nm": analysis.trace.wavelength_nm,
-            "length_m": analysis.length_m,
-            "total_loss_db": analysis.total_loss_db,
+            "wavelength_nm": analysis and analysis.trace.wavelength_nm,
+            "length_m": analysis and analysis.length_m,
+            "total_loss_db": analysis and analysis.total_loss_db,
             "events": [{key: getattr(event, key) for key in _EVENT_KEYS} for event in self.events],
-            "sections": [section._asdict() for section in analysis.sections],
+            "sections": [section._asdict() for section in analysis.sections] if analysis else [],
         }
         if self.changes is not None:
             facts |= {"reference": str(self.reference), "changes": [vars(change) for change in self.changes]}

@@ -1,149 +1,179 @@
-"""Pass or fail, by limits that the user can edit."""
+"""Pass, fail, or unfit to judge."""
 
-from typing import Annotated, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from fiberhil.core.config import Config, FormatVersion, within
+from fiberhil.diagnosis.traces import evidence
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB, Change
+from fiberhil.diagnosis.traces.limits import C_BAND_DB_PER_KM, Limits
+from fiberhil.diagnosis.traces.measuring import Event, Section
+from fiberhil.diagnosis.traces.splitters import excuse_splitters
 
-Loss = Annotated[float, within(0, 100)]
-_SHORTEST_JUDGED_M = 200.0
-_ENDS = ("end", "cut", "branch-end")
-# A large step is excused as a splitter only if the model is this sure, or the user says that there is one.
-_SURE_SPLITTER = 0.8
-
-
-class Limits(Config):
-    format_version: FormatVersion = 1
-    splice_db: Loss = 0.5
-    connector_db: Loss = 1.0
-    reflectance_db: Annotated[float, within(-90, 0)] = -40.0
-    attenuation_db_per_km: Annotated[float, within(0, 20)] = 0.4
-    change_db: Loss = 0.0  # added loss against a reference; 0 fails any that is found
-    expected_length_m: Annotated[float, within(1, 1e6)] | None = None
-    length_tolerance_percent: Annotated[float, within(0, 50)] = 1.0
-    total_loss_db: Loss | None = None
-    splitters: bool | None = None  # whether the link has any; left out, the trace decides
-
-    def slack_m(self, analysis: Analysis, distance_m: float) -> float:
-        """Return how far from an expected distance something may be found."""
-        return analysis.tolerance_m(distance_m) + abs(distance_m) * self.length_tolerance_percent / 100
+# Its position, how many dB it is over, and its wording.
+Failure = tuple[float, float, str]
+UNCHECKED_END = "With no expected length or reference"
+_SLOPE_SIGMAS = 3
+# Real links have splices every 100 m at the closest, and a longer section shows its own slope.
+_SMALL_STEP_DB, _CLOSE_STEPS_M, _MANY_SECTIONS = 0.15, 80.0, 3
+_LEVEL_SIGMA_DB = 0.02  # of the difference between two levels, by the ripple
+_SHORT_SECTION_M = 200.0  # ripple and tails tilt a shorter one, so it fails only by as much as a splice would
 
 
 class Verdict(NamedTuple):
-    """`verdict` is pass, fail or unfit. Each failure is its position, how many dB it is over, and its wording."""
+    """`verdict` is pass, fail or unfit. `reason` is the worst failure, or what keeps the trace from passing."""
 
     verdict: str
-    failures: list[tuple[float, float, str]]
+    failures: list[Failure]
     notes: list[str]
+    reason: str = ""
 
     @property
-    def badness(self) -> tuple[int, float]:
-        return ("pass", "unfit", "fail").index(self.verdict), max(
-            (excess for _, excess, _ in self.failures), default=0
-        )
+    def worst_db(self) -> float:
+        return max((excess_db for _, excess_db, _ in self.failures), default=0)
 
 
 def judge(analysis: Analysis, limits: Limits, changes: list[Change] | None = None) -> Verdict:
-    """`changes` is None where there is no reference. An end short of the expected length becomes a cut."""
-    notes = list(analysis.notes)
+    """`changes` is None where there is no reference. An end that is shown to be a break becomes a cut."""
     failures = [
         (change.position_m, change.badness_db, change.wording)
         for change in changes or []
         if change.fails(limits.change_db)
     ]
     if analysis.unfit:
-        return Verdict(
-            "fail" if failures else "unfit", failures, [f"Unfit to judge: {analysis.unfit}", *notes]
-        )
-    failures += _events(analysis, limits) + _sections(analysis, limits) + analysis.misfits
-    length_m, total_db, end = analysis.length_m or 0, analysis.total_loss_db or 0, analysis.events[-1]
+        return _verdict(failures, [f"Unfit to judge: {analysis.unfit}", *analysis.doubts], analysis.notes)
+    applied, end = limits.for_trace(analysis.trace), analysis.events[-1]
+    excuse_splitters(analysis, limits.splitters)
+    breaks = [*_light_past_the_end(analysis), *_length(analysis, applied)]
+    failures += [*breaks, *_events(analysis, applied), *_sections(analysis, applied), *analysis.misfits]
+    total_db = analysis.total_loss_db or 0
     if limits.total_loss_db is not None and total_db > limits.total_loss_db:
-        failures.append(
-            (
-                length_m,
-                total_db - limits.total_loss_db,
-                f"total loss {total_db:.2f} dB is over {limits.total_loss_db:g}",
-            )
+        wording = f"total loss {total_db:.2f} dB is over {limits.total_loss_db:g}"
+        failures.append((end.position_m, total_db - limits.total_loss_db, wording))
+
+    cut_at_m = [at_m for at_m, badness_db, _ in breaks if badness_db == CUT_BADNESS_DB]
+    cut_at_m += [change.position_m for change in changes or [] if change.kind == "cut"]
+    notes = list(analysis.notes)
+    if analysis.end_seen and any(analysis.near(at_m) is end for at_m in cut_at_m):
+        end.kind, end.probabilities = "cut", {"cut": 1.0}
+    elif changes is None and not limits.expected_length_m:
+        notes.append(f"{UNCHECKED_END}, a break at {end.position_m:.0f} m cannot be excluded")
+    doubts = [*analysis.doubts, *evidence.doubts(analysis, applied), *_unknown_wavelength(analysis, limits)]
+    return _verdict(failures, doubts, notes)
+
+
+def _verdict(failures: list[Failure], doubts: list[str], notes: list[str]) -> Verdict:
+    if failures:
+        return Verdict("fail", sorted(failures), doubts + notes, max(failures, key=lambda one: one[1])[2])
+    return Verdict("unfit", [], doubts + notes, doubts[0]) if doubts else Verdict("pass", [], list(notes))
+
+
+def _light_past_the_end(analysis: Analysis) -> Iterator[Failure]:
+    """Behind a splitter, the reflections of branches may outlast their backscatter."""
+    if analysis.dark_span_m is None or not analysis.end_seen or analysis.is_planned:
+        return
+    dark_m, last_m = analysis.dark_span_m
+    if not any(event.excused for event in analysis.events if event.position_m <= dark_m):
+        yield (
+            dark_m,
+            CUT_BADNESS_DB,
+            f"a break at {dark_m:.0f} m: the backscatter ends, but light reaches {last_m:.0f} m",
         )
-    broken = any(change.kind == "cut" and analysis.near(change.position_m) is end for change in changes or [])
-    if length_m <= 0:
-        broken = analysis.end_seen
-        failures.append(
-            (
-                end.position_m,
-                CUT_BADNESS_DB,
-                "the fiber is no longer than its leads: it is broken, or they are given wrongly",
-            )
+
+
+def _length(analysis: Analysis, limits: Limits) -> Iterator[Failure]:
+    length_m, end_m = analysis.length_m or 0, analysis.events[-1].position_m
+    if length_m <= analysis.tolerance_m(0):
+        yield (
+            end_m,
+            CUT_BADNESS_DB,
+            "the fiber is no longer than its leads: it is broken, or they are given wrongly",
         )
     elif expected_m := limits.expected_length_m:
         slack_m = limits.slack_m(analysis, expected_m)
-        broken |= analysis.end_seen and length_m < expected_m - slack_m
-        if length_m > expected_m + slack_m or (analysis.end_seen and length_m < expected_m - slack_m):
-            failures.append(
-                (
-                    end.position_m,
-                    CUT_BADNESS_DB if broken else 1,
-                    f"the light ends at {end.position_m:.0f} m, not at {expected_m + analysis.receive_lead_m:g}",
-                )
-            )
-    elif changes is None:
-        notes.append(
-            f"With no expected length or reference, a break at {end.position_m:.0f} m cannot be excluded"
-        )
-    if broken:
-        end.kind, end.probabilities = "cut", {"cut": 1.0}
-    reached = analysis.end_seen or (expected_m and length_m >= expected_m)
-    return Verdict("fail" if failures else "pass" if reached else "unfit", sorted(failures), notes)
+        wording = f"the light ends at {end_m:.0f} m, not at {expected_m + analysis.receive_lead_m:g}"
+        if length_m > expected_m + slack_m:
+            yield end_m, 1, wording
+        elif analysis.end_seen and length_m < expected_m - slack_m:
+            yield end_m, CUT_BADNESS_DB, wording
 
 
-def _events(analysis: Analysis, limits: Limits) -> list[tuple[float, float, str]]:
-    failures, split = [], False
-    for place, event in enumerate(analysis.events):
-        if "lead" in event.flags or event.kind == "ghost" or event is analysis.events[-1]:
-            continue
-        sure = (
-            limits.splitters
-            if limits.splitters is not None
-            else event.probabilities.get("splitter", 0) >= _SURE_SPLITTER
-        )
-        splitter = event.kind == "splitter" and sure
-        split |= splitter
-        if split and event.kind in _ENDS:
-            continue
-        loss_db = (event.loss_db if event.true_loss_db is None else event.true_loss_db) or 0
-        limit_db = limits.splice_db if event.reflectance_db is None else limits.connector_db
-        if "merged" in event.flags and "merged" in analysis.events[place - 1].flags:
-            limit_db += limits.connector_db  # this is the loss of two
+def _loss_limit_db(event: Event, limits: Limits) -> float:
+    return limits.splice_db if event.reflectance_db is None else limits.connector_db
+
+
+def _events(analysis: Analysis, limits: Limits) -> Iterator[Failure]:
+    assert limits.reflectance_db is not None
+    limit_db = 0.0
+    for event in evidence.judged_events(analysis):
         where = f"{event.kind} at {event.position_m:.0f} m"
-        sort = ", the limit without a reflection" * (
-            event.reflectance_db is None and "connector" in event.kind
-        )
-        if loss_db > limit_db and not splitter:
-            failures.append(
-                (
-                    event.position_m,
-                    loss_db - limit_db,
-                    f"{where}: loss {loss_db:.2f} dB is over {limit_db:g}{sort}",
-                )
-            )
+        # Of merged events, the last carries the loss of all, and so has the sum of their limits.
+        limit_db = _loss_limit_db(event, limits) + (limit_db if "merged" in event.flags else 0)
+        loss_db = event.loss_db if event.true_loss_db is None else event.true_loss_db
+        if loss_db is not None:
+            if loss_db > limit_db:
+                wording = f"{where}: loss {loss_db:.2f} dB is over {limit_db:g}"
+                if event.reflectance_db is None and "connector" in event.kind:
+                    wording += ", the limit without a reflection"
+                yield event.position_m, loss_db - limit_db, wording
+            limit_db = 0.0
         if event.reflectance_db is not None and event.reflectance_db > limits.reflectance_db:
             wording = f"{where}: reflectance {event.reflectance_db:.1f} dB is over {limits.reflectance_db:g}"
-            failures.append((event.position_m, (event.reflectance_db - limits.reflectance_db) / 10, wording))
-    return failures
+            yield event.position_m, (event.reflectance_db - limits.reflectance_db) / 10, wording
 
 
-def _sections(analysis: Analysis, limits: Limits) -> list[tuple[float, float, str]]:
-    """A section fails only if its slope is over the limit by more than its doubt."""
-    limit = limits.attenuation_db_per_km
-    return [
-        (
-            part.start_m,
-            (part.attenuation_db_per_km - limit) * (part.end_m - part.start_m) / 1e3,
-            f"{part.start_m:.0f} to {part.end_m:.0f} m: {part.attenuation_db_per_km:.2f} dB/km is over {limit:g}",
+def _stretches(analysis: Analysis) -> Iterator[Section]:
+    """Yield the sections. A steep fiber is found as many small steps close together, and those count as its slope."""
+    starts = analysis.events[: len(analysis.sections)]
+    runs: list[list[tuple[Section, float]]] = []
+    for event, part in zip(starts, analysis.sections, strict=True):
+        is_small = (
+            event.reflectance_db is None and event.loss_db is not None and abs(event.loss_db) < _SMALL_STEP_DB
         )
-        for part in analysis.sections
-        if part.end_m > 0
-        and part.end_m - part.start_m > _SHORTEST_JUDGED_M
-        and part.attenuation_db_per_km - 3 * part.sigma_db_per_km > limit
-    ]
+        if runs and is_small and max(_length_m(part), _length_m(runs[-1][-1][0])) < _CLOSE_STEPS_M:
+            runs[-1].append((part, event.loss_db or 0))
+        else:
+            runs.append([(part, 0.0)])
+    for run in runs:
+        if len(run) < _MANY_SECTIONS:
+            yield from (part for part, _ in run)
+            continue
+        start_m, end_m = run[0][0].start_m, run[-1][0].end_m
+        loss_db = sum(step_db + part.attenuation_db_per_km * _length_m(part) / 1e3 for part, step_db in run)
+        yield Section(
+            start_m, end_m, 1e3 * loss_db / (end_m - start_m), 1e3 * _LEVEL_SIGMA_DB / (end_m - start_m)
+        )
+
+
+def _length_m(part: Section) -> float:
+    return part.end_m - part.start_m
+
+
+def _steep(analysis: Analysis, limit_db_per_km: float, splice_db: float) -> Iterator[tuple[Section, float]]:
+    """Yield each section of the link whose slope is over the limit by more than its doubt, with its excess loss."""
+    slack_m = analysis.tolerance_m(0)
+    for part in _stretches(analysis):
+        length_m = _length_m(part)
+        excess_db = (part.attenuation_db_per_km - limit_db_per_km) * length_m / 1e3
+        if (
+            part.end_m > slack_m
+            and part.start_m < (analysis.length_m or 0) - slack_m
+            and (length_m > _SHORT_SECTION_M or excess_db > splice_db)
+            and part.attenuation_db_per_km - _SLOPE_SIGMAS * part.sigma_db_per_km > limit_db_per_km
+        ):
+            yield part, excess_db
+
+
+def _sections(analysis: Analysis, limits: Limits) -> Iterator[Failure]:
+    limit = limits.attenuation_db_per_km
+    assert limit is not None
+    for part, excess_db in _steep(analysis, limit, limits.splice_db):
+        wording = f"{part.attenuation_db_per_km:.2f} dB/km is over {limit:g}"
+        yield part.start_m, excess_db, f"{part.start_m:.0f} to {part.end_m:.0f} m: {wording}"
+
+
+def _unknown_wavelength(analysis: Analysis, limits: Limits) -> Iterator[str]:
+    if not analysis.trace.wavelength_nm and limits.attenuation_db_per_km is None:
+        for part, _ in _steep(analysis, C_BAND_DB_PER_KM, limits.splice_db):
+            yield f"{part.attenuation_db_per_km:.2f} dB/km would fail at 1550 nm; give --wavelength-nm"
+            return

@@ -1,0 +1,68 @@
+"""How often a faulty link passes and a sound one does not, by the default limits: python -m benchmarks.verdicts"""
+
+from collections import Counter
+
+import numpy as np
+
+from fiberhil.diagnosis.traces.analysis import analyze
+from fiberhil.diagnosis.traces.limits import Limits
+from fiberhil.diagnosis.traces.verdicts import judge
+from fiberhil.simulator.otdr import PROFILES, LinkScenario
+
+LINKS = 500
+# Each is at least half as much again as its limit, or 5 dB over it.
+FAULTS = {
+    "bad splice": lambda rng: [{"kind": "bad-splice", "loss_db": rng.uniform(0.45, 2)}],
+    "large loss": lambda rng: [{"kind": "bad-splice", "loss_db": rng.uniform(2, 12)}],
+    "two large losses": lambda rng: [{"kind": "bend", "loss_db": rng.uniform(1.5, 5)} for _ in range(2)],
+    "lossy connector": lambda rng: [
+        {"kind": "dirty-connector", "loss_db": rng.uniform(1.15, 3), "reflectance_db": -50}
+    ],
+    "reflection": lambda rng: [
+        {"kind": "dirty-connector", "loss_db": 0.2, "reflectance_db": rng.uniform(-35, -20)}
+    ],
+    "cut": lambda rng: [{"kind": "cut", "reflectance_db": rng.uniform(-65, -15)}],
+}
+
+
+def sound_link(rng):
+    """Return a link well within the limits, shot with any instrument and any settings, and its length."""
+    lengths_m = rng.uniform(300, 8000, rng.integers(2, 7))
+    link = [{"type": "fiber", "length_m": lengths_m[0]}]
+    for length_m in lengths_m[1:]:
+        joint = {"type": "splice", "loss_db": rng.uniform(0, 0.2)}
+        if rng.random() < 0.3:
+            joint = {
+                "type": "connector",
+                "loss_db": rng.uniform(0, 0.5),
+                "reflectance_db": rng.uniform(-65, -45),
+            }
+        link += [joint, {"type": "fiber", "length_m": length_m}]
+    link.append({"type": "end", "reflectance_db": rng.uniform(-60, -14.7)})
+    otdr = {
+        "profile": str(rng.choice(sorted(PROFILES))),
+        "wavelength_nm": float(rng.choice([1310, 1550, 1625])),
+        "pulse_width_ns": float(rng.choice([30, 100, 300, 1000])),
+        "averaging_s": float(rng.choice([10, 30, 180])),
+    }
+    return LinkScenario(link=link, otdr=otdr, fiber_seed=int(rng.integers(2**31))), float(lengths_m.sum())
+
+
+def trials(name, count, seed=0):
+    """Yield each link with the fault of this name, or with none, and its verdict given its length."""
+    rng = np.random.default_rng(seed)
+    for shot in range(count):
+        scenario, length_m = sound_link(rng)
+        faults = FAULTS[name](rng) if name in FAULTS else []
+        scenario = scenario.updated(
+            fault=[one | {"position_m": length_m * rng.uniform(0.02, 0.98)} for one in faults]
+        )
+        yield scenario, judge(analyze(scenario.shoot(shot).trace), Limits(expected_length_m=length_m))
+
+
+if __name__ == "__main__":
+    for name in ("none", *FAULTS):
+        print(
+            f"{name}: {dict(Counter(verdict.verdict for _, verdict in trials(name, LINKS, seed=1)))}",
+            flush=True,
+        )

@@ -1,0 +1,96 @@
+"""Which large steps are splitters. A fault of the same loss looks the same, so a model's guess excuses none."""
+
+import math
+
+import numpy as np
+
+from fiberhil.diagnosis.traces.analysis import Analysis
+from fiberhil.diagnosis.traces.kinds import settle
+from fiberhil.diagnosis.traces.measuring import Event
+
+_PARTS = ("splitter", "branch-end")
+# Two or three ordinary faults make the same steps as so many branches, so those count only on the user's word.
+_FEWEST_BRANCHES, _FEWEST_DECLARED, _MOST_BRANCHES = 4, 2, 64
+# A splitter's loss beyond that of splitting, as data sheets allow it: 1.8 dB for 1:4, and 3 dB for 1:32.
+_EXCESS_DB, _EXCESS_DB_A_HALVING, _MEASURING_DB = 1.0, 0.4, 0.3
+# A branch's backscatter, against an even share: ports differ by about 1 dB, which counts twice.
+_LEAST_SHARE, _MOST_SHARE = 0.55, 1.7
+_ENDS_TOGETHER_FROM = 8  # among this many branches, two may end at one place
+_ACCOUNTED = 0.75  # of the backscatter behind the splitter
+
+
+def excuse_splitters(analysis: Analysis, declared: bool | None) -> None:
+    """Mark what is shown to be a splitter or a branch's end, and rename what only looks like one.
+
+    `declared` is whether the user says that the link has splitters.
+    """
+    if analysis.is_planned:
+        return
+    inner = [event for event in analysis.events[1:-1] if "lead" not in event.flags]
+    splitter = None if declared is False else _by_branch_ends(inner, _FEWEST_BRANCHES)
+    if declared:
+        splitter = splitter or _by_branch_ends(inner, _FEWEST_DECLARED)
+        named = [event for event in inner if event.kind == "splitter"]
+        splitter = splitter or max(named, key=lambda event: event.loss_db or math.inf, default=None)
+        for event in inner:
+            if splitter and event.position_m >= splitter.position_m and event.kind in _PARTS:
+                event.excused = True
+    if splitter:
+        reason = (
+            "the limits say splitters = true"
+            if declared
+            else "the branch ends behind it account for its loss"
+        )
+        analysis.notes.append(f"The step at {splitter.position_m:.0f} m is taken for a splitter, as {reason}")
+    doubtful = [event for event in inner if event.kind in _PARTS and not event.excused]
+    could_be = [
+        event
+        for place, event in enumerate(inner)
+        if event in doubtful or (not splitter and _branch_ends(event, inner[place + 1 :], _FEWEST_DECLARED))
+    ]
+    if declared is None and could_be:
+        analysis.notes.append(
+            f"If the step at {could_be[0].position_m:.0f} m is part of a PON, "
+            "give --scenario, or splitters = true in the limits"
+        )
+    for event in doubtful:
+        name_as_loss(event)
+
+
+def name_as_loss(event: Event) -> None:
+    others = {kind: share for kind, share in event.probabilities.items() if kind not in _PARTS}
+    settle(event, others or {"bend" if event.reflectance_db is None else "connector": 1.0})
+
+
+def _by_branch_ends(inner: list[Event], fewest: int) -> Event | None:
+    """Return the first step that the ends behind it account for, having excused it and them."""
+    for place, step in enumerate(inner):
+        if ends := _branch_ends(step, inner[place + 1 :], fewest):
+            for event, kind in ((step, "splitter"), *((end, "branch-end") for end in ends)):
+                event.excused = True
+                settle(event, {kind: 1.0})
+            return step
+    return None
+
+
+def _branch_ends(step: Event, later: list[Event], fewest: int) -> list[Event]:
+    """n even branches return 1/n of the backscatter, a step of 5 log n, and each end takes an n-th of the rest."""
+    if step.loss_db is None or step.loss_db < 5 * math.log10(fewest) - _MEASURING_DB:
+        return []
+    # Of two merged events the second carries the loss of both. The last share is that of the fiber's end.
+    levels = 10 ** (-np.cumsum([0, *(event.loss_db or 0 for event in later)]) / 5)
+    shares = -np.diff(levels, append=0)
+    for count in range(fewest, _MOST_BRANCHES + 1):
+        excess_db = step.loss_db - 5 * math.log10(count)
+        most = _MOST_SHARE + (count >= _ENDS_TOGETHER_FROM)
+        is_end = (shares * count >= _LEAST_SHARE) & (shares * count <= most)
+        if (
+            -_MEASURING_DB <= excess_db <= _EXCESS_DB + _EXCESS_DB_A_HALVING * math.log2(count)
+            and is_end.sum() >= max(count / 2, fewest)
+            and shares[is_end].sum() >= _ACCOUNTED
+        ):
+            # An end whose loss its neighbor carries is one too, and so is whatever follows the last backscatter.
+            return [
+                event for event, ends in zip(later, is_end, strict=False) if ends or event.loss_db is None
+            ]
+    return []
