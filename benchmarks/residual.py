@@ -1,6 +1,6 @@
 """Score `edfa-residual` on simulated units that it has never met: python -m benchmarks.residual [PART...]
 
-The parts are passive, mismatch, learnt and probe. FIBERHIL_GILES_TABLE names the other fiber of `mismatch`.
+The parts are passive, loads, mismatch, learnt and probe. FIBERHIL_GILES_TABLE names the other fiber of `mismatch`.
 """
 
 import contextlib
@@ -49,17 +49,22 @@ def window(unit, operation, faults, rng):
     return unit.read(loop.Response(**repeated), rng)
 
 
-def pair(unit, faults, rng):
+def pair(unit, faults, rng, new_load=False):
     """Return a baseline and a later window: at one gain setting, but up to 3 dB of input and 25 °C apart."""
     gain_db, input_dbm = int(rng.integers(19, 36)), rng.uniform(-30, -2)
     old, new = (
         Operation(gain_db=gain_db, input_dbm=input_dbm + step_db, temperature_c=rng.uniform(20, 45))
         for step_db in (rng.uniform(-3, 3), 0)
     )
+    if new_load:  # a block of one to six of the nine channels goes dark, and the others keep their power
+        count = rng.integers(1, 7)
+        new = new.updated(
+            input_dbm=old.input_dbm, dark_channels=(rng.integers(1, 11 - count) + np.arange(count)).tolist()
+        )
     return window(unit, old, {}, rng), window(unit, new, faults, rng)
 
 
-def cases(design, units, severities_db=SEVERITIES_DB, seed=1):
+def cases(design, units, severities_db=SEVERITIES_DB, seed=1, new_load=False):
     rng = np.random.default_rng(seed)
     faults = [(fault, db) for fault in AMPLIFIER_CLASSES[1:] for db in severities_db] + [
         ("normal", 0)
@@ -67,7 +72,7 @@ def cases(design, units, severities_db=SEVERITIES_DB, seed=1):
     for number in range(units):
         unit = Amplifier(AmplifierDesign(**design), unit=[seed, 5, number])
         for fault, severity_db in faults:
-            yield fault, severity_db, *pair(unit, {fault: severity_db}, rng)
+            yield fault, severity_db, *pair(unit, {fault: severity_db}, rng, new_load)
 
 
 def residual(population):
@@ -166,6 +171,11 @@ def probe(population, units, seed=3):
 def main(part):
     if part == "passive":
         print("edfa-residual", score(residual(Population()), cases({}, 12)))
+    elif part == "loads":
+        print(
+            "other channels lit",
+            score(residual(Population()), cases({}, 12, SEVERITIES_DB[2:], new_load=True)),
+        )
     elif part == "mismatch":
         for label, design in OTHER_DESIGNS.items():
             for told, known in (("not told", {}), ("told", design)):
@@ -192,5 +202,5 @@ def main(part):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["passive", "mismatch", "learnt", "probe"]:
+    for part in sys.argv[1:] or ["passive", "loads", "mismatch", "learnt", "probe"]:
         main(part)

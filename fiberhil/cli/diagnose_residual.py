@@ -29,6 +29,8 @@ def _row(stage: Stage) -> list[Any]:
 
 def _show(path: Path, stages: list[Stage], hours: dict[str, float]) -> None:
     print_line(f"{path}: {stages[-1].judgement.fault} at the end")
+    if stages[-1].judgement.note:
+        print_line(stages[-1].judgement.note)
     rows = [[f"{(stage.end_s - stages[0].start_s) / 3600:,.1f}", *_row(stage)] for stage in stages]
     print_table(["at, h", "fault", "probability", "severity, dB"], rows, "><><")
     for pump, left_h in hours.items():
@@ -56,8 +58,8 @@ def against(request: Request, reference: Record | None) -> Callable[[Path, Recor
             {"file": str(path)}
             | _facts(stages[-1])
             | {"hours_to_limit": hours, "windows": list(map(_facts, stages))},
-            ["start_s", "end_s", "fault", "probability", "severity_db"],
-            [[stage.start_s, stage.end_s, *_row(stage)] for stage in stages],
+            ["start_s", "end_s", "fault", "probability", "severity_db", "note"],
+            [[stage.start_s, stage.end_s, *_row(stage), stage.judgement.note] for stage in stages],
             lambda: _show(path, stages, hours),
         )
 

@@ -14,6 +14,7 @@ from fiberhil.datasets.loading import Record
 from fiberhil.datasets.records import recorded_series
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.standing import Standing, standing
 from fiberhil.diagnosis.telemetry import Finding, diagnose_telemetry
 
 _MAX_ROWS = 40
@@ -36,11 +37,16 @@ def answer(model: Model, path: Path, record: Record) -> Answer:
     if not isinstance(record, Telemetry):
         raise InputError("it holds neither a trace nor telemetry")
     findings = diagnose_telemetry(model, record, path, series)
+    last_began_s = record.time_s[0 if series is None else np.argmax(series == series[-1])]
+    result = standing(record, [one for one in findings if one.start_s >= last_began_s] or findings[-1:])
     return Answer(
-        {"file": str(path)} | findings[-1]._asdict() | {"windows": [one._asdict() for one in findings]},
-        [*Finding._fields[:4], *model.signature.classes],
-        [[*one[:4], *one.probabilities.values()] for one in findings],
-        lambda: _show(path, findings),
+        {"file": str(path)}
+        | findings[-1]._asdict()
+        | result._asdict()
+        | {"windows": [one._asdict() for one in findings]},
+        [*Finding._fields[:4], *model.signature.classes, "file_fault", "note"],
+        [[*one[:4], *one.probabilities.values(), result.fault, result.note] for one in findings],
+        lambda: _show(path, result, findings),
     )
 
 
@@ -49,8 +55,11 @@ def table(answers: dict[Path, Answer]) -> tuple[list[str], list[list[Any]]]:
     return ["file", *next(iter(answers.values())).header], rows
 
 
-def _show(path: Path, findings: list[Finding]) -> None:
-    print_line(f"{path}: {findings[-1].fault} at the end, with probability {findings[-1].probability:.2f}")
+def _show(path: Path, result: Standing, findings: list[Finding]) -> None:
+    headline = "no fault is growing" if result.fault == "normal" else result.fault
+    print_line(f"{path}: {headline} at the end, with probability {result.probability:.2f}")
+    if result.note:
+        print_line(result.note)
     rows, start_s, since_s = [], findings[0].start_s, findings[0].start_s
     unit, size_s = ("h", 3600) if findings[-1].end_s - start_s > 7200 else ("s", 1)
     for fault, group in itertools.groupby(findings, lambda finding: finding.fault):

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fiberhil.cli.output import print_json, print_line, say
+from fiberhil.core.errors import about
 from fiberhil.core.trace import Trace
-from fiberhil.diagnosis.amplifier_twin import fit_amplifier
+from fiberhil.diagnosis.amplifier_twin import check_covered, fit_amplifier
 from fiberhil.diagnosis.traces.analysis import Overrides, analyze
 from fiberhil.diagnosis.traces.twin import fit_twin
 from fiberhil.formats.channel_csv import ChannelRecords
@@ -43,7 +44,7 @@ class Request(NamedTuple):
 def link(request: Request, trace: Trace, wavelength_nm: float | None, pulse_width_ns: float | None) -> None:
     analysis = analyze(trace, Overrides(wavelength_nm=wavelength_nm, pulse_width_ns=pulse_width_ns))
     twin = fit_twin(analysis)
-    for note in analysis.notes:
+    for note in (*analysis.doubts, *analysis.notes):
         say(f"Note: {note}")
     if not twin.is_close:
         say("Note: the twin does not follow the trace well; look at --plot before you rely on it")
@@ -56,7 +57,11 @@ def link(request: Request, trace: Trace, wavelength_nm: float | None, pulse_widt
 
 def amplifier(request: Request, records: ChannelRecords, test: ChannelRecords | None) -> None:
     say(f"Fitting {len(records.names)} records of {len(records.frequency_thz)} channels")
-    twin = fit_amplifier(records)
+    if test:
+        with about("--test lies outside the twin's range, so fit records nearer to it"):
+            check_covered(records, test)
+    with about(request.source):
+        twin = fit_amplifier(records)
     sets = {name: (one, twin.errors(one)[0]) for name, one in (("fit", records), ("test", test)) if one}
     figures = {f"{name}_mae_db": float(np.nanmean(np.abs(error_db))) for name, (_, error_db) in sets.items()}
     if twin.outliers:

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize
 
+from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import PLANCK_J_S, Array, from_db, to_db
 from fiberhil.formats.channel_csv import ChannelRecords
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller, loop
+from fiberhil.simulator.edfa.design import MAX_GAIN_RANGE_DB
 from fiberhil.simulator.edfa.hardware import severity_row
 
 
@@ -49,6 +51,8 @@ _LOWEST = {"passive3_db": 0.0}
 _MAX_SPREADS, _GAIN_HEADROOM_DB = 4.0, 5
 _RIPPLE_STEP_THZ, _RIPPLE_SPREAD_DB = 0.2, 0.5
 _NOISE_DB, _CHANNEL_SPREAD_DB = 0.06, 0.04
+# A working unit holds its gain within a dB or two, and the twins of real ones miss by under 0.1 dB.
+_WORKING_DB, _USABLE_ERROR_DB = 5.0, 0.5
 _MIN_RECORDS, _OUTLIER_DB, _OUTLIER_SIGMAS = 5, 0.3, 5
 
 
@@ -125,14 +129,17 @@ class AmplifierTwin:
         }
 
 
+def _total_dbm(channel_dbm: Array) -> Array:
+    return to_db(np.nansum(from_db(channel_dbm), axis=1))
+
+
 def _nominal(records: ChannelRecords) -> AmplifierTwin:
     """Widen the design's limits to take in every record."""
     design = AmplifierDesign()
-    input_dbm, output_dbm = (
-        to_db(np.nansum(from_db(one), axis=1)) for one in (records.input_dbm, records.output_dbm)
-    )
+    input_dbm, output_dbm = _total_dbm(records.input_dbm), _total_dbm(records.output_dbm)
     # The design is scaled to the gains in use: a booster run at 18 dB is no 35 dB amplifier turned down.
     gain_max_db = min(math.ceil(records.gain_db.max()) + _GAIN_HEADROOM_DB, design.gain_max_db)
+    lowest_db = math.floor(records.gain_db.min())
     scale = (gain_max_db + 4) / (design.gain_max_db + 4)
     base = {
         "filter_after_pd3": True,
@@ -141,7 +148,9 @@ def _nominal(records: ChannelRecords) -> AmplifierTwin:
             name: round(scale * getattr(design, name), 1)
             for name in ("coil1_length_m", "coil2_length_m", "stage1_gain_db")
         },
-        "gain_min_db": min(design.gain_min_db, math.floor(records.gain_db.min())),
+        "gain_min_db": min(
+            design.gain_min_db, max(lowest_db - _GAIN_HEADROOM_DB, gain_max_db - MAX_GAIN_RANGE_DB)
+        ),
         "input_max_dbm": max(design.input_max_dbm, math.ceil(input_dbm.max())),
         "output_limit_dbm": max(design.output_limit_dbm, math.ceil(output_dbm.max()) + 1),
         "los_threshold_dbm": min(design.los_threshold_dbm, max(math.floor(input_dbm.min()) - 5, -55)),
@@ -211,9 +220,29 @@ def _solve(
     return twin_at(best.x)[0], doubts[: len(names)]
 
 
+def check_covered(records: ChannelRecords, others: ChannelRecords) -> None:
+    """Refuse other records whose settings the twin of `records` cannot be given. It would stop at its own limits."""
+    design = AmplifierDesign(**_nominal(records).design())
+    for gain_db in (others.gain_db.min(), others.gain_db.max()):
+        in_range("target_gain_db", gain_db, design.gain_min_db, design.gain_max_db)
+    in_range("the total output_dbm", _total_dbm(others.output_dbm).max(), -math.inf, design.output_limit_dbm)
+    in_range(
+        "the total input_dbm",
+        _total_dbm(others.input_dbm).min(),
+        design.los_threshold_dbm,
+        design.input_max_dbm,
+    )
+
+
 def fit_amplifier(records: ChannelRecords) -> AmplifierTwin:
     if len(records.names) < _MIN_RECORDS:
         raise InputError(f"a fit needs at least {_MIN_RECORDS} records, and there are {len(records.names)}")
+    missed_db = np.median(records.gain_db - np.nanmedian(records.output_dbm - records.input_dbm, axis=1))
+    if abs(missed_db) > _WORKING_DB:
+        raise InputError(
+            f"the channels gain {abs(missed_db):.1f} dB {'less' if missed_db > 0 else 'more'} than target_gain_db, "
+            f"and at most {_WORKING_DB:g} is allowed: the unit is not at work, or the powers are not at its ports"
+        )
     names = [name for name, prior in _PRIORS.items() if prior.needs in ("", *records.readings)]
     twin, doubts = _solve(_nominal(records), records, names, kept := np.ones(len(records.names), bool))
     error_db = np.nanmean(np.abs(twin.errors(records)[0]), axis=1)
@@ -224,8 +253,14 @@ def fit_amplifier(records: ChannelRecords) -> AmplifierTwin:
         for name, doubt in zip(names, doubts, strict=True)
         if doubt < 0.9 or name == "calibration.gain_error_db"
     ]
+    twin = _solve(twin, records, names, kept)[0]
+    if (left_db := np.nanmean(np.abs(twin.errors(records)[0][kept]))) > _USABLE_ERROR_DB:
+        raise InputError(
+            f"the best twin misses these gains by {left_db:.2f} dB on average, "
+            f"and at most {_USABLE_ERROR_DB:g} is allowed: they are not of one working unit in constant gain"
+        )
     return replace(
-        _solve(twin, records, names, kept)[0],
+        twin,
         undetermined=tuple(name for name in _PRIORS if name not in names),
         outliers=tuple(name for name, keep in zip(records.names, kept, strict=True) if not keep),
     )

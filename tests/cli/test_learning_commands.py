@@ -171,7 +171,10 @@ def test_the_shipped_model_names_a_simulated_fault(fiberhil, fault, named):
     (result,) = fiberhil("diagnose a.csv --json -o out.csv").json
     assert (result["windows"][0]["fault"], result["fault"]) == ("normal", named)
     assert len(Path("out.csv").read_text().splitlines()) == 1 + len(result["windows"]) == 26
-    assert f"a.csv: {named} at the end" in fiberhil("diagnose a.csv").out
+    assert (
+        f"a.csv: {named.replace('normal', 'no fault is growing')} at the end"
+        in fiberhil("diagnose a.csv").out
+    )
 
 
 def test_a_bench_recording_is_diagnosed_point_by_point(fiberhil):

@@ -85,3 +85,36 @@ def test_a_real_unit_is_predicted_better_than_by_trees(fiberhil, reference):
         "fit -o twin.toml --json", folder / "rdm1-co1_fit.csv", "--test", folder / "rdm1-co1_test.csv"
     ).json
     assert result["test_mae_db"] < 0.08
+
+
+@pytest.mark.parametrize(
+    ("gain_db", "message"),
+    [
+        (lambda rng: -12, "32.0 dB less than target_gain_db"),
+        (lambda rng: rng.uniform(17, 23), "the best twin misses"),
+    ],
+    ids=["dead", "erratic"],
+)
+def test_a_unit_that_is_not_at_work_gets_no_twin(fiberhil, gain_db, message):
+    rng = np.random.default_rng(0)
+    rows = [f"{record},20,{thz},-20,{gain_db(rng) - 20}" for record in range(12) for thz in (193, 193.2)]
+    Path("m.csv").write_text("\n".join([HEADER, *rows]))
+    outcome = fiberhil("fit m.csv -o twin.toml")
+    assert (outcome.status, message in outcome.err, Path("twin.toml").exists()) == (2, True, False)
+
+
+def test_a_twin_covers_lower_gains_and_is_not_scored_outside_them(fiberhil):
+    for name, gain_db in (("m.csv", 20), ("near.csv", 16), ("far.csv", 14)):
+        rows = [f"{record},{gain_db},{thz},-15,{gain_db - 15}" for record in range(6) for thz in (193, 193.2)]
+        Path(name).write_text("\n".join([HEADER, *rows]))
+    assert "allowed: 15 to 25 dB" in fiberhil("fit m.csv --test far.csv -o twin.toml").err
+    assert fiberhil("fit m.csv --test near.csv -o twin.toml --json").json[0]["test_mae_db"] < 0.1
+
+
+def test_real_units_that_are_dead_or_used_at_another_gain(fiberhil, reference):
+    folder = reference / "edfa" / "twin_more"
+    assert fiberhil("fit -o twin.toml", folder / "dead_preamp.csv").status == 2
+    (result,) = fiberhil(
+        "fit -o twin.toml --json", folder / "gain20_only.csv", "--test", folder / "rdm1-lg1_later.csv"
+    ).json
+    assert result["test_mae_db"] < 0.08

@@ -42,6 +42,8 @@ def readings_of(record: Record, path: Path) -> Readings:
     with record:
         telemetry, _ = recorded_series(record)
         extra = {LAUNCH: record.read("series/input_dbm"), METER: record.read("series/meter_dbm")}
+        if "gain_set_db" not in telemetry.names:  # the unit does not report it, but the campaign knows
+            extra["gain_set_db"] = record.read("series/gain_db")
         if np.nan_to_num(record.read("series/severity_db")).any():
             raise InputError(f'{path} holds emulated faults; a probe or a baseline has faults = ["normal"]')
     columns = columns_of(telemetry, extra)

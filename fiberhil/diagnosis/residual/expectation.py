@@ -13,12 +13,22 @@ from fiberhil.simulator.edfa.hardware import WEAR
 
 _UNITS, _STREAM = 120, 77  # a stream of seeds that no recipe uses
 _FLOOR_DB, _OUTSIDE_SPREAD_DB = 0.012, 5.0  # the floor is about one count of a detector
+_LOADS = 40
 _COIL_RATIOS = (0.95, 1.2)  # users seldom know their coils
 _LOST_BEFORE_PD1 = WEAR @ np.isin(AMPLIFIER_PARTS, ["pd1", "passive1"])
 
 
-def simulate(unit: Amplifier, points: Sequence[Point], names: Sequence[str], severity_db: Array) -> Array:
-    """Return the symptoms, (rows of severities, points × names), at the input that gives each point's PD1 reading."""
+def simulate(
+    unit: Amplifier,
+    points: Sequence[Point],
+    names: Sequence[str],
+    severity_db: Array,
+    loads: Array | None = None,
+) -> Array:
+    """Return the symptoms, (rows of severities, points × names), at the input that gives each point's PD1 reading.
+
+    `loads` gives each row its channels' shares of the input; left out, all are lit.
+    """
     gain_db, tilt_db, pd1_dbm, case_c = np.repeat([point[:4] for point in points], len(severity_db), axis=0).T
     severities_db = np.tile(severity_db, (len(points), 1))
     settings = np.repeat(controller.settings_for(Operation()), len(gain_db))
@@ -27,11 +37,26 @@ def simulate(unit: Amplifier, points: Sequence[Point], names: Sequence[str], sev
     steps["registers"]["los_threshold_dbm"] = -np.inf  # the real unit was pumping
     error_db = unit.hardware["detector_error_db"][0, 0] + unit.design.calibration.input_error_db
     input_dbm = pd1_dbm - error_db + severities_db @ _LOST_BEFORE_PD1
-    response = loop.settle(unit.optics, steps, from_db(input_dbm)[:, None] * unit.channels.shares())
+    shares = unit.channels.shares() if loads is None else np.tile(loads, (len(points), 1))
+    response = loop.settle(unit.optics, steps, from_db(input_dbm)[:, None] * shares)
     read = dict(zip(FEATURE_NAMES, unit.read(response).T, strict=True))
     read |= {LAUNCH: input_dbm, METER: to_db(response.truth["power_mw"][:, 3].clip(1e-12))}
     table = np.column_stack([in_db(name, read[name]) for name in names])
     return table.reshape(len(points), len(severity_db), -1).swapaxes(0, 1).reshape(len(severity_db), -1)
+
+
+def load_covariance(unit: Amplifier, points: Sequence[Point], names: Sequence[str]) -> Array:
+    """Return how the symptoms vary, at one total input, with which channels are lit. No reading tells which are."""
+    plan, rng = unit.channels.shares(), np.random.default_rng(_STREAM)
+    place, ends = (
+        np.argsort(np.argsort(unit.channels.frequencies_thz())),
+        rng.integers(len(plan), size=(2, _LOADS, 1)),
+    )
+    loads = plan * ((place >= ends.min(axis=0)) & (place <= ends.max(axis=0)))  # blocks of neighbors
+    loads = np.vstack([plan, loads / loads.sum(axis=1, keepdims=True)])
+    table = simulate(unit, points, names, np.zeros((len(loads), len(COMPONENTS))), loads)
+    shifts = table[1:] - table[0]
+    return 2 * shifts.T @ shifts / _LOADS  # the baseline's load is as unknown as the present one
 
 
 def observed(points: Sequence[Point], names: Sequence[str]) -> tuple[Array, Array]:

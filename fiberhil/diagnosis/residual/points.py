@@ -35,10 +35,11 @@ def in_db(name: str, values: Array) -> Array:
 
 
 def columns_of(telemetry: Telemetry, extra: Mapping[str, Array] | None = None) -> dict[str, Array]:
-    if missing := [name for name in _NEEDED if name not in telemetry.names]:
-        raise InputError(f"edfa-residual needs {', '.join(missing)}")
     columns = {name: telemetry[name].astype(float) for name in telemetry.names}
-    return columns | {name: values for name, values in (extra or {}).items() if np.isfinite(values).all()}
+    columns |= {name: values for name, values in (extra or {}).items() if np.isfinite(values).all()}
+    if missing := [name for name in _NEEDED if name not in columns]:
+        raise InputError(f"edfa-residual needs {', '.join(missing)}")
+    return columns
 
 
 def points_of(columns: Mapping[str, Array], rows: slice = slice(None)) -> list[Point]:

@@ -13,6 +13,7 @@ from fiberhil.core.units import Array, from_db
 from fiberhil.simulator.edfa.fiber import SATURATION_PER_M_S, ErbiumFiber
 
 DEFAULT_BAND_THZ = (191.7, 195.7)
+MAX_GAIN_RANGE_DB = 25
 MAX_CHANNELS = 1000
 Frequency = Annotated[float, within(190.5, 197.0)]
 PassiveLoss = Annotated[float, within(0, 10)]
@@ -110,7 +111,9 @@ class AmplifierDesign(Config):
 
     @model_validator(mode="after")
     def _ranges_are_ordered(self) -> Self:
-        in_range("gain_min_db", self.gain_min_db, max(self.gain_max_db - 25, 5), self.gain_max_db)
+        in_range(
+            "gain_min_db", self.gain_min_db, max(self.gain_max_db - MAX_GAIN_RANGE_DB, 5), self.gain_max_db
+        )
         in_range("input_min_dbm", self.input_min_dbm, self.los_threshold_dbm, self.input_max_dbm)
         return self
 

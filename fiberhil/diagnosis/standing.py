@@ -1,0 +1,82 @@
+"""What stands at the end of a log. A window shows a fault only while it grows, and it does not heal by settling."""
+
+from typing import NamedTuple
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.diagnosis.telemetry import UNCERTAIN, Finding
+
+_SETTLED_FAULTS = (
+    "No fault is growing. A settled one, older than the log, needs a reference to show: give --reference"
+)
+_UNMOVED_DB = 0.05  # a few counts of a detector
+_HELD_GAIN_DB = 0.5  # from its set point; further off, the unit is in another mode
+_WEAKER_INPUT_DB = 1.0  # more than a line wanders
+
+
+class Standing(NamedTuple):
+    fault: str
+    probability: float
+    note: str
+
+
+def standing(telemetry: Telemetry, findings: list[Finding]) -> Standing:
+    """`findings` are the windows of the last unbroken stretch of `telemetry`."""
+    last = findings[-1]
+    if last.fault not in ("normal", UNCERTAIN):
+        return Standing(last.fault, last.probability, "")
+    since_start = _since_the_start(telemetry, findings[0], last) if len(findings) > 1 else None
+    named = [finding for finding in findings if finding.fault not in ("normal", UNCERTAIN)]
+    if since_start and since_start.fault != "normal":
+        return since_start
+    if named and not since_start:
+        note = "It began in the log, and these readings cannot show that it has gone"
+        return Standing(named[-1].fault, named[-1].probability, note)
+    notes = [_SETTLED_FAULTS if last.fault == "normal" else "", since_start.note if since_start else ""]
+    return Standing(last.fault, last.probability, ". ".join(filter(None, notes)))
+
+
+def _since_the_start(telemetry: Telemetry, first: Finding, last: Finding) -> Standing | None:
+    """Judge the log's end with its beginning as the baseline. None where `edfa-residual` cannot be used."""
+    from fiberhil.diagnosis.residual.points import columns_of, points_of
+
+    try:
+        columns = columns_of(telemetry)
+    except InputError:
+        return None
+    # Half a window each, so that two windows that overlap share no poll.
+    start, end = (
+        telemetry.time_s.searchsorted([window.start_s, (window.start_s + window.end_s) / 2, window.end_s])
+        for window in (first, last)
+    )
+    rows = slice(start[0], start[1] + 1), slice(end[1], end[2] + 1)
+    baseline, now = (points_of(columns, part) for part in rows)
+    if not (baseline and now):
+        return None
+    if all(
+        abs(mean - baseline[0].symptoms[name][0]) < _UNMOVED_DB for name, (mean, _) in now[0].symptoms.items()
+    ):
+        return Standing("normal", 1.0, "")
+    held = columns.get("gain_db", columns["gain_set_db"]) - columns["gain_set_db"]
+    limited = columns.get("output_limited")
+    if abs(held[start[0]]) > _HELD_GAIN_DB and not (limited is not None and limited[start[0]]):
+        return None  # it is not in constant gain
+
+    # The simulator takes longer to load than all the rest, so it is loaded only when something has moved.
+    from fiberhil.diagnosis.residual.expectation import Population
+    from fiberhil.diagnosis.residual.inference import UNKNOWN, judge
+
+    judgement = judge(Population(), baseline, now)
+    if judgement.fault == UNKNOWN:
+        return None
+    began = "It began in the log, and the last readings still show it" if judgement.causes else ""
+    notes = [began, judgement.note, _weaker_input(baseline[0].pd1_dbm - now[0].pd1_dbm)]
+    return Standing(judgement.fault, judgement.probability, ". ".join(filter(None, notes)))
+
+
+def _weaker_input(fall_db: float) -> str:
+    if fall_db < _WEAKER_INPUT_DB:
+        return ""
+    return (
+        f"The input has fallen by {fall_db:.1f} dB, which is the line's doing or passive1; the probe can tell"
+    )
