@@ -75,7 +75,7 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
 
 
 @bench.command()
-@click.argument("campaign", default="campaign")
+@click.argument("campaign", required=False)
 @click.option(
     "--bench",
     "bench_file",

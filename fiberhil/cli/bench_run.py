@@ -18,7 +18,7 @@ from fiberhil.instruments.rig import Rig, opened
 
 
 def run(
-    campaign: str,
+    campaign: str | None,
     bench_file: Path | None,
     output: Path | None,
     dry_run: bool,
@@ -27,8 +27,8 @@ def run(
     log: Path | None,
     force: bool,
 ) -> None:
-    path = Path(campaign)
-    chosen = load_campaign(path if path.suffix or path.is_file() else example_path(campaign))
+    path = Path(campaign or "campaign")
+    chosen = load_campaign(path if path.suffix or path.is_file() else example_path(str(path)))
     output = output or Path(f"{path.stem}.h5")
     if dry_run:
         if finish:
@@ -40,7 +40,7 @@ def run(
         return
     options.check_target(output, hdf5.SUFFIXES, force)
     if finish:
-        _summarize(output, runner.finish(chosen, output, force), [])
+        _summarize(output, runner.finish(chosen if campaign else None, output, force), [])
         return
     with opened(bench_file, log, chosen.roles, say) as rig:
         station = runner.prepare(chosen, rig, allow_register_writes)

@@ -42,7 +42,7 @@ def answer(model: Model, path: Path, record: Record) -> Answer:
     return Answer(
         {"file": str(path)}
         | findings[-1]._asdict()
-        | result._asdict()
+        | {"fault": result.fault, "probability": result.probability, "note": result.note}
         | {"windows": [one._asdict() for one in findings]},
         [*Finding._fields[:4], *model.signature.classes, "file_fault", "note"],
         [[*one[:4], *one.probabilities.values(), result.fault, result.note] for one in findings],

@@ -18,7 +18,7 @@ from fiberhil.diagnosis.traces.analysis import Analysis, Overrides, analyze
 from fiberhil.diagnosis.traces.changes import doubts, find_changes
 from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.results import SUMMARY, Result, alternatives, suspects
-from fiberhil.diagnosis.traces.verdicts import UNCHECKED_END, Verdict, judge
+from fiberhil.diagnosis.traces.verdicts import DEAD_ZONE, UNCHECKED_END, Verdict, judge
 from fiberhil.formats.toml import read_config
 
 _MAX_SEGMENTS = 30
@@ -83,6 +83,12 @@ class Batch:
         if result.reference:
             result.reference_analysis, result.changes = reference, find_changes(analysis, reference)
             analysis.notes += doubts(analysis, reference, result.changes)
+            if pairing.ids_differ(trace, reference.trace):
+                analysis.notes.append("Its cable or fiber ID is not that of the reference")
+            if not (reference.end_seen or self.limits.expected_length_m):
+                analysis.doubts.append(
+                    "The reference does not show the fiber's end, so it cannot exclude a break; give --expected-length-m"
+                )
             if self.scenario:
                 from fiberhil.diagnosis.traces.branches import name_branches
 
@@ -182,12 +188,14 @@ def show(results: list[Result]) -> None:
         )
         for result in results:
             for note in result.verdict.notes:
-                if note != result.verdict.reason and not note.startswith(UNCHECKED_END):
+                if note != result.verdict.reason and not note.startswith((UNCHECKED_END, DEAD_ZONE)):
                     print_line(f"{result.path}: {note}")
             for event in (event for event in result.events if combining.BENT in event.flags):
                 print_line(
                     f"{result.path}: the loss at {event.position_m:.0f} m {combining.BENT}: a bend or a tap"
                 )
+        if any(note.startswith(DEAD_ZONE) for result in results for note in result.verdict.notes):
+            print_line(f"{DEAD_ZONE} the start of a link that was shot without a launch lead")
         if any(result.may_be_broken for result in results):
             print_line(f"{UNCHECKED_END}, a break cannot be excluded")
     elif results and (analysis := (result := results[0]).analysis):

@@ -4,10 +4,16 @@ import signal
 import sys
 from collections.abc import Callable
 
-from fiberhil.cli.output import complain
+from fiberhil.cli.output import alert, complain
+from fiberhil.core.errors import SafetyError
 
 
 def interrupted() -> int:
+    error = sys.exception()
+    while error and not isinstance(error, SafetyError):
+        error = error.__context__
+    if error:  # Ctrl-C must not take the place of a warning that was on its way out
+        alert(str(error))
     complain("interrupted")
     return 130
 

@@ -19,6 +19,7 @@ class Outbox(Generic[Item]):
         self._deliver, self._on_failure, self._failed = deliver, on_failure, False
         self._items: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, daemon=True)
+        self._messenger: threading.Thread | None = None
         self._thread.start()
 
     def write(self, item: Item) -> None:
@@ -37,7 +38,10 @@ class Outbox(Generic[Item]):
     def _fail(self, reason: str) -> None:
         if not self._failed:
             self._failed = True
-            self._on_failure(reason)
+            # Telling of it may stall too, on the same pipe.
+            messenger = threading.Thread(target=self._on_failure, args=(reason,), daemon=True)
+            messenger.start()
+            self._messenger = messenger
 
     def __enter__(self) -> Self:
         return self
@@ -47,3 +51,5 @@ class Outbox(Generic[Item]):
         self._thread.join(_CLOSING_S)
         if self._thread.is_alive():
             self._fail("nothing reads it")
+        if self._messenger:
+            self._messenger.join(_CLOSING_S)

@@ -18,6 +18,7 @@ class Standing(NamedTuple):
     fault: str
     probability: float
     note: str
+    hidden: tuple[str, ...] = ()
 
 
 def standing(telemetry: Telemetry, findings: list[Finding]) -> Standing:
@@ -29,7 +30,9 @@ def standing(telemetry: Telemetry, findings: list[Finding]) -> Standing:
     named = [finding for finding in findings if finding.fault not in ("normal", UNCERTAIN)]
     if since_start and since_start.fault != "normal":
         return since_start
-    if named and not since_start:
+    if since_start:  # it clears every fault that it could have shown
+        named = [finding for finding in named if set(finding.fault.split("/")) & set(since_start.hidden)]
+    if named:
         note = "It began in the log, and these readings cannot show that it has gone"
         return Standing(named[-1].fault, named[-1].probability, note)
     notes = [_SETTLED_FAULTS if last.fault == "normal" else "", since_start.note if since_start else ""]
@@ -71,7 +74,7 @@ def _since_the_start(telemetry: Telemetry, first: Finding, last: Finding) -> Sta
         return None
     began = "It began in the log, and the last readings still show it" if judgement.causes else ""
     notes = [began, judgement.note, _weaker_input(baseline[0].pd1_dbm - now[0].pd1_dbm)]
-    return Standing(judgement.fault, judgement.probability, ". ".join(filter(None, notes)))
+    return Standing(judgement.fault, judgement.probability, ". ".join(filter(None, notes)), judgement.hidden)
 
 
 def _weaker_input(fall_db: float) -> str:

@@ -106,7 +106,7 @@ def _shut_down(guard: Guard) -> str:
     """Return a warning, unless all was restored."""
     outcomes, watchdog, retry_s = safety.restore(guard.rig, guard.records), guard.watchdog, 0.0
     if watchdog and watchdog.is_alive and safety.lacks_a_link(outcomes):
-        watchdog.hand_over()
+        watchdog.hand_over([role for role, failed in outcomes.items() if failed])
         retry_s = guard.rig.bench.limits.max_outage_s
     elif watchdog:
         watchdog.dismiss()

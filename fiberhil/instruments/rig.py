@@ -40,7 +40,7 @@ class Rig:
     locking: bool = True
     drivers: dict[str, Any] = field(default_factory=dict)
     failures: dict[str, InstrumentError] = field(default_factory=dict)
-    lock_names: list[str] = field(default_factory=list)
+    lock_names: dict[str, list[str]] = field(default_factory=dict)  # by role
 
     @property
     def virtual(self) -> bool:
@@ -52,19 +52,20 @@ class Rig:
         link = instrument.model_dump(include={"timeout_s", "baud_rate", "prefix"}, exclude_none=True)
         link |= {"backend": self.bench.backend, "log": self.log, "name": role}
         try:
-            self._claim(line_name(instrument.address), f"the {role} at {instrument.address}")
+            self._claim(role, line_name(instrument.address), f"the {role} at {instrument.address}")
             driver = self.stack.enter_context(
                 connect(instrument.driver, instrument.address, self.clock, **link)
             )
-            self._claim(unit_name(driver), str(driver.identity))  # it may have a second address
+            self._claim(role, unit_name(driver), str(driver.identity))  # it may have a second address
             self.drivers[role] = driver
         except InstrumentError as error:
             self.failures[role] = error
 
-    def _claim(self, name: str, what: str) -> None:
-        if self.locking and not self.temporary and name not in self.lock_names:
-            self.stack.enter_context(locks.claim(name, what))
-            self.lock_names.append(name)
+    def _claim(self, role: str, name: str, what: str) -> None:
+        if self.locking and not self.temporary:
+            if not any(name in names for names in self.lock_names.values()):  # two roles may share a line
+                self.stack.enter_context(locks.claim(name, what))
+            self.lock_names.setdefault(role, []).append(name)
 
     def need(self, role: str, purpose: str) -> Any:
         if role in self.failures:

@@ -14,8 +14,9 @@ from typing import Any
 
 from fiberhil.core.errors import InstrumentError, LinkError, SafetyError
 from fiberhil.instruments import locks
+from fiberhil.instruments.bench import Bench
 from fiberhil.instruments.drivers.base import Driver
-from fiberhil.instruments.rig import Rig, unit_name
+from fiberhil.instruments.rig import Rig, connected, unit_name
 
 RECORD_VERSION = 1
 MAYBE_LIT = "THE PUMPS MAY STILL BE ON"
@@ -139,6 +140,13 @@ def restore(rig: Rig, records: Mapping[str, Record] | None = None) -> Outcomes:
         if not failed and not rig.temporary:
             failed += _attempt(partial(record_path(rig.drivers[role]).unlink, missing_ok=True))
     return outcomes
+
+
+def restore_unlocked(bench: Bench, records: Mapping[str, Record]) -> Outcomes:
+    """For the watchdog: whoever holds the instruments' own locks is waiting for it."""
+    with connected(bench, roles=()) as rig:
+        rig.locking = False
+        return restore(rig, records)
 
 
 def problems(outcomes: Outcomes) -> list[str]:

@@ -18,12 +18,12 @@ from fiberhil.core.errors import SafetyError
 from fiberhil.core.outbox import Outbox
 from fiberhil.instruments import locks
 
-_READY, _TAKE_OVER = b"ready\n", b"take over\n"
+_READY = b"ready\n"
 _RETRY_S = 2.0
 
 
 class Watchdog:
-    """The campaign's side. `orders` has the `bench`, its `records`, their `paths`, and the names of its `locks`."""
+    """The campaign's side. `orders` has the `bench` and, by role, its `records`, their `paths` and its `locks`."""
 
     def __init__(self, orders: dict[str, Any]) -> None:
         # Apart from the terminal and the process group, so that what ends the campaign does not end it too.
@@ -55,9 +55,9 @@ class Watchdog:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def hand_over(self) -> None:
-        """Leave it to go on trying, once the campaign has failed to reach an instrument."""
-        self._tell(_TAKE_OVER)
+    def hand_over(self, roles: list[str]) -> None:
+        """Leave it to go on trying these, once the campaign has failed to reach an instrument."""
+        self._tell(json.dumps(roles).encode() + b"\n")
 
     def dismiss(self) -> None:
         assert self._process.stdin
@@ -75,42 +75,39 @@ def _watch() -> None:
         return
     orders = json.loads(line)
     with ExitStack() as watching:
-        watching.enter_context(locks.watched(orders["locks"]))
+        watching.enter_context(locks.watched(_lock_names(orders)))
         with suppress(OSError):
             os.write(sys.stdout.fileno(), _READY)
         # These take a while to load, and the campaign need not wait for that.
         from fiberhil.instruments import safety
         from fiberhil.instruments.bench import Bench
-        from fiberhil.instruments.rig import connected
 
-        bench, records = Bench(**orders["bench"]), orders["records"]
-
-        def attempt() -> safety.Outcomes:
-            with connected(bench, roles=()) as rig:
-                rig.locking = False  # whoever has the instruments' own locks is waiting for ours
-                outcomes = safety.restore(rig, records)
-            for role in [role for role, failed in outcomes.items() if not failed]:
-                del records[role]
-            return outcomes
-
-        if sys.stdin.buffer.readline() != _TAKE_OVER:
-            outcomes = attempt()
+        bench = Bench(**orders["bench"])
+        if handed_over := sys.stdin.buffer.readline():
+            pending = json.loads(handed_over)
+        else:
+            outcomes = safety.restore_unlocked(bench, orders["records"])
             watching.close()
             _report(safety.problems(outcomes), safety.lacks_a_link(outcomes), bench.limits.max_outage_s)
-            if not safety.lacks_a_link(outcomes):
-                return
+            pending = [role for role, failed in outcomes.items() if failed and safety.lacks_a_link(outcomes)]
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # a pipe's reader must not have to wait for the retries
 
+    paths = {role: path for role in pending if (path := Path(orders["paths"][role])).exists()}
     deadline_s = time.monotonic() + bench.limits.max_outage_s
-    while time.monotonic() < deadline_s:
+    while pending and time.monotonic() < deadline_s:
         time.sleep(_RETRY_S)
-        with locks.watched(orders["locks"]):
-            for role in [role for role in records if not Path(orders["paths"][role]).exists()]:
-                del records[role]  # `bench restore` has seen to it
-            if not records:
-                return
-            if not any(map(locks.is_claimed, orders["locks"])) and not safety.lacks_a_link(attempt()):
-                return
+        with locks.watched(_lock_names(orders)):
+            # A record that was on disk and is gone shows that `bench restore` has seen to it.
+            pending = [role for role in pending if role not in paths or paths[role].exists()]
+            free = [role for role in pending if not any(map(locks.is_claimed, orders["locks"][role]))]
+            if "edfa" in pending and "edfa" not in free:
+                continue  # the shutter must not open before the pumps are off
+            outcomes = safety.restore_unlocked(bench, {role: orders["records"][role] for role in free})
+            pending = [role for role in pending if role not in free or outcomes[role]]
+
+
+def _lock_names(orders: dict[str, Any]) -> set[str]:
+    return {name for names in orders["locks"].values() for name in names}
 
 
 def _report(problems: list[str], will_retry: bool, outage_s: float) -> None:

@@ -67,8 +67,9 @@ def test_what_the_other_direction_cannot_measure_is_not_zero(shoot, diagnose):
         (["f1_ab.sor", "f1_ba.sor", "f2_ab.sor", "f2_ba.sor"], ["", ""]),
         (["f1_ab.sor", "f1_ba.sor", "f2_ab.sor", "f2_ba.sor"], ["Fiber1", "Fiber1"]),
         (["f1_ab.sor", "f2_ba.sor", "f2_ab.sor", "f1_ba.sor"], ["1", "2"]),
+        (["f1_ab.sor", "f2_ba.sor", "f2_ab.sor", "f1_ba.sor"], ["blue", "orange"]),
     ],
-    ids=["no IDs", "default IDs", "names", "names and default IDs", "misnamed"],
+    ids=["no IDs", "default IDs", "names", "names and default IDs", "misnamed", "misnamed colors"],
 )
 def test_two_fibers_of_one_cable_are_never_combined(shoot, diagnose, names, fiber_ids):
     shots = [
@@ -84,6 +85,29 @@ def test_two_fibers_of_one_cable_are_never_combined(shoot, diagnose, names, fibe
         event = results[name]["events"][1]
         assert judged_loss_db(event) == pytest.approx(loss_db, abs=0.03)
         assert event["true_loss_db"] or "Not combined" in " ".join(results[name]["notes"])
+
+
+@pytest.mark.parametrize(
+    "names", [("blue_ab", "orange_ba"), ("F1_SiteA-SiteB", "F2_SiteB-SiteA"), ("10231", "10232")]
+)
+def test_one_id_does_not_outweigh_two_names(shoot, diagnose, names):
+    for name, loss_db, way in zip(names, (0.5, 0.08), (1, -1), strict=True):
+        ends = dict(zip(("location_a", "location_b"), "AB"[::way], strict=True))
+        restate(shoot(f"{name}.sor", link=span(loss_db)[::way]), info={"fiber_id": "F7"} | ends)
+    result = diagnose(*(f"{name}.sor" for name in names))[f"{names[0]}.sor"]
+    assert (result["verdict"], "named as two fibers" in " ".join(result["notes"])) == ("fail", True)
+
+
+def test_links_of_two_lengths_are_not_combined(shoot, diagnose):
+    shoot("f_ab.sor", link=[fiber(2000), splice(0.5), fiber(2000), splice(0.1), fiber(1000)])
+    shoot("f_ba.sor", link=[fiber(5000), splice(0.1), fiber(2000), splice(0.07), fiber(5000)])
+    assert diagnose("f_ab.sor f_ba.sor")["f_ab.sor"]["verdict"] == "fail"
+
+
+def test_a_reference_that_stops_short_excludes_no_break(shoot, diagnose):
+    shoot("new.sor", {"kind": "cut", "position_m": 6800, "reflectance_db": -90}, seed=1)
+    result = diagnose("new.sor --reference", shoot("old.sor", range_m=6000))["new.sor"]
+    assert (result["verdict"], "cannot exclude a break" in result["reason"]) == ("unfit", True)
 
 
 @pytest.mark.parametrize("other", [span(0.1, 3500), span(0.1, 2000), span(2.5, 5000)])

@@ -29,6 +29,11 @@ def test_a_fault_that_began_in_the_log_stands(fiberhil, log, kind, operation):
     assert kind in fiberhil("diagnose a.csv").out.splitlines()[0]
 
 
+def test_a_change_of_load_does_not_clear_a_fault(fiberhil, log):
+    name = log("a.csv", TIMELINE + step("voa", 300) + "[[change]]\nat_h = 600\ninput_dbm = -11.1")
+    assert "voa" in fiberhil("diagnose --json", name).json[0]["fault"]
+
+
 def test_a_new_gain_is_no_fault(fiberhil, log):
     name = log("a.csv", TIMELINE + "[[change]]\nat_h = 500\ngain_db = 30")
     assert fiberhil("diagnose --json", name).json[0]["fault"] == "normal"
@@ -41,7 +46,9 @@ def test_with_no_reference_a_settled_fault_is_not_ruled_out(fiberhil, log):
         assert "No fault is growing. A settled one, older than the log, needs a reference" in text
 
 
-@pytest.mark.parametrize("dark", [[1, 2, 3, 4], [6, 7, 8, 9], [5], [1, 3, 5, 7]], ids=str)
+@pytest.mark.parametrize(
+    "dark", [[1, 2, 3, 4], [6, 7, 8, 9], [5], [1, 3, 5, 7], [3, 4, 5, 6, 7, 8, 9]], ids=str
+)
 def test_other_channels_are_no_fault_and_hide_no_pump(fiberhil, log, dark):
     load = f"[operation]\ndark_channels = {dark}\n" + TIMELINE
     full, part, worn = (

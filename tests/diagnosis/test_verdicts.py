@@ -194,12 +194,27 @@ def test_a_lead_a_little_shorter_than_its_label_does_not_hide_its_connector(shoo
     assert judge(name, "--launch-lead-m 1000")["verdict"] == "fail"
 
 
+@pytest.mark.parametrize(
+    ("link", "option"),
+    [
+        ([fiber(1020), {"type": "end", "end": "pc"}], "--launch-lead-m 1000"),
+        ([fiber(950), connector(1.8), fiber(5000)], "--launch-lead-m 1000"),
+        ([fiber(5000), splice(0.1), fiber(500), splice(2), fiber(500)], "--receive-lead-m 1000"),
+        ([fiber(3000), connector(22, -35), fiber(150), {"type": "end", "end": "pc"}], ""),
+    ],
+)
+def test_no_fault_hides_in_a_lead_or_as_an_echo(shoot, judge, link, option):
+    assert judge(shoot("a.sor", link=link, pulse_width_ns=30), option)["verdict"] == "fail"
+
+
 def test_what_physics_forbids_does_not_pass(shoot, judge):
     link = [fiber(6000), {"type": "end", "end": "pc"}]
     overdriven = restate(shoot("a.sor", link=link, profile="paper"), backscatter_db=-61)
     assert " m reads +" in judge(overdriven)["reason"]
     rising = restate(shoot("b.sor", link=link), lambda distance_m: -3.0 * (distance_m < 3000))
     assert judge(rising)["verdict"] == "unfit"
+    uphill = restate(shoot("c.sor", link=link), lambda distance_m: 0.24e-3 * distance_m)
+    assert "rises along the fiber" in judge(uphill)["reason"]
 
 
 def test_a_stretch_too_noisy_to_show_a_bad_splice_does_not_pass(shoot, judge):
@@ -228,6 +243,7 @@ def test_whatever_limits_a_verdict_is_in_every_output(fiberhil, shoot, names):
     for text in (" ".join(results[0]["notes"]), " ".join(row.values()), Path("a.html").read_text()):
         assert "its end is not seen" in text
         assert "cannot be excluded" in text
+        assert "own reflection hides the first" in text
 
 
 @pytest.mark.parametrize("fault", verdicts.FAULTS)

@@ -40,10 +40,18 @@ def test_a_setting_that_alters_a_reading_is_refused(serve, run, fiberhil, role, 
     assert state(bench.world) == before
 
 
-def test_a_knob_turned_at_night_ends_the_run(serve, run, monkeypatch):
+@pytest.mark.parametrize(
+    ("role", "command", "message"),
+    [
+        ("power_meter", "SENS:POW:REF:STAT 1", "relative mode"),
+        ("power_meter", "SENS:CORR:WAV 1600", "wavelength of 1600 nm"),
+        ("attenuator", ":INP:WAV 1310nm", "wavelength of 1310 nm"),
+    ],
+)
+def test_a_knob_turned_at_night_ends_the_run(serve, run, monkeypatch, role, command, message):
     bench = serve()
-    at_point(monkeypatch, 2, lambda: bench.wires["power_meter"].device.respond("SENS:POW:REF:STAT 1"))
-    assert "relative mode" in run(SHORT).err
+    at_point(monkeypatch, 2, lambda: bench.wires[role].device.respond(command))
+    assert message in run(SHORT).err
     assert not bench.world.pumps_enabled
 
 

@@ -90,6 +90,25 @@ def test_finish_needs_no_instrument(serve, stop, run, text, station, samples):
         assert bench.world.serial in str(dataset.description.recipe["instruments"])
 
 
+def test_an_edited_scenario_is_a_real_difference(serve, stop, run):
+    serve()
+    life = '[timeline]\nduration_h = 9\npoll_h = 1\n[[fault]]\nkind = "pump2"'
+    Path("life.toml").write_text(life)
+    stop(aging := 'campaign = "aging"\nscenarios = "life.toml"\nwindow = 2')
+    Path("life.toml").write_text(life.replace("pump2", "voa"))
+    assert "scenarios_sha256 was" in run(aging).err
+    Path("life.toml").write_text(f"# only a comment\n{life}")
+    assert "3 from an earlier run" in run(aging).out
+
+
+def test_finish_with_no_campaign_named_keeps_the_runs_own_settings(serve, stop, fiberhil):
+    serve()
+    stop(fiberhil("example campaign").out.replace("train = 6", "train = 1"))
+    assert fiberhil("bench run --finish -o a.h5").status == 0
+    with Dataset("a.h5") as dataset:
+        assert dataset.description.recipe["campaign"]["splits"]["train"] == 1
+
+
 def test_finish_says_when_the_bench_is_still_altered(serve, stop, run, monkeypatch):
     serve()
     monkeypatch.setattr(Hp8156a, "restore", fail)

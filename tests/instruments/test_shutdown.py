@@ -6,15 +6,19 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from benchmarks import interruptions
 from benchmarks.interruptions import finished, wait_for, watchdog_of
+from fiberhil.core import outbox
+from fiberhil.core.errors import SafetyError
 from fiberhil.datasets.store import Dataset
 from fiberhil.instruments.campaigns.log_station import LogStation
 from fiberhil.instruments.drivers.hp8156a import Hp8156a
+from fiberhil.instruments.rig import opened
 from tests.instruments.helpers import SWEEP, at_point, fail, records, state
 
 LONG = SWEEP + "repeats = 200\n"
@@ -121,6 +125,43 @@ def test_other_signals_leave_the_bench_safe(serve, start, number):
     os.killpg(process.pid, number)
     finished(process)
     assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+
+
+def test_the_watchdog_goes_on_without_the_disk_and_beside_a_busy_meter(serve, start):
+    bench = serve(timeout_s=0.1)
+    before, process = state(bench.world), start(bench.world, LONG)
+    for record in records():
+        record.unlink()
+    bench.inject(link="disconnect", seconds=3600)
+    wait_for(lambda: not bench.world.shutter_open)
+    process.terminate()
+    assert "The watchdog goes on" in finished(process)[1]
+    with opened(Path("bench.toml"), None, ["power_meter"]):
+        bench.wires["edfa"].dead_until_s = 0
+        wait_for(lambda: (state(bench.world), bench.world.pumps_enabled) == (before, False))
+
+
+def test_ctrl_c_does_not_take_the_place_of_the_warning(fiberhil, monkeypatch):
+    def end_badly(**_):
+        try:
+            raise SafetyError("THE PUMPS MAY STILL BE ON")
+        finally:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("fiberhil.cli.bench_run.run", end_badly)
+    assert "THE PUMPS MAY STILL BE ON" in fiberhil("bench run").err
+
+
+def test_an_outbox_never_holds_up_its_writer(monkeypatch):
+    monkeypatch.setattr(outbox, "_MAX_BACKLOG", 3)
+    stalled, reasons = threading.Event(), []
+    with outbox.Outbox(
+        lambda _: stalled.wait(20), lambda why: reasons.append((why, stalled.wait(20)))
+    ) as box:
+        for line in range(10):
+            box.write(line)
+        stalled.set()
+    assert reasons == [("nothing reads it", True)]
 
 
 def test_restore_right_after_a_kill_waits_for_the_watchdog(serve, start, fiberhil):

@@ -52,6 +52,7 @@ def load_covariance(unit: Amplifier, points: Sequence[Point], names: Sequence[st
         np.argsort(np.argsort(unit.channels.frequencies_thz())),
         rng.integers(len(plan), size=(2, _LOADS, 1)),
     )
+    ends[:, :2, 0] = 0, len(plan) - 1  # each edge of the band alone, which differs most
     loads = plan * ((place >= ends.min(axis=0)) & (place <= ends.max(axis=0)))  # blocks of neighbors
     loads = np.vstack([plan, loads / loads.sum(axis=1, keepdims=True)])
     table = simulate(unit, points, names, np.zeros((len(loads), len(COMPONENTS))), loads)

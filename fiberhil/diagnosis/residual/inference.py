@@ -27,6 +27,13 @@ _FAULT_ODDS, _SECOND_FAULT_ODDS = 0.1, 0.003
 # and unlikely where it has stayed as it was.
 _LOAD_ODDS_BY_CHANNELS, _LOAD_ODDS_AT_OTHER_INPUT, _LOAD_ODDS_AT_SAME_INPUT = 5.0, 0.2, 0.02
 _CHANNEL_STEP_DB, _SAME_INPUT_DB = 0.05, 0.2
+# The flattening filter lies in the mid-stage, so which channels are lit changes the loss there.
+_MID_STAGE = ("pd3", "voa", "passive3")
+_LIKE_A_LOAD = "A healthy unit with other channels lit would read much the same; the probe can tell"
+_HIDDEN_BY_A_LOAD = (
+    "Other channels seem to be lit than in the reference, which can hide a fault of pd3, voa or passive3; "
+    "a reference at this load, or the probe, would show one"
+)
 _WORTH_SAYING, _ALIKE_ODDS = 0.05, 0.2
 _PLAIN_DB, _SHOWS_SIGMAS = 2.0, 3  # a fault that does not show at this severity is hidden
 _SIGNATURE_DOUBT = 0.08  # of each symptom: the unit is not quite the simulated one
@@ -50,6 +57,7 @@ class Judgement(NamedTuple):
     causes: list[Cause]
     probabilities: dict[str, float]
     note: str = ""
+    hidden: tuple[str, ...] = ()  # the faults that "normal" does not rule out
 
 
 def _signatures(
@@ -138,18 +146,6 @@ def _load_odds(unit: Amplifier, step_db: float) -> float:
     return _LOAD_ODDS_AT_OTHER_INPUT
 
 
-def _load_note(is_normal: bool, load_chance: float) -> str:
-    """The flattening filter lies in the mid-stage, so which channels are lit changes the loss there."""
-    if is_normal and load_chance > 0.5:
-        return (
-            "Other channels seem to be lit than in the reference, which can hide a fault of pd3, voa or passive3; "
-            "a reference at this load, or the probe, would show one"
-        )
-    if not is_normal and load_chance > _WORTH_SAYING:
-        return "A healthy unit with other channels lit would read much the same; the probe can tell"
-    return ""
-
-
 def judge(population: Population, baseline: Sequence[Point], points: Sequence[Point]) -> Judgement:
     if not points:
         return Judgement(UNKNOWN, 1.0, [], {})
@@ -202,8 +198,11 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
         alike = [key for key in chances if len(key) == 1 and chances[key] > _ALIKE_ODDS * chance]
         causes = [causes[0]._replace(fault="/".join(causes_of(key)[0].fault for key in alike))]
         chance = sum(chances[key] for key in alike)
-    notes = [_load_note(not causes, chances[()] * np.exp(by_load - odds[()][0]))]
-    if not causes and hidden:
-        notes.append(f"These readings cannot show a fault of {', '.join(hidden)}")
-    fault = " + ".join(cause.fault for cause in causes) or "normal"
-    return Judgement(fault, chance, causes, by_name, ". ".join(filter(None, notes)))
+    load_share = np.exp(by_load - odds[()][0])  # of the chance that the unit is healthy
+    if causes:
+        note = _LIKE_A_LOAD if load_share * chances[()] > _WORTH_SAYING else ""
+        return Judgement(" + ".join(cause.fault for cause in causes), chance, causes, by_name, note)
+    notes = [f"These readings cannot show a fault of {', '.join(hidden)}"] if hidden else []
+    if load_share > 0.5:
+        notes, hidden = [_HIDDEN_BY_A_LOAD, *notes], [*_MID_STAGE, *hidden]
+    return Judgement("normal", chance, [], by_name, ". ".join(notes), tuple(dict.fromkeys(hidden)))

@@ -14,6 +14,7 @@ _TRIED_EVENTS = 12  # of each trace, whose pairs propose an alignment
 # The two readings of a splice lie either side of its loss, by the fibers' difference in backscatter. Between
 # the most unlike kinds of single-mode fiber that are spliced in practice, they are about 1 dB apart.
 _LARGEST_DISAGREEMENT_DB = 1.2
+_LONGEST_REEL_M = 2500.0  # by which one trace may begin or end before the other
 _INDEX_ERROR = 0.002  # of a distance, between two wavelengths that were both given one group index
 
 
@@ -87,6 +88,8 @@ def _aligned(
     # An end lies on the other trace's own connector, or on that of its launch reel.
     ends = int(gaps_m[-1].min() <= slack_m) + int(gaps_m[:, -1].min() <= slack_m)
     low_m, high_m = max(ours_m[0], theirs_m[-1]) + slack_m, min(ours_m[-1], theirs_m[0]) - slack_m
+    if max(abs(ours_m[0] - theirs_m[-1]), abs(ours_m[-1] - theirs_m[0])) > _LONGEST_REEL_M + slack_m:
+        return None
     strays = 0
     for side, (analysis, places_m) in enumerate(((first, ours_m), (second, theirs_m))):
         matched = {pair[side] for pair in pairs}

@@ -18,8 +18,9 @@ Lead = Annotated[float, within(0, 50_000)]
 _MIN_POINTS, _DARKEST_DB = 32, -300
 _GUESSED_PULSE_SAMPLES = 8
 # A peak this strong can echo off reflectors inside the instrument, a little past where the trace predicts.
-# Real files show such echoes 10 dB weaker or more, and up to 174 m or 2.3 pulses on.
-_ECHOING_DB, _ECHO_BELOW_DB, _ECHO_REACH_M, _ECHO_REACH_PULSES = -40.0, 10.0, 200.0, 3
+# Real files show such echoes within 3 pulses and 18 dB down, or up to 174 m on and at least 26 dB down.
+_ECHOING_DB = -40.0
+_NEAR_ECHO_PULSES, _NEAR_ECHO_BELOW_DB, _FAR_ECHO_M, _FAR_ECHO_BELOW_DB = 3, 10.0, 200.0, 25.0
 _STANDING_OUT_DB = 2.0  # 2.5 times the power that noise reaches at one sample in twenty
 _LEAD_ERROR = 0.03  # a reel is up to this much longer or shorter than its label says
 
@@ -81,6 +82,10 @@ class Analysis:
     def tolerance_m(self, position_m: float) -> float:
         """Return how far apart two readings of one event may lie."""
         return 1.5 * self.pulse_m + 3 * self.trace.spacing_m + 2 + 1e-4 * abs(position_m)
+
+    def lead_slack_m(self, position_m: float, lead_m: float) -> float:
+        """Return how far from its stated place the end of a lead may be found."""
+        return self.tolerance_m(position_m) + _LEAD_ERROR * lead_m
 
     def near(self, position_m: float) -> Event | None:
         nearest = min(self.events, key=lambda event: abs(event.position_m - position_m), default=None)
@@ -168,22 +173,32 @@ def _usual_db_per_km(trace: Trace) -> float:
 
 
 def _mark_leads(analysis: Analysis) -> None:
-    """The connectors between the leads and the link belong to the link."""
-    events, receive_m = analysis.events, analysis.receive_lead_m
-    first_m = -analysis.tolerance_m(0) + _LEAD_ERROR * min(analysis.trace.start_m, 0)
-    last_m = events[-1].position_m
+    """A lead goes unjudged only where its connector shows. That connector belongs to the link."""
+    events, launch_m, receive_m = analysis.events, -min(analysis.trace.start_m, 0), analysis.receive_lead_m
+    first_m, last_m = -np.inf, events[-1].position_m
+    if _near_a_lead(analysis, 0, launch_m):
+        first_m = -analysis.lead_slack_m(0, launch_m)
+    elif launch_m > analysis.tolerance_m(0):
+        analysis.notes.append(
+            "No connector shows where the launch lead should end, so the lead is judged too"
+        )
     if receive_m and analysis.end_seen:
-        joint_m, slack_m = last_m - receive_m, analysis.tolerance_m(last_m) + _LEAD_ERROR * receive_m
-        if any(abs(event.position_m - joint_m) <= slack_m for event in events):
-            last_m = joint_m + slack_m
-        else:
+        joint_m = last_m - receive_m
+        if not (joints := _near_a_lead(analysis, joint_m, receive_m)):
             analysis.doubts.append(
                 f"No connector shows at {joint_m:.0f} m, where the receive lead should begin: "
                 "the fiber may be broken before it, or the lead is given wrongly"
             )
+        elif any(joint.reflectance_db is not None for joint in joints):
+            last_m = joint_m + analysis.lead_slack_m(joint_m, receive_m)
     for event in events:
         if event is events[0] or not first_m <= event.position_m <= last_m:
             event.flags.append("lead")
+
+
+def _near_a_lead(analysis: Analysis, joint_m: float, lead_m: float) -> list[Event]:
+    slack_m = analysis.lead_slack_m(joint_m, lead_m)
+    return [event for event in analysis.events if abs(event.position_m - joint_m) <= slack_m]
 
 
 def _guessed_pulse_ns(trace: Trace) -> float:
@@ -203,11 +218,11 @@ def is_echo(analysis: Analysis, peak: Event) -> bool:
     if distance_m <= analysis.tolerance_m(peak.position_m):
         return True
     strongest_db = max((event.reflectance_db or -np.inf for event in events[1:]), default=-np.inf)
-    reach_m = max(_ECHO_REACH_M, _ECHO_REACH_PULSES * analysis.pulse_m)
-    return (
-        strongest_db > _ECHOING_DB
-        and (peak.reflectance_db or 0) < strongest_db - _ECHO_BELOW_DB
-        and min(distance_m, peak.position_m - events[-1].position_m) <= reach_m
+    below_db = strongest_db - (peak.reflectance_db or 0)
+    distance_m = min(distance_m, peak.position_m - events[-1].position_m)
+    return strongest_db > _ECHOING_DB and (
+        (distance_m <= _NEAR_ECHO_PULSES * analysis.pulse_m and below_db > _NEAR_ECHO_BELOW_DB)
+        or (distance_m <= _FAR_ECHO_M and below_db > _FAR_ECHO_BELOW_DB)
     )
 
 

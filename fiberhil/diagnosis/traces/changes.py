@@ -39,10 +39,6 @@ def doubts(now: Analysis, reference: Analysis, changes: list[Change]) -> list[st
             for change in changes
         )
     ]
-    if not reference.end_seen:
-        notes.append(
-            f"The reference does not show the fiber's end, so a break past {reference.length_m:.0f} m cannot be excluded"
-        )
     if not len(difference(now, reference, now.events[-1].position_m)[0]):
         notes.append("No stretch of fiber is long enough to show a small change; use a shorter pulse")
     return notes

@@ -55,9 +55,10 @@ def _proposed(analyses: Mapping[Path, Analysis]) -> tuple[list[tuple[Path, Path]
         is_facing = pairing.opposite(first, second)
         if is_facing != pairing.same_wavelength(first[1], second[1]):
             continue
-        if pairing.counted_apart(first, second):
-            if pairing.fiber_name(*first) == pairing.fiber_name(*second):
-                _decline(analyses, one, other, "their fiber IDs differ")
+        if pairing.ids_differ(first[1], second[1]):
+            _decline(analyses, one, other, "their IDs differ")
+        elif pairing.names_differ(first, second):
+            _decline(analyses, one, other, "they share an ID, but are named as two fibers")
         elif is_facing:
             facing.append((one, other))
         else:

@@ -10,6 +10,8 @@ Key = tuple[str, ...]
 _WAVELENGTHS_NM = (850, 1300, 1310, 1383, 1490, 1550, 1625, 1650)
 _SAME_LASER_NM = 20
 _DIRECTIONS = {"ab": 1, "a2b": 1, "fwd": 1, "oe": 1, "ba": -1, "b2a": -1, "rev": -1, "eo": -1}
+_DEFAULT_IDS, _FIRST_IDS = (("fiber",), ("0",)), (("fiber", "1"), ("1",))
+_DATE_DIGITS = 6  # a shorter number counts fibers
 _VERSION_WORDS = {"ref", "reference", "baseline"}
 
 
@@ -34,7 +36,10 @@ def fiber_name(path: Path, trace: Trace) -> Key:
 
 
 def fiber_id(trace: Trace) -> Key:
-    return tuple(_words(trace.info.get("fiber_id", "")))
+    """Return nothing for an ID that instruments come with."""
+    words = tuple(_words(trace.info.get("fiber_id", "")))
+    is_default = words in _DEFAULT_IDS or (words in _FIRST_IDS and "cable_id" not in trace.info)
+    return () if is_default else words
 
 
 def fiber_keys(path: Path, trace: Trace) -> list[Key]:
@@ -45,14 +50,16 @@ def fiber_keys(path: Path, trace: Trace) -> list[Key]:
     return keys
 
 
+def _direction(path: Path) -> int:
+    return next((_DIRECTIONS[word] for word in _words(path.stem) if word in _DIRECTIONS), 0)
+
+
 def opposite(one: tuple[Path, Trace], other: tuple[Path, Trace]) -> bool:
     """Return whether two files were taken from opposite ends, by their names or their locations."""
-    signs = [
-        next((_DIRECTIONS[word] for word in _words(path.stem) if word in _DIRECTIONS), 0)
-        for path, _ in (one, other)
-    ]
     ends = [[trace.info.get(name, "") for name in ("location_a", "location_b")] for _, trace in (one, other)]
-    return signs[0] * signs[1] < 0 or (ends[0] == ends[1][::-1] and ends[0][0] != ends[0][1])
+    return _direction(one[0]) * _direction(other[0]) < 0 or (
+        ends[0] == ends[1][::-1] and ends[0][0] != ends[0][1]
+    )
 
 
 def same_wavelength(one: Trace, other: Trace) -> bool:
@@ -83,7 +90,7 @@ class References:
                 for other in self._by_key.get(key, [])
                 if same_wavelength(trace, self.traces[other])
                 and not opposite((path, trace), (other, self.traces[other]))
-                and not (key[0] == "ids" and counted_apart((path, trace), (other, self.traces[other])))
+                and not (key[0] == "ids" and _counted_apart((path, trace), (other, self.traces[other])))
             ]
             for narrowed in (fitting, [other for other in fitting if other.parent.name == path.parent.name]):
                 if len(narrowed) == 1:
@@ -91,12 +98,27 @@ class References:
         return None
 
 
-def counted_apart(one: tuple[Path, Trace], other: tuple[Path, Trace]) -> bool:
-    """Return whether two names, or two IDs, are alike but for a small number, as those of two fibers are."""
-    pairs = ((fiber_name(*one), fiber_name(*other)), (fiber_id(one[1]), fiber_id(other[1])))
-    return any(first != second and _pattern(first) == _pattern(second) for first, second in pairs)
+def _numbers(words: Key) -> Key:
+    return tuple(word for word in words if word.isdecimal() and len(word) < _DATE_DIGITS)
 
 
-def _pattern(words: Key) -> Key:
-    """A longer number is a date."""
-    return tuple("#" if word.isdecimal() and len(word) <= 4 else word for word in words)
+def _counted_apart(one: tuple[Path, Trace], other: tuple[Path, Trace]) -> bool:
+    """Return whether two names are alike but for a number, as those of two fibers are."""
+    first, second = fiber_name(*one), fiber_name(*other)
+    letters = [[word for word in name if not word.isdecimal()] for name in (first, second)]
+    return letters[0] == letters[1] and _numbers(first) != _numbers(second)
+
+
+def names_differ(one: tuple[Path, Trace], other: tuple[Path, Trace]) -> bool:
+    """Return whether two files of one ID are named as two fibers: by their numbers, or beside their directions."""
+    first, second = fiber_name(*one), fiber_name(*other)
+    if _direction(one[0]) and _direction(other[0]):
+        return first != second
+    return bool(_numbers(first) and _numbers(second)) and _numbers(first) != _numbers(second)
+
+
+def ids_differ(one: Trace, other: Trace) -> bool:
+    """Crews put the direction into an ID, as in SEANOR109 and NORSEA109, so its number counts where it has one."""
+    cables = [sorted(_words(trace.info.get("cable_id", ""))) for trace in (one, other)]
+    fibers = [_numbers(fiber_id(trace)) or fiber_id(trace) for trace in (one, other)]
+    return (all(cables) and cables[0] != cables[1]) or (all(fibers) and fibers[0] != fibers[1])

@@ -28,6 +28,7 @@ def excuse_splitters(analysis: Analysis, declared: bool | None) -> None:
         return
     inner = [event for event in analysis.events[1:-1] if "lead" not in event.flags]
     splitter = None if declared is False else _by_branch_ends(inner, _FEWEST_BRANCHES)
+    is_accounted = splitter is not None
     if declared:
         splitter = splitter or _by_branch_ends(inner, _FEWEST_DECLARED)
         named = [event for event in inner if event.kind == "splitter"]
@@ -36,11 +37,9 @@ def excuse_splitters(analysis: Analysis, declared: bool | None) -> None:
             if splitter and event.position_m >= splitter.position_m and event.kind in _PARTS:
                 event.excused = True
     if splitter:
-        reason = (
-            "the limits say splitters = true"
-            if declared
-            else "the branch ends behind it account for its loss"
-        )
+        reason = "the branch ends behind it account for its loss"
+        if not is_accounted:
+            reason = "the limits say splitters = true; only --scenario can check its loss"
         analysis.notes.append(f"The step at {splitter.position_m:.0f} m is taken for a splitter, as {reason}")
     doubtful = [event for event in inner if event.kind in _PARTS and not event.excused]
     could_be = [

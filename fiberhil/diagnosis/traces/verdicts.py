@@ -13,6 +13,7 @@ from fiberhil.diagnosis.traces.splitters import excuse_splitters
 # Its position, how many dB it is over, and its wording.
 Failure = tuple[float, float, str]
 UNCHECKED_END = "With no expected length or reference"
+DEAD_ZONE = "The OTDR's own reflection hides"
 _SLOPE_SIGMAS = 3
 # Real links have splices every 100 m at the closest, and a longer section shows its own slope.
 _SMALL_STEP_DB, _CLOSE_STEPS_M, _MANY_SECTIONS = 0.15, 80.0, 3
@@ -58,6 +59,12 @@ def judge(analysis: Analysis, limits: Limits, changes: list[Change] | None = Non
         end.kind, end.probabilities = "cut", {"cut": 1.0}
     elif changes is None and not limits.expected_length_m:
         notes.append(f"{UNCHECKED_END}, a break at {end.position_m:.0f} m cannot be excluded")
+    if analysis.events[0].clear_m > analysis.trace.spacing_m:
+        notes.append(
+            f"{DEAD_ZONE} the first {analysis.events[0].clear_m:.0f} m, which only a launch lead would show"
+        )
+    if analysis.trace.is_multimode:
+        notes.append("By its wavelength, the fiber is judged as multimode")
     doubts = [*analysis.doubts, *evidence.doubts(analysis, applied), *_unknown_wavelength(analysis, limits)]
     return _verdict(failures, doubts, notes)
 
@@ -83,7 +90,8 @@ def _light_past_the_end(analysis: Analysis) -> Iterator[Failure]:
 
 def _length(analysis: Analysis, limits: Limits) -> Iterator[Failure]:
     length_m, end_m = analysis.length_m or 0, analysis.events[-1].position_m
-    if length_m <= analysis.tolerance_m(0):
+    leads_m = analysis.receive_lead_m - min(analysis.trace.start_m, 0)
+    if length_m <= analysis.lead_slack_m(0, leads_m):
         yield (
             end_m,
             CUT_BADNESS_DB,

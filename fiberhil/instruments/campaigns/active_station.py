@@ -1,5 +1,7 @@
 """Drive and poll an amplifier, point by point, within the bench's limits."""
 
+import hashlib
+import json
 import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -139,6 +141,8 @@ class ActiveStation(PassiveStation):
         self._check_limits(healthy, steady, alarms - {"los", "gain", "pump"}, math.nan)
         if self.attenuator.is_open():
             self._check_input(self.source_dbm - self.attenuator.attenuation_db(), values, 0.0)
+        if self.method == "commands" and any("voa" in point.faults for point in self.points):
+            self.notes.append("The unit cannot be asked how far its VOA goes, so that is not checked")
         threshold_dbm = self.edfa.los_threshold_dbm()
         weakest_dbm = min(
             setting.input_dbm - self.emulator.attenuation_db(dict(faults)) - dict(faults).get("pd1", 0.0)
@@ -160,7 +164,12 @@ class ActiveStation(PassiveStation):
             if self.method == "registers" and self.layout
             else None
         )
-        return super().describe(origin, recipe | {"faults_left_out": self.left_out, "register_map": layout})
+        recipe = recipe | {"faults_left_out": self.left_out, "register_map": layout}
+        if timeline := [point for point in self.points if not math.isnan(point.timeline_h)]:
+            # A campaign names its scenarios, and their files may be edited before it resumes.
+            played = [[*point.setting, point.faults, float(point.timeline_h)] for point in timeline]
+            recipe["scenarios_sha256"] = hashlib.sha256(json.dumps(played).encode()).hexdigest()
+        return super().describe(origin, recipe)
 
     def durations_s(self) -> tuple[float, float]:
         waiting_s, talking_s = super().durations_s()
@@ -204,6 +213,7 @@ class ActiveStation(PassiveStation):
         self._settle(point)
         entry = super().take(point)
         self.emulator.verify()
+        self._check_wavelength(self.attenuator)
         return entry
 
     def _switch_on(self, point: Point) -> None:

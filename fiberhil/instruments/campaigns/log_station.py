@@ -11,8 +11,6 @@ from fiberhil.instruments.rig import Rig
 if TYPE_CHECKING:
     from fiberhil.instruments.campaigns.amplifier import Log
 
-_METER_TOLERANCE_NM = 1.0
-
 
 class LogStation(PassiveStation):
     """With its pumps off or its input lost, a unit is dark, and reads the same whatever its label."""
@@ -21,12 +19,7 @@ class LogStation(PassiveStation):
         super().__init__(campaign, rig, points)
         if cause := self._darkness(self.edfa.alarms()):
             raise InstrumentError(f"a log needs the amplifier at work and switches nothing on, but {cause}")
-        light_nm = rig.bench.light.wavelength_nm
-        if self.meter and abs((meter_nm := self.meter.wavelength_nm()) - light_nm) > _METER_TOLERANCE_NM:
-            raise InstrumentError(
-                f"a log sets nothing, but the power meter is set to a wavelength of {meter_nm:g} nm, "
-                f"and light.wavelength_nm is {light_nm:g}"
-            )
+        self._check_wavelength(self.meter)
         self._was_dark = False
 
     def _darkness(self, alarms: Iterable[str]) -> str:

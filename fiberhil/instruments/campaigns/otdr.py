@@ -139,6 +139,11 @@ class OtdrStation(Station):
         waits_s = (point.setup.averaging_s + self.campaign.settle_s + _OVERHEAD_S for point in self.points)
         return sum(waits_s), 0.0
 
+    def foresee(self) -> None:
+        self.notes.append(
+            "The OTDR cannot be asked which pulses a range allows, so the run tries every setting first"
+        )
+
     def begin(self) -> None:
         """Try every setting first, so that one which the OTDR lacks does not end the run at night."""
         for setup in reversed(self.setups):

@@ -5,14 +5,17 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fiberhil.core.errors import InstrumentError
 from fiberhil.core.faults import AMPLIFIER_CLASSES
 from fiberhil.datasets.store import Description
 from fiberhil.instruments.campaigns.base import Entry, Station
-from fiberhil.instruments.drivers.roles import Edfa, PowerMeter
+from fiberhil.instruments.drivers.roles import Attenuator, Edfa, PowerMeter
 from fiberhil.instruments.rig import Rig, TelemetryReader
 
 if TYPE_CHECKING:
     from fiberhil.instruments.campaigns.amplifier import AmplifierCampaign
+
+_SAME_LIGHT_NM = 1.0
 
 
 class Setting(NamedTuple):
@@ -59,6 +62,13 @@ class PassiveStation(Station):
     def _check(self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float) -> None:
         """Whatever an untouched unit does is data, not a breach."""
 
+    def _check_wavelength(self, instrument: Attenuator | PowerMeter | None) -> None:
+        light_nm = self.rig.bench.light.wavelength_nm
+        if instrument and abs((set_nm := instrument.wavelength_nm() or light_nm) - light_nm) > _SAME_LIGHT_NM:
+            raise InstrumentError(
+                f"{instrument.identity} is set to a wavelength of {set_nm:g} nm, and light.wavelength_nm is {light_nm:g}"
+            )
+
     def take(self, point: Point) -> Entry:
         clock, rows = self.rig.clock, []
         for _ in range(point.polls):
@@ -67,6 +77,7 @@ class PassiveStation(Station):
             unix_time_s, (values, alarms, meter_dbm) = time.time(), self._poll()
             self._check(point, values, alarms, meter_dbm)
             rows.append((round(unix_time_s, 4), list(values.values()), round(meter_dbm, 4), sorted(alarms)))
+        self._check_wavelength(self.meter)
         polls = dict(
             zip(("unix_time_s", "values", "meter_dbm", "alarms"), zip(*rows, strict=True), strict=True)
         )

@@ -19,6 +19,7 @@ Plan = dict[str, Any]
 _FREE = ("recipe.limits", "recipe.light.source_dbm", "recipe.light.meter_loss_db")
 _FREE_IN_MAP = ("min", "max", "unseen_output_db", "serials")
 _NOT_COMPARED = ("recipe.instruments", "recipe.points_planned")
+_NOT_IN_FIRST_RELEASE = ("recipe.limits", "recipe.scenarios_sha256")
 
 
 def plan_of(campaign: Campaign, rig: Rig, station: Station) -> Plan:
@@ -51,8 +52,8 @@ def changes(old: Plan, new: Plan, campaign: Campaign) -> tuple[list[str], list[s
     real, harmless = list[str](), list[str]()
     for difference in partial.differences(old, new):
         key, old_value, _ = difference
-        if key.startswith(_NOT_COMPARED) or (key == "recipe.limits" and old_value is None):
-            continue  # the plans of release 0.1.0 hold no limits
+        if key.startswith(_NOT_COMPARED) or (key in _NOT_IN_FIRST_RELEASE and old_value is None):
+            continue
         is_free = key.startswith(free) or (
             key.startswith("recipe.register_map") and key.endswith(_FREE_IN_MAP)
         )

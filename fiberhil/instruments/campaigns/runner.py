@@ -60,7 +60,7 @@ def run(
     return outcome._replace(resumed=resumed)
 
 
-def finish(given: Campaign, path: Path, force: bool = False) -> Outcome:
+def finish(given: Campaign | None, path: Path, force: bool = False) -> Outcome:
     """Write the dataset of a stopped run from the points that it has. No instrument is needed.
 
     `given` counts only where it is the run's own campaign, changed in keys that leave the points as they are.
@@ -70,11 +70,12 @@ def finish(given: Campaign, path: Path, force: bool = False) -> Outcome:
         raise InputError(f"no point has been taken for {path}")
     with locked(path) as folder:
         plan, notes = plans.read_plan(folder), []
-        wanted = plan | {"recipe": plan["recipe"] | {"campaign": given.model_dump(mode="json")}}
-        if real := plans.changes(plan, wanted, given)[0]:
-            notes.append(f"The dataset has the settings that it was measured with: {real[0]}")
-        else:
-            plan = wanted
+        if given:
+            wanted = plan | {"recipe": plan["recipe"] | {"campaign": given.model_dump(mode="json")}}
+            if real := plans.changes(plan, wanted, given)[0]:
+                notes.append(f"The dataset has the settings that it was measured with: {real[0]}")
+            else:
+                plan = wanted
         with about(folder):
             settings = plan["recipe"]["campaign"]
             campaign = CAMPAIGNS[settings["campaign"]](**settings)

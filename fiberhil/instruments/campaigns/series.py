@@ -58,7 +58,8 @@ def batches(entries: Iterable[Entry], split_of_run: Array, cutting: Cutting) -> 
         yield batch
     if not windows:
         raise InputError(
-            f"the points taken so far do not fill one window of {cutting.window} polls with the amplifier at work"
+            f"the points taken so far do not fill one window of {cutting.window} polls with the amplifier at work; "
+            "a shorter window makes use of them, and another output name starts afresh"
         )
     if references:
         yield {f"references/{name}": values for name, values in joined(references).items()}

@@ -25,12 +25,15 @@ class Hp8156a(ScpiDriver, Attenuator, name="hp-8156a"):
                 raise RefusedError(f"{self.identity} is in {mode}; switch that off ({command} OFF)")
         return self._ask(":INP:ATT?", number) - self._ask(":INP:OFFS?", number)
 
+    def wavelength_nm(self) -> float:
+        return round(1e9 * self._ask(":INP:WAV?", number), 3)
+
     def set_wavelength(self, wavelength_nm: float) -> None:
         in_range("wavelength_nm", wavelength_nm, *self.wavelength_range_nm)
         self._set(":INP:WAV", wavelength_nm / 1e9, _WAVELENGTH_TOLERANCE_M)
 
     def snapshot(self) -> dict[str, Any]:
-        return super().snapshot() | {"wavelength_nm": round(1e9 * self._ask(":INP:WAV?", number), 3)}
+        return super().snapshot() | {"wavelength_nm": self.wavelength_nm()}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         if "wavelength_nm" in snapshot:  # release 0.1.0 neither changed nor recorded it

@@ -199,6 +199,10 @@ class Attenuator(Driver):
     max_attenuation_db = 60.0
     wavelength_range_nm = (0.0, math.inf)
 
+    def wavelength_nm(self) -> float | None:
+        """Return the wavelength that it is set for, or None where that is no setting."""
+        return None
+
     def set_wavelength(self, wavelength_nm: float) -> None:
         """Make the attenuation true at this wavelength, where that is a setting."""
 
