@@ -7,18 +7,14 @@ from fiberhil.diagnosis.traces import evidence
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB, Change
 from fiberhil.diagnosis.traces.limits import C_BAND_DB_PER_KM, Limits
-from fiberhil.diagnosis.traces.measuring import Event, Section
+from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.slopes import steep_sections
 from fiberhil.diagnosis.traces.splitters import excuse_splitters
 
 # Its position, how many dB it is over, and its wording.
 Failure = tuple[float, float, str]
 UNCHECKED_END = "With no expected length or reference"
 DEAD_ZONE = "The OTDR's own reflection hides"
-_SLOPE_SIGMAS = 3
-# Real links have splices every 100 m at the closest, and a longer section shows its own slope.
-_SMALL_STEP_DB, _CLOSE_STEPS_M, _MANY_SECTIONS = 0.15, 80.0, 3
-_LEVEL_SIGMA_DB = 0.02  # of the difference between two levels, by the ripple
-_SHORT_SECTION_M = 200.0  # ripple and tails tilt a shorter one, so it fails only by as much as a splice would
 
 
 class Verdict(NamedTuple):
@@ -130,58 +126,16 @@ def _events(analysis: Analysis, limits: Limits) -> Iterator[Failure]:
             yield event.position_m, (event.reflectance_db - limits.reflectance_db) / 10, wording
 
 
-def _stretches(analysis: Analysis) -> Iterator[Section]:
-    """Yield the sections. A steep fiber is found as many small steps close together, and those count as its slope."""
-    starts = analysis.events[: len(analysis.sections)]
-    runs: list[list[tuple[Section, float]]] = []
-    for event, part in zip(starts, analysis.sections, strict=True):
-        is_small = (
-            event.reflectance_db is None and event.loss_db is not None and abs(event.loss_db) < _SMALL_STEP_DB
-        )
-        if runs and is_small and max(_length_m(part), _length_m(runs[-1][-1][0])) < _CLOSE_STEPS_M:
-            runs[-1].append((part, event.loss_db or 0))
-        else:
-            runs.append([(part, 0.0)])
-    for run in runs:
-        if len(run) < _MANY_SECTIONS:
-            yield from (part for part, _ in run)
-            continue
-        start_m, end_m = run[0][0].start_m, run[-1][0].end_m
-        loss_db = sum(step_db + part.attenuation_db_per_km * _length_m(part) / 1e3 for part, step_db in run)
-        yield Section(
-            start_m, end_m, 1e3 * loss_db / (end_m - start_m), 1e3 * _LEVEL_SIGMA_DB / (end_m - start_m)
-        )
-
-
-def _length_m(part: Section) -> float:
-    return part.end_m - part.start_m
-
-
-def _steep(analysis: Analysis, limit_db_per_km: float, splice_db: float) -> Iterator[tuple[Section, float]]:
-    """Yield each section of the link whose slope is over the limit by more than its doubt, with its excess loss."""
-    slack_m = analysis.tolerance_m(0)
-    for part in _stretches(analysis):
-        length_m = _length_m(part)
-        excess_db = (part.attenuation_db_per_km - limit_db_per_km) * length_m / 1e3
-        if (
-            part.end_m > slack_m
-            and part.start_m < (analysis.length_m or 0) - slack_m
-            and (length_m > _SHORT_SECTION_M or excess_db > splice_db)
-            and part.attenuation_db_per_km - _SLOPE_SIGMAS * part.sigma_db_per_km > limit_db_per_km
-        ):
-            yield part, excess_db
-
-
 def _sections(analysis: Analysis, limits: Limits) -> Iterator[Failure]:
     limit = limits.attenuation_db_per_km
     assert limit is not None
-    for part, excess_db in _steep(analysis, limit, limits.splice_db):
+    for part, excess_db in steep_sections(analysis, limit, limits.splice_db):
         wording = f"{part.attenuation_db_per_km:.2f} dB/km is over {limit:g}"
         yield part.start_m, excess_db, f"{part.start_m:.0f} to {part.end_m:.0f} m: {wording}"
 
 
 def _unknown_wavelength(analysis: Analysis, limits: Limits) -> Iterator[str]:
     if not analysis.trace.wavelength_nm and limits.attenuation_db_per_km is None:
-        for part, _ in _steep(analysis, C_BAND_DB_PER_KM, limits.splice_db):
+        for part, _ in steep_sections(analysis, C_BAND_DB_PER_KM, limits.splice_db):
             yield f"{part.attenuation_db_per_km:.2f} dB/km would fail at 1550 nm; give --wavelength-nm"
             return

@@ -7,20 +7,18 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import InputError, SafetyError, about
+from fiberhil.core.errors import InputError, about
 from fiberhil.datasets.store import Description
+from fiberhil.instruments.campaigns import breaches
 from fiberhil.instruments.campaigns.base import Entry
 from fiberhil.instruments.campaigns.emulation import ByCommands, ByRegisters
 from fiberhil.instruments.campaigns.passive_station import PassiveStation, Point, Setting
+from fiberhil.instruments.campaigns.set_points import SET_POINT_NAMES, check_set_points
 from fiberhil.instruments.drivers.roles import Attenuator
 from fiberhil.instruments.rig import Rig
 
 if TYPE_CHECKING:
     from fiberhil.instruments.campaigns.amplifier import ActiveCampaign
-
-# How far PD1 may be from the planned input before the wiring or `source_dbm` must be wrong.
-_INPUT_TOLERANCE_DB = 1.5
-_WEAKEST_CHECKED_DBM = -45.0
 
 
 class ActiveStation(PassiveStation):
@@ -38,12 +36,6 @@ class ActiveStation(PassiveStation):
                 "the bench file must give light.source_dbm, limits.max_output_dbm and limits.max_current_ma"
             )
         self.source_dbm, self.max_output_dbm = light.source_dbm, limits.max_output_dbm
-        self.highest = {"pd1_dbm": limits.max_input_dbm, "case_temperature_c": limits.max_temperature_c}
-        for pump in (1, 2):
-            self.highest |= {
-                f"pump{pump}_current_ma": limits.max_current_ma,
-                f"pump{pump}_temperature_c": limits.max_temperature_c,
-            }
         if not (self.meter or "pd4_dbm" in self.reader.features):
             raise InputError(
                 f"{self.edfa.identity} does not report its output, so its limit needs a power meter on the bench"
@@ -71,7 +63,11 @@ class ActiveStation(PassiveStation):
         self._cases = dict.fromkeys((point.setting, tuple(point.faults.items())) for point in self.points)
         for setting, faults in self._cases:
             self._check_plan(setting, dict(faults))
-        self._unchecked = self._check_set_points({setting for setting, _ in self._cases})
+        self._unchecked = check_set_points(self.edfa, self.layout, {setting for setting, _ in self._cases})
+        for name in dict.fromkeys(SET_POINT_NAMES[setting.mode] for setting in self._unchecked):
+            self.notes.append(
+                f"The unit cannot be asked for its range of {name}, so the run tries that first"
+            )
         self._setting: Setting | None = None
         self._faults: dict[str, float] = {}
 
@@ -86,7 +82,12 @@ class ActiveStation(PassiveStation):
         lowest_dbm = (
             self.source_dbm - self.attenuator.max_attenuation_db + self.emulator.attenuation_db(faults)
         )
-        in_range("input_dbm", setting.input_dbm, lowest_dbm, min(self.source_dbm, self.highest["pd1_dbm"]))
+        in_range(
+            "input_dbm",
+            setting.input_dbm,
+            lowest_dbm,
+            min(self.source_dbm, self.rig.bench.limits.max_input_dbm),
+        )
         in_range(
             "the attenuator's loss_db",
             self._attenuation_db(setting, faults),
@@ -106,33 +107,6 @@ class ActiveStation(PassiveStation):
                 f"{output_dbm:.1f} dBm, over max_output_dbm = {self.max_output_dbm:g}"
             )
 
-    def _check_set_points(self, settings: set[Setting]) -> list[Setting]:
-        """Refuse set points outside the unit's ranges. Where it tells none, return the extreme ones to try."""
-        unchecked = []
-        for mode in {setting.mode for setting in settings}:
-            ordered = sorted((one for one in settings if one.mode == mode), key=lambda one: one.set_point)
-            name, span = (
-                ("gain_db", self._gain_range_db())
-                if mode == "gain"
-                else ("output_dbm", self.edfa.output_range_dbm())
-            )
-            for setting in (ordered[0], ordered[-1]):
-                if span:
-                    with about(self.edfa.identity):
-                        in_range(name, setting.set_point, *span)
-                else:
-                    unchecked.append(setting)
-            if not span:
-                self.notes.append(
-                    f"The unit cannot be asked for its range of {name}, so the run tries that first"
-                )
-        return unchecked
-
-    def _gain_range_db(self) -> tuple[float, float] | None:
-        words = self.layout.ranges if self.layout else {}
-        known = {name: word.decode(self.edfa.read_register(word.address)) for name, word in words.items()}
-        return (known.get("gain_min_db", 0.0), known.get("gain_max_db", math.inf)) if known else None
-
     def foresee(self) -> None:
         values, alarms, _ = self._poll()
         # What the pumps draw and give now says nothing of the campaign, which switches them off first.
@@ -140,7 +114,8 @@ class ActiveStation(PassiveStation):
         healthy = self.points[0]._replace(faults={})
         self._check_limits(healthy, steady, alarms - {"los", "gain", "pump"}, math.nan)
         if self.attenuator.is_open():
-            self._check_input(self.source_dbm - self.attenuator.attenuation_db(), values, 0.0)
+            present_dbm = self.source_dbm - self.attenuator.attenuation_db()
+            breaches.check_input(values, present_dbm, 0.0, self.campaign.suspected_loss_db)
         if self.method == "commands" and any("voa" in point.faults for point in self.points):
             self.notes.append("The unit cannot be asked how far its VOA goes, so that is not checked")
         threshold_dbm = self.edfa.los_threshold_dbm()
@@ -254,37 +229,13 @@ class ActiveStation(PassiveStation):
     def _check_limits(
         self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float
     ) -> None:
-        outputs = {
-            "the output": values.get("pd4_dbm", -math.inf) + self.emulator.unseen_output_db(point.faults),
-            "the power meter": meter_dbm,
-        }
-        for source, output_dbm in outputs.items():
-            if output_dbm > self.max_output_dbm:
-                raise SafetyError(
-                    f"{source} is at {output_dbm:.2f} dBm, over max_output_dbm = {self.max_output_dbm:g}"
-                )
-        for name, limit in self.highest.items():
-            if values.get(name, -math.inf) > limit:
-                raise SafetyError(f"{name} is {values[name]:g}, over the bench's limit of {limit:g}")
-        if raised := sorted(alarms - set(self.campaign.expected_alarms)):
-            hint = (
-                ""
-                if {"temperature", "disabled", "other"} & set(raised)
-                else "; if the campaign is meant to cause that, list it in expected_alarms"
-            )
-            raise SafetyError(f"the amplifier raised the alarm {' and '.join(raised)}{hint}")
+        unseen_db = self.emulator.unseen_output_db(point.faults)
+        breaches.check_readings(self.rig.bench.limits, values, unseen_db, meter_dbm)
+        breaches.check_alarms(alarms, self.campaign.expected_alarms)
 
     def _check(self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float) -> None:
         planned_dbm = point.setting.input_dbm - self.emulator.attenuation_db(point.faults)
-        self._check_input(planned_dbm, values, point.faults.get("pd1", 0.0))
+        breaches.check_input(
+            values, planned_dbm, point.faults.get("pd1", 0.0), self.campaign.suspected_loss_db
+        )
         self._check_limits(point, values, alarms, meter_dbm)
-
-    def _check_input(self, planned_dbm: float, values: dict[str, float], falsified_db: float) -> None:
-        tolerance_db = _INPUT_TOLERANCE_DB + abs(falsified_db)
-        error_db = values.get("pd1_dbm", planned_dbm) - planned_dbm
-        if error_db > tolerance_db + max(_WEAKEST_CHECKED_DBM - planned_dbm, 0) or (
-            error_db < -tolerance_db - self.campaign.suspected_loss_db and planned_dbm > _WEAKEST_CHECKED_DBM
-        ):
-            raise SafetyError(
-                f"the input reads {values['pd1_dbm']:.2f} dBm, not {planned_dbm:.2f}; check the wiring and source_dbm"
-            )
