@@ -31,7 +31,8 @@ def standing(telemetry: Telemetry, findings: list[Finding]) -> Standing:
     if since_start and since_start.fault != "normal":
         return since_start
     if since_start:  # it clears every fault that it could have shown
-        named = [finding for finding in named if set(finding.fault.split("/")) & set(since_start.hidden)]
+        unseen = set(since_start.hidden) - {"pd1"}  # a window takes any fall of the input for that
+        named = [finding for finding in named if unseen & set(finding.fault.split("/"))]
     if named:
         note = "It began in the log, and these readings cannot show that it has gone"
         return Standing(named[-1].fault, named[-1].probability, note)

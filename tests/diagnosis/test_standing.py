@@ -34,8 +34,9 @@ def test_a_change_of_load_does_not_clear_a_fault(fiberhil, log):
     assert "voa" in fiberhil("diagnose --json", name).json[0]["fault"]
 
 
-def test_a_new_gain_is_no_fault(fiberhil, log):
-    name = log("a.csv", TIMELINE + "[[change]]\nat_h = 500\ngain_db = 30")
+@pytest.mark.parametrize("change", ["gain_db = 30", "input_dbm = -11.1"])
+def test_a_new_operating_point_is_no_fault(fiberhil, log, change):
+    name = log("a.csv", TIMELINE + f"[[change]]\nat_h = 500\n{change}")
     assert fiberhil("diagnose --json", name).json[0]["fault"] == "normal"
 
 
@@ -58,7 +59,7 @@ def test_other_channels_are_no_fault_and_hide_no_pump(fiberhil, log, dark):
     )
     healthy, faulty = fiberhil("diagnose --json", part, worn, "--reference", full).json
     assert (healthy["fault"], faulty["fault"]) == ("normal", "pump1")
-    assert "can hide a fault of pd3, voa or passive3" in healthy["note"]
+    assert ("can hide a fault of" in healthy["note"], "voa" in healthy["hidden"]) == (True, True)
 
 
 @pytest.mark.parametrize("input_dbm", [-10, -12])

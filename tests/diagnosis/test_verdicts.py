@@ -226,6 +226,21 @@ def test_a_stretch_too_noisy_to_show_a_bad_splice_does_not_pass(shoot, judge):
     assert "noise could hide" in " ".join(judge(restate(name, noise_db))["notes"])
 
 
+def test_a_receiver_that_is_blind_for_a_kilometer_does_not_pass(shoot, judge):
+    def recovering_db(distance_m):
+        return 8 * np.exp(-distance_m / 300)
+
+    assert (
+        "blind for the first" in judge(restate(shoot("a.sor", link=[fiber(9000)]), recovering_db))["reason"]
+    )
+
+
+def test_a_short_last_section_is_judged_or_withholds_the_pass(shoot, judge):
+    for length_m in (300, 500, 700):
+        link = [fiber(9000), connector(1.5), fiber(length_m), {"type": "end", "end": "none"}]
+        assert judge(shoot(f"{length_m}.sor", link=link, pulse_width_ns=1000))["verdict"] != "pass"
+
+
 def test_merged_events_have_the_sum_of_their_limits(shoot, judge):
     link = [fiber(4000), connector(0.7), fiber(14), connector(0.7), fiber(4000)]
     assert judge(shoot("a.sor", link=link))["verdict"] == "pass"

@@ -30,11 +30,7 @@ _CHANNEL_STEP_DB, _SAME_INPUT_DB = 0.05, 0.2
 # The flattening filter lies in the mid-stage, so which channels are lit changes the loss there.
 _MID_STAGE = ("pd3", "voa", "passive3")
 _LIKE_A_LOAD = "A healthy unit with other channels lit would read much the same; the probe can tell"
-_HIDDEN_BY_A_LOAD = (
-    "Other channels seem to be lit than in the reference, which can hide a fault of pd3, voa or passive3; "
-    "a reference at this load, or the probe, would show one"
-)
-_WORTH_SAYING, _ALIKE_ODDS = 0.05, 0.2
+_WORTH_SAYING, _ALIKE_ODDS = 0.05, 0.5
 _PLAIN_DB, _SHOWS_SIGMAS = 2.0, 3  # a fault that does not show at this severity is hidden
 _SIGNATURE_DOUBT = 0.08  # of each symptom: the unit is not quite the simulated one
 _MISFIT_SIGMAS, _COVERED = 6, 0.95
@@ -161,13 +157,16 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
     covariance = covariance + np.diag(variance + (_SIGNATURE_DOUBT * (seen - healthy)) ** 2)
     signatures = _signatures(unit, points, names, faults).reshape(-1, len(seen))
     odds, hidden, fits = _weigh(seen - healthy, covariance, signatures, faults)
-    by_load = -np.inf  # the log odds of a healthy unit under another load
+    by_load, hidden_by_load = (
+        -np.inf,
+        hidden,
+    )  # the first is the log odds of a healthy unit under another load
     if LAUNCH not in names:  # a probe has its own source, but a line's channels may have changed
         loaded = _weigh(seen - healthy, covariance + load_covariance(unit, points, names), signatures, faults)
         log_odds = np.log(_load_odds(unit, abs(baseline[0].pd1_dbm - points[0].pd1_dbm)))
         by_load = loaded.odds[()][0] + log_odds
         odds = {key: np.logaddexp(table, loaded.odds[key] + log_odds) for key, table in odds.items()}
-        fits |= loaded.fits
+        fits, hidden_by_load = fits or loaded.fits, loaded.hidden
     if not fits:
         return Judgement(UNKNOWN, 1.0, [], {})
 
@@ -202,7 +201,11 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
     if causes:
         note = _LIKE_A_LOAD if load_share * chances[()] > _WORTH_SAYING else ""
         return Judgement(" + ".join(cause.fault for cause in causes), chance, causes, by_name, note)
-    notes = [f"These readings cannot show a fault of {', '.join(hidden)}"] if hidden else []
+    note = f"These readings cannot show a fault of {', '.join(hidden)}" if hidden else ""
     if load_share > 0.5:
-        notes, hidden = [_HIDDEN_BY_A_LOAD, *notes], [*_MID_STAGE, *hidden]
-    return Judgement("normal", chance, [], by_name, ". ".join(notes), tuple(dict.fromkeys(hidden)))
+        hidden = [fault for fault in faults if fault in (*_MID_STAGE, *hidden_by_load)]
+        note = (
+            f"Other channels seem to be lit than in the reference, which can hide a fault of {', '.join(hidden)}; "
+            "a reference at this load, or the probe, would show one"
+        )
+    return Judgement("normal", chance, [], by_name, note, tuple(hidden))

@@ -13,7 +13,7 @@ _LARGEST_RISE_DB = 0.1  # along a section; a gainer that was overlooked is small
 _LEAST_TOTAL_DB = -0.5  # on a short link, a gainer can outweigh the loss
 # Fiber goes on where the level stays this flat, this near what it was, and this far above the noise.
 _FLAT_DB, _NEAR_DB, _LIT_DB = 0.2, 4.0, 5.0
-_FLAT_PULSES, _LOOK_PULSES = 2, 6  # further on, a receiver's tail is as flat
+_FLAT_PULSES, _LOOK_PULSES = 1, 6  # further on, a receiver's tail is as flat
 # Every trace begins with a dead zone. In real files it is mostly under 10 pulses, and otherwise up to 300 m.
 _USUAL_DEAD_ZONE_PULSES, _USUAL_DEAD_ZONE_M = 10, 400.0
 # A step at the limit must stand this many standard errors out of the noise to be found for sure.

@@ -16,6 +16,7 @@ _EXCESS_DB, _EXCESS_DB_A_HALVING, _MEASURING_DB = 1.0, 0.4, 0.3
 # A branch's backscatter, against an even share: ports differ by about 1 dB, which counts twice.
 _LEAST_SHARE, _MOST_SHARE = 0.55, 1.7
 _ENDS_TOGETHER_FROM = 8  # among this many branches, two may end at one place
+_SEEN_APART = 0.65  # of the branches, which must each show a step
 _ACCOUNTED = 0.75  # of the backscatter behind the splitter
 
 
@@ -85,7 +86,7 @@ def _branch_ends(step: Event, later: list[Event], fewest: int) -> list[Event]:
         is_end = (shares * count >= _LEAST_SHARE) & (shares * count <= most)
         if (
             -_MEASURING_DB <= excess_db <= _EXCESS_DB + _EXCESS_DB_A_HALVING * math.log2(count)
-            and is_end.sum() >= max(count / 2, fewest)
+            and is_end.sum() >= max(_SEEN_APART * count, fewest)
             and shares[is_end].sum() >= _ACCOUNTED
         ):
             # An end whose loss its neighbor carries is one too, and so is whatever follows the last backscatter.
