@@ -9,6 +9,7 @@ from fiberhil.core.units import LIGHT_M_PER_S, Array
 
 MAX_POINTS = 2_000_000
 DEFAULT_GROUP_INDEX = 1.4682
+NOMINAL_WAVELENGTHS_NM = (850, 1300, 1310, 1383, 1490, 1550, 1625, 1650)
 _MULTIMODE_BACKSCATTER_DB = -77.0  # at 1300 nm, multimode fiber has about −76 dB or more, and single-mode −79
 
 
@@ -84,17 +85,22 @@ class Trace:
         return self.start_m + self.spacing_m * np.arange(len(self.level_db))
 
     @property
-    def is_multimode(self) -> bool:
-        """Only multimode fiber is tested at 850 nm. Near 1300 nm, it is known by its stronger backscatter."""
+    def launch_lead_m(self) -> float:
+        return max(-self.start_m, 0)
+
+    @property
+    def multimode_nm(self) -> int | None:
+        """850 or 1300 for multimode fiber, and None for single-mode.
+
+        Only multimode fiber is tested at 850 nm. Near 1300 nm, it is known by its stronger backscatter.
+        """
         if not self.wavelength_nm or self.wavelength_nm > 1305:
-            return False
+            return None
         if self.wavelength_nm < 1000:
-            return True
-        return (
-            self.backscatter_db > _MULTIMODE_BACKSCATTER_DB
-            if self.backscatter_db
-            else self.wavelength_nm == 1300
-        )
+            return 850
+        if self.backscatter_db:
+            return 1300 if self.backscatter_db > _MULTIMODE_BACKSCATTER_DB else None
+        return 1300 if self.wavelength_nm == 1300 else None
 
 
 def pulse_length_m(pulse_width_ns: float, group_index: float) -> float:

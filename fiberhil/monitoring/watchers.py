@@ -9,7 +9,7 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
-from fiberhil.core.trace import Trace
+from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.telemetry import name_fault
 from fiberhil.diagnosis.traces.analysis import Analysis, analyze
@@ -25,7 +25,6 @@ _OPERATING_POINT = {"pd1_dbm": 0.5, "gain_set_db": 0.05, "tilt_set_db": 0.05}
 # How far each may move from the baseline, in percent.
 _DRIFT_PERCENT = {"pump1_current_ma": 8.0, "pump2_current_ma": 8.0, "voa_drive_v": 1.0}
 _AVERAGED_POLLS = 3
-_LASERS_NM = (850, 1300, 1310, 1383, 1490, 1550, 1625, 1650)
 _LASER_TOLERANCE_NM = 15  # a file may hold its laser's true wavelength in place of the nominal one
 
 
@@ -43,7 +42,7 @@ def setup_like(
             wavelength_nm or 1550, pulse_width_ns or 100, otdr.range_for(range_km or 20), averaging_s
         )
     stated_nm = round(reference.wavelength_nm or 1550)
-    nominal_nm = min(_LASERS_NM, key=lambda laser_nm: abs(laser_nm - stated_nm))
+    nominal_nm = min(NOMINAL_WAVELENGTHS_NM, key=lambda laser_nm: abs(laser_nm - stated_nm))
     span_km = (len(reference.level_db) - 1) * reference.spacing_m / 1e3
     return OtdrSetup(
         wavelength_nm or (nominal_nm if abs(nominal_nm - stated_nm) <= _LASER_TOLERANCE_NM else stated_nm),

@@ -13,7 +13,7 @@ from fiberhil.simulator.edfa.hardware import WEAR
 
 _UNITS, _STREAM = 120, 77  # a stream of seeds that no recipe uses
 _FLOOR_DB, _OUTSIDE_SPREAD_DB = 0.012, 5.0  # the floor is about one count of a detector
-_LOADS = 40
+_LOADS = 40  # channel loads drawn to learn how far a change of load moves each reading
 _COIL_RATIOS = (0.95, 1.2)  # users seldom know their coils
 _LOST_BEFORE_PD1 = WEAR @ np.isin(AMPLIFIER_PARTS, ["pd1", "passive1"])
 

@@ -157,10 +157,8 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
     covariance = covariance + np.diag(variance + (_SIGNATURE_DOUBT * (seen - healthy)) ** 2)
     signatures = _signatures(unit, points, names, faults).reshape(-1, len(seen))
     odds, hidden, fits = _weigh(seen - healthy, covariance, signatures, faults)
-    by_load, hidden_by_load = (
-        -np.inf,
-        hidden,
-    )  # the first is the log odds of a healthy unit under another load
+    by_load = -np.inf  # the log odds of a healthy unit under another load
+    hidden_by_load = hidden
     if LAUNCH not in names:  # a probe has its own source, but a line's channels may have changed
         loaded = _weigh(seen - healthy, covariance + load_covariance(unit, points, names), signatures, faults)
         log_odds = np.log(_load_odds(unit, abs(baseline[0].pd1_dbm - points[0].pd1_dbm)))

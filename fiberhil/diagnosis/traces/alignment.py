@@ -47,7 +47,7 @@ def _alike(one: Event, other: Event) -> bool:
 
 
 def facing_events(first: Analysis, second: Analysis) -> list[Match]:
-    """Return the events that both directions measure alone. None, unless one alignment stands out."""
+    """Return the events that both directions measure alone, if one alignment stands out."""
     slack_m = max(one.tolerance_m(one.events[-1].position_m) for one in (first, second))
     stretch = second.trace.group_index / first.trace.group_index
     largest = (
@@ -75,6 +75,8 @@ def _aligned(
     """Two events must agree, or one and both ends; and more of the plain ones must have a partner than not."""
     ours_m = np.array([event.position_m for event in first.events])
     theirs_m = mirror_m - stretch * np.array([event.position_m for event in second.events])
+    if max(abs(ours_m[0] - theirs_m[-1]), abs(ours_m[-1] - theirs_m[0])) > _LONGEST_REEL_M + slack_m:
+        return None
     gaps_m = np.abs(np.subtract.outer(ours_m, theirs_m))
     pairs = [
         (row, column)
@@ -88,8 +90,6 @@ def _aligned(
     # An end lies on the other trace's own connector, or on that of its launch reel.
     ends = int(gaps_m[-1].min() <= slack_m) + int(gaps_m[:, -1].min() <= slack_m)
     low_m, high_m = max(ours_m[0], theirs_m[-1]) + slack_m, min(ours_m[-1], theirs_m[0]) - slack_m
-    if max(abs(ours_m[0] - theirs_m[-1]), abs(ours_m[-1] - theirs_m[0])) > _LONGEST_REEL_M + slack_m:
-        return None
     strays = 0
     for side, (analysis, places_m) in enumerate(((first, ours_m), (second, theirs_m))):
         matched = {pair[side] for pair in pairs}

@@ -17,6 +17,7 @@ from fiberhil.diagnosis.traces.measuring import Event, Section, measure
 Lead = Annotated[float, within(0, 50_000)]
 _MIN_POINTS, _DARKEST_DB = 32, -300
 _GUESSED_PULSE_SAMPLES = 8
+_USUAL_DB_PER_KM = {None: 0.28, 850: 2.6, 1300: 0.7}  # single-mode fiber, and multimode by its wavelength
 # A peak this strong can echo off reflectors inside the instrument, a little past where the trace predicts.
 # Real files show such echoes within 3 pulses and 18 dB down, or up to 174 m on and at least 26 dB down.
 _ECHOING_DB = -40.0
@@ -142,7 +143,7 @@ def analyze(trace: Trace, overrides: Overrides | None = None, classify: bool = T
             "depend; see --pulse-width-ns"
         )
     trace = analysis.trace
-    layout = analysis.layout = detect(Cells.of(trace), _usual_db_per_km(trace))
+    layout = analysis.layout = detect(Cells.of(trace), _USUAL_DB_PER_KM[trace.multimode_nm])
     if not layout.zones:
         analysis.unfit = (
             "no fiber shows above the noise and beyond the dead zone: "
@@ -166,15 +167,9 @@ def analyze(trace: Trace, overrides: Overrides | None = None, classify: bool = T
     return analysis
 
 
-def _usual_db_per_km(trace: Trace) -> float:
-    if not trace.is_multimode:
-        return 0.28
-    return 2.6 if (trace.wavelength_nm or 0) < 1000 else 0.7
-
-
 def _mark_leads(analysis: Analysis) -> None:
     """A lead goes unjudged only where its connector shows. That connector belongs to the link."""
-    events, launch_m, receive_m = analysis.events, -min(analysis.trace.start_m, 0), analysis.receive_lead_m
+    events, launch_m, receive_m = analysis.events, analysis.trace.launch_lead_m, analysis.receive_lead_m
     first_m, last_m = -np.inf, events[-1].position_m
     if _near_a_lead(analysis, 0, launch_m):
         first_m = -analysis.lead_slack_m(0, launch_m)

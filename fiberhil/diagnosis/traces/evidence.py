@@ -10,6 +10,7 @@ from fiberhil.diagnosis.traces.measuring import Event
 
 _LARGEST_GAIN_DB = 2.5  # beyond what any two kinds of fiber differ by in backscatter
 _LARGEST_RISE_DB = 0.1  # along a section; a gainer that was overlooked is smaller
+_RISE_SIGMAS = 3  # noise alone seldom tilts a section by more
 _LEAST_TOTAL_DB = -0.5  # on a short link, a gainer can outweigh the loss
 # Fiber goes on where the level stays this flat, this near what it was, and this far above the noise.
 _FLAT_DB, _NEAR_DB, _LIT_DB = 0.2, 4.0, 5.0
@@ -49,7 +50,7 @@ def _impossible(analysis: Analysis) -> Iterator[str]:
         if event.loss_db is not None and event.loss_db < -_LARGEST_GAIN_DB:
             yield f"The level rises by {-event.loss_db:.1f} dB at {event.position_m:.0f} m, {cause}"
     for part in analysis.sections:
-        rise_db = -(part.attenuation_db_per_km + 3 * part.sigma_db_per_km) * (part.end_m - part.start_m) / 1e3
+        rise_db = -(part.attenuation_db_per_km + _RISE_SIGMAS * part.sigma_db_per_km) * part.length_m / 1e3
         if rise_db > _LARGEST_RISE_DB:
             yield f"The level rises along the fiber from {part.start_m:.0f} to {part.end_m:.0f} m, {cause}"
     if (total_db := analysis.total_loss_db) is not None and total_db < _LEAST_TOTAL_DB:

@@ -9,8 +9,7 @@ from fiberhil.diagnosis.traces.analysis import Analysis
 Loss = Annotated[float, within(0, 100)]
 # ITU-T G.652.D, for cable: 0.30 dB/km from 1530 to 1565 nm, and 0.40 dB/km elsewhere.
 C_BAND_DB_PER_KM, _C_BAND_NM, _SINGLE_MODE_DB_PER_KM = 0.30, (1530, 1565), 0.40
-# TIA-568, for multimode fiber at 850 and at 1300 nm.
-_MULTIMODE_850_DB_PER_KM, _MULTIMODE_1300_DB_PER_KM, _MULTIMODE_REFLECTANCE_DB = 3.5, 1.5, -20.0
+_MULTIMODE_DB_PER_KM, _MULTIMODE_REFLECTANCE_DB = {850: 3.5, 1300: 1.5}, -20.0  # TIA-568
 _SINGLE_MODE_REFLECTANCE_DB = -40.0  # what a clean flat-polished connector meets
 
 
@@ -32,9 +31,9 @@ class Limits(Config):
     def for_trace(self, trace: Trace) -> Self:
         """Return the limits with the standards' values in place of those left out."""
         wavelength_nm, reflectance_db = trace.wavelength_nm or 0, _SINGLE_MODE_REFLECTANCE_DB
-        if trace.is_multimode:
+        if trace.multimode_nm:
             reflectance_db = _MULTIMODE_REFLECTANCE_DB
-            db_per_km = _MULTIMODE_850_DB_PER_KM if wavelength_nm < 1000 else _MULTIMODE_1300_DB_PER_KM
+            db_per_km = _MULTIMODE_DB_PER_KM[trace.multimode_nm]
         elif _C_BAND_NM[0] <= wavelength_nm <= _C_BAND_NM[1]:
             db_per_km = C_BAND_DB_PER_KM
         else:

@@ -45,6 +45,10 @@ class Section(NamedTuple):
     attenuation_db_per_km: float
     sigma_db_per_km: float
 
+    @property
+    def length_m(self) -> float:
+        return self.end_m - self.start_m
+
 
 class Line(NamedTuple):
     """A fit to the flattened level, about its middle."""
@@ -178,8 +182,8 @@ def _backscatter_db(trace: Trace) -> float:
     lowest_db, highest_db = _BACKSCATTER_RANGE_DB
     if trace.backscatter_db and lowest_db < trace.backscatter_db < highest_db:
         return trace.backscatter_db
-    if trace.is_multimode:
-        return _MULTIMODE_BACKSCATTER_DB[850 if (trace.wavelength_nm or 0) < 1000 else 1300]
+    if trace.multimode_nm:
+        return _MULTIMODE_BACKSCATTER_DB[trace.multimode_nm]
     return glass(trace.wavelength_nm or 1550).backscatter_db
 
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from fiberhil.core.trace import Trace
+from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
 
 Key = tuple[str, ...]
-_WAVELENGTHS_NM = (850, 1300, 1310, 1383, 1490, 1550, 1625, 1650)
 _SAME_LASER_NM = 20
 _DIRECTIONS = {"ab": 1, "a2b": 1, "fwd": 1, "oe": 1, "ba": -1, "b2a": -1, "rev": -1, "eo": -1}
 _DEFAULT_IDS, _FIRST_IDS = (("fiber",), ("0",)), (("fiber", "1"), ("1",))
@@ -28,7 +27,7 @@ def _name(path: Path) -> Key:
 def fiber_name(path: Path, trace: Trace) -> Key:
     """Return the name less its wavelength. A number is one only if it is the trace's own: fibers are counted too."""
     words = list(_name(path))
-    own = [str(nm) for nm in _WAVELENGTHS_NM if abs(nm - (trace.wavelength_nm or nm)) < _SAME_LASER_NM]
+    own = [str(nm) for nm in NOMINAL_WAVELENGTHS_NM if abs(nm - (trace.wavelength_nm or nm)) < _SAME_LASER_NM]
     if places := [place for place, word in enumerate(words) if word in own]:
         has_unit = words[places[-1] + 1 : places[-1] + 2] == ["nm"]
         del words[places[-1] : places[-1] + 1 + has_unit]

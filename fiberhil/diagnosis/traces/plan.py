@@ -6,10 +6,9 @@ from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB
 from fiberhil.diagnosis.traces.kinds import settle
 from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.measuring import Event
-from fiberhil.diagnosis.traces.splitters import name_as_loss
+from fiberhil.diagnosis.traces.splitters import PON_KINDS, name_as_loss
 from fiberhil.simulator.otdr import LinkScenario
 
-_EXCUSED = ("splitter", "branch-end")
 # An end whose step is this large, on a stretch this quiet, cannot be overlooked.
 _PLAIN_STEP_DB, _QUIET_DB = 0.3, 0.1
 
@@ -28,12 +27,12 @@ def hold_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> 
         )
         if distance_m <= limits.slack_m(analysis, part.position_m):
             found[place].append(part)
-        elif part.kind in _EXCUSED:
+        elif part.kind in PON_KINDS:
             _missing(analysis, part)
     for event, parts in list(zip(analysis.events, found, strict=True))[1:-1]:
-        if any(part.kind in _EXCUSED for part in parts):
+        if any(part.kind in PON_KINDS for part in parts):
             _planned(analysis, event, parts, limits)
-        elif event.kind in _EXCUSED:
+        elif event.kind in PON_KINDS:
             _unplanned(analysis, event, parts)
 
 

@@ -20,7 +20,7 @@ def _stretches(analysis: Analysis) -> Iterator[Section]:
         is_small = (
             event.reflectance_db is None and event.loss_db is not None and abs(event.loss_db) < _SMALL_STEP_DB
         )
-        if runs and is_small and max(_length_m(part), _length_m(runs[-1][-1][0])) < _CLOSE_STEPS_M:
+        if runs and is_small and max(part.length_m, runs[-1][-1][0].length_m) < _CLOSE_STEPS_M:
             runs[-1].append((part, event.loss_db or 0))
         else:
             runs.append([(part, 0.0)])
@@ -29,14 +29,10 @@ def _stretches(analysis: Analysis) -> Iterator[Section]:
             yield from (part for part, _ in run)
             continue
         start_m, end_m = run[0][0].start_m, run[-1][0].end_m
-        loss_db = sum(step_db + part.attenuation_db_per_km * _length_m(part) / 1e3 for part, step_db in run)
+        loss_db = sum(step_db + part.attenuation_db_per_km * part.length_m / 1e3 for part, step_db in run)
         yield Section(
             start_m, end_m, 1e3 * loss_db / (end_m - start_m), 1e3 * _LEVEL_SIGMA_DB / (end_m - start_m)
         )
-
-
-def _length_m(part: Section) -> float:
-    return part.end_m - part.start_m
 
 
 def steep_sections(
@@ -45,7 +41,7 @@ def steep_sections(
     """Yield each section of the link whose slope is over the limit by more than its doubt, with its excess loss."""
     slack_m = analysis.tolerance_m(0)
     for part in _stretches(analysis):
-        length_m = _length_m(part)
+        length_m = part.length_m
         excess_db = (part.attenuation_db_per_km - limit_db_per_km) * length_m / 1e3
         if (
             part.end_m > slack_m

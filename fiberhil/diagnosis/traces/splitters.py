@@ -8,7 +8,7 @@ from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.kinds import settle
 from fiberhil.diagnosis.traces.measuring import Event
 
-_PARTS = ("splitter", "branch-end")
+PON_KINDS = ("splitter", "branch-end")
 # Two or three ordinary faults make the same steps as so many branches, so those count only on the user's word.
 _FEWEST_BRANCHES, _FEWEST_DECLARED, _MOST_BRANCHES = 4, 2, 64
 # A splitter's loss beyond that of splitting, as data sheets allow it: 1.8 dB for 1:4, and 3 dB for 1:32.
@@ -35,14 +35,14 @@ def excuse_splitters(analysis: Analysis, declared: bool | None) -> None:
         named = [event for event in inner if event.kind == "splitter"]
         splitter = splitter or max(named, key=lambda event: event.loss_db or math.inf, default=None)
         for event in inner:
-            if splitter and event.position_m >= splitter.position_m and event.kind in _PARTS:
+            if splitter and event.position_m >= splitter.position_m and event.kind in PON_KINDS:
                 event.excused = True
     if splitter:
         reason = "the branch ends behind it account for its loss"
         if not is_accounted:
             reason = "the limits say splitters = true; only --scenario can check its loss"
         analysis.notes.append(f"The step at {splitter.position_m:.0f} m is taken for a splitter, as {reason}")
-    doubtful = [event for event in inner if event.kind in _PARTS and not event.excused]
+    doubtful = [event for event in inner if event.kind in PON_KINDS and not event.excused]
     could_be = [
         event
         for place, event in enumerate(inner)
@@ -58,7 +58,7 @@ def excuse_splitters(analysis: Analysis, declared: bool | None) -> None:
 
 
 def name_as_loss(event: Event) -> None:
-    others = {kind: share for kind, share in event.probabilities.items() if kind not in _PARTS}
+    others = {kind: share for kind, share in event.probabilities.items() if kind not in PON_KINDS}
     settle(event, others or {"bend" if event.reflectance_db is None else "connector": 1.0})
 
 

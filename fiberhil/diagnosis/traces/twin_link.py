@@ -154,7 +154,7 @@ class Draft:
         return parts
 
     def tables(self) -> Table:
-        trace, lead_m = self.trace, max(-self.trace.start_m, 0)
+        trace, lead_m = self.trace, self.trace.launch_lead_m
         otdr = {
             "wavelength_nm": self.wavelength_nm,
             "pulse_width_ns": trace.pulse_width_ns,

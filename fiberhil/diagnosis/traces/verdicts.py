@@ -59,7 +59,7 @@ def judge(analysis: Analysis, limits: Limits, changes: list[Change] | None = Non
         notes.append(
             f"{DEAD_ZONE} the first {analysis.events[0].clear_m:.0f} m, which only a launch lead would show"
         )
-    if analysis.trace.is_multimode:
+    if analysis.trace.multimode_nm:
         notes.append("By its wavelength, the fiber is judged as multimode")
     doubts = [*analysis.doubts, *evidence.doubts(analysis, applied), *_unknown_wavelength(analysis, limits)]
     return _verdict(failures, doubts, notes)
@@ -86,7 +86,7 @@ def _light_past_the_end(analysis: Analysis) -> Iterator[Failure]:
 
 def _length(analysis: Analysis, limits: Limits) -> Iterator[Failure]:
     length_m, end_m = analysis.length_m or 0, analysis.events[-1].position_m
-    leads_m = analysis.receive_lead_m - min(analysis.trace.start_m, 0)
+    leads_m = analysis.trace.launch_lead_m + analysis.receive_lead_m
     if length_m <= analysis.lead_slack_m(0, leads_m):
         yield (
             end_m,

@@ -68,7 +68,8 @@ def adopt(
     path, harmless = folder / journal.FILE_NAME, list[str]()
     if other_work := [entry for entry in partial.work_in(folder) if entry != path]:
         raise InputError(f"{folder} holds another command's {other_work[0].name}; choose another name")
-    if journal.Journal(path).taken:
+    carried_on = journal.Journal(path)
+    if carried_on.taken:
         real, harmless = changes(read_plan(folder), plan, campaign)
         if real and not force:
             raise InputError(
@@ -80,10 +81,11 @@ def adopt(
             notify(
                 f"The earlier points are kept; `bench run --finish -o {_set_aside(folder)}` makes their dataset"
             )
+            carried_on = journal.Journal(path)
     else:
         path.write_bytes(b"")  # the stops of a run that took nothing
+        carried_on = journal.Journal(path)
     write_file(folder / partial.PLAN, hdf5.to_json(plan), force=True)
-    carried_on = journal.Journal(path)
     if harmless:
         carried_on.note_stop(f"settings changed: {'; '.join(harmless)}")
     return carried_on
