@@ -9,9 +9,9 @@ import numpy as np
 from fiberhil.datasets.generation import generate
 from fiberhil.datasets.recipes import EdfaItst, OtdrWindows, PonAttacks
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis import training
-from fiberhil.diagnosis.samples import Samples
-from fiberhil.diagnosis.signature import Signature
+from fiberhil.diagnosis.learning import training
+from fiberhil.diagnosis.models.samples import Samples
+from fiberhil.diagnosis.models.signature import Signature
 
 EQUAL_LOSS = {"tap": {"loss_db": [0.3, 3]}, "bend": {"loss_db": [0.3, 3]}}
 

@@ -20,13 +20,13 @@ from fiberhil.core.faults import AMPLIFIER_CLASSES, look_alike_groups
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
 from fiberhil.datasets.loading import load
 from fiberhil.datasets.store import Dataset, Description, labels, write_dataset
-from fiberhil.diagnosis import training
-from fiberhil.diagnosis.residual.course import readings_of
-from fiberhil.diagnosis.residual.expectation import Population
-from fiberhil.diagnosis.residual.inference import judge
-from fiberhil.diagnosis.residual.points import columns_of, points_of
-from fiberhil.diagnosis.signature import Signature
-from fiberhil.diagnosis.telemetry import name_fault, with_prior
+from fiberhil.diagnosis.amplifiers.course import readings_of
+from fiberhil.diagnosis.amplifiers.expectation import Population
+from fiberhil.diagnosis.amplifiers.inference import judge
+from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
+from fiberhil.diagnosis.amplifiers.windows import name_fault, with_prior
+from fiberhil.diagnosis.learning import training
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, Operation, loop
 from fiberhil.simulator.edfa.hardware import severity_row
 

@@ -9,10 +9,10 @@ from fiberhil.core.faults import EVENT_KINDS
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.recipes import OtdrTraces
 from fiberhil.datasets.store import Dataset, Description, joined, labels, write_dataset
-from fiberhil.diagnosis import storage, training
-from fiberhil.diagnosis.evaluation import evaluate
-from fiberhil.diagnosis.samples import Samples
-from fiberhil.diagnosis.signature import EVENTS
+from fiberhil.diagnosis.learning import storage, training
+from fiberhil.diagnosis.learning.evaluation import evaluate
+from fiberhil.diagnosis.models.samples import Samples
+from fiberhil.diagnosis.models.signature import EVENTS
 from fiberhil.diagnosis.traces import kinds
 from fiberhil.diagnosis.traces.analysis import analyze
 

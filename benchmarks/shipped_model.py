@@ -10,9 +10,9 @@ from fiberhil.core.cores import usable_cores
 from fiberhil.datasets.generation import generate
 from fiberhil.datasets.recipes import EdfaItst
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis import storage, training
-from fiberhil.diagnosis.samples import Samples
-from fiberhil.diagnosis.telemetry import UNCERTAIN, name_fault, with_prior
+from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, name_fault, with_prior
+from fiberhil.diagnosis.learning import storage, training
+from fiberhil.diagnosis.models.samples import Samples
 
 # Users poll lines that wander and benches that do not, and faults that grow quickly, slowly or not at all.
 # Their seeds differ from every example's, and each unit is met only once.

@@ -10,7 +10,8 @@ from benchmarks.measure import best_of, report
 from fiberhil.datasets.generation import generate
 from fiberhil.datasets.recipes import EdfaItst, OtdrWindows
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis import samples, training
+from fiberhil.diagnosis.learning import training
+from fiberhil.diagnosis.models import samples
 from fiberhil.diagnosis.models.optimizing import batches, train_epoch
 
 # The small CNN is the hardest case, since it leaves the least time for reading.

@@ -11,7 +11,7 @@ import pytest
 
 from fiberhil.datasets.loading import load
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis.storage import load_model
+from fiberhil.diagnosis.learning.storage import load_model
 from fiberhil.instruments import safety
 from fiberhil.instruments.rig import opened
 

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from fiberhil.core.trace import StoredEvent
-from fiberhil.datasets.loading import save
+from fiberhil.formats.records import write_record
 from fiberhil.simulator.otdr import LinkScenario
 
 TEXT = '=1+1;@A1 "><script>x</script>\x1b]0;x\x07\x9b2J\u202e{{7*7}}$^$'
@@ -30,7 +30,7 @@ def test_a_sor_files_text_and_name_stay_text(fiberhil):
     info = dict.fromkeys(("cable_id", "fiber_id", "location_a", "operator", "comment", "supplier"), TEXT)
     events = (StoredEvent(0, 0, None, "\x1b[2J=1+1", comment=TEXT),)
     for name in (NAME, "plain.sor"):
-        save(Path(name), dataclasses.replace(LinkScenario().shoot().trace, info=info, events=events))
+        write_record(Path(name), dataclasses.replace(LinkScenario().shoot().trace, info=info, events=events))
     runs = [
         fiberhil("inspect . --plot both.svg"),
         fiberhil("inspect --json ."),

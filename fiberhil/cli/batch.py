@@ -5,7 +5,8 @@ from pathlib import Path
 
 from fiberhil.cli.output import complain, print_json, say
 from fiberhil.core.errors import InputError
-from fiberhil.datasets.loading import SUFFIXES, expand
+from fiberhil.datasets.loading import expand
+from fiberhil.formats.records import SUFFIXES
 
 
 def gather(paths: Iterable[Path]) -> dict[Path, Path]:

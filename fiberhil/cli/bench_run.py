@@ -10,8 +10,8 @@ from fiberhil.cli.example import example_path
 from fiberhil.cli.output import duration, print_line, progress_bar, resumable, say
 from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.core.outbox import Outbox
-from fiberhil.datasets import hdf5
 from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.formats import hdf5
 from fiberhil.instruments.campaigns import load_campaign, runner
 from fiberhil.instruments.campaigns.base import Campaign, Station
 from fiberhil.instruments.rig import Rig, opened

@@ -72,9 +72,9 @@ def compare(
     from fiberhil.core.cores import usable_cores
     from fiberhil.core.files import atomic_output
     from fiberhil.datasets.partial import partial_folder
-    from fiberhil.diagnosis import comparison, studies
+    from fiberhil.diagnosis.learning import comparison, studies
     from fiberhil.diagnosis.models import model_name
-    from fiberhil.diagnosis.signature import Signature
+    from fiberhil.diagnosis.models.signature import Signature
     from fiberhil.reports import comparison as tables
 
     options.check_placement(workers, scheduler)

@@ -11,11 +11,13 @@ from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace
-from fiberhil.datasets import hdf5, paper_layout
+from fiberhil.datasets import paper_layout
 from fiberhil.datasets.labelled import build_labelled
-from fiberhil.datasets.loading import SUFFIXES, Record, is_batch, load, save
+from fiberhil.datasets.loading import Record, is_batch, load
 from fiberhil.datasets.store import Dataset, write_dataset
+from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
+from fiberhil.formats.records import SUFFIXES, write_record
 
 
 def run(request: Request) -> int:
@@ -88,7 +90,7 @@ def _convert(request: Request, path: Path, target: Path) -> None:
         )
         write_dataset(target, description, [arrays], request.force)
     else:
-        save(target, record, request.force, {"source": path.name})
+        write_record(target, record, request.force, {"source": path.name})
 
 
 def _dataset(request: Request, labels: Path, files: dict[Path, Path]) -> int:

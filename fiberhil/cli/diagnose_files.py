@@ -12,7 +12,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output, write_file
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.loading import Record, is_batch, load
-from fiberhil.diagnosis.storage import SHIPPED, load_model
+from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
 from fiberhil.diagnosis.traces.results import Result
 from fiberhil.formats.csv_writer import write_table
 

@@ -9,8 +9,8 @@ from fiberhil.cli.diagnose_telemetry import Answer
 from fiberhil.cli.output import print_line, print_table
 from fiberhil.core.errors import InputError
 from fiberhil.datasets.loading import Record
-from fiberhil.diagnosis.residual.course import Stage, course, hours_to_limit, readings_of
-from fiberhil.diagnosis.residual.expectation import Population
+from fiberhil.diagnosis.amplifiers.course import Stage, course, hours_to_limit, readings_of
+from fiberhil.diagnosis.amplifiers.expectation import Population
 from fiberhil.formats.toml import read_config
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 

@@ -11,11 +11,11 @@ from fiberhil.cli.output import print_line, print_table
 from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.datasets.loading import Record
-from fiberhil.datasets.records import recorded_series
+from fiberhil.datasets.recordings import recorded_series
 from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.amplifiers.standing import Standing, standing
+from fiberhil.diagnosis.amplifiers.windows import Finding, diagnose_telemetry
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.standing import Standing, standing
-from fiberhil.diagnosis.telemetry import Finding, diagnose_telemetry
 
 _MAX_ROWS = 40
 

@@ -26,9 +26,9 @@ def evaluate(
 ) -> None:
     """Score a saved model on a dataset's test split."""
     from fiberhil.cli import learning
-    from fiberhil.diagnosis import evaluation
-    from fiberhil.diagnosis.samples import Samples
-    from fiberhil.diagnosis.storage import load_model
+    from fiberhil.diagnosis.learning import evaluation
+    from fiberhil.diagnosis.learning.storage import load_model
+    from fiberhil.diagnosis.models.samples import Samples
 
     options.check_target(report, (".html", ".htm"), force)
     model = load_model(folder)

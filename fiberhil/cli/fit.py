@@ -34,8 +34,9 @@ def fit(
     """Turn a real trace, or an amplifier's measured channel powers, into an editable scenario."""
     from fiberhil.cli import fit_work
     from fiberhil.core.trace import Trace
-    from fiberhil.datasets.loading import TEXT_SUFFIXES, load
+    from fiberhil.datasets.loading import load
     from fiberhil.formats.channel_csv import read_channels_or_trace, records_from
+    from fiberhil.formats.records import TEXT_SUFFIXES
 
     options.check_target(output, [".toml"], force)
     options.check_target(plot, options.PLOT_SUFFIXES, force)

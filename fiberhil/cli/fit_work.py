@@ -9,7 +9,7 @@ import numpy as np
 from fiberhil.cli.output import print_json, print_line, say
 from fiberhil.core.errors import about
 from fiberhil.core.trace import Trace
-from fiberhil.diagnosis.amplifier_twin import check_covered, fit_amplifier
+from fiberhil.diagnosis.amplifiers.twin import check_covered, fit_amplifier
 from fiberhil.diagnosis.traces.analysis import Overrides, analyze
 from fiberhil.diagnosis.traces.twin import fit_twin
 from fiberhil.formats.channel_csv import ChannelRecords

@@ -38,8 +38,9 @@ def generate(
     RECIPE is a name from `fiberhil list recipes`, or a TOML file such as `fiberhil example edfa-itst` prints.
     """
     from fiberhil.core.cores import usable_cores
-    from fiberhil.datasets import generation, hdf5
+    from fiberhil.datasets import generation
     from fiberhil.datasets.recipes import load_recipe
+    from fiberhil.formats import hdf5
 
     options.check_placement(workers, scheduler)
     chosen = load_recipe(recipe).updated(count=count, seed=seed)

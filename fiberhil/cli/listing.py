@@ -62,7 +62,7 @@ def _models() -> Rows:
     from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
     from fiberhil.core.telemetry import FEATURE_NAMES
     from fiberhil.diagnosis.models import all_models, make_model
-    from fiberhil.diagnosis.signature import TELEMETRY, WINDOWS, Signature
+    from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS, Signature
 
     papers = {
         WINDOWS: Signature(kind=WINDOWS, steps=30, features=("level",), classes=FIBER_CLASSES),
@@ -82,7 +82,7 @@ def _models() -> Rows:
 
 
 def _studies() -> Rows:
-    from fiberhil.diagnosis.studies import STUDIES
+    from fiberhil.diagnosis.learning.studies import STUDIES
 
     return [
         {

@@ -49,7 +49,7 @@ def monitor(
     """Watch a bench's OTDR and amplifier, and print each alarm as a JSON line when raised and when cleared."""
     from fiberhil.core.checks import in_range
     from fiberhil.core.files import check_output
-    from fiberhil.diagnosis.storage import SHIPPED, load_model
+    from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
     from fiberhil.formats.sor import read_sor
     from fiberhil.instruments import safety
     from fiberhil.instruments.rig import TelemetryReader, opened

@@ -63,9 +63,11 @@ def run(request: Request, data: dict[str, Any]) -> None:
 
     telemetry = record(scenario, None if request.ideal else request.seed, amplifier)
     if request.output:
-        from fiberhil.datasets.loading import save
+        from fiberhil.formats.records import write_record
 
-        save(request.output, telemetry, request.force, request.provenance(scenario.model_dump(mode="json")))
+        write_record(
+            request.output, telemetry, request.force, request.provenance(scenario.model_dump(mode="json"))
+        )
         say(f"Wrote {len(telemetry.time_s)} polls of {len(telemetry.names)} features to {request.output}")
         if transient:
             say("That is the timeline. The transient is too fast for telemetry; --json and --plot give it.")

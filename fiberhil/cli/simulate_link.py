@@ -39,12 +39,12 @@ def run(request: Request, data: dict[str, Any]) -> None:
         print_line(title)
         _print_events(shot.events)
     if request.output:
-        from fiberhil.datasets.loading import save
+        from fiberhil.formats.records import write_record
 
         resolved = scenario.model_dump(mode="json") | {
             "receiver": scenario.instrument().model_dump(mode="json")
         }
-        save(request.output, trace, request.force, request.provenance(resolved), shot.events)
+        write_record(request.output, trace, request.force, request.provenance(resolved), shot.events)
         say(f"Wrote {request.output}")
     if request.plot:
         from fiberhil.reports.figures import saved_figure

@@ -58,12 +58,12 @@ def train(
     import shutil
 
     from fiberhil.cli import learning
-    from fiberhil.datasets import hdf5
     from fiberhil.datasets.partial import claimed
-    from fiberhil.diagnosis import storage, training
+    from fiberhil.diagnosis.learning import storage, training
     from fiberhil.diagnosis.models import make_model, model_name, settings_of
     from fiberhil.diagnosis.models.base import Epoch, Run
-    from fiberhil.diagnosis.signature import Signature
+    from fiberhil.diagnosis.models.signature import Signature
+    from fiberhil.formats import hdf5
 
     name = model_name(name)
     storage.check_folder(output, force)

@@ -14,6 +14,7 @@ BOLTZMANN_J_PER_K = 1.380_649e-23
 ELECTRON_VOLT_J = 1.602_176_634e-19
 ZERO_CELSIUS_K = 273.15
 NEPER_PER_DB = math.log(10) / 10
+TRACE_DB_PER_NEPER = 5 / math.log(10)  # also the dB on a trace for each small relative change of power
 
 _SUFFIX_UNITS = {
     "_db_per_km": "dB/km",
@@ -55,6 +56,24 @@ def to_db(ratio: ArrayLike) -> Array:
     """Convert a ratio to dB, or mW to dBm. Zero gives minus infinity."""
     with np.errstate(divide="ignore"):
         return 10 * np.log10(ratio)
+
+
+def from_trace_db(level_db: ArrayLike) -> Array:
+    """Convert an OTDR's level to power. The light has gone out and back, so its dB are 5 log10.
+
+    >>> float(from_trace_db(-10))
+    0.01
+    """
+    return np.power(10.0, np.divide(level_db, 5))
+
+
+def to_trace_db(power: ArrayLike) -> Array:
+    """Convert power to an OTDR's level.
+
+    >>> float(to_trace_db(0.01))
+    -10.0
+    """
+    return 5 * np.log10(power)
 
 
 def nm_to_thz(wavelength_nm: ArrayLike) -> Array:

@@ -17,11 +17,12 @@ from typing import NamedTuple
 from fiberhil import __version__
 from fiberhil.core.errors import FiberhilError
 from fiberhil.core.files import check_output
-from fiberhil.datasets import hdf5, shards
+from fiberhil.datasets import shards
 from fiberhil.datasets.partial import claimed, promote
 from fiberhil.datasets.recipes.base import Recipe
 from fiberhil.datasets.store import Batch, Dataset, Description, write_dataset
 from fiberhil.datasets.workers import run_all
+from fiberhil.formats import hdf5
 
 
 class _Done(NamedTuple):

@@ -2,7 +2,7 @@
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import unit_of
-from fiberhil.datasets.hdf5 import Layout
+from fiberhil.formats.hdf5 import Layout
 
 _LABELS = ("y", "group", "split")
 _COUNTS = ("meta/split_ratio", "meta/edge_sample", "series/point", "series/run", "series/values")

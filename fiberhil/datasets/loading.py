@@ -1,81 +1,30 @@
-"""Open any file that fiberhil reads, and save a record in any format that it writes."""
+"""Open any file or folder that fiberhil reads."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import atomic_output
 from fiberhil.core.telemetry import Telemetry
-from fiberhil.core.trace import Trace, TrueEvent
-from fiberhil.datasets import hdf5, records
+from fiberhil.core.trace import Trace
 from fiberhil.datasets.partial import PARTIAL, partial_folder
 from fiberhil.datasets.shards import is_sharded
 from fiberhil.datasets.store import Dataset
-from fiberhil.formats import paper_csv, telemetry_csv, trace_csv
+from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
-from fiberhil.formats.sor import encode_sor, read_sor
-from fiberhil.formats.table import read_table
-
-MAX_CSV_MB = 200
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-SUFFIXES = (".sor", *hdf5.SUFFIXES, *TEXT_SUFFIXES)
-_COLUMNS = "distance_m and level_db (a trace), time_s and pd1_dbm (telemetry), or SNR, P1 to P30 and Class"
+from fiberhil.formats.records import SUFFIXES, read_record
 
 Record = Trace | Telemetry | PaperRows | Dataset
 
 
-def load(path: str | Path) -> Record:
-    """Read a file by its ending and, for CSV, by its columns. Close a `Dataset` after use."""
+def load(path: str | os.PathLike[str]) -> Record:
+    """Read a record, or open a dataset, which is to be closed after use."""
     path = Path(path)
-    suffix = path.suffix.lower()
     if not path.exists() and partial_folder(path).exists():
         raise InputError(f"{path}: incomplete; run the command that was writing it again")
-    if path.is_dir():
+    if path.is_dir() or (path.suffix.lower() in hdf5.SUFFIXES and hdf5.content_of(path) == "dataset"):
         return Dataset(path)
-    if suffix in hdf5.SUFFIXES:
-        readers = {"trace": records.read_trace, "telemetry": records.read_telemetry}
-        return readers[content](path) if (content := hdf5.content_of(path)) in readers else Dataset(path)  # type: ignore[return-value]
-    if suffix == ".toml":
-        raise InputError(
-            f"{path} holds settings, not data; `simulate`, `generate` and `bench` take such files"
-        )
-    if suffix not in TEXT_SUFFIXES:  # instruments give SOR files other endings too, such as .001
-        return read_sor(path)
-    table = read_table(
-        path,
-        lambda cell: paper_csv.recognize(cell) or telemetry_csv.recognize(cell) or trace_csv.recognize(cell),
-        _COLUMNS,
-        MAX_CSV_MB,
-    )
-    if "P1" in table.columns:
-        return paper_csv.rows_from(table)
-    return trace_csv.trace_from(table) if "level_db" in table.columns else telemetry_csv.telemetry_from(table)
-
-
-def save(
-    path: Path,
-    record: Trace | Telemetry,
-    force: bool = False,
-    provenance: object = None,
-    truth: Sequence[TrueEvent] = (),
-) -> None:
-    """Write a record in the format that the path's ending names. Only HDF5 keeps `provenance` and `truth`."""
-    suffix = path.suffix.lower()
-    allowed = (".sor",) * isinstance(record, Trace) + (".csv", *hdf5.SUFFIXES)
-    if suffix not in allowed:
-        raise InputError(f"{path}: the name must end in one of {', '.join(allowed)}")
-    if suffix in hdf5.SUFFIXES:
-        if isinstance(record, Trace):
-            return records.write_trace(path, record, truth, provenance, force)
-        return records.write_telemetry(path, record, provenance, force)
-    with atomic_output(path, force) as temporary:
-        if isinstance(record, Telemetry):
-            telemetry_csv.write_telemetry_csv(temporary, record)
-        elif suffix == ".csv":
-            trace_csv.write_trace_csv(temporary, record)
-        else:
-            temporary.write_bytes(encode_sor(record))
+    return read_record(path)
 
 
 def expand(paths: Iterable[Path]) -> tuple[dict[Path, Path], list[Path]]:

@@ -11,7 +11,7 @@ from pydantic import Field
 from fiberhil.core import files
 from fiberhil.core.config import Config, FormatVersion, within
 from fiberhil.core.errors import InputError
-from fiberhil.datasets import hdf5
+from fiberhil.formats import hdf5
 
 MANIFEST = "manifest.json"
 MAX_SHARDS, MAX_MANIFEST_MB = 10_000, 50

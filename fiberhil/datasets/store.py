@@ -14,8 +14,9 @@ from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.interrupts import interruptible
 from fiberhil.core.units import Array, unit_of
-from fiberhil.datasets import hdf5, shards
+from fiberhil.datasets import shards
 from fiberhil.datasets.layout import check_layout
+from fiberhil.formats import hdf5
 
 SPLITS = ("train", "validation", "test")
 _BLOCK_BYTES = 40 * 2**20

@@ -11,6 +11,7 @@ from fiberhil.core.config import Config, FormatVersion, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.core.units import from_db
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.drivers.base import Identity
 
@@ -125,7 +126,7 @@ class RegisterMap(Config):
             register = self.registers[name]
             if shift := sum(self.faults[kind].registers.get(name, 0) * db for kind, db in faults.items()):
                 value = register.decode(word)
-                value = value * 10 ** (shift / 10) if register.linear else value + shift
+                value = value * float(from_db(shift)) if register.linear else value + shift
                 words[name] = register.encode(
                     float(in_range(f"register {name}", value, register.min, register.max))
                 )

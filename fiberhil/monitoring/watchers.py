@@ -10,8 +10,8 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
 from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
+from fiberhil.diagnosis.amplifiers.windows import name_fault
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.telemetry import name_fault
 from fiberhil.diagnosis.traces.analysis import Analysis, analyze
 from fiberhil.diagnosis.traces.change import Change
 from fiberhil.diagnosis.traces.changes import find_changes

@@ -7,9 +7,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from sklearn import manifold, metrics
 
-from fiberhil.diagnosis.evaluation import Evaluation
+from fiberhil.diagnosis.learning.evaluation import Evaluation
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.samples import Samples
+from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.reports.figures import FAULTY, HEALTHY, inline_figure
 from fiberhil.reports.pages import write_page
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fiberhil.core.units import NEPER_PER_DB
+
 FIBER_TYPES = ("G.652", "G.657.A1", "G.657.A2", "G.657.B3")
 MODE_FIELD_UM = dict(zip(FIBER_TYPES, (9.2, 8.9, 8.6, 8.6), strict=True))
 MIN_NM, MAX_NM = 1260.0, 1675.0
@@ -58,7 +60,7 @@ def marcuse_db_per_turn(radius_mm: float, wavelength_nm: float) -> float:
     radius_m = radius_mm / 1e3
     leak = math.exp(-2 * gamma**3 * radius_m / (3 * (wavenumber * _CLADDING_INDEX) ** 2))
     per_m = math.sqrt(math.pi / radius_m) * kappa_squared * leak / (2 * gamma**1.5 * v**2 * float(k1(w)) ** 2)
-    return 10 * math.log10(math.e) * per_m * 2 * math.pi * radius_m
+    return per_m * 2 * math.pi * radius_m / NEPER_PER_DB
 
 
 def bend_db_per_turn(fiber_type: str, radius_mm: float, wavelength_nm: float) -> float:

@@ -9,9 +9,9 @@ from sklearn import metrics
 
 from fiberhil.core.faults import AMPLIFIER_CLASSES
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis import comparison, storage
-from fiberhil.diagnosis.studies import STUDIES
-from fiberhil.diagnosis.telemetry import name_fault
+from fiberhil.diagnosis.amplifiers.windows import name_fault
+from fiberhil.diagnosis.learning import comparison, storage
+from fiberhil.diagnosis.learning.studies import STUDIES
 
 
 def test_evaluate_agrees_with_scikit_learn_and_writes_its_report(fiberhil, data):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from fiberhil.core.trace import StoredEvent
-from fiberhil.datasets.loading import load, save
+from fiberhil.datasets.loading import load
 from fiberhil.datasets.store import Dataset
+from fiberhil.formats.records import write_record
 from fiberhil.simulator.otdr import LinkScenario
 
 
@@ -85,7 +86,7 @@ def test_generate_then_inspect(fiberhil, recipe):
 def folder(fiberhil):
     for link in range(6):
         scenario = LinkScenario(fiber_seed=link, fault=[{"kind": "bend", "position_m": 7000, "loss_db": 1}])
-        save(Path(f"in/site/Link{link}.SOR"), scenario.shoot(link).trace)
+        write_record(Path(f"in/site/Link{link}.SOR"), scenario.shoot(link).trace)
     Path("in/broken.sor").write_bytes(Path("in/site/Link0.SOR").read_bytes()[:900])
     Path("in/notes.docx").write_text("")
 
@@ -139,7 +140,7 @@ def test_a_bad_csv_trace_names_the_cause(fiberhil, text, message):
 def test_a_saturated_reflectance_is_a_bound(fiberhil):
     trace = LinkScenario().shoot().trace
     events = (StoredEvent(0, 0, -22.5, "2F9999LS"),)
-    save(Path("a.sor"), dataclasses.replace(trace, events=events))
+    write_record(Path("a.sor"), dataclasses.replace(trace, events=events))
     shown = fiberhil("inspect a.sor").out
     assert ">-22.50  2F9999LS  saturated" in shown
 

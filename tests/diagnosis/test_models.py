@@ -11,13 +11,13 @@ from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm, tree
 from benchmarks import leaks
 from fiberhil.core.errors import InputError
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis import samples, storage, training
-from fiberhil.diagnosis.models import all_models, heads, settings_of
+from fiberhil.diagnosis.learning import storage, training
+from fiberhil.diagnosis.models import all_models, heads, samples, settings_of
 from fiberhil.diagnosis.models.base import Run
 from fiberhil.diagnosis.models.networks.transformers import statistics
 from fiberhil.diagnosis.models.optimizing import batches
-from fiberhil.diagnosis.samples import Samples
-from fiberhil.diagnosis.signature import Signature
+from fiberhil.diagnosis.models.samples import Samples
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.views import TorchDataset, to_frame
 
 FILES = {"otdr-windows": "other.h5", "telemetry-windows": "edfa.h5"}

@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks.residual import probe, window
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
-from fiberhil.diagnosis.residual.expectation import Population
-from fiberhil.diagnosis.residual.inference import judge
-from fiberhil.diagnosis.residual.points import columns_of, points_of
+from fiberhil.diagnosis.amplifiers.expectation import Population
+from fiberhil.diagnosis.amplifiers.inference import judge
+from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
 from fiberhil.simulator.edfa import Amplifier, Operation
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fiberhil.core.config import ASCENDING, within
 from fiberhil.core.faults import FIBER_CLASSES, NO_REFLECTION
 from fiberhil.core.trace import pulse_length_m
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, from_trace_db
 from fiberhil.datasets import windows
 from fiberhil.datasets.recipes.base import from_rounds
 from fiberhil.datasets.recipes.fault_laws import DrawnFault
@@ -100,7 +100,7 @@ class OtdrWindows(OtdrRecipe):
         ]
         snr_db, edges = (rng.uniform(*span, len(faults)) for span in (self.snr_db, windows.EDGE_SAMPLES))
         # Noise is set window by window, as if the averaging time were.
-        noisier = 10 ** ((self._natural_snr_db(networks[0], faults) - snr_db) / 5)
+        noisier = from_trace_db(self._natural_snr_db(networks[0], faults) - snr_db)
         shots = [
             [
                 self._window(network, settings, response, *case, key, rng)

@@ -8,7 +8,7 @@ from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.source import import_all
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.signature import TELEMETRY, WINDOWS, Signature
+from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS, Signature
 
 Settings = TypeVar("Settings", bound=type[Config])
 

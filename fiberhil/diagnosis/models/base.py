@@ -11,8 +11,8 @@ import numpy as np
 from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.samples import Block, Samples
-from fiberhil.diagnosis.signature import Signature
+from fiberhil.diagnosis.models.samples import Block, Samples
+from fiberhil.diagnosis.models.signature import Signature
 
 Weights = dict[str, Array]
 Epoch = dict[str, float]

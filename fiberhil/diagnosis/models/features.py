@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, to_db
 
 # What moves the other readings of a healthy amplifier.
 _DRIVERS = ("pd1_dbm", "case_temperature_c")
@@ -31,7 +31,7 @@ def _ratios_db(x: Array, names: Sequence[str]) -> list[Array]:
     """Return the efficiencies of pumps, stages and VOA, as far as the features allow."""
     known = {name: x[:, :, place] for place, name in enumerate(names)}
     known |= {
-        name: 10 * np.log10(known[name].clip(1e-3))
+        name: to_db(known[name].clip(1e-3))
         for name in names
         if name.endswith(("current_ma", "_mw")) and "tec" not in name
     }
@@ -47,9 +47,7 @@ def _ratios_db(x: Array, names: Sequence[str]) -> list[Array]:
     ]
     ratios = [known[one] - known[other] for one, other in pairs if one in known and other in known]
     if "voa_drive_v" in known and "voa_set_db" in known:
-        ratios.append(
-            40 * np.log10(known["voa_drive_v"].clip(0.01)) - 10 * np.log10(known["voa_set_db"].clip(0.01))
-        )
+        ratios.append(4 * to_db(known["voa_drive_v"].clip(0.01)) - to_db(known["voa_set_db"].clip(0.01)))
     return ratios
 
 

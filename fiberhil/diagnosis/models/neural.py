@@ -21,8 +21,8 @@ from fiberhil.diagnosis.models.optimizing import (
     save_checkpoint,
     train_epoch,
 )
-from fiberhil.diagnosis.samples import Block, Samples
-from fiberhil.diagnosis.signature import Signature
+from fiberhil.diagnosis.models.samples import Block, Samples
+from fiberhil.diagnosis.models.signature import Signature
 
 MIN_STEPS, MAX_STEPS = 8, 2048
 ACTIVATIONS = {"relu": nn.ReLU, "leaky-relu": nn.LeakyReLU, "selu": nn.SELU, "elu": nn.ELU, "tanh": nn.Tanh}

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
 from fiberhil.diagnosis.models.base import Epoch
-from fiberhil.diagnosis.samples import Block
+from fiberhil.diagnosis.models.samples import Block
 
 State = dict[str, Tensor]
 

@@ -7,7 +7,7 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Model, Weights
-from fiberhil.diagnosis.samples import Block, Samples
+from fiberhil.diagnosis.models.samples import Block, Samples
 
 
 class ClassicalModel(Model):

@@ -8,8 +8,8 @@ import numpy as np
 
 from fiberhil.core.trace import Trace, pulse_length_m
 from fiberhil.core.units import Array
+from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.storage import SHIPPED, load_model
 from fiberhil.diagnosis.traces.measuring import Event
 
 FEATURES = (

@@ -8,7 +8,7 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.datasets import windows
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.signature import WINDOWS
+from fiberhil.diagnosis.models.signature import WINDOWS
 from fiberhil.diagnosis.traces.analysis import Analysis
 
 _MAX_WINDOWS = 200_000

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from fiberhil.core.errors import InputError, SafetyError
 from fiberhil.core.faults import COMPONENTS
+from fiberhil.core.units import from_db
 from fiberhil.instruments.drivers.roles import Edfa
 from fiberhil.instruments.register_map import RegisterMap
 
@@ -49,7 +50,8 @@ class ByCommands:
             self._healthy = self.edfa.read(currents + ["voa_set_db"] * ("voa" in self.possible))
         if any(kind.startswith("pump") for kind in faults):
             weaker = [
-                10 ** (-faults.get(name.partition("_")[0], 0) / 10) * self._healthy[name] for name in currents
+                float(from_db(-faults.get(name.partition("_")[0], 0))) * self._healthy[name]
+                for name in currents
             ]
             self.edfa.set_currents([round(current_ma, 1) for current_ma in weaker])
         if "voa" in faults:

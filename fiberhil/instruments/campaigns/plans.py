@@ -8,7 +8,8 @@ from typing import Any
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import read_json, write_file, writing
-from fiberhil.datasets import hdf5, partial
+from fiberhil.datasets import partial
+from fiberhil.formats import hdf5
 from fiberhil.instruments.campaigns import journal
 from fiberhil.instruments.campaigns.base import Campaign, Station
 from fiberhil.instruments.rig import Rig

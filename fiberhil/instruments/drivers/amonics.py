@@ -4,6 +4,7 @@ from typing import Any
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import LinkError, RefusedError
+from fiberhil.core.units import from_db
 from fiberhil.instruments.drivers.base import Identity, matching, number
 from fiberhil.instruments.drivers.roles import Edfa, mw_to_dbm
 
@@ -170,7 +171,7 @@ class AmonicsAedfa(Edfa, name="amonics-aedfa"):
         return mw_to_dbm(low_mw), mw_to_dbm(high_mw)
 
     def set_output(self, output_dbm: float) -> None:
-        self._drive("APC", "output_mw", [10 ** (output_dbm / 10)])
+        self._drive("APC", "output_mw", [float(from_db(output_dbm))])
 
     def set_currents(self, currents_ma: Sequence[float]) -> None:
         self._drive("ACC", "current_ma", currents_ma)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, InstrumentError, LinkError, RefusedError
 from fiberhil.core.trace import Trace
+from fiberhil.core.units import to_db
 from fiberhil.formats.sor import parse_sor
 from fiberhil.instruments.drivers.base import Driver
 
@@ -22,7 +23,7 @@ NO_POWER_DBM = -99.0
 
 
 def mw_to_dbm(power_mw: float) -> float:
-    return max(10 * math.log10(power_mw), NO_POWER_DBM) if power_mw > 0 else NO_POWER_DBM
+    return max(float(to_db(power_mw)), NO_POWER_DBM) if power_mw > 0 else NO_POWER_DBM
 
 
 class OtdrSetup(NamedTuple):

@@ -1,5 +1,6 @@
 """The virtual attenuator, switch and power meter."""
 
+from fiberhil.core.units import from_db
 from fiberhil.instruments.drivers.roles import mw_to_dbm
 from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, handles, scpi, value_of
 from fiberhil.instruments.virtual.world import SOURCE_NM
@@ -133,7 +134,7 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
     @scpi("INITiate[:IMMediate]")
     def measure(self) -> None:
         # A photodiode's current for a watt grows with wavelength, so a wrong setting gives a wrong power.
-        self.last_w = self.world.meter_w() * SOURCE_NM / self.wavelength_nm * 10 ** (self.offset_db / 10)
+        self.last_w = self.world.meter_w() * SOURCE_NM / self.wavelength_nm * float(from_db(self.offset_db))
 
     @scpi("FETCh?")
     def fetch(self) -> str:

@@ -2,6 +2,7 @@
 
 import math
 
+from fiberhil.core.units import from_db, to_db
 from fiberhil.instruments.virtual.device import BadValueError, Device, UnknownCommandError, handles, value_of
 from fiberhil.simulator.edfa import controller
 
@@ -64,7 +65,7 @@ class AmonicsAedfa(Device, name="amonics-aedfa"):
             settings["output_dbm"] = math.nan
         else:
             settings["mode"], settings["pump_ma"] = controller.POWER, math.nan
-            settings["output_dbm"] = 10 * math.log10(self.set_points["APC"][0])
+            settings["output_dbm"] = float(to_db(self.set_points["APC"][0]))
 
     def _limits(self, mode: str, channel: str) -> dict[str, float]:
         design = self.world.amplifier.design
@@ -75,7 +76,7 @@ class AmonicsAedfa(Device, name="amonics-aedfa"):
                 "STEP": 1.0,
                 "LO_MARGIN": 0.0,
             }
-        return [{"MIN": 0.1, "MAX": 10 ** (design.output_limit_dbm / 10), "STEP": 0.01, "LO_MARGIN": 0.1}][
+        return [{"MIN": 0.1, "MAX": float(from_db(design.output_limit_dbm)), "STEP": 0.01, "LO_MARGIN": 0.1}][
             int(channel) - 1
         ]
 
@@ -135,7 +136,7 @@ class AmonicsAedfa(Device, name="amonics-aedfa"):
     @handles(rf":SENS:({'|'.join(_SENSORS)})\?")
     def sense(self, sensor: str) -> float:
         value = self.world.reading(_SENSORS[sensor])
-        return (10 ** (value / 10) if value > -55 else 0.0) if sensor.startswith("POW") else value
+        return (float(from_db(value)) if value > -55 else 0.0) if sensor.startswith("POW") else value
 
     @handles(rf":SENS:THRES:ALARM:({'|'.join(_ALARMS)})(?::LATCH)?\?")
     def alarm(self, name: str) -> int:

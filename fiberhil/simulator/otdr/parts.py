@@ -10,7 +10,7 @@ from fiberhil.core.checks import fold, in_range, one_of
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import NO_REFLECTION
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.simulator.glass import FIBER_TYPES, MAX_LOSS_DB, MODE_FIELD_UM, glass
 from fiberhil.simulator.otdr.network import CODE, OPEN_APC_DB, OPEN_PC_DB, Builder, Row
 from fiberhil.simulator.otdr.receiver import Reflectance
@@ -66,12 +66,12 @@ def end_reflectance_db(termination: str, wavelength_nm: float) -> float:
 
 def mirror_loss_db(reflectance_db: float) -> float:
     """Return what a reflector in the line must lose: the light that it sends back."""
-    return -10 * math.log10(max(1 - 10 ** (reflectance_db / 10), 10 ** (-MAX_LOSS_DB / 10)))
+    return min(-float(to_db(1 - from_db(reflectance_db))), MAX_LOSS_DB)
 
 
 def splitter_loss_db(ratio: int) -> float:
     """Return the typical insertion loss of an even planar splitter: 3.4 dB at 1:2, 23.2 dB at 1:128."""
-    return 10 * math.log10(ratio) + 0.15 + 0.28 * math.log2(ratio)
+    return float(to_db(ratio)) + 0.15 + 0.28 * math.log2(ratio)
 
 
 class Part(Config):
@@ -187,8 +187,8 @@ class Splitter(Part):
                 raise InputError(f"{name} has {len(values)} values for a ratio of {self.ratio}")
         if self.port_loss_db and (self.shares or self.loss_db is not None):
             raise InputError("port_loss_db replaces loss_db and shares; give one or the others")
-        if np.sum(10 ** (-self._port_losses_db() / 10)) > 1.005:
-            least_db = 10 * math.log10(self.ratio)
+        if np.sum(from_db(-self._port_losses_db())) > 1.005:
+            least_db = to_db(self.ratio)
             raise InputError(
                 f"the ports give out more light than goes in; an even 1:{self.ratio} loses {least_db:.2f} dB or more"
             )
@@ -201,7 +201,7 @@ class Splitter(Part):
             return np.array(self.port_loss_db)
         even_db = splitter_loss_db(self.ratio) if self.loss_db is None else self.loss_db
         if self.shares:
-            return even_db - 10 * np.log10(self.ratio * np.array(self.shares) / sum(self.shares))
+            return even_db - to_db(self.ratio * np.array(self.shares) / sum(self.shares))
         return np.full(self.ratio, even_db)
 
     def lay(self, builder: Builder, light: Wavelengths) -> None:

@@ -8,9 +8,9 @@ from fiberhil.core.config import Config, within
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models import features, heads, register
 from fiberhil.diagnosis.models.base import Model, Run, in_pieces
+from fiberhil.diagnosis.models.samples import Block, Samples
+from fiberhil.diagnosis.models.signature import EVENTS, TELEMETRY, TRACES, WINDOWS, Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
-from fiberhil.diagnosis.samples import Block, Samples
-from fiberhil.diagnosis.signature import EVENTS, TELEMETRY, TRACES, WINDOWS, Signature
 
 _PIECE = 2048
 

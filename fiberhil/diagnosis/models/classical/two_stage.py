@@ -9,9 +9,9 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models import heads, register
 from fiberhil.diagnosis.models.base import Model, Run, Weights
+from fiberhil.diagnosis.models.samples import Block, Samples
+from fiberhil.diagnosis.models.signature import WINDOWS, Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
-from fiberhil.diagnosis.samples import Block, Samples
-from fiberhil.diagnosis.signature import WINDOWS, Signature
 
 _SMOTE_NEIGHBORS = 5
 _CALIBRATION_EVERY = 5

@@ -11,7 +11,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.models import register
 from fiberhil.diagnosis.models.layers import AlongSteps, FinalState, Positions, convolutions, dense
 from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
-from fiberhil.diagnosis.signature import TELEMETRY, WINDOWS
+from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS
 
 PATHS = ("time", "sensor", "frequency")
 _STATISTICS = 5

@@ -7,7 +7,7 @@ import numpy as np
 from fiberhil.core.faults import AMPLIFIER_PARTS, COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, from_db, to_db
-from fiberhil.diagnosis.residual.points import LAUNCH, METER, Point, in_db
+from fiberhil.diagnosis.amplifiers.points import LAUNCH, METER, Point, in_db
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller, loop
 from fiberhil.simulator.edfa.hardware import WEAR
 

@@ -16,11 +16,11 @@ from fiberhil.core.config import Config, FormatVersion, within
 from fiberhil.core.errors import InputError, about
 from fiberhil.diagnosis.models import make_model
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.signature import Signature
+from fiberhil.diagnosis.models.signature import Signature
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 MAX_CARD_MB, MAX_WEIGHTS_MB = 20, 2000
-SHIPPED = Path(__file__).parent / "shipped"
+SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
 class _Provenance(BaseModel, extra="allow"):

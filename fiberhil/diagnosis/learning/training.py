@@ -13,9 +13,9 @@ from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.models import make_model, settings_of
 from fiberhil.diagnosis.models.base import Model, Run, cross_entropy
+from fiberhil.diagnosis.models.samples import Samples
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
-from fiberhil.diagnosis.samples import Samples
-from fiberhil.diagnosis.signature import Signature
 
 
 @dataclass(frozen=True)

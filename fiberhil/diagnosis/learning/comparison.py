@@ -15,19 +15,19 @@ from threadpoolctl import threadpool_limits
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
-from fiberhil.datasets import hdf5
 from fiberhil.datasets.partial import claimed
 from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import Dataset
 from fiberhil.datasets.workers import run_all
-from fiberhil.diagnosis import training
-from fiberhil.diagnosis.evaluation import evaluate
+from fiberhil.diagnosis.learning import training
+from fiberhil.diagnosis.learning.evaluation import evaluate
+from fiberhil.diagnosis.learning.studies import Contender
 from fiberhil.diagnosis.models import make_model
 from fiberhil.diagnosis.models.base import Model, Run
+from fiberhil.diagnosis.models.samples import Samples
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
-from fiberhil.diagnosis.samples import Samples
-from fiberhil.diagnosis.signature import Signature
-from fiberhil.diagnosis.studies import Contender
+from fiberhil.formats import hdf5
 
 FIGURES = (
     "accuracy", "macro_f1", "cross_entropy", "micro_auc", "group_accuracy", "false_alarm_rate", "detection_f1",

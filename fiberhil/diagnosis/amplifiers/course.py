@@ -11,11 +11,11 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array, to_db
 from fiberhil.datasets.loading import Record
-from fiberhil.datasets.records import recorded_series
+from fiberhil.datasets.recordings import recorded_series
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis.residual.expectation import Population
-from fiberhil.diagnosis.residual.inference import Judgement, judge
-from fiberhil.diagnosis.residual.points import LAUNCH, METER, columns_of, points_of
+from fiberhil.diagnosis.amplifiers.expectation import Population
+from fiberhil.diagnosis.amplifiers.inference import Judgement, judge
+from fiberhil.diagnosis.amplifiers.points import LAUNCH, METER, columns_of, points_of
 
 WINDOW, _MAX_WINDOWS, _TREND_WINDOWS = 40, 12, 4
 

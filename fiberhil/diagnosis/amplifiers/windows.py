@@ -11,7 +11,7 @@ from fiberhil.core.faults import look_alike_groups
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Model, in_pieces
-from fiberhil.diagnosis.signature import TELEMETRY
+from fiberhil.diagnosis.models.signature import TELEMETRY
 
 UNCERTAIN = "uncertain"
 _SURE = 0.5

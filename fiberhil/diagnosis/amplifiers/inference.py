@@ -9,8 +9,8 @@ from scipy import interpolate, linalg, special
 
 from fiberhil.core.faults import AMPLIFIER_FAULTS, COMPONENTS, look_alike_groups
 from fiberhil.core.units import Array, to_db
-from fiberhil.diagnosis.residual.expectation import Population, load_covariance, observed, simulate
-from fiberhil.diagnosis.residual.points import LAUNCH, SYMPTOMS, Point
+from fiberhil.diagnosis.amplifiers.expectation import Population, load_covariance, observed, simulate
+from fiberhil.diagnosis.amplifiers.points import LAUNCH, SYMPTOMS, Point
 from fiberhil.simulator.edfa import Amplifier
 
 UNKNOWN = "unknown"

@@ -4,7 +4,7 @@ import itertools
 from typing import Any, NamedTuple
 
 from fiberhil.datasets.splits import SplitShares
-from fiberhil.diagnosis.signature import TELEMETRY, TRACES, WINDOWS
+from fiberhil.diagnosis.models.signature import TELEMETRY, TRACES, WINDOWS
 
 
 class Contender(NamedTuple):

@@ -12,7 +12,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.faults import look_alike_groups
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Model, cross_entropy
-from fiberhil.diagnosis.samples import Samples
+from fiberhil.diagnosis.models.samples import Samples
 
 # The edges of the bins for each condition. Split ratios each get their own.
 _BINS: dict[str, list[float] | None] = {

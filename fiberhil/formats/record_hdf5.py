@@ -14,8 +14,7 @@ from fiberhil.core.errors import InputError, about
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import DEFAULT_GROUP_INDEX, MAX_POINTS, StoredEvent, Trace, TrueEvent
 from fiberhil.core.units import Array, unit_of
-from fiberhil.datasets import hdf5
-from fiberhil.datasets.store import Dataset
+from fiberhil.formats import hdf5
 
 Finite = Annotated[float, within(-1e9, 1e9)]
 
@@ -63,21 +62,6 @@ def read_telemetry(path: Path) -> Telemetry:
             str(file.attrs["origin"]),
             {name: array[:] for name, array in file.get("truth", {}).items()},
         ).checked()
-
-
-def recorded_series(dataset: Dataset) -> tuple[Telemetry, Array]:
-    """Return the raw telemetry of a bench recording, and for each poll the number of its unbroken stretch."""
-    if "values" not in dataset.names("series"):
-        raise InputError(
-            f"{dataset.path} holds labelled samples and no recording; `fiberhil evaluate` scores a model on it"
-        )
-    hours, time_s = dataset.read("series/timeline_h"), dataset.read("series/unix_time_s")
-    point, run = dataset.read("series/point"), dataset.read("series/run")
-    # A sweep has many polls at each point. A timeline or a log has one, and runs on.
-    stretch = point if len(np.unique(point)) < len(point) else run * np.isfinite(hours)
-    values, description = dataset.read("series/values"), dataset.description
-    with about(dataset.path):
-        return Telemetry(time_s, values, description.feature_names, description.origin).checked(), stretch
 
 
 def write_trace(

@@ -11,10 +11,10 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
-from fiberhil.datasets import hdf5
 from fiberhil.datasets.splits import SplitShares, split_groups
 from fiberhil.datasets.store import SPLITS, Dataset
-from fiberhil.diagnosis.signature import TRACES, Signature
+from fiberhil.diagnosis.models.signature import TRACES, Signature
+from fiberhil.formats import hdf5
 
 BUFFER_BYTES = 256 * 2**20
 _STRETCH_BYTES = 2**20

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import Telemetry
-from fiberhil.diagnosis.telemetry import UNCERTAIN, Finding
+from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Finding
 
 _SETTLED_FAULTS = (
     "No fault is growing. A settled one, older than the log, needs a reference to show: give --reference"
@@ -42,7 +42,7 @@ def standing(telemetry: Telemetry, findings: list[Finding]) -> Standing:
 
 def _since_the_start(telemetry: Telemetry, first: Finding, last: Finding) -> Standing | None:
     """Judge the log's end with its beginning as the baseline. None where `edfa-residual` cannot be used."""
-    from fiberhil.diagnosis.residual.points import columns_of, points_of
+    from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
 
     try:
         columns = columns_of(telemetry)
@@ -67,8 +67,8 @@ def _since_the_start(telemetry: Telemetry, first: Finding, last: Finding) -> Sta
         return None  # it is not in constant gain
 
     # The simulator takes longer to load than all the rest, so it is loaded only when something has moved.
-    from fiberhil.diagnosis.residual.expectation import Population
-    from fiberhil.diagnosis.residual.inference import UNKNOWN, judge
+    from fiberhil.diagnosis.amplifiers.expectation import Population
+    from fiberhil.diagnosis.amplifiers.inference import UNKNOWN, judge
 
     judgement = judge(Population(), baseline, now)
     if judgement.fault == UNKNOWN:

@@ -1,0 +1,23 @@
+"""The raw telemetry that a bench recording keeps beside its windows."""
+
+import numpy as np
+
+from fiberhil.core.errors import InputError, about
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.units import Array
+from fiberhil.datasets.store import Dataset
+
+
+def recorded_series(dataset: Dataset) -> tuple[Telemetry, Array]:
+    """Return the raw telemetry of a bench recording, and for each poll the number of its unbroken stretch."""
+    if "values" not in dataset.names("series"):
+        raise InputError(
+            f"{dataset.path} holds labelled samples and no recording; `fiberhil evaluate` scores a model on it"
+        )
+    hours, time_s = dataset.read("series/timeline_h"), dataset.read("series/unix_time_s")
+    point, run = dataset.read("series/point"), dataset.read("series/run")
+    # A sweep has many polls at each point. A timeline or a log has one, and runs on.
+    stretch = point if len(np.unique(point)) < len(point) else run * np.isfinite(hours)
+    values, description = dataset.read("series/values"), dataset.description
+    with about(dataset.path):
+        return Telemetry(time_s, values, description.feature_names, description.origin).checked(), stretch

@@ -1,0 +1,1 @@
+"""Amplifiers: faults from telemetry, with a baseline or without, and twins."""

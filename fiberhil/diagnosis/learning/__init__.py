@@ -1,0 +1,1 @@
+"""Training, scoring, comparing and saving models."""
