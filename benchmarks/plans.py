@@ -6,7 +6,7 @@ import numpy as np
 
 from fiberhil.diagnosis.traces.analysis import analyze
 from fiberhil.diagnosis.traces.limits import Limits
-from fiberhil.diagnosis.traces.plan import hold_to_plan
+from fiberhil.diagnosis.traces.plan import held_to_plan
 from fiberhil.diagnosis.traces.verdicts import judge
 from fiberhil.simulator.otdr import LinkScenario
 
@@ -30,7 +30,7 @@ def main():
             limits = Limits(splitters=True, expected_length_m=feeder_m + max(drops_m))
             cut = {"kind": "cut", "branch": 1, "position_m": feeder_m + drops_m[0] * rng.uniform(0.1, 0.8)}
             for name, faults in (("healthy", []), ("cut", [cut])):
-                hold_to_plan(analysis := analyze(plan.updated(fault=faults).shoot(seed).trace), plan, limits)
+                analysis = held_to_plan(analyze(plan.updated(fault=faults).shoot(seed).trace), plan, limits)
                 failed[name] += judge(analysis, limits).verdict == "fail"
         print(f"1:{ratio}: of {PONS} each, {failed['healthy']} healthy and {failed['cut']} cut PONs fail")
 

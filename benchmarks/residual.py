@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.benches import served_bench
-from fiberhil.cli.example import example_path
 from fiberhil.cli.main import run
+from fiberhil.core.examples import example_path
 from fiberhil.core.faults import AMPLIFIER_CLASSES, look_alike_groups
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
 from fiberhil.datasets.loading import load

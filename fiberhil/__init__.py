@@ -1,3 +1,74 @@
-"""Simulate, measure and diagnose faults in optical fibers and amplifiers."""
+"""Simulate, measure and diagnose faults in optical fibers and amplifiers.
 
-__version__ = "0.1.0"
+Each name is loaded when it is first used, so importing this takes no time. docs/api.md describes them.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fiberhil.core.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from fiberhil.core.errors import FiberhilError as FiberhilError
+    from fiberhil.core.errors import InputError as InputError
+    from fiberhil.core.errors import InstrumentError as InstrumentError
+    from fiberhil.core.errors import SafetyError as SafetyError
+    from fiberhil.core.telemetry import Telemetry as Telemetry
+    from fiberhil.core.trace import Trace as Trace
+    from fiberhil.datasets.store import Dataset as Dataset
+    from fiberhil.diagnosis.models.base import Model as Model
+    from fiberhil.diagnosis.traces.findings import Finding as Finding
+    from fiberhil.diagnosis.traces.limits import Limits as Limits
+    from fiberhil.jobs.compare import compare as compare
+    from fiberhil.jobs.convert import convert as convert
+    from fiberhil.jobs.diagnose import diagnose as diagnose
+    from fiberhil.jobs.diagnose_files import diagnose_files as diagnose_files
+    from fiberhil.jobs.evaluate import evaluate as evaluate
+    from fiberhil.jobs.fit import fit as fit
+    from fiberhil.jobs.generate import generate as generate
+    from fiberhil.jobs.inspect import inspect as inspect
+    from fiberhil.jobs.monitor import monitor as monitor
+    from fiberhil.jobs.open_bench import open_bench as open_bench
+    from fiberhil.jobs.plot import plot as plot
+    from fiberhil.jobs.read import read as read
+    from fiberhil.jobs.simulate import simulate as simulate
+    from fiberhil.jobs.train import train as train
+    from fiberhil.jobs.write import write as write
+    from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis as AmplifierDiagnosis
+    from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis as TraceDiagnosis
+    from fiberhil.simulator.edfa.scenario import AmplifierScenario as AmplifierScenario
+    from fiberhil.simulator.otdr.scenario import LinkScenario as LinkScenario
+
+FUNCTIONS = (
+    "read", "write", "inspect", "convert", "simulate", "generate", "train", "evaluate",
+    "compare", "diagnose", "diagnose_files", "fit", "plot", "open_bench", "monitor",
+)  # fmt: skip
+_HOMES = {name: f"jobs.{name}" for name in FUNCTIONS} | {
+    "Trace": "core.trace",
+    "Telemetry": "core.telemetry",
+    "Dataset": "datasets.store",
+    "FiberhilError": "core.errors",
+    "InputError": "core.errors",
+    "InstrumentError": "core.errors",
+    "SafetyError": "core.errors",
+    "Model": "diagnosis.models.base",
+    "Finding": "diagnosis.traces.findings",
+    "Limits": "diagnosis.traces.limits",
+    "TraceDiagnosis": "reports.results.trace_diagnosis",
+    "AmplifierDiagnosis": "reports.results.amplifier_diagnosis",
+    "LinkScenario": "simulator.otdr.scenario",
+    "AmplifierScenario": "simulator.edfa.scenario",
+}
+__all__ = list(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:  # so that a type checker still refuses a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fiberhil' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"fiberhil.{_HOMES[name]}"), name)

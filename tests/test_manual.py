@@ -29,7 +29,7 @@ PROMISES = {
         ["night.png", "exchanges.jsonl"],
     ),
     "researcher": (
-        [r"\nboosting +2 +[56]\d\.", r"forest's accuracy: 0\.[56]", "boosting, mixed"],
+        [r"\nboosting +0\.[56]", r"forest's accuracy: 0\.[56]", r"mixed +0\."],
         ["windows.png", "table.md", "report.html"],
     ),
 }
@@ -58,13 +58,19 @@ def shell(script, folder, *arguments, **settings):
 @pytest.mark.parametrize("page", sorted(ROOT.glob("docs/walkthroughs/*.md")), ids=lambda page: page.stem)
 def test_a_walkthrough_shows_what_it_says(page, tmp_path):
     blocks = re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
+    script = "".join(code for _, code in blocks)
     printed = shell(
-        "".join(f"python <<'END'\n{code}END\n" if kind == "python" else code for kind, code in blocks),
-        tmp_path,
+        f"python <<'END'\n{script}END\n" if blocks[0][0] == "python" else script, tmp_path, MPLBACKEND="agg"
     )
     patterns, files = PROMISES[page.stem]
     assert [pattern for pattern in patterns if not re.search(pattern, printed)] == [], printed
     assert all((tmp_path / name).stat().st_size for name in files)
+
+
+def test_the_readme_s_python_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
+    assert "FAIL" in capsys.readouterr().out
 
 
 def test_the_slurm_script_runs_a_command_over_tls(tmp_path):

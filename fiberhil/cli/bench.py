@@ -1,17 +1,20 @@
 """`fiberhil bench`"""
 
+import time
 from pathlib import Path
 from typing import Any
 
 import click
 
+import fiberhil
 from fiberhil.cli import options
+from fiberhil.cli.output import alert, print_json, print_result
+from fiberhil.cli.stopping import until_stopped
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import check_target
+from fiberhil.reports.progress import say
 
-bench_file = click.argument("bench_file", type=options.PATH, metavar="BENCH.toml")
 optional_bench_file = click.argument("bench_file", type=options.PATH, required=False, metavar="[BENCH.toml]")
-log = click.option(
-    "--log", type=options.PATH, metavar="FILE", help="Append every exchange to this file, as JSON lines."
-)
 
 
 @click.group()
@@ -36,12 +39,16 @@ def bench() -> None:
 @click.option("--seed", type=int, help="Seed of the noise.")
 @options.as_json
 @options.force
-def serve(**given: Any) -> None:
+def serve(as_json: bool, **given: Any) -> None:
     """Serve virtual instruments until stopped, and print their addresses as one line of JSON."""
-    from fiberhil.cli import bench_virtual
+    from fiberhil.jobs import serve as job
 
-    del given["as_json"]
-    bench_virtual.serve(**given)
+    with until_stopped(), job.serve(**given) as served:
+        print_json(served.addresses)
+        target = given["output"] or served.control_port
+        say(f"Serving until Ctrl-C. To inject faults: fiberhil bench inject {target} --help")
+        while True:
+            time.sleep(3600)
 
 
 @bench.command()
@@ -58,20 +65,23 @@ def serve(**given: Any) -> None:
 @click.option("--after", type=int, help="Sound replies to let pass first.")
 def inject(target: str, **given: Any) -> None:
     """Inject a fault into a running virtual bench, named by the file that `serve -o` wrote or by its control port."""
-    from fiberhil.cli import bench_virtual
+    from fiberhil.jobs import serve as job
 
-    bench_virtual.inject(target, {key: value for key, value in given.items() if value is not None})
+    job.inject(target, keys := {key: value for key, value in given.items() if value is not None})
+    say("Injected " + ", ".join(f"{key} {value}" for key, value in keys.items()))
 
 
 @bench.command()
 @optional_bench_file
-@log
+@options.log
 @options.as_json
 def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
     """Identify and read every instrument, changing nothing."""
-    from fiberhil.cli import bench_check
-
-    return bench_check.check(bench_file, log, as_json)
+    with fiberhil.open_bench(bench_file, log=log) as opened:
+        states = opened.check()
+    for state in states:
+        print_result(state, as_json)
+    return int(any(state.error for state in states))
 
 
 @bench.command()
@@ -99,23 +109,45 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
 @click.option(
     "--finish", is_flag=True, help="Make the dataset of a stopped run from the points taken so far."
 )
-@log
+@options.log
 @options.force
-def run(**given: Any) -> None:
+def run(
+    campaign: str | None,
+    bench_file: Path | None,
+    output: Path | None,
+    dry_run: bool,
+    finish: bool,
+    overwrite: bool,
+    **given: Any,
+) -> None:
     """Run a campaign into a dataset. If stopped, the same command resumes.
 
     CAMPAIGN is a TOML file, or the name of an example; by default the example `campaign`.
     """
-    from fiberhil.cli import bench_run
+    from fiberhil.jobs.open_bench import campaign_of, finished
 
-    bench_run.run(**given)
+    chosen = campaign_of(campaign or "campaign")
+    output = output or Path(f"{Path(campaign or 'campaign').stem}.h5")
+    if dry_run and finish:
+        raise InputError("--finish takes no --dry-run")
+    if finish:
+        return print_result(finished(output, chosen if campaign else None, overwrite))
+    if not dry_run:
+        check_target(output, (".h5", ".hdf5"), overwrite)
+    with fiberhil.open_bench(bench_file, roles=chosen.roles, **given) as opened:
+        result = opened.dry_run(chosen) if dry_run else opened.run(chosen, output, overwrite=overwrite)
+    print_result(result)
 
 
 @bench.command()
-@bench_file
-@log
-def restore(bench_file: Path, log: Path | None) -> int:
+@options.bench_file
+@options.log
+def restore(bench: Path, log: Path | None) -> int:
     """After a power cut: switch the pumps off, and put back registers and settings."""
-    from fiberhil.cli import bench_check
-
-    return bench_check.restore(bench_file, log)
+    # Each instrument is connected only when its turn comes, so that the amplifier waits for none.
+    with fiberhil.open_bench(bench, roles=(), log=log) as opened:
+        restoration = opened.restore()
+    for problem in restoration.problems:
+        alert(problem)
+    print_result(restoration)
+    return int(bool(restoration.problems))

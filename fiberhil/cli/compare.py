@@ -1,12 +1,18 @@
 """`fiberhil compare`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import print_json, print_line, print_table, progress_bar, resumable, say
-from fiberhil.core.errors import InputError
+from fiberhil.cli.output import (
+    print_json,
+    print_parts,
+)
+from fiberhil.reports.progress import say
+from fiberhil.reports.text import Table
 
 
 @click.command()
@@ -27,7 +33,7 @@ from fiberhil.core.errors import InputError
     help="Compare four ways of training on this dataset's test groups.",
 )
 @options.epochs
-@options.assignments
+@options.settings
 @options.classes
 @options.device
 @options.workers
@@ -42,97 +48,25 @@ from fiberhil.core.errors import InputError
 @options.as_json
 @options.force
 def compare(
-    data: tuple[str, ...],
-    models: tuple[str, ...],
-    study: str | None,
-    repeats: int | None,
-    seed: int,
-    real: tuple[Path, ...],
-    epochs: int | None,
-    assignments: tuple[str, ...],
-    classes: tuple[str, ...],
-    device: str,
-    workers: int | None,
-    scheduler: str | None,
-    output: Path | None,
-    as_json: bool,
-    force: bool,
+    data: tuple[str, ...], models: tuple[str, ...], workers: int | None, as_json: bool, **given: Any
 ) -> None:
     """Train and score models over several seeds. If interrupted, the same command resumes.
 
     Each training has one thread. On a GPU, one runs at a time unless --workers says otherwise.
     """
-    import hashlib
-    import shutil
+    from fiberhil.core.values import json_ready
+    from fiberhil.reports.comparison import summary_table
 
-    import platformdirs
-
-    from fiberhil.cli import learning
-    from fiberhil.core.checks import one_of
-    from fiberhil.core.cores import usable_cores
-    from fiberhil.core.files import atomic_output
-    from fiberhil.datasets.partial import partial_folder
-    from fiberhil.diagnosis.learning import comparison, studies
-    from fiberhil.diagnosis.models import model_name
-    from fiberhil.diagnosis.models.signature import Signature
-    from fiberhil.reports import comparison as tables
-
-    options.check_placement(workers, scheduler)
-    options.check_target(output, tables.SUFFIXES, force)
     # In `--models a b`, the names after the first arrive among the datasets.
     loose = [word for word in data if models and not Path(word).suffix and not Path(word).exists()]
-    named = [studies.Contender(model_name(name)) for name in dict.fromkeys(learning.names([*models, *loose]))]
     paths = [Path(word) for word in data if word not in loose]
-    if not paths or {path.resolve() for path in paths} & {path.resolve() for path in real}:
-        raise InputError("give a dataset, and another one for --real")
-    protocol = studies.STUDIES[one_of("study", study, studies.STUDIES)] if study else studies.Study("", [])
-
-    # A cluster's workers must see the work, and this machine's own folders may be hidden from them.
-    shared = (output.parent if output else Path()) if scheduler else None
-    with learning.opened(paths, shared) as datasets, learning.opened(real, shared) as measured:
-        signature = Signature.of([*datasets, *measured], classes=learning.names(classes) or protocol.classes)
-        contenders = (
-            named
-            or protocol.contenders
-            or studies.DEFAULTS.get(signature.kind, [studies.Contender("boosting")])
-        )
-        seeds = range(seed, seed + (repeats or protocol.repeats))
-        settings = learning.settings(assignments, epochs)
-        plan = comparison.Comparison(
-            datasets, signature, contenders, seeds, settings, measured, protocol.shares, device
-        )
-        work = output or Path(
-            shared or platformdirs.user_cache_dir("fiberhil"),
-            f"compare-{hashlib.sha256(plan.plan().encode()).hexdigest()[:16]}",
-        )
-        workers = workers or (1 if scheduler or plan.uses_a_gpu() else usable_cores())
-        with resumable(work), progress_bar("trainings", len(seeds) * len(contenders), lines=False) as advance:
-
-            def on_result(found: list[comparison.Result]) -> None:
-                advance(1)
-                for label, (result,) in tables.by_model(found).items():
-                    say(
-                        f"{label}, seed {result['seed']}: "
-                        f"accuracy {result['accuracy']:.3f} after {result['training_s']:.0f} s"
-                    )
-
-            results = comparison.compare(plan, work, workers, force, on_result, scheduler)
-        scored = ", ".join(
-            f"{part['samples']:,} test samples of {part['file']} (origin {part['origin']})"
-            for part in plan.test().provenance()
-        )
-    caption = f"Mean ± standard deviation over seeds, on {scored}" + "".join(
-        f"; {key} {value}" for key, value in settings.items()
-    )
+    frame = fiberhil.compare(paths, [*models, *loose], workers=workers or "auto", **given)
+    results = frame.to_dict("records")
     if as_json:
         for result in results:
-            print_json(result)
+            print_json(json_ready(result))
     else:
-        header, rows = tables.summary_table(results)
-        print_line(caption)
-        print_table(header, rows, "<" + ">" * (len(header) - 1))
-    if output:
-        with atomic_output(output, force) as temporary:
-            tables.write_results(temporary, output.suffix.lower(), results, caption)
-        say(f"Wrote {output}")
-    shutil.rmtree(partial_folder(work))
+        header, rows = summary_table(results)
+        print_parts([frame.attrs["caption"], Table(header, rows, "<" + ">" * (len(header) - 1))])
+    if given["output"]:
+        say(f"Wrote {given['output']}")

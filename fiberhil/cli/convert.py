@@ -1,28 +1,12 @@
 """`fiberhil convert`"""
 
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import click
 
+import fiberhil
 from fiberhil.cli import options
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of one call."""
-
-    sources: tuple[Path, ...]
-    output: Path
-    to: str | None
-    labels: Path | None
-    window: int
-    wavelength_nm: float | None
-    pulse_width_ns: float | None
-    origin: str | None
-    seed: int
-    force: bool
+from fiberhil.cli.output import batch_status, print_line, print_parts
 
 
 @click.command()
@@ -63,6 +47,10 @@ def convert(**given: Any) -> int:
     fiberhil convert shards/ -o merged.h5
     fiberhil convert traces/ --labels labels.csv -o mine.h5
     """
-    from fiberhil.cli import conversions
-
-    return conversions.run(Request(**given))
+    done = fiberhil.convert(**given)
+    if done.dataset is not None:
+        kind = done.dataset.description.kind
+        print_line(f"Wrote {len(done.dataset):,} {kind} to {done.dataset.path}; errors: {len(done.errors)}")
+        return int(bool(done.errors))
+    print_parts(f"{source} -> {target}" for source, target in done.written.items())
+    return batch_status(len(done.written), len(done.errors))

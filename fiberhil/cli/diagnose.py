@@ -1,29 +1,20 @@
 """`fiberhil diagnose`"""
 
-from dataclasses import dataclass
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
+import fiberhil
 from fiberhil.cli import options
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of one call. `overrides` holds what the user knows better than the trace files."""
-
-    paths: tuple[Path, ...]
-    reference: Path | None
-    model: Path | None
-    scenario: Path | None
-    limits: Path | None
-    expected_length_m: float | None
-    output: Path | None
-    report: Path | None
-    as_json: bool
-    force: bool
-    overrides: dict[str, float]
+from fiberhil.cli.output import (
+    complain,
+    print_json,
+    print_result,
+    save,
+)
+from fiberhil.core.files import check_target
 
 
 @click.command()
@@ -66,13 +57,29 @@ class Request:
 )
 @options.as_json
 @options.force
-def diagnose(**given: Any) -> int:
+def diagnose(output: Path | None, report: Path | None, as_json: bool, overwrite: bool, **given: Any) -> int:
     """Find and judge the events of OTDR traces, or name an amplifier's fault from its telemetry.
 
     Each PATH is a trace, a telemetry file, a bench recording, or a folder of them.
     """
-    from fiberhil.cli import diagnose_files
+    from fiberhil.reports.results.batch import Diagnoses
 
-    names = ("launch_lead_m", "receive_lead_m", "group_index", "pulse_width_ns", "wavelength_nm")
-    overrides = {name: value for name in names if (value := given.pop(name)) is not None}
-    return diagnose_files.run(Request(**given, overrides=overrides))
+    check_target(output, (".csv", ".json"), overwrite)
+    check_target(report, (".html", ".htm"), overwrite)
+    results, verdicts = [], Counter[str]()
+    for result in fiberhil.diagnose_files(**given):
+        verdicts[result.verdict] += 1
+        if result.verdict == "error":
+            complain(str(result))
+        if as_json:
+            print_json(result.to_dict())
+        if output or report or not as_json:
+            results.append(result)
+    batch = Diagnoses(tuple(results))
+    if not as_json:
+        print_result(batch)
+    if verdicts.keys() <= {"error", "missing"}:
+        return 2
+    save(batch, output, overwrite)
+    save(batch, report, overwrite)
+    return int(verdicts["error"] > 0)

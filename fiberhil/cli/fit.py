@@ -1,11 +1,19 @@
 """`fiberhil fit`"""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+import fiberhil
 from fiberhil.cli import options
-from fiberhil.core.errors import InputError
+from fiberhil.cli.output import (
+    print_json,
+    print_line,
+    print_parts,
+    save,
+)
+from fiberhil.core.files import check_target
 
 
 @click.command()
@@ -21,36 +29,16 @@ from fiberhil.core.errors import InputError
 @options.plot
 @options.as_json
 @options.force
-def fit(
-    source: Path,
-    output: Path,
-    test: Path | None,
-    wavelength_nm: float | None,
-    pulse_width_ns: float | None,
-    plot: Path | None,
-    as_json: bool,
-    force: bool,
-) -> None:
+def fit(source: Path, output: Path, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
     """Turn a real trace, or an amplifier's measured channel powers, into an editable scenario."""
-    from fiberhil.cli import fit_work
-    from fiberhil.core.trace import Trace
-    from fiberhil.datasets.loading import load
-    from fiberhil.formats.channel_csv import read_channels_or_trace, records_from
-    from fiberhil.formats.records import TEXT_SUFFIXES
-
-    options.check_target(output, [".toml"], force)
-    options.check_target(plot, options.PLOT_SUFFIXES, force)
-    request = fit_work.Request(source, output, plot, as_json, force)
-    if (
-        source.suffix.lower() in TEXT_SUFFIXES
-        and "level_db" not in (table := read_channels_or_trace(source)).columns
-    ):
-        fit_work.amplifier(
-            request, records_from(table), records_from(read_channels_or_trace(test)) if test else None
-        )
-    elif test:
-        raise InputError("--test is for an amplifier's records")
-    elif isinstance(trace := load(source), Trace):
-        fit_work.link(request, trace, wavelength_nm, pulse_width_ns)
+    check_target(output, [".toml"], overwrite)
+    check_target(plot, options.PLOT_SUFFIXES, overwrite)
+    twin = fiberhil.fit(source, **given)
+    twin.save(output, overwrite)
+    if as_json:
+        print_json(twin.to_dict())
     else:
-        raise InputError(f"{source} holds neither an OTDR trace nor channel powers")
+        fault = "tap" if "link" in twin.tables else "pump1"
+        print_line(f"Wrote {output}. Next: fiberhil simulate {output} --fault {fault} --plot {fault}.png")
+        print_parts(twin.parts()[1:])
+    save(twin, plot, overwrite)

@@ -4,8 +4,18 @@ from pathlib import Path
 
 import click
 
+import fiberhil
 from fiberhil.cli import options
+from fiberhil.cli.output import (
+    batch_status,
+    complain,
+    print_json,
+    print_result,
+    save,
+)
 from fiberhil.core.errors import InputError
+from fiberhil.core.files import check_target
+from fiberhil.reports.progress import say
 
 
 @click.command()
@@ -13,25 +23,34 @@ from fiberhil.core.errors import InputError
 @options.plot
 @options.as_json
 @options.force
-def inspect(paths: tuple[Path, ...], plot: Path | None, as_json: bool, force: bool) -> int:
+def inspect(paths: tuple[Path, ...], plot: Path | None, as_json: bool, overwrite: bool) -> int:
     """Check and summarize traces, telemetry and datasets.
 
     Each FILE is a .sor, .csv or .h5 file, a sharded dataset, or a folder of them.
     """
-    from fiberhil.cli import batch, summaries
+    from fiberhil.jobs.inputs import files_in
+    from fiberhil.reports.progress import Progress
+    from fiberhil.reports.results.summaries import Summary, TraceSummary, save_overlay
 
-    options.check_target(plot, options.PLOT_SUFFIXES, force)
-    files = batch.gather(paths)
-    views: list[summaries.View] = []
-
-    def show(path: Path) -> None:
-        view = summaries.view_of(path)
-        if plot and views and not (view.trace and views[0].trace):
-            raise InputError("--plot takes one file, or several traces")
-        view.show(as_json)
-        views.extend([view] if plot else [])
-
-    status = batch.for_each(files, show, as_json)
-    if plot and views:
-        summaries.save_plot(views, plot, force)
+    check_target(plot, options.PLOT_SUFFIXES, overwrite)
+    files, plotted, failed = files_in(paths, Progress()), list[Summary](), 0
+    for path in files:
+        try:
+            summary = fiberhil.inspect(path)
+            if plotted and not (isinstance(summary, TraceSummary) and isinstance(plotted[0], TraceSummary)):
+                raise InputError("--plot takes one file, or several traces")
+            print_result(summary, as_json)
+            if plot:
+                plotted.append(summary)
+        except InputError as error:
+            failed += 1
+            complain(str(error) if str(path) in str(error) else f"{path}: {error}")
+            if as_json:
+                print_json({"file": str(path), "error": str(error)})
+    status = batch_status(len(files) - failed, failed)
+    if plot and len(plotted) > 1:
+        save_overlay([one for one in plotted if isinstance(one, TraceSummary)], plot, overwrite)
+        say(f"Wrote {plot}")
+    elif plotted:
+        save(plotted[0], plot, overwrite)
     return status

@@ -1,143 +1,28 @@
 """`fiberhil list`"""
 
-from collections.abc import Callable
-from typing import Any
-
 import click
 
 from fiberhil.cli import options
-from fiberhil.cli.example import examples
-from fiberhil.cli.output import print_json, print_table
-
-Rows = list[dict[str, Any]]
-
-
-def _faults() -> Rows:
-    from fiberhil.core.faults import AMPLIFIER_FAULTS, FIBER_FAULTS
-
-    systems: dict[str, dict[str, Any]] = {"amplifier": AMPLIFIER_FAULTS, "fiber": FIBER_FAULTS}
-    return [
-        {"name": name, "label": label, "system": system, "description": kind.description}
-        for system, faults in systems.items()
-        for label, (name, kind) in enumerate(faults.items())
-    ]
-
-
-def _profiles() -> Rows:
-    from fiberhil.simulator.otdr import PROFILES
-
-    shown = {
-        "reference_pulse_ns",
-        "dynamic_range_db",
-        "rise_ns",
-        "decay_ns",
-        "noise_correlation_ns",
-        "saturation_db",
-        "tail_db",
-    }
-    return [{"name": name} | profile.model_dump(include=shown) for name, profile in PROFILES.items()]
-
-
-def _features() -> Rows:
-    from fiberhil.core.telemetry import FEATURES
-    from fiberhil.core.units import unit_of
-
-    return [
-        {"name": name, "unit": unit_of(name), "resolution": resolution, "description": meaning}
-        for name, resolution, meaning in FEATURES
-    ]
-
-
-def _recipes() -> Rows:
-    from fiberhil.datasets.recipes import RECIPES
-
-    return [
-        {"name": name, "count": recipe().total, "description": str(recipe.__doc__).splitlines()[0]}
-        for name, recipe in RECIPES.items()
-    ]
-
-
-def _models() -> Rows:
-    """Parameters are counted at the shape of each model's paper; classical models have none before training."""
-    from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
-    from fiberhil.core.telemetry import FEATURE_NAMES
-    from fiberhil.diagnosis.models import all_models, make_model
-    from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS, Signature
-
-    papers = {
-        WINDOWS: Signature(kind=WINDOWS, steps=30, features=("level",), classes=FIBER_CLASSES),
-        TELEMETRY: Signature(kind=TELEMETRY, steps=40, features=FEATURE_NAMES, classes=AMPLIFIER_CLASSES),
-    }
-    models = [(make_model(name, papers[entry.kinds[0]]), entry) for name, entry in all_models().items()]
-    return [
-        {
-            "name": model.name,
-            "parameters": model.parameters,
-            "description": entry.description,
-            "data": entry.kinds,
-            "settings": model.settings.model_dump(),
-        }
-        for model, entry in models
-    ]
-
-
-def _studies() -> Rows:
-    from fiberhil.diagnosis.learning.studies import STUDIES
-
-    return [
-        {
-            "name": name,
-            "models": len(study.contenders),
-            "seeds": study.repeats,
-            "description": study.description,
-        }
-        for name, study in STUDIES.items()
-    ]
-
-
-def _drivers() -> Rows:
-    from fiberhil.instruments.drivers import available, driver_class
-
-    classes = {name: driver_class(name) for name in available()}
-    return [
-        {"name": name, "role": kind.role, "description": (kind.__doc__ or " ").splitlines()[0]}
-        for name, kind in classes.items()
-    ]
-
-
-def _examples() -> Rows:
-    return [
-        {"name": name, "description": text.splitlines()[0].lstrip("# ")} for name, text in examples().items()
-    ]
-
-
-_TOPICS: dict[str, Callable[[], Rows]] = {
-    "faults": _faults,
-    "features": _features,
-    "profiles": _profiles,
-    "recipes": _recipes,
-    "models": _models,
-    "studies": _studies,
-    "drivers": _drivers,
-    "examples": _examples,
-}
+from fiberhil.cli.output import (
+    print_json,
+    print_parts,
+)
+from fiberhil.jobs.catalog import TOPICS
+from fiberhil.reports.text import Table
 
 
 @click.command("list")
-@click.argument("topic", metavar="|".join(_TOPICS))
+@click.argument("topic", metavar="|".join(TOPICS))
 @options.as_json
 def list_(topic: str, as_json: bool) -> None:
     """Show the names that other commands take."""
     from fiberhil.core.checks import one_of
+    from fiberhil.core.values import json_ready
 
-    rows = _TOPICS[one_of("topic", topic, _TOPICS)]()
+    rows = TOPICS[one_of("topic", topic, TOPICS)]()
     if as_json:
         for row in rows:
-            print_json(row)
+            print_json(json_ready(row))
     else:
         columns = [name for name, value in rows[0].items() if not isinstance(value, dict | tuple)]
-        print_table(
-            columns,
-            [["" if row[name] is None else row[name] for name in columns] for row in rows],
-            "<" * len(columns),
-        )
+        print_parts([Table(columns, [[row[name] for name in columns] for row in rows], "<" * len(columns))])

@@ -6,7 +6,6 @@ from typing import NoReturn
 
 import click
 
-from fiberhil import __version__
 from fiberhil.cli.bench import bench
 from fiberhil.cli.compare import compare
 from fiberhil.cli.convert import convert
@@ -22,7 +21,9 @@ from fiberhil.cli.output import alert, complain
 from fiberhil.cli.simulate import simulate
 from fiberhil.cli.stopping import interrupted, stoppable
 from fiberhil.cli.train import train
+from fiberhil.core.arguments import as_options
 from fiberhil.core.errors import FiberhilError, SafetyError
+from fiberhil.core.version import __version__
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -55,7 +56,8 @@ for command in (
 def run(arguments: list[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     try:
-        return cli.main(arguments, prog_name="fiberhil", standalone_mode=False) or 0
+        with as_options():
+            return cli.main(arguments, prog_name="fiberhil", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code

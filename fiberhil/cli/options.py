@@ -1,17 +1,17 @@
 """Options that several commands share."""
 
-from collections.abc import Sequence
+import contextlib
 from pathlib import Path
+from typing import Any
 
 import click
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import check_output
 
 PATH = click.Path(path_type=Path, readable=False)
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
-force = click.option("--force", is_flag=True, help="Overwrite existing files.")
+force = click.option("--force", "overwrite", is_flag=True, help="Overwrite existing files.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 plot = click.option("--plot", type=PATH, metavar="FILE", help="Save a plot: .png, .svg or .pdf.")
 epochs = click.option(
@@ -20,8 +20,9 @@ epochs = click.option(
 device = click.option(
     "--device", default="auto", help="cpu, cuda, cuda:N or mps.  [default: the best there is]"
 )
-assignments = click.option(
-    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Change a model's setting; repeatable."
+bench_file = click.argument("bench", type=PATH, metavar="BENCH.toml")
+log = click.option(
+    "--log", type=PATH, metavar="FILE", help="Append every exchange to this file, as JSON lines."
 )
 classes = click.option(
     "--classes", multiple=True, metavar="A,B", help="Use only the samples of these classes."
@@ -32,14 +33,29 @@ scheduler = click.option(
 workers = click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: one a core]")
 
 
-def check_target(path: Path | None, suffixes: Sequence[str], force: bool) -> None:
-    """Refuse an output before the work starts, so that a command writes all of its files or none."""
-    if path is not None:
-        check_output(path, force)
-        if path.suffix.lower() not in suffixes:
-            raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}")
+def _settings(
+    _context: click.Context, _option: click.Parameter, assignments: tuple[str, ...]
+) -> dict[str, Any]:
+    import tomllib
+
+    from fiberhil.core.checks import fold
+
+    parsed: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set {assignment}: write it as key=value, such as learning_rate=0.003")
+        parsed[fold(key)] = text.strip()
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            parsed[fold(key)] = tomllib.loads(f"value = {text.lower()}")["value"]
+    return parsed
 
 
-def check_placement(workers: int | None, scheduler: str | None) -> None:
-    if scheduler is not None and (workers or not scheduler.strip()):
-        raise InputError("--scheduler needs an address, and takes no --workers: the cluster has its own")
+settings = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    callback=_settings,
+    metavar="KEY=VALUE",
+    help="Change a model's setting; repeatable.",
+)

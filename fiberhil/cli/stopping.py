@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from fiberhil.cli.output import alert, complain
 from fiberhil.core.errors import SafetyError
@@ -16,6 +17,17 @@ def interrupted() -> int:
         alert(str(error))
     complain("interrupted")
     return 130
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """For a command that runs for good: Ctrl-C and kill are its proper ends."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def stoppable(command: Callable[[], int]) -> int:

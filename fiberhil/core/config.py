@@ -131,10 +131,27 @@ class Config(BaseModel):
         finally:
             _folder.reset(token)
 
+    def to_tables(self) -> dict[str, Any]:
+        """Return the keys that were given, as TOML holds them, with the format's version."""
+        version = self.model_dump(include={"format_version"})
+        return version | _toml_value(self)
+
     def updated(self, **changes: Any) -> Self:
         """Return a validated copy with `changes`. A change of None leaves the field alone."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return type(self)(**given | {name: value for name, value in changes.items() if value is not None})
+
+
+def _toml_value(value: Any) -> Any:
+    if isinstance(value, Config):
+        # A part of a link says what it is, though that is its class's default.
+        given = (
+            name for name in type(value).model_fields if name in value.model_fields_set or name == "type"
+        )
+        return {name: _toml_value(getattr(value, name)) for name in given if getattr(value, name) is not None}
+    if isinstance(value, tuple | list):
+        return list(map(_toml_value, value))
+    return str(value) if isinstance(value, Path) else value
 
 
 def _one_line(error: ValidationError) -> str:

@@ -4,12 +4,15 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import FiberhilError, InputError
+
+PathLike = str | os.PathLike[str]
 
 
 def require_file(path: Path) -> None:
@@ -58,10 +61,18 @@ def check_output(path: Path, force: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give a file name")
     if path.exists() and not force:
-        raise InputError(f"{path} exists; add --force to overwrite it")
+        raise InputError(f"{path} exists; add {argument('overwrite')} to overwrite it")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file")
     _check_writable(path)
+
+
+def check_target(path: Path | None, suffixes: Sequence[str], force: bool) -> None:
+    """Refuse an output before the work starts, so that a job writes all of its files or none."""
+    if path is not None:
+        check_output(path, force)
+        if path.suffix.lower() not in suffixes:
+            raise InputError(f"{path}: the name must end in one of {', '.join(suffixes)}")
 
 
 def check_folder(folder: Path, force: bool, what: str, belongs: Callable[[str], object]) -> None:
@@ -70,7 +81,7 @@ def check_folder(folder: Path, force: bool, what: str, belongs: Callable[[str], 
         if not folder.is_dir() or not all(belongs(entry.name) for entry in folder.iterdir()):
             raise InputError(f"{folder} exists and holds other things than {what}; choose another name")
         if any(folder.iterdir()) and not force:
-            raise InputError(f"{folder} exists; add --force to overwrite it")
+            raise InputError(f"{folder} exists; add {argument('overwrite')} to overwrite it")
     _check_writable(folder)
 
 

@@ -1,11 +1,15 @@
 """Amplifier telemetry: the record, and the 34 features that a module can report."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
+from fiberhil.core.values import Comparable, json_ready
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Feature(NamedTuple):
@@ -57,8 +61,8 @@ MAX_READING, MAX_TIME_S = 1e6, 1e13
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 
 
-@dataclass(frozen=True)
-class Telemetry:
+@dataclass(frozen=True, eq=False, repr=False)
+class Telemetry(Comparable):
     """Readings of one amplifier over time.
 
     Attributes
@@ -75,6 +79,19 @@ class Telemetry:
     names: tuple[str, ...] = FEATURE_NAMES
     origin: str = "unknown"
     truth: dict[str, Array] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"Telemetry({len(self.time_s):,} polls of {len(self.names)} features, origin {self.origin})"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each poll: `time_s` and the features."""
+        import pandas as pd
+
+        return pd.DataFrame({"time_s": self.time_s} | {name: self[name] for name in self.names})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every field, in a form that JSON can hold."""
+        return json_ready(vars(self))
 
     def checked(self) -> Self:
         """Return what a file held, or name what no module can have reported."""

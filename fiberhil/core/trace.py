@@ -1,11 +1,15 @@
 """An OTDR trace, real or simulated, and the events that go with it."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fiberhil.core.units import LIGHT_M_PER_S, Array
+from fiberhil.core.values import Comparable, json_ready
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_POINTS = 2_000_000
 DEFAULT_GROUP_INDEX = 1.4682
@@ -53,8 +57,8 @@ class TrueEvent(NamedTuple):
     visible: bool
 
 
-@dataclass(frozen=True)
-class Trace:
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace(Comparable):
     """Evenly spaced levels, in the OTDR's one-way dB: 5 log10 of power.
 
     Attributes
@@ -79,6 +83,21 @@ class Trace:
     info: dict[str, str] = field(default_factory=dict)
     events: tuple[StoredEvent, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        stated = [(self.wavelength_nm, "nm"), (self.pulse_width_ns, "ns")]
+        settings = "".join(f", {value:g} {unit}" for value, unit in stated if value)
+        return f"Trace({len(self.level_db):,} points every {self.spacing_m:.4g} m{settings}, origin {self.origin})"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each sample: `distance_m` and `level_db`."""
+        import pandas as pd
+
+        return pd.DataFrame({"distance_m": self.distance_m, "level_db": self.level_db})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every field, in a form that JSON can hold."""
+        return json_ready(vars(self) | {"events": [event._asdict() for event in self.events]})
 
     @property
     def distance_m(self) -> Array:

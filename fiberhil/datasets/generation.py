@@ -14,9 +14,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from fiberhil import __version__
 from fiberhil.core.errors import FiberhilError
 from fiberhil.core.files import check_output
+from fiberhil.core.version import __version__
 from fiberhil.datasets import shards
 from fiberhil.datasets.partial import claimed, promote
 from fiberhil.datasets.recipes.base import Recipe

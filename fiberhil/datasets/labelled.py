@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.faults import AMPLIFIER_CLASSES, EVENT_KINDS, FIBER_CLASSES
@@ -122,7 +123,7 @@ def _cut(record: object, label: Label, window: int, rng: np.random.Generator) ->
         if label.position_m is None:
             raise InputError("a trace's label needs position_m, the event's leading edge")
         if not record.pulse_width_ns:
-            raise InputError("the file gives no pulse width; add --pulse-width-ns")
+            raise InputError(f"the file gives no pulse width; add {argument('pulse_width_ns')}")
         edge = rng.uniform(*windows.EDGE_SAMPLES)
         if not (cut := windows.cut_window(record, label.position_m, edge)):
             span = f"{record.start_m:.0f} to {record.distance_m[-1]:.0f} m"
@@ -142,7 +143,7 @@ def _cut(record: object, label: Label, window: int, rng: np.random.Generator) ->
     start_s, end_s = _stretch_s(label)
     polls: Array = np.flatnonzero((record.time_s >= start_s) & (record.time_s < end_s))
     if len(polls) < window:
-        raise InputError(f"{len(polls)} polls are too few for a window of {window}; see --window")
+        raise InputError(f"{len(polls)} polls are too few for a window of {window}; see {argument('window')}")
     polls = polls[len(polls) % window :].reshape(-1, window)
     arrays = {"x": record.values[polls].astype(np.float32), "meta/end_s": record.time_s[polls[:, -1]]}
     return _Piece(label, y, record.origin, record.names, arrays)

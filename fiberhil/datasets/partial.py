@@ -10,6 +10,7 @@ from typing import Any
 
 import filelock
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.core.files import read_text, write_file, writing
 
@@ -86,7 +87,7 @@ def claimed(path: Path, plan: str, force: bool) -> Iterator[Path]:
             if work and not force:
                 raise InputError(
                     f"{folder} holds unfinished work with other settings or data{_first_change(plan_path, plan)}; "
-                    "repeat that command to finish it, choose another name, or add --force to discard it"
+                    f"repeat that command to finish it, choose another name, or add {argument('overwrite')} to discard it"
                 )
             for entry in work:
                 entry.unlink()

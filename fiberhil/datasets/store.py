@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import h5py
 import numpy as np
@@ -14,9 +14,13 @@ from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.interrupts import interruptible
 from fiberhil.core.units import Array, unit_of
+from fiberhil.core.values import json_ready
 from fiberhil.datasets import shards
 from fiberhil.datasets.layout import check_layout
 from fiberhil.formats import hdf5
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SPLITS = ("train", "validation", "test")
 _BLOCK_BYTES = 40 * 2**20
@@ -154,31 +158,44 @@ class Dataset:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: int) -> tuple[Array, int]:
-        index = range(len(self))[index]
-        return self.read("x", index), int(self.read("y", index))
+    def __repr__(self) -> str:
+        about, size = self.description, " x ".join(map(str, self.shape[1:]))
+        return (
+            f"Dataset({str(self.path)!r}: {len(self):,} {about.kind} of {size} values, origin {about.origin})"
+        )
+
+    def __getitem__(self, rows: Any) -> tuple[Array, Any]:
+        if isinstance(rows, int | np.integer):
+            row = range(len(self))[rows]  # an IndexError ends a loop over the dataset
+            return self.read("x", row), int(self.read("y", row))
+        return self.read("x", rows), self.read("y", rows)
 
     def read(self, name: str, rows: Any = slice(None)) -> Array:
-        """Return rows of the array at `name`, such as "y" or "meta/severity_db": one, a slice, or a rising list."""
+        """Return rows of the array at `name`, such as "y" or "meta/severity_db": one, a slice, a list or a mask."""
         if name not in self.arrays:
             raise InputError(f"{self.path} has no array {name}")
-        with hdf5.reading(self.path):
-            return self._gather(name, rows) if self._shards else self._file(0)[name][rows]
-
-    def _gather(self, name: str, rows: Any) -> Array:
-        starts, layout = self._starts[name], self.arrays[name]
-        every = range(layout.shape[0])
+        count = self.arrays[name].shape[0]
         if isinstance(rows, slice):
-            wanted = np.arange(*rows.indices(len(every)))
-        elif (wanted := np.asarray(rows)).dtype == bool and wanted.shape == (len(every),):
+            if not self._shards and rows.indices(count)[2] == 1:
+                with hdf5.reading(self.path):
+                    return self._file(0)[name][rows]
+            rows = np.arange(*rows.indices(count))
+        elif isinstance(rows, tuple):
+            return self.read(name, rows[0])[(slice(None),) * np.ndim(np.arange(count)[rows[0]]) + rows[1:]]
+        wanted = np.asarray(rows)
+        if wanted.dtype == bool and wanted.shape == (count,):
             wanted = np.flatnonzero(wanted)
-        elif isinstance(rows, tuple) or wanted.ndim > 1 or (wanted.size and wanted.dtype.kind not in "iu"):
-            raise InputError("rows must be a number, a slice, a rising list, or a mask of all the rows")
-        elif not wanted.ndim:
-            return self._gather(name, [int(rows)])[0]
-        wanted = np.where(wanted < 0, wanted + len(every), wanted).astype(np.int64)
-        if len(wanted) and (wanted[0] < 0 or wanted[-1] >= len(every) or (np.diff(wanted) <= 0).any()):
-            raise InputError(f"rows must rise, from 0 to {len(every) - 1}")
+        if wanted.ndim > 1 or (wanted.size and wanted.dtype.kind not in "iu"):
+            raise InputError("rows must be a number, a slice, a list of numbers, or a mask of all the rows")
+        if wanted.size and not -count <= wanted.min() <= wanted.max() < count:
+            raise InputError(f"rows must lie from 0 to {count - 1}")
+        rising, order = np.unique(wanted.astype(np.int64) % max(count, 1), return_inverse=True)
+        with hdf5.reading(self.path):
+            values = self._gather(name, rising)
+        return values if np.array_equal(rising, wanted) else values[order.reshape(wanted.shape)]
+
+    def _gather(self, name: str, wanted: Array) -> Array:
+        starts, layout = self._starts[name], self.arrays[name]
         values = np.empty((len(wanted), *layout.shape[1:]), layout.dtype)
         edges = np.searchsorted(wanted, starts)
         for number in np.flatnonzero(np.diff(edges)).tolist():
@@ -221,6 +238,33 @@ class Dataset:
                         for name, array in arrays.items()
                     }
             self.close()
+
+    def to_frame(self, samples: bool = True) -> "pd.DataFrame":
+        """Return a row for each sample: `class`, `split`, `group`, the `meta_` facts and, with `samples`, the inputs.
+
+        Inputs are named `feature[step]`. Much of `meta_` gives the class away, so train on the inputs alone.
+        """
+        import pandas as pd
+
+        about = self.description
+        columns = {
+            "class": pd.Categorical.from_codes(self.labels(), about.class_names),
+            "split": pd.Categorical.from_codes(self.read("split"), SPLITS),
+            "group": self.read("group"),
+        }
+        for name in self.names("meta"):
+            values = self.read(f"meta/{name}")
+            is_text = values.dtype.kind == "S"
+            columns[f"meta_{name}"] = np.char.decode(values, "utf-8", "replace") if is_text else values
+        frames = [pd.DataFrame(columns)]
+        if samples:
+            names = [f"{feature}[{step}]" for step in range(self.shape[1]) for feature in about.feature_names]
+            frames.append(pd.DataFrame(self.read("x").reshape(len(self), -1), columns=names))
+        return pd.concat(frames, axis=1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the dataset says of itself, without its samples."""
+        return json_ready({"file": str(self.path), "shape": self.shape} | vars(self.description))
 
     def close(self) -> None:
         while self._files:

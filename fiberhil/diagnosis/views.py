@@ -3,10 +3,9 @@
 import os
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 
-from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.datasets.store import Dataset
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,28 +28,6 @@ class TorchDataset(torch.utils.data.Dataset[tuple[torch.Tensor, int]]):
 
 
 def to_frame(path: str | os.PathLike[str], samples: bool = True) -> "pd.DataFrame":
-    """Return a row for each sample: `class`, `split`, `group`, the `meta_` facts and, with `samples`, the inputs.
-
-    Inputs are named `feature[step]`. Much of `meta_` gives the class away, so train on the inputs alone.
-    """
-    import pandas as pd
-
+    """Return the dataset at `path` as `Dataset.to_frame` does."""
     with Dataset(path) as dataset:
-        about = dataset.description
-        columns = {
-            "class": pd.Categorical.from_codes(dataset.labels(), about.class_names),
-            "split": pd.Categorical.from_codes(dataset.read("split"), SPLITS),
-            "group": dataset.read("group"),
-        }
-        for name in dataset.names("meta"):
-            values = dataset.read(f"meta/{name}")
-            columns[f"meta_{name}"] = (
-                np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
-            )
-        frames = [pd.DataFrame(columns)]
-        if samples:
-            names = [
-                f"{feature}[{step}]" for step in range(dataset.shape[1]) for feature in about.feature_names
-            ]
-            frames.append(pd.DataFrame(dataset.read("x").reshape(len(dataset), -1), columns=names))
-    return pd.concat(frames, axis=1)
+        return dataset.to_frame(samples)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from fiberhil import __version__
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output, require_file
 from fiberhil.core.interrupts import held
 from fiberhil.core.units import Array
+from fiberhil.core.version import __version__
 
 FORMAT_VERSION = 1
 SUFFIXES = (".h5", ".hdf5")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from fiberhil.core.checks import fold, one_of
 from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError, about
-from fiberhil.core.files import read_text, write_file
+from fiberhil.core.files import PathLike, read_text, write_file
 
 Kind = TypeVar("Kind", bound=Config)
 
@@ -51,9 +51,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     return data
 
 
-def read_config(path: Path, kind: type[Kind]) -> Kind:
+def read_config(path: PathLike, kind: type[Kind]) -> Kind:
     """Read a file that holds this configuration."""
-    return kind.from_file_data(read_toml(path), path)
+    return kind.from_file_data(read_toml(Path(path)), Path(path))
 
 
 def read_kind(path: Path, key: str, kinds: Mapping[str, type[Kind]]) -> Kind:
@@ -85,6 +85,10 @@ def write_toml(path: Path, tables: dict[str, Any], force: bool = False, comment:
         if isinstance(value, list) and value and isinstance(value[0], dict)
     }
     parts = [tomli_w.dumps({key: value for key, value in tables.items() if key not in lists})]
-    parts += [f"[[{key}]]\n{tomli_w.dumps(table)}" for key, value in lists.items() for table in value]
+    for key, value in lists.items():
+        # A table inside one of these is named after it.
+        parts += [
+            f"[[{key}]]\n" + re.sub(r"(?m)^\[+", rf"\g<0>{key}.", tomli_w.dumps(table)) for table in value
+        ]
     head = "".join(f"# {line}\n" for line in comment.splitlines())
     write_file(path, head + "\n".join(parts), force)

@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from fiberhil.core.config import Config, FilePath, FormatVersion, Seed, at_most, named, within
 from fiberhil.core.errors import InputError
+from fiberhil.core.files import PathLike
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.drivers import driver_class
 from fiberhil.instruments.drivers.roles import ROLES
@@ -88,7 +89,7 @@ class Bench(Config):
         return self
 
     @classmethod
-    def read(cls, path: Path = DEFAULT_BENCH) -> Self:
+    def read(cls, path: PathLike = DEFAULT_BENCH) -> Self:
         return read_config(path, cls)
 
     @property

@@ -1,11 +1,11 @@
 """A bench with its instruments connected."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from fiberhil.core.errors import InputError, InstrumentError
 from fiberhil.core.telemetry import FEATURE_NAMES
@@ -19,6 +19,7 @@ from fiberhil.instruments.drivers.roles import Edfa
 from fiberhil.instruments.exchange_log import exchange_log
 from fiberhil.instruments.register_map import VIRTUAL_MAP, RegisterMap
 
+Role = TypeVar("Role", bound=Driver)
 SELF_STARTED_SPEED = 1000.0
 
 
@@ -38,7 +39,7 @@ class Rig:
     stack: ExitStack  # which closes the instruments, and releases their locks
     log: Log | None = None
     locking: bool = True
-    drivers: dict[str, Any] = field(default_factory=dict)
+    drivers: dict[str, Driver] = field(default_factory=dict)
     failures: dict[str, InstrumentError] = field(default_factory=dict)
     lock_names: dict[str, list[str]] = field(default_factory=dict)  # by role
 
@@ -67,16 +68,30 @@ class Rig:
                 self.stack.enter_context(locks.claim(name, what))
             self.lock_names.setdefault(role, []).append(name)
 
-    def need(self, role: str, purpose: str) -> Any:
-        if role in self.failures:
-            raise self.failures[role]
-        if role not in self.drivers:
-            raise InputError(f"the bench has no [{role}] table, which {purpose} needs")
-        return self.drivers[role]
+    def get(self, role: type[Role]) -> Role | None:
+        """Return the instrument of a role, such as `Edfa`, if the bench has one that answers."""
+        driver = self.drivers.get(role.role)
+        return driver if isinstance(driver, role) else None
+
+    def need(self, role: type[Role], purpose: str) -> Role:
+        if role.role in self.failures:
+            raise self.failures[role.role]
+        if (driver := self.get(role)) is None:
+            raise InputError(f"the bench has no [{role.role}] table, which {purpose} needs")
+        return driver
+
+    def only(self, roles: Collection[str]) -> "Rig":
+        """Return the part of the bench that a campaign uses, so that it neither waits for nor restores the rest."""
+        return replace(
+            self,
+            drivers={role: driver for role, driver in self.drivers.items() if role in roles},
+            failures={role: error for role, error in self.failures.items() if role in roles},
+            lock_names={role: names for role, names in self.lock_names.items() if role in roles},
+        )
 
     def register_map(self) -> RegisterMap | None:
         """Return the amplifier's map, having checked that it is for this unit."""
-        edfa: Edfa = self.need("edfa", "a register map")
+        edfa = self.need(Edfa, "a register map")
         assert self.bench.edfa
         path = self.bench.edfa.register_map
         if "registers" not in edfa.abilities:

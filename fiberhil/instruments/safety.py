@@ -16,6 +16,7 @@ from fiberhil.core.errors import InstrumentError, LinkError, SafetyError
 from fiberhil.instruments import locks
 from fiberhil.instruments.bench import Bench
 from fiberhil.instruments.drivers.base import Driver
+from fiberhil.instruments.drivers.roles import Attenuator, Edfa
 from fiberhil.instruments.rig import Rig, connected, unit_name
 
 RECORD_VERSION = 1
@@ -24,6 +25,10 @@ Record = dict[str, Any]
 # By role, what went wrong while an instrument was put back. An empty list means that all went well.
 Outcomes = dict[str, list[Exception]]
 _FIRST = ("edfa", "attenuator")
+
+
+class MaybeLit(SafetyError):
+    """The pumps could not be read back as off."""
 
 
 def record_path(driver: Driver) -> Path:
@@ -74,12 +79,13 @@ def _stored_record(driver: Driver) -> Record | None:
 
 def darken(rig: Rig) -> None:
     """Switch the pumps off and close the shutter, as far as they answer. One that has just failed comes last."""
-    steps = {
-        "edfa": lambda edfa: edfa.set_on(False),
-        "attenuator": lambda attenuator: attenuator.set_open(False),
-    }
-    for role in sorted(steps.keys() & rig.drivers.keys(), key=lambda role: not rig.drivers[role].answered):
-        _attempt(partial(steps[role], rig.drivers[role]))
+    steps: list[tuple[Driver, Callable[[], None]]] = []
+    if edfa := rig.get(Edfa):
+        steps.append((edfa, partial(edfa.set_on, False)))
+    if attenuator := rig.get(Attenuator):
+        steps.append((attenuator, partial(attenuator.set_open, False)))
+    for _, step in sorted(steps, key=lambda pair: not pair[0].answered):
+        _attempt(step)
 
 
 def put_back(rig: Rig, records: Mapping[str, Record] | None = None) -> Outcomes:
@@ -93,24 +99,26 @@ def put_back(rig: Rig, records: Mapping[str, Record] | None = None) -> Outcomes:
         try:
             if role not in rig.drivers:
                 rig.connect(role)
-            driver = rig.need(role, "a restore")
+            if role in rig.failures:
+                raise rig.failures[role]
+            driver = rig.drivers[role]
             record = _stored_record(driver) if records is None else records[role]
         except Exception as error:
             outcomes[role] = [error]
-            if role == "edfa" and (
-                role not in rig.drivers or _attempt(partial(rig.drivers[role].set_on, False))
-            ):
-                outcomes[role].append(SafetyError(MAYBE_LIT))
+            if role == "edfa" and (not (edfa := rig.get(Edfa)) or _attempt(partial(edfa.set_on, False))):
+                outcomes[role].append(MaybeLit(MAYBE_LIT))
             continue
         if record is None:
             continue
         if records and record["identity"] != driver.identity._asdict():
             outcomes[role] = [InstrumentError(f"the {role} is now another unit, {driver.identity}")]
             if role == "edfa":
-                outcomes[role].append(SafetyError(MAYBE_LIT))
-        elif role == "edfa":
-            outcomes[role] = _put_amplifier_back(rig, record)
-        elif role == "attenuator" and MAYBE_LIT in map(str, outcomes.get("edfa", [])):
+                outcomes[role].append(MaybeLit(MAYBE_LIT))
+        elif isinstance(driver, Edfa):
+            outcomes[role] = _put_amplifier_back(driver, rig.get(Attenuator), record)
+        elif isinstance(driver, Attenuator) and any(
+            isinstance(one, MaybeLit) for one in outcomes.get("edfa", [])
+        ):
             # More input could mean more output. Without any, most modules shut themselves down.
             closed = InstrumentError("the attenuator's shutter is closed instead")
             outcomes[role] = _attempt(partial(driver.set_open, False)) or [closed]
@@ -119,17 +127,16 @@ def put_back(rig: Rig, records: Mapping[str, Record] | None = None) -> Outcomes:
     return outcomes
 
 
-def _put_amplifier_back(rig: Rig, record: Record) -> list[Exception]:
-    edfa = rig.drivers["edfa"]
+def _put_amplifier_back(edfa: Edfa, attenuator: Attenuator | None, record: Record) -> list[Exception]:
     failed = _attempt(partial(edfa.set_on, False))
-    if failed and "attenuator" in rig.drivers:  # the next steps may take long
-        _attempt(partial(rig.drivers["attenuator"].set_open, False))
+    if failed and attenuator:  # the next steps may take long
+        _attempt(partial(attenuator.set_open, False))
     steps = [partial(_rewrite, edfa, address, word) for address, word in record["registers"]]
     for step in (*steps, partial(edfa.restore, record["settings"])):
         if not _link_is_down(failed):
             failed += _attempt(step)
     if _link_is_down(failed) or _attempt(partial(edfa.set_on, False)):
-        failed.append(SafetyError(MAYBE_LIT))
+        failed.append(MaybeLit(MAYBE_LIT))
     return failed
 
 
@@ -170,6 +177,6 @@ def _link_is_down(failed: list[Exception]) -> bool:
     return sum(isinstance(problem, LinkError) for problem in failed) >= 2
 
 
-def _rewrite(driver: Any, address: int, word: int) -> None:
+def _rewrite(driver: Edfa, address: int, word: int) -> None:
     if driver.read_register(address) != word:
         driver.write_register(address, word)

@@ -1,5 +1,6 @@
 """Turn an instrument's readings into the set of alarms that stand at present. Amplifiers are only read."""
 
+import itertools
 import time
 from collections import deque
 from pathlib import Path
@@ -85,7 +86,7 @@ class OtdrWatcher:
         now = analyze(self._latest.trace)
         if self.reference is None:
             if now.unfit:
-                raise InputError(f"the first trace cannot serve as the reference: {now.unfit}")
+                raise InputError(f"the first trace cannot serve as the reference. {now.unfit}")
             self.reference = now
             self.keep_trace("reference")
         try:
@@ -94,7 +95,7 @@ class OtdrWatcher:
             return {"otdr/other-link": {"kind": "other-link", "message": str(error)}}
         known = self._standing | (also or {})
         return {
-            self._id(change, now, known): vars(change) | {"message": change.wording} for change in changes
+            self._id(change, now, known): change.to_dict() | {"message": change.wording} for change in changes
         }
 
     def _id(self, change: Change, now: Analysis, known: Alarms) -> str:
@@ -111,7 +112,8 @@ class OtdrWatcher:
         if self._latest is None:
             return None
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        names = (self.folder / f"{stamp}-{label}{f'-{count}' * bool(count)}.sor" for count in range(10_000))
+        suffixes = itertools.chain([""], (f"-{count}" for count in itertools.count(1)))
+        names = (self.folder / f"{stamp}-{label}{suffix}.sor" for suffix in suffixes)
         write_file(path := next(name for name in names if not name.exists()), self._latest.sor)
         return path
 

@@ -32,9 +32,8 @@ def draw_simulation(
     if not severity.lines:
         severity.plot(time, np.zeros(len(time)), label="no fault")
     severity.set(title="Aging course", ylabel="True severity (dB)")
-    for pump, color in enumerate(_PUMP_COLORS, 1):
-        pumps.plot(time, telemetry[f"pump{pump}_current_ma"], color=color, label=f"pump {pump}")
-    pumps.set(title="Reported pump currents", ylabel="Current (mA)")
+    draw_currents(pumps, telemetry)
+    pumps.set_title("Reported pump currents")
     gains.plot(time, telemetry["gain_db"], color="0.65", linewidth=0.8, label="reported")
     gains.plot(time, telemetry.truth["true_gain_db"], color="black", label="true")
     gains.set(title="Signal gain", ylabel="Gain (dB)")
@@ -44,6 +43,31 @@ def draw_simulation(
         axes.legend()
     if transient:
         _transient(rows[2], transient)
+
+
+def draw_currents(axes: Axes, telemetry: Telemetry) -> None:
+    """Draw the pump currents, in which most faults show first; or the powers, of a unit that reports no current."""
+    time, label = _time_axis(telemetry.time_s)
+    currents: list[str] = [
+        name for name in ("pump1_current_ma", "pump2_current_ma") if name in telemetry.names
+    ]
+    for name, color in zip(currents, _PUMP_COLORS, strict=False):
+        axes.plot(time, telemetry[name], color=color, label=name.removesuffix("_current_ma"))
+    powers = [] if currents else [name for name in telemetry.names if unit_of(name) == "dBm"]
+    for name in powers:
+        axes.plot(time, telemetry[name], label=name.removesuffix("_dbm"))
+    axes.set(xlabel=label, ylabel="Current (mA)" if currents else "Power (dBm)")
+    axes.legend()
+
+
+def draw_probabilities(axes: Axes, time_s: Array, probabilities: dict[str, Array]) -> None:
+    """Draw how likely each class is over time, leaving out those that never are."""
+    time, label = _time_axis(time_s)
+    for name, series in probabilities.items():
+        if series.max() >= 0.1:
+            axes.plot(time, series, ".-", label=name)
+    axes.set(xlabel=label, ylabel="Probability", ylim=(-0.02, 1.02))
+    axes.legend()
 
 
 def draw_telemetry(figure: Figure, telemetry: Telemetry) -> None:

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fiberhil.formats.csv_writer import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 SUFFIXES = (".csv", ".md", ".tex")
 # Each column's heading, the factor that it is shown with, and its decimals.
@@ -59,6 +62,16 @@ def _seed_table(results: Results) -> Table:
         for run in runs
     ]
     return ["Model", "Seed", *summary_table([])[0][2:]], rows
+
+
+def draw_accuracies(axes: "Axes", results: Results) -> None:
+    """Draw each model's mean as a bar, and each seed as a dot."""
+    for place, (label, runs) in enumerate(by_model(results).items()):
+        accuracies = 100 * np.array([run["accuracy"] for run in runs])
+        axes.barh(label, accuracies.mean(), color="#2b6cb0", alpha=0.6)
+        axes.plot(accuracies, np.full(len(runs), place), "k.")
+    axes.set(xlabel="Accuracy (%)", xlim=(0, 100))
+    axes.invert_yaxis()
 
 
 def _markdown(table: Table) -> str:

@@ -21,16 +21,20 @@ _WINDOW_FEATURES = (
 )
 
 
+def draw_counts(axes: Axes, classes: tuple[str, ...], summary: Summary) -> None:
+    for split, name in enumerate(SPLITS):
+        axes.bar(classes, summary.counts[:, split], bottom=summary.counts[:, :split].sum(axis=1), label=name)
+    axes.set_title("Samples")
+    axes.margins(y=0.2)
+    axes.legend(ncols=3, loc="upper center")
+
+
 def draw_dataset(figure: Figure, dataset: Dataset, summary: Summary) -> None:
     top, bottom = figure.subfigures(2, 1, height_ratios=[1, 1.7])  # type: ignore[misc]
     names, y = dataset.description.class_names, dataset.read("y")
     conditions = [name for name in _CONDITIONS if name in summary.ranges][:2]
     counts, *boxes = top.subplots(1, 1 + len(conditions), squeeze=False)[0]
-    for split, name in enumerate(SPLITS):
-        counts.bar(names, summary.counts[:, split], bottom=summary.counts[:, :split].sum(axis=1), label=name)
-    counts.set_title("Samples")
-    counts.margins(y=0.2)
-    counts.legend(ncols=3, loc="upper center")
+    draw_counts(counts, names, summary)
     for axes, name in zip(boxes, conditions, strict=True):
         values = dataset.read(f"meta/{name}")
         known = np.isfinite(values)

@@ -3,49 +3,40 @@
 from pathlib import Path
 from typing import Any
 
-from fiberhil.diagnosis.traces.limits import Limits
-from fiberhil.diagnosis.traces.results import Result, alternatives, suspects
 from fiberhil.reports.figures import inline_figure
 from fiberhil.reports.pages import write_page
-from fiberhil.reports.trace import Mark, close_ups, draw_trace
+from fiberhil.reports.results.diagnosis import FailedFile
+from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis, alternatives, suspects
+from fiberhil.reports.trace import close_ups, draw_trace
 
 MAX_PLOTS = 100
 
 
-def write_report(path: Path, results: list[Result], limits: Limits, force: bool) -> None:
-    """`results` come worst first. All are listed, and the first hundred are drawn."""
+def write_report(
+    path: Path, results: list[TraceDiagnosis | FailedFile], summary: list[list[Any]], force: bool
+) -> None:
+    """`results` come worst first, each with its row of the `summary`. The first hundred are drawn."""
     images: dict[str, str] = {}
-    for result in [result for result in results if result.analysis][:MAX_PLOTS]:
+    traces = [result for result in results if isinstance(result, TraceDiagnosis) and result.analysis]
+    for result in traces[:MAX_PLOTS]:
         assert result.analysis
-        marks = [
-            Mark(change.position_m, f"change: {'/'.join(change.possible or [change.kind])}", True)
-            for change in result.changes or []
-        ]
-        for event in result.events:
-            loss = f", {event.loss_db:.2f} dB" if event.loss_db else ""
-            if not any(
-                abs(mark.position_m - event.position_m) < result.analysis.pulse_m
-                for mark in marks
-                if mark.text.startswith("change")
-            ):
-                marks.append(Mark(event.position_m, f"{event.kind}{loss}", result.fails_at(event)))
-        with inline_figure((11, 6.4 if close_ups(marks) else 4.4), images, str(result.path)) as figure:
+        marks = result.marks()
+        with inline_figure((11, 6.4 if close_ups(marks) else 4.4), images, result.name) as figure:
             draw_trace(
-                figure,
-                result.analysis.trace,
-                marks,
-                result.reference_analysis.trace if result.reference_analysis else None,
+                figure, result.analysis.trace, marks, result.reference.trace if result.reference else None
             )
-    helpers: dict[str, Any] = {"alternatives": alternatives, "suspects": suspects}
-    title = f"Diagnosis of {results[0].path.name if len(results) == 1 else f'{len(results)} files'}"
     write_page(
         path,
         "diagnosis.html",
         force,
-        title=title,
+        title=f"Diagnosis of {Path(results[0].name).name if len(results) == 1 else f'{len(results)} files'}",
         results=results,
+        summary=summary,
         images=images,
         columns=("File", "Verdict", "nm", "Length, m", "Loss, dB", "Events", "Changes", "Reason"),
-        limits=limits,
-        **helpers,
+        may_be_broken=any(
+            finding.code == "length-unchecked" for result in traces for finding in result.findings
+        ),
+        alternatives=alternatives,
+        suspects=suspects,
     )

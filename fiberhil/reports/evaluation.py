@@ -1,6 +1,8 @@
 """The HTML report of an evaluation."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -20,25 +22,27 @@ _COLORS = [*colormaps["tab10"](range(10)), "black", "#7fdbca"]
 def write_report(
     path: Path, model: Model, samples: Samples, result: Evaluation, title: str, force: bool
 ) -> None:
-    drawings = {
-        "Confusion matrix, % of each true class": _confusion,
-        "ROC curves, each class against the rest": _roc,
-        "t-SNE of what the model's last step sees": _tsne,
-        "Calibration": _calibration,
-        **({"Learning curves": _learning} if model.history else {}),
-        **({"Accuracy by condition": _conditions} if result.figures["by"] else {}),
+    drawings: dict[str, Callable[[Axes], None]] = {
+        "Confusion matrix, % of each true class": lambda axes: draw_confusion(axes, result.figures),
+        "ROC curves, each class against the rest": lambda axes: _roc(axes, result),
+        "t-SNE of what the model's last step sees": lambda axes: _tsne(axes, model, samples),
+        "Calibration": lambda axes: _calibration(axes, result),
     }
+    if model.history:
+        drawings["Learning curves"] = lambda axes: draw_learning(axes, model)
+    if result.figures["by"]:
+        drawings["Accuracy by condition"] = lambda axes: _conditions(axes, result)
     images: dict[str, str] = {}
     for caption, draw in drawings.items():
         with inline_figure((6.6, 5.4), images, caption) as figure:
-            draw(figure.subplots(), model, samples, result)
+            draw(figure.subplots())
     write_page(
         path, "evaluation.html", force, title=title, figures=result.figures, images=images, model=model
     )
 
 
-def _confusion(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> None:
-    counts, names = result.figures["confusion"], model.signature.classes
+def draw_confusion(axes: Axes, figures: dict[str, Any]) -> None:
+    counts, names = figures["confusion"], list(figures["per_class"])
     shares = 100 * counts / counts.sum(axis=1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
     for (row, column), share in np.ndenumerate(shares):
@@ -58,7 +62,7 @@ def _confusion(axes: Axes, model: Model, samples: Samples, result: Evaluation) -
     axes.grid(False)
 
 
-def _roc(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> None:
+def _roc(axes: Axes, result: Evaluation) -> None:
     axes.plot([0, 1], [0, 1], ":", color="0.6")
     for label, (name, known) in enumerate(result.figures["per_class"].items()):
         if np.isfinite(known["auc"]):
@@ -69,7 +73,7 @@ def _roc(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> None
         axes.legend(loc="lower right", ncols=2)
 
 
-def _tsne(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> None:
+def _tsne(axes: Axes, model: Model, samples: Samples) -> None:
     few = samples.at_most(_TSNE_SAMPLES)
     points = np.concatenate([model.embedding(block) for block in few.blocks()])
     points = (points - points.mean(axis=0)) / points.std(axis=0).clip(1e-6)
@@ -89,7 +93,7 @@ def _tsne(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> Non
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), markerscale=2)
 
 
-def _calibration(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> None:
+def _calibration(axes: Axes, result: Evaluation) -> None:
     confidence, accuracy, counts = np.array([list(row.values()) for row in result.figures["calibration"]]).T
     axes.plot([0, 1], [0, 1], ":", color="0.6")
     axes.plot(confidence, accuracy, color=HEALTHY)
@@ -99,7 +103,7 @@ def _calibration(axes: Axes, model: Model, samples: Samples, result: Evaluation)
     )
 
 
-def _learning(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> None:
+def draw_learning(axes: Axes, model: Model) -> None:
     for key, color, label in (("loss", HEALTHY, "training"), ("validation_loss", FAULTY, "validation")):
         if losses := [epoch[key] for epoch in model.history if key in epoch]:
             axes.plot(range(1, len(losses) + 1), losses, ".-", color=color, label=label)
@@ -108,7 +112,7 @@ def _learning(axes: Axes, model: Model, samples: Samples, result: Evaluation) ->
     axes.legend()
 
 
-def _conditions(axes: Axes, model: Model, samples: Samples, result: Evaluation) -> None:
+def _conditions(axes: Axes, result: Evaluation) -> None:
     for name, table in result.figures["by"].items():
         bars = axes.barh(
             [f"{name} {label}" for label in table], [100 * row["accuracy"] for row in table.values()]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fiberhil.core.files import atomic_output
@@ -25,6 +26,17 @@ _STYLE = {
     "legend.fontsize": 9,
     "text.parse_math": False,  # a file name with two dollar signs is not a formula
 }
+
+
+@contextmanager
+def given_or_new(axes: Axes | None) -> Iterator[Axes]:
+    """Yield the user's axes, or new ones that pyplot and notebooks show."""
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        if axes is None:
+            from matplotlib import pyplot
+
+            axes = pyplot.figure(figsize=(10, 4.6), layout="constrained").add_subplot()
+        yield axes
 
 
 @contextmanager

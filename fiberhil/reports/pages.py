@@ -5,9 +5,9 @@ from typing import Any
 
 import jinja2
 
-from fiberhil import __version__
 from fiberhil.core.files import write_file
 from fiberhil.core.text import plain
+from fiberhil.core.version import __version__
 
 
 def _fixed(value: Any, digits: int = 3, factor: float = 1) -> str:

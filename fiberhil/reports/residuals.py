@@ -1,10 +1,18 @@
 """What an amplifier's twin leaves unexplained."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fiberhil.core.units import Array
 from fiberhil.formats.channel_csv import ChannelRecords
+
+
+def draw_errors(axes: Axes, sets: dict[str, tuple[ChannelRecords, Array]]) -> None:
+    for layer, (name, (records, error_db)) in enumerate(sets.items()):
+        frequency_thz = np.broadcast_to(records.frequency_thz, error_db.shape)
+        axes.scatter(frequency_thz, error_db, s=5, alpha=0.4, linewidths=0, label=name, zorder=3 - layer)
+    axes.set(xlabel="Frequency (THz)", ylabel="Measured gain less the twin's (dB)")
 
 
 def draw_residuals(figure: Figure, sets: dict[str, tuple[ChannelRecords, Array]]) -> None:
@@ -19,13 +27,9 @@ def draw_residuals(figure: Figure, sets: dict[str, tuple[ChannelRecords, Array]]
         gains.scatter(
             frequency_thz, (records.output_dbm - records.input_dbm - records.gain_db[:, None])[lit], **style
         )
-        by_frequency.scatter(frequency_thz, error_db[lit], **style)
         by_loading.scatter(count, error_db[lit], **style)
     gains.set(xlabel="Frequency (THz)", ylabel="Measured gain less its setting (dB)")
-    by_frequency.set(
-        xlabel="Frequency (THz)",
-        ylabel="Measured gain less the twin's (dB)",
-        ylim=np.ptp(gains.get_ylim()) * np.array([-0.5, 0.5]),
-    )
+    draw_errors(by_frequency, sets)
+    by_frequency.set_ylim(*np.ptp(gains.get_ylim()) * np.array([-0.5, 0.5]))
     by_loading.set(xlabel="Lit channels", ylim=by_frequency.get_ylim())
     by_loading.legend(markerscale=3)

@@ -51,23 +51,29 @@ def close_ups(marks: Sequence[Mark]) -> list[Mark]:
     return [mark for mark in marks if mark.important][:_MAX_CLOSE_UPS]
 
 
-def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark], reference: Trace | None = None) -> None:
-    """Draw the whole trace, and under it a close-up of each important mark."""
-    distance_km = trace.distance_m / 1e3
-    marks = [mark for mark in marks if distance_km[0] <= mark.position_m / 1e3 <= distance_km[-1]]
-    near = close_ups(marks)
-    grid = figure.add_gridspec(1 + bool(near), max(len(near), 1), height_ratios=[2, 1][: 1 + bool(near)])
-    whole = figure.add_subplot(grid[0, :])
+def _on_trace(trace: Trace, marks: Sequence[Mark]) -> list[Mark]:
+    last_m = trace.distance_m[-1]
+    return [mark for mark in marks if trace.start_m <= mark.position_m <= last_m]
+
+
+def draw_whole(axes: Axes, trace: Trace, marks: Sequence[Mark], reference: Trace | None = None) -> None:
     if reference:
-        whole.plot(
+        axes.plot(
             reference.distance_m / 1e3, reference.level_db, color="0.7", linewidth=0.6, label="reference"
         )
-        whole.legend(loc="lower left")
-    whole.plot(distance_km, trace.level_db, color=HEALTHY, linewidth=0.6)
-    low_db, high_db = whole.get_ylim()
-    whole.set(xlabel="Distance (km)", ylabel="Level (dB)", ylim=(low_db, high_db + 0.28 * (high_db - low_db)))
-    whole.margins(x=0.01)
-    _annotate(whole, marks)
+        axes.legend(loc="lower left")
+    axes.plot(trace.distance_m / 1e3, trace.level_db, color=HEALTHY, linewidth=0.6)
+    low_db, high_db = axes.get_ylim()
+    axes.set(xlabel="Distance (km)", ylabel="Level (dB)", ylim=(low_db, high_db + 0.28 * (high_db - low_db)))
+    axes.margins(x=0.01)
+    _annotate(axes, _on_trace(trace, marks))
+
+
+def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark], reference: Trace | None = None) -> None:
+    """Draw the whole trace, and under it a close-up of each important mark."""
+    near = close_ups(_on_trace(trace, marks))
+    grid = figure.add_gridspec(1 + bool(near), max(len(near), 1), height_ratios=[2, 1][: 1 + bool(near)])
+    draw_whole(figure.add_subplot(grid[0, :]), trace, marks, reference)
 
     reach_m = max(15 * pulse_length_m(trace.pulse_width_ns or 0, trace.group_index), 40 * trace.spacing_m)
     for place, mark in enumerate(near):
@@ -83,8 +89,7 @@ def draw_trace(figure: Figure, trace: Trace, marks: Sequence[Mark], reference: T
         axes.locator_params(axis="x", nbins=4)
 
 
-def draw_overlay(figure: Figure, traces: dict[str, Trace]) -> None:
-    axes = figure.subplots()
+def draw_overlay(axes: Axes, traces: dict[str, Trace]) -> None:
     for name, trace in traces.items():
         axes.plot(trace.distance_m / 1e3, trace.level_db, linewidth=0.6, alpha=0.8, label=plain(name))
     axes.set(xlabel="Distance (km)", ylabel="Level (dB)")

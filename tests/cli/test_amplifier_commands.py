@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fiberhil.cli.example import examples
+from fiberhil.core.examples import examples
 from fiberhil.datasets.loading import load
 from fiberhil.datasets.recipes import EdfaItst
 from fiberhil.simulator.edfa import ErbiumFiber

@@ -14,7 +14,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 def test_a_file_that_appears_meanwhile_is_not_overwritten(tmp_path):
     path = tmp_path / "a.csv"
-    with pytest.raises(InputError, match="--force"), atomic_output(path) as temporary:
+    with pytest.raises(InputError, match="overwrite=True"), atomic_output(path) as temporary:
         temporary.write_text("ours")
         path.write_text("theirs")
     assert path.read_text() == "theirs"

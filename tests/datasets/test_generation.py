@@ -52,7 +52,7 @@ def test_a_stopped_run_of_two_workers_resumes_to_the_same_data(tmp_path, expecte
         messages = process.communicate(timeout=60)[1]  # ends only when the workers, too, are gone
     assert "Traceback" not in messages
     assert not path.exists()
-    assert "from an earlier run" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "from an earlier run" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
     np.testing.assert_equal(arrays(path), expected)
     assert list(tmp_path.iterdir()) == [path]
 

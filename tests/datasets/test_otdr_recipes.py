@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fiberhil.cli.example import examples
+from fiberhil.core.examples import examples
 from fiberhil.core.faults import EVENT_KINDS
 from fiberhil.datasets.generation import generate
 from fiberhil.datasets.recipes import RECIPES, OtdrTraces, OtdrWindows, PonAttacks

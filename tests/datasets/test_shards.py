@@ -40,9 +40,8 @@ def folder(made, tmp_path):
 
 @given(
     st.integers(-COUNT, COUNT - 1)
-    | st.slices(COUNT).filter(lambda rows: (rows.step or 1) > 0)
-    | st.sets(st.integers(0, COUNT - 1)).map(sorted)
-    | st.sets(st.integers(-COUNT, -1)).map(sorted)
+    | st.slices(COUNT)
+    | st.lists(st.integers(-COUNT, COUNT - 1))
     | st.lists(st.booleans(), min_size=COUNT, max_size=COUNT)
 )
 def test_any_rows_are_those_of_the_single_file(made, rows):
@@ -51,7 +50,7 @@ def test_any_rows_are_those_of_the_single_file(made, rows):
             np.testing.assert_array_equal(dataset.read(name, rows), file[name][:][rows])
 
 
-@pytest.mark.parametrize("rows", [(1, 3), [True], [3, 1], COUNT, 1.5])
+@pytest.mark.parametrize("rows", [[[1, 3]], [True], [0, COUNT], COUNT, 1.5])
 def test_other_rows_are_refused(made, rows):
     with pytest.raises(InputError, match="rows must"):
         Dataset(made / "shards").read("x", rows)

@@ -188,7 +188,7 @@ def test_what_is_written_is_read_back_and_says_it_is_synthetic(simulated):
 def test_levels_outside_the_usual_range_keep_their_shape():
     trace = Trace(np.linspace(30, -90, 100), 2.0, wavelength_nm=1310, pulse_width_ns=10)
     np.testing.assert_allclose(parse_sor(encode_sor(trace)).level_db, trace.level_db - 30, atol=0.001)
-    with pytest.raises(InputError, match="--wavelength-nm"):
+    with pytest.raises(InputError, match="`wavelength_nm`"):
         encode_sor(dataclasses.replace(trace, wavelength_nm=None))
 
 

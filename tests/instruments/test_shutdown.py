@@ -142,13 +142,13 @@ def test_the_watchdog_goes_on_without_the_disk_and_beside_a_busy_meter(serve, st
 
 
 def test_ctrl_c_does_not_take_the_place_of_the_warning(fiberhil, monkeypatch):
-    def end_badly(**_):
+    def end_badly(*_, **__):
         try:
             raise SafetyError("THE PUMPS MAY STILL BE ON")
         finally:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("fiberhil.cli.bench_run.run", end_badly)
+    monkeypatch.setattr("fiberhil.jobs.open_bench.OpenBench.run", end_badly)
     assert "THE PUMPS MAY STILL BE ON" in fiberhil("bench run").err
 
 

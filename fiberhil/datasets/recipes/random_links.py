@@ -56,10 +56,10 @@ def random_link(
         )  # one path is the full length
         builder.drops(splitter, loss_db, lengths_m, drop, end_db - rng.uniform(0, min(-end_db, 10), ways))
 
-    first = draws.choice(
-        [ways for ways in (2, 4, 8) if ratio % ways == 0 and ratio >= 4 * ways] + [ratio] * (ratio <= 64)
-        or [ratio]
-    )
+    stages = [ways for ways in (2, 4, 8) if ratio % ways == 0 and ratio >= 4 * ways]
+    if ratio <= 64 or not stages:  # one splitter alone
+        stages.append(ratio)
+    first = draws.choice(stages)
     if first == ratio:
         add_drops(ratio)
     else:

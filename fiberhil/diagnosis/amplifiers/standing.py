@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
 from fiberhil.core.telemetry import Telemetry
-from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Finding
+from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Window
 
-_SETTLED_FAULTS = (
-    "No fault is growing. A settled one, older than the log, needs a reference to show: give --reference"
-)
+_SETTLED_FAULTS = "No fault is growing. A settled one, older than the log, needs a reference to show: give {}"
 _UNMOVED_DB = 0.05  # a few counts of a detector
 _HELD_GAIN_DB = 0.5  # from its set point; further off, the unit is in another mode
 _WEAKER_INPUT_DB = 1.0  # more than a line wanders
@@ -21,13 +20,13 @@ class Standing(NamedTuple):
     hidden: tuple[str, ...] = ()
 
 
-def standing(telemetry: Telemetry, findings: list[Finding]) -> Standing:
-    """`findings` are the windows of the last unbroken stretch of `telemetry`."""
-    last = findings[-1]
+def standing(telemetry: Telemetry, windows: list[Window]) -> Standing:
+    """`windows` are the windows of the last unbroken stretch of `telemetry`."""
+    last = windows[-1]
     if last.fault not in ("normal", UNCERTAIN):
         return Standing(last.fault, last.probability, "")
-    since_start = _since_the_start(telemetry, findings[0], last) if len(findings) > 1 else None
-    named = [finding for finding in findings if finding.fault not in ("normal", UNCERTAIN)]
+    since_start = _since_the_start(telemetry, windows[0], last) if len(windows) > 1 else None
+    named = [finding for finding in windows if finding.fault not in ("normal", UNCERTAIN)]
     if since_start and since_start.fault != "normal":
         return since_start
     if since_start:  # it clears every fault that it could have shown
@@ -36,11 +35,13 @@ def standing(telemetry: Telemetry, findings: list[Finding]) -> Standing:
     if named:
         note = "It began in the log, and these readings cannot show that it has gone"
         return Standing(named[-1].fault, named[-1].probability, note)
-    notes = [_SETTLED_FAULTS if last.fault == "normal" else "", since_start.note if since_start else ""]
+    notes = [_SETTLED_FAULTS.format(argument("reference"))] if last.fault == "normal" else []
+    if since_start:
+        notes.append(since_start.note)
     return Standing(last.fault, last.probability, ". ".join(filter(None, notes)))
 
 
-def _since_the_start(telemetry: Telemetry, first: Finding, last: Finding) -> Standing | None:
+def _since_the_start(telemetry: Telemetry, first: Window, last: Window) -> Standing | None:
     """Judge the log's end with its beginning as the baseline. None where `edfa-residual` cannot be used."""
     from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
 

@@ -17,7 +17,7 @@ UNCERTAIN = "uncertain"
 _SURE = 0.5
 
 
-class Finding(NamedTuple):
+class Window(NamedTuple):
     """What one window shows. `fault` is a class, a look-alike group such as "pd4/passive4", or "uncertain"."""
 
     start_s: float
@@ -50,7 +50,7 @@ def with_prior(model: Model, probabilities: Array) -> Array:
 
 def diagnose_telemetry(
     model: Model, telemetry: Telemetry, source: Path, series: Array | None = None
-) -> list[Finding]:
+) -> list[Window]:
     """Judge windows that overlap by half, the last of which ends at the last poll.
 
     `series` numbers the stretches that no window may straddle, such as the points of a sweep.
@@ -75,7 +75,7 @@ def diagnose_telemetry(
         lambda rows: model.predict(values[rows[:, None] + np.arange(1 - steps, 1)]), last, 1024
     )
     return [
-        Finding(
+        Window(
             float(telemetry.time_s[end + 1 - steps]),
             float(telemetry.time_s[end]),
             *name_fault(signature.classes, row),

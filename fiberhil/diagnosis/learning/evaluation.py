@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import look_alike_groups
 from fiberhil.core.units import Array
@@ -35,7 +36,7 @@ class Evaluation:
 
 def evaluate(model: Model, samples: Samples) -> Evaluation:
     if not len(samples):
-        raise InputError("there are no samples to score in this split; see --split")
+        raise InputError(f"there are no samples to score in this split; see {argument('split')}")
     classes, y = model.signature.classes, samples.y
     started_s = time.perf_counter()
     probabilities = model.score(samples)
@@ -134,17 +135,20 @@ def _by_group(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[
     return {"group_accuracy": _mean(right), "per_group": per_group}
 
 
+def _bin_name(low: float, high: float) -> str:
+    if low < 1e-6:
+        return f"under {high:g}"
+    if np.isinf(high):
+        return f"{low:g} and over"
+    return f"{low:g} to {high:g}"
+
+
 def _by_condition(name: str, values: Array, right: Array) -> dict[str, dict[str, float]]:
     if (edges := _BINS[name]) is None:
         masks = {f"1:{ratio:g}": values == ratio for ratio in np.unique(values[np.isfinite(values)])}
     else:
         masks = {
-            f"under {high:g}"
-            if low < 1e-6
-            else f"{low:g} and over"
-            if np.isinf(high)
-            else f"{low:g} to {high:g}": (values >= low) & (values < high)
-            for low, high in itertools.pairwise(edges)
+            _bin_name(low, high): (values >= low) & (values < high) for low, high in itertools.pairwise(edges)
         }
     return {
         label: {"accuracy": _mean(right[mask]), "samples": int(mask.sum())}

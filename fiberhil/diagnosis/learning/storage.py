@@ -10,10 +10,10 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel
 
-from fiberhil import __version__
 from fiberhil.core import files
 from fiberhil.core.config import Config, FormatVersion, within
 from fiberhil.core.errors import InputError, about
+from fiberhil.core.version import __version__
 from fiberhil.diagnosis.models import make_model
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.models.signature import Signature

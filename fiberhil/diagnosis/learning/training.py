@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import ConvergenceError, InputError
 from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import Dataset
@@ -95,10 +96,10 @@ def tune(
         import optuna
     except ImportError:
         raise InputError(
-            '--tune needs Optuna; in the project\'s folder, run: pip install -e ".[tune]"'
+            'tuning needs Optuna; in the project\'s folder, run: pip install -e ".[tune]"'
         ) from None
     if not len(data.validation):
-        raise InputError("--tune needs a validation split, and this data has none")
+        raise InputError(f"{argument('tune')} needs a validation split, and this data has none")
     space = {key: span for key, span in settings_of(name, **settings).search.items() if key not in settings}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=5, seed=run.seed % 2**32))

@@ -4,15 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
+from fiberhil.core.values import json_ready
 from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.signature import Signature
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Weights = dict[str, Array]
 Epoch = dict[str, float]
@@ -58,6 +62,32 @@ class Model(ABC):
     @abstractmethod
     def parameters(self) -> int | None:
         """How many numbers were learnt; None before training, where that depends on the data."""
+
+    def __repr__(self) -> str:
+        sources = ", ".join(
+            f"{one['samples']:,} samples of {one['file']}" for one in self.provenance.get("data", ())
+        )
+        return f"Model({self.name}, for {self.signature.kind}, trained on {sources or 'nothing'})"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row for each epoch or round of training."""
+        import pandas as pd
+
+        return pd.DataFrame(self.history)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what the model is and how it was trained, without its weights."""
+        facts: dict[str, Any] = {
+            "model": self.name,
+            "parameters": self.parameters,
+            "signature": self.signature.model_dump(),
+        }
+        facts |= {
+            "settings": self.settings.model_dump(),
+            "provenance": self.provenance,
+            "history": self.history,
+        }
+        return json_ready(facts)
 
     def predict(self, x: Array, snr_db: Array | None = None) -> Array:
         """Return the probabilities of unscaled samples, (samples, steps, features) or (samples, steps)."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fiberhil.core.arguments import either
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.datasets.splits import SplitShares, split_groups
@@ -62,9 +63,13 @@ class Samples:
     def _part(self, dataset: Dataset, split: str, shares: SplitShares | None, model: str) -> _Part:
         about, wanted = dataset.description, self.signature
         if (about.kind, dataset.shape[1]) != (wanted.kind, wanted.steps):
+            call = either(
+                f"fiberhil.train({model!r}, {str(dataset.path)!r})",
+                f"fiberhil train {model} {shlex.quote(str(dataset.path))} -o FOLDER",
+            )
             raise InputError(
                 f"{dataset.path} holds {about.kind} of {dataset.shape[1]} steps, and the model takes {wanted.kind} of "
-                f"{wanted.steps}. To train one for it: fiberhil train {model} {shlex.quote(str(dataset.path))} -o FOLDER"
+                f"{wanted.steps}. To train one for it: {call}"
             )
         stored = dataset.labels()
         y = np.array(

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from fiberhil.core.arguments import either
 from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.config import Config, within
 from fiberhil.core.errors import InputError
@@ -61,8 +62,12 @@ class Signature(Config):
     def columns(self, source: Path, features: Sequence[str], model: str = "MODEL") -> list[int]:
         """Return where a file keeps this signature's features, or say how to get a model that fits it."""
         if missing := [name for name in self.features if name not in features]:
+            call = either(
+                f"fiberhil.train({model!r}, data, features_of={str(source)!r})",
+                f"fiberhil train {model} DATA.h5 --features-of {shlex.quote(str(source))} -o FOLDER",
+            )
             raise InputError(
                 f"{source} lacks {', '.join(missing)}, which the model needs. To train one on just the features "
-                f"that it has: fiberhil train {model} DATA.h5 --features-of {shlex.quote(str(source))} -o FOLDER"
+                f"that it has: {call}"
             )
         return [list(features).index(name) for name in self.features]

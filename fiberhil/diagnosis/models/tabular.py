@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
+from fiberhil.core.arguments import either
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Model, Weights
@@ -23,9 +24,11 @@ class ClassicalModel(Model):
     def flattened(self, block: Block, with_snr: bool) -> Array:
         if with_snr and np.isnan(block.snr_db).any():
             raise InputError(
-                f"{self.name} takes each window's SNR, which this data lacks; train it with --set snr=false"
+                f"{self.name} takes each window's SNR, which this data lacks; "
+                f"train it with {either('snr=False', '--set snr=false')}"
             )
-        return np.column_stack([*[block.snr_db] * with_snr, block.x.reshape(len(block.x), -1)]).astype(float)
+        flat = block.x.reshape(len(block.x), -1).astype(float)
+        return np.column_stack([block.snr_db, flat]) if with_snr else flat
 
     def weights(self) -> Weights:
         assert self._weights is not None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.events import Event
 
 Match = tuple[Event, Event]
 _PLAIN_LOSS_DB, _PLAIN_HEIGHT_DB = 0.15, 1.0  # an event this large can hardly be overlooked
@@ -25,7 +25,7 @@ class _Alignment(NamedTuple):
 
 
 def _is_plain(event: Event) -> bool:
-    is_large = abs(event.loss_db or 0) > _PLAIN_LOSS_DB or event.height_db > _PLAIN_HEIGHT_DB
+    is_large = event.steps_over(_PLAIN_LOSS_DB) or event.height_db > _PLAIN_HEIGHT_DB
     return is_large and event.kind != "ghost"
 
 

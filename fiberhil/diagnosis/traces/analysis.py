@@ -1,8 +1,9 @@
 """Everything that one trace shows by itself."""
 
 import dataclasses
-from dataclasses import dataclass, field
-from typing import Annotated
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Self
 
 import numpy as np
 
@@ -11,11 +12,14 @@ from fiberhil.core.trace import Trace, pulse_length_m
 from fiberhil.diagnosis.traces import kinds
 from fiberhil.diagnosis.traces.cells import Cells
 from fiberhil.diagnosis.traces.detection import detect
+from fiberhil.diagnosis.traces.events import Event, Section
+from fiberhil.diagnosis.traces.findings import Finding
 from fiberhil.diagnosis.traces.layout import Layout
-from fiberhil.diagnosis.traces.measuring import Event, Section, measure
+from fiberhil.diagnosis.traces.measuring import measure
 
 Lead = Annotated[float, within(0, 50_000)]
 _MIN_POINTS, _DARKEST_DB = 32, -300
+_UNFIT = ("flat-trace", "levels-too-low", "no-fiber")
 _GUESSED_PULSE_SAMPLES = 8
 _USUAL_DB_PER_KM = {None: 0.28, 850: 2.6, 1300: 0.7}  # single-mode fiber, and multimode by its wavelength
 # A peak this strong can echo off reflectors inside the instrument, a little past where the trace predicts.
@@ -47,26 +51,39 @@ class Overrides(Config):
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Analysis:
-    """`events` runs from the OTDR's connector to the end; `beyond` holds the ghosts past it.
+    """What one trace shows.
 
-    `unfit` says why a trace cannot be judged, and is empty if it can. `doubts` say what keeps it from passing
-    although no limit is broken. `dark_span_m` runs from the last backscatter to the last reflection past it.
+    Attributes
+    ----------
+    events : from the OTDR's connector to the end; none if the trace is unfit.
+    beyond : the ghosts past the end.
+    findings : what was noticed on the way, before any limit is applied.
+    is_planned : a PON's scenario has named its splitters and branch ends.
+    dark_span_m : from the last backscatter to the last reflection past it.
     """
 
     trace: Trace
     layout: Layout | None = None
-    events: list[Event] = field(default_factory=list)
-    beyond: list[Event] = field(default_factory=list)
-    sections: list[Section] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    misfits: list[tuple[float, float, str]] = field(default_factory=list)  # failures against a scenario
-    doubts: list[str] = field(default_factory=list)
-    unfit: str = ""
-    is_planned: bool = False  # a PON's scenario has named its splitters and branch ends
+    events: tuple[Event, ...] = ()
+    beyond: tuple[Event, ...] = ()
+    sections: tuple[Section, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    is_planned: bool = False
     dark_span_m: tuple[float, float] | None = None
     receive_lead_m: float = 0.0
+
+    def noting(self, *findings: Finding) -> Self:
+        return dataclasses.replace(self, findings=(*self.findings, *findings))
+
+    def with_events(self, events: Iterable[Event]) -> Self:
+        return dataclasses.replace(self, events=tuple(events))
+
+    @property
+    def unfit(self) -> Finding | None:
+        """Why the trace cannot be judged at all."""
+        return next((finding for finding in self.findings if finding.code in _UNFIT), None)
 
     @property
     def pulse_m(self) -> float:
@@ -78,7 +95,12 @@ class Analysis:
 
     @property
     def length_m(self) -> float | None:
-        return self.events[-1].position_m - self.receive_lead_m if self.events else None
+        return self.link_end_m if self.events else None
+
+    @property
+    def link_end_m(self) -> float:
+        """Where the link ends, before any receive lead. The trace must not be unfit."""
+        return self.events[-1].position_m - self.receive_lead_m
 
     def tolerance_m(self, position_m: float) -> float:
         """Return how far apart two readings of one event may lie."""
@@ -121,74 +143,57 @@ class Analysis:
             max(min(part.end_m, length_m) - max(part.start_m, 0), 0) * part.attenuation_db_per_km
             for part in self.sections
         )
-        return fiber_db / 1e3 + sum(event.loss_db or 0 for event in self.events if "lead" not in event.flags)
+        own = (event for event in self.events if "lead" not in event.flags)
+        return fiber_db / 1e3 + sum(event.loss_db for event in own if event.loss_db is not None)
 
 
 def analyze(trace: Trace, overrides: Overrides | None = None, classify: bool = True) -> Analysis:
     """Find, measure and classify every event. Any event table in the file is ignored."""
     overrides = overrides or Overrides()
-    analysis = Analysis(
-        overrides.applied(trace), notes=list(trace.notes), receive_lead_m=overrides.receive_lead_m
-    )
+    trace = overrides.applied(trace)
+    irregular = tuple(Finding("irregular-file", subject=note) for note in trace.notes)
+    analysis = Analysis(trace, findings=irregular, receive_lead_m=overrides.receive_lead_m)
     if len(trace.level_db) < _MIN_POINTS or not np.ptp(trace.level_db):
-        analysis.unfit = "the trace is flat, or has too few points"
-        return analysis
+        return analysis.noting(Finding("flat-trace"))
     if trace.level_db.min() < _DARKEST_DB:
-        analysis.unfit = f"its levels go below {_DARKEST_DB} dB, which no instrument measures"
-        return analysis
-    if not analysis.trace.pulse_width_ns:
-        analysis.trace = dataclasses.replace(analysis.trace, pulse_width_ns=_guessed_pulse_ns(analysis.trace))
-        analysis.notes.append(
-            f"The file gives no pulse width. {analysis.trace.pulse_width_ns:.0f} ns is a guess, on which the reflectances "
-            "depend; see --pulse-width-ns"
-        )
-    trace = analysis.trace
-    layout = analysis.layout = detect(Cells.of(trace), _USUAL_DB_PER_KM[trace.multimode_nm])
+        return analysis.noting(Finding("levels-too-low", None, float(trace.level_db.min()), _DARKEST_DB))
+    if not trace.pulse_width_ns:
+        trace = dataclasses.replace(trace, pulse_width_ns=_guessed_pulse_ns(trace))
+        analysis = analysis.noting(Finding("pulse-guessed", value=trace.pulse_width_ns))
+    layout = detect(Cells.of(trace), _USUAL_DB_PER_KM[trace.multimode_nm])
+    analysis = dataclasses.replace(analysis, trace=trace, layout=layout)
     if not layout.zones:
-        analysis.unfit = (
-            "no fiber shows above the noise and beyond the dead zone: "
-            "none is connected, or the pulse does not suit it"
-        )
-        return analysis
-    analysis.events, peaks, analysis.sections = measure(layout, trace)
+        return analysis.noting(Finding("no-fiber"))
+    events, peaks, sections = measure(layout, trace)
     if classify:
-        kinds.classify(analysis.events, trace, layout.cells.noise_db)
-    _past_the_end(analysis, peaks)
-    _mark_leads(analysis)
-    if not analysis.end_seen:
-        end_m = analysis.events[-1].position_m
-        runs_off = end_m > trace.distance_m[-1] - 2 * layout.cells.size_m
-        cause, cure = (
-            ("runs off the trace", "a longer range")
-            if runs_off
-            else ("fades into the noise", "a longer pulse or more averaging")
-        )
-        analysis.doubts.append(f"The fiber {cause} at {end_m:.0f} m, so its end is not seen; use {cure}")
-    return analysis
+        events = kinds.classify(events, trace, layout.cells.noise_db)
+    analysis = dataclasses.replace(analysis, events=tuple(events), sections=tuple(sections))
+    analysis = _with_leads(_with_peaks_past_the_end(analysis, peaks))
+    if analysis.end_seen:
+        return analysis
+    end_m = analysis.events[-1].position_m
+    runs_off = end_m > trace.distance_m[-1] - 2 * layout.cells.size_m
+    return analysis.noting(Finding("runs-off" if runs_off else "fades", end_m))
 
 
-def _mark_leads(analysis: Analysis) -> None:
+def _with_leads(analysis: Analysis) -> Analysis:
     """A lead goes unjudged only where its connector shows. That connector belongs to the link."""
     events, launch_m, receive_m = analysis.events, analysis.trace.launch_lead_m, analysis.receive_lead_m
     first_m, last_m = -np.inf, events[-1].position_m
     if _near_a_lead(analysis, 0, launch_m):
         first_m = -analysis.lead_slack_m(0, launch_m)
     elif launch_m > analysis.tolerance_m(0):
-        analysis.notes.append(
-            "No connector shows where the launch lead should end, so the lead is judged too"
-        )
+        analysis = analysis.noting(Finding("no-launch-connector", 0.0))
     if receive_m and analysis.end_seen:
         joint_m = last_m - receive_m
         if not (joints := _near_a_lead(analysis, joint_m, receive_m)):
-            analysis.doubts.append(
-                f"No connector shows at {joint_m:.0f} m, where the receive lead should begin: "
-                "the fiber may be broken before it, or the lead is given wrongly"
-            )
+            analysis = analysis.noting(Finding("no-receive-connector", joint_m))
         elif any(joint.reflectance_db is not None for joint in joints):
             last_m = joint_m + analysis.lead_slack_m(joint_m, receive_m)
-    for event in events:
-        if event is events[0] or not first_m <= event.position_m <= last_m:
-            event.flags.append("lead")
+    later = (
+        event if first_m <= event.position_m <= last_m else event.flagged("lead") for event in events[1:]
+    )
+    return analysis.with_events([events[0].flagged("lead"), *later])
 
 
 def _near_a_lead(analysis: Analysis, joint_m: float, lead_m: float) -> list[Event]:
@@ -232,27 +237,18 @@ def _stands_out(analysis: Analysis, peak: Event) -> bool:
     return bool(top_db > floor_db + _STANDING_OUT_DB)
 
 
-def _past_the_end(analysis: Analysis, peaks: list[Event]) -> None:
+def _with_peaks_past_the_end(analysis: Analysis, peaks: list[Event]) -> Analysis:
     """A peak past the last backscatter that is no ghost has had light through a break, or through a splitter."""
-    events, end, strangers = analysis.events, analysis.events[-1], []
-    for peak in peaks:
-        if is_echo(analysis, peak):
-            peak.kind, peak.probabilities = "ghost", {"ghost": 1.0}
-            analysis.beyond.append(peak)
-        else:
-            strangers.append(peak)
+    *events, end = analysis.events
+    ghosts = tuple(peak.known_as("ghost") for peak in peaks if is_echo(analysis, peak))
+    strangers = [peak for peak in peaks if not is_echo(analysis, peak)]
+    analysis = dataclasses.replace(analysis, beyond=ghosts)
     if not any(_stands_out(analysis, peak) for peak in strangers):
-        return
-    analysis.dark_span_m = (end.position_m, strangers[-1].position_m)
-    if len(strangers) > 1 and end.kind:
-        has_splitter = any(event.kind == "splitter" for event in events)
-        for event, kind in zip(
-            [end, *strangers],
-            ["branch-end" if has_splitter else "splitter", *["branch-end"] * (len(strangers) - 1), "end"],
-            strict=True,
-        ):
-            event.kind, event.probabilities = kind, {kind: 1.0}
-        events += strangers
-        analysis.notes.append(
-            f"From {end.position_m:.0f} m on, only reflections show; the backscatter is under the noise"
-        )
+        return analysis
+    analysis = dataclasses.replace(analysis, dark_span_m=(end.position_m, strangers[-1].position_m))
+    if len(strangers) == 1 or not end.kind:
+        return analysis
+    events.append(end.known_as("branch-end" if any(one.kind == "splitter" for one in events) else "splitter"))
+    events += [peak.known_as("branch-end") for peak in strangers[:-1]]
+    events.append(strangers[-1].known_as("end"))
+    return analysis.with_events(events).noting(Finding("only-reflections", end.position_m))

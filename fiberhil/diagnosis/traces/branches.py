@@ -1,20 +1,21 @@
 """Which of a PON's branches could have caused a change, and what each would have had to lose."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from fiberhil.core.faults import NO_REFLECTION
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.change import Change
+from fiberhil.diagnosis.traces.change import Change, Suspect
 from fiberhil.simulator.otdr import LinkScenario, synthesis
 from fiberhil.simulator.otdr import network as net
 
 _MODEL_DOUBT = 0.1  # of a branch's share: ports differ from what a scenario says
 
 
-def name_branches(changes: list[Change], now: Analysis, scenario: LinkScenario) -> None:
-    """Fill in `branches`. A branch end whose reflection or step has weakened singles its own path out."""
+def with_branches(changes: list[Change], now: Analysis, scenario: LinkScenario) -> list[Change]:
+    """Return the changes with their suspects. A branch end that has weakened singles its own path out."""
     network, settings, response = scenario.updated(fault=()).prepared(
         ideal=True, wavelength_nm=now.trace.wavelength_nm
     )
@@ -28,8 +29,9 @@ def name_branches(changes: list[Change], now: Analysis, scenario: LinkScenario) 
     dimmed = [
         row for row in ends if any(abs(row[net.POSITION_M] - at) <= now.tolerance_m(at) for at in weakened)
     ]
-    for change in changes:
-        if (change.loss_change_db or 0) <= 0 and change.kind != "cut":
+    named = list(changes)
+    for place, change in enumerate(changes):
+        if not change.loses_more and change.kind != "cut":
             continue
         suspects = {}
         for branch in range(len(network.parents)):
@@ -47,13 +49,15 @@ def name_branches(changes: list[Change], now: Analysis, scenario: LinkScenario) 
             doubt = (share < 1) * (_MODEL_DOUBT * share + 1.4 * (change.sigma_db or 0))
             if lost <= share + doubt:
                 true_db = -5 * math.log10(1 - lost / share) if lost < share - doubt else None
-                suspects[branch] = {"branch": network.names[branch], "true_loss_db": true_db}
+                suspects[branch] = Suspect(network.names[branch], true_db)
         paths = {
             step
             for row in dimmed
             if row[net.POSITION_M] > change.position_m
             for step in network.path(int(row[net.BRANCH]))
         }
-        change.branches = [
+        kept = (
             suspect for branch, suspect in suspects.items() if branch in paths or not paths & set(suspects)
-        ]
+        )
+        named[place] = replace(change, branches=tuple(kept))
+    return named

@@ -1,12 +1,19 @@
 """One difference between a trace and its reference."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 CUT_BADNESS_DB = 100.0  # a break ranks above any loss
 
 
-@dataclass
+class Suspect(NamedTuple):
+    """A branch that could have caused a change, and what it would have lost: None for a cut."""
+
+    branch: str
+    true_loss_db: float | None
+
+
+@dataclass(frozen=True)
 class Change:
     """`kind` is the likeliest cause, and `possible` all that would look the same. `branches` comes from a scenario."""
 
@@ -14,32 +21,42 @@ class Change:
     kind: str
     loss_change_db: float | None
     reflectance_change_db: float | None = None
-    possible: list[str] = field(default_factory=list)
+    possible: tuple[str, ...] = ()
     sigma_db: float | None = None
-    branches: list[dict[str, Any]] | None = None
+    branches: tuple[Suspect, ...] | None = None
+
+    @property
+    def loses_more(self) -> bool:
+        return self.loss_change_db is not None and self.loss_change_db > 0
+
+    def to_dict(self) -> dict[str, Any]:
+        branches = None if self.branches is None else [suspect._asdict() for suspect in self.branches]
+        return asdict(self) | {"branches": branches}
 
     @property
     def badness_db(self) -> float:
-        return (
-            CUT_BADNESS_DB
-            if self.kind == "cut"
-            else max(self.loss_change_db or 0, abs(self.reflectance_change_db or 0) / 10)
-        )
+        if self.kind == "cut":
+            return CUT_BADNESS_DB
+        sizes_db = [0.0]
+        if self.loss_change_db is not None:
+            sizes_db.append(self.loss_change_db)
+        if self.reflectance_change_db is not None:
+            sizes_db.append(abs(self.reflectance_change_db) / 10)
+        return max(sizes_db)
 
     def fails(self, allowed_db: float) -> bool:
         """Less loss is no failure. A weaker branch reflection is: it is how a branch's fault shows."""
-        reflection_db = self.reflectance_change_db or 0
-        return (
-            self.kind == "cut"
-            or (self.loss_change_db or 0) > allowed_db
-            or reflection_db > 0
-            or (reflection_db < 0 and self.kind in ("branch-end", "end"))
-        )
+        if self.kind == "cut" or (self.loss_change_db is not None and self.loss_change_db > allowed_db):
+            return True
+        if self.reflectance_change_db is None:
+            return False
+        return self.reflectance_change_db > 0 or self.kind in ("branch-end", "end")
 
     @property
     def wording(self) -> str:
-        parts = [f"loss {self.loss_change_db:+.3f} dB"] if self.loss_change_db else []
-        parts += [f"reflectance {self.reflectance_change_db:+.1f} dB"] if self.reflectance_change_db else []
-        return f"change at {self.position_m:.0f} m, {' or '.join(self.possible or [self.kind])}" + "".join(
-            f", {part}" for part in parts
-        )
+        parts = [f"change at {self.position_m:.0f} m", " or ".join(self.possible or [self.kind])]
+        if self.loss_change_db:
+            parts.append(f"loss {self.loss_change_db:+.3f} dB")
+        if self.reflectance_change_db:
+            parts.append(f"reflectance {self.reflectance_change_db:+.1f} dB")
+        return ", ".join(parts)

@@ -3,8 +3,9 @@
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import Change
 from fiberhil.diagnosis.traces.difference import difference
+from fiberhil.diagnosis.traces.findings import Finding
 from fiberhil.diagnosis.traces.loss_changes import UNSEEN_TAIL_DB, changed_losses
-from fiberhil.diagnosis.traces.reflection_changes import add_changed_reflections
+from fiberhil.diagnosis.traces.reflection_changes import with_changed_reflections
 from fiberhil.diagnosis.traces.sameness import check_comparable, gone_dark
 
 
@@ -12,10 +13,10 @@ def find_changes(now: Analysis, reference: Analysis) -> list[Change]:
     """Launch drift moves the whole trace, so only steps in the difference count. Another link is refused."""
     check_comparable(now, reference)
     if now.unfit:
-        return [Change(0.0, "cut", None, possible=["cut", "no fiber connected"])]
+        return [Change(0.0, "cut", None, possible=("cut", "no fiber connected"))]
     end_m, old_end_m = now.events[-1].position_m, reference.events[-1].position_m
     changes = changed_losses(now, reference, min(end_m, old_end_m))
-    add_changed_reflections(now, reference, changes)
+    changes = with_changed_reflections(now, reference, changes)
     if now.end_seen and end_m < old_end_m - reference.tolerance_m(old_end_m) and gone_dark(now, reference):
         changes = [change for change in changes if change.position_m < end_m - now.tolerance_m(end_m)] + [
             Change(end_m, "cut", None)
@@ -23,15 +24,14 @@ def find_changes(now: Analysis, reference: Analysis) -> list[Change]:
     return sorted(changes, key=lambda change: change.position_m)
 
 
-def doubts(now: Analysis, reference: Analysis, changes: list[Change]) -> list[str]:
-    """Word what a comparison could not settle, so that "no change" is not taken for more than it is."""
+def unsettled(now: Analysis, reference: Analysis, changes: list[Change]) -> list[Finding]:
+    """Return what a comparison could not settle, so that "no change" is not taken for more than it is."""
     if now.unfit:
         return []
     notes = [
-        f"The reference has no event at {event.position_m:.0f} m, but {event.loss_db:.2f} dB there may be noise; "
-        "average longer to be sure"
+        Finding("maybe-new-loss", event.position_m, event.loss_db)
         for event in now.events[1:-1]
-        if (event.loss_db or 0) > UNSEEN_TAIL_DB
+        if event.loses_over(UNSEEN_TAIL_DB)
         and not reference.near(event.position_m)
         and (reference.loss_at(event.position_m) or 0) < (event.loss_db or 0) / 3
         and all(
@@ -40,5 +40,5 @@ def doubts(now: Analysis, reference: Analysis, changes: list[Change]) -> list[st
         )
     ]
     if not len(difference(now, reference, now.events[-1].position_m)[0]):
-        notes.append("No stretch of fiber is long enough to show a small change; use a shorter pulse")
+        notes.append(Finding("too-short-to-compare"))
     return notes

@@ -1,5 +1,6 @@
 """Say what each measured event is, with a model learnt from simulated traces."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
@@ -10,16 +11,14 @@ from fiberhil.core.trace import Trace, pulse_length_m
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.events import Event
 
 FEATURES = (
     "loss_db", "reflectance_db", "height_db", "is_last", "snr_db", "merged", "saturated", "earlier_events",
     "later_events", "later_reflective", "largest_earlier_db", "later_loss_db", "largest_later_db", "loss_less_later_db",
     "later_losses_grow", "split_misfit_db", "branch_misfit_db", "ghost_distance_pulses", "pulse_decades",
 )  # fmt: skip
-SMOOTH = ("splice", "bad-splice", "tap", "bend")
 _NO_REFLECTION_DB = -100.0
-_SHOWN = 0.02
 _GHOST_LOSS_DB = 0.1
 
 
@@ -85,10 +84,10 @@ def measures(events: Sequence[Event], trace: Trace, noise_db: float) -> Array:
     return np.array(rows, np.float32).reshape(-1, len(FEATURES))
 
 
-def classify(events: Sequence[Event], trace: Trace, noise_db: float) -> None:
-    """Fill in each event's kind and probabilities. The last is the end, and only a splitter has branch ends."""
+def classify(events: Sequence[Event], trace: Trace, noise_db: float) -> list[Event]:
+    """Return the events with their kinds. The last is the end, and only a splitter has branch ends."""
     model = shipped_model()
-    events[0].kind, events[0].probabilities = "connector", {"connector": 1.0}
+    named = [events[0].known_as("connector")]
     split = False
     for event, row in zip(events[1:], model.predict(measures(events, trace, noise_db)[:, None]), strict=True):
         ends = ("end", "cut")
@@ -96,28 +95,8 @@ def classify(events: Sequence[Event], trace: Trace, noise_db: float) -> None:
         lossy = (event.loss_db or 0) > max(_GHOST_LOSS_DB, 3 * (event.loss_sigma_db or 0))
         barred = {*ends, *["branch-end"] * (not split), *["ghost"] * (event.reflectance_db is None or lossy)}
         odds = dict(zip(model.signature.classes, row + 1e-9, strict=True))
-        settle(
-            event,
-            {
-                kind: odds[kind]
-                for kind in odds
-                if (kind in ends if event is events[-1] else kind not in barred)
-            },
-        )
-        # A trace alone cannot show that its end is a break.
-        event.kind = "end" if event is events[-1] else event.kind
-        split |= event.kind == "splitter"
-
-
-def settle(event: Event, odds: dict[str, float]) -> None:
-    """Set an event's probabilities from odds. Its kind is the likeliest, counting the smooth kinds as one at first."""
-    total = sum(odds.values())
-    shares = {kind: float(value / total) for kind, value in sorted(odds.items(), key=lambda item: -item[1])}
-    smooth = sum(shares.get(kind, 0) for kind in SMOOTH)
-    event.kind = max(shares, key=lambda kind: (smooth if kind in SMOOTH else shares[kind], shares[kind]))
-    shown = {
-        kind: share
-        for kind, share in shares.items()
-        if share >= _SHOWN or (kind in SMOOTH and event.kind in SMOOTH)
-    }
-    event.probabilities = {kind: round(share / sum(shown.values()), 4) for kind, share in shown.items()}
+        allowed = [kind for kind in odds if (kind in ends if event is events[-1] else kind not in barred)]
+        named.append(event.with_odds({kind: odds[kind] for kind in allowed}))
+        split |= named[-1].kind == "splitter"
+    # A trace alone cannot show that its end is a break.
+    return [*named[:-1], dataclasses.replace(named[-1], kind="end")]

@@ -1,12 +1,14 @@
 """Losses that have changed since a reference trace, and the rules that tell them from noise."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.cells import runs
 from fiberhil.diagnosis.traces.change import Change
 from fiberhil.diagnosis.traces.difference import FLOOR_DB, difference
-from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.events import Event
 from fiberhil.diagnosis.traces.steps import StepFinder
 
 LEAST_CHANGE_DB = 0.005
@@ -31,9 +33,8 @@ def changed_losses(now: Analysis, reference: Analysis, end_m: float) -> list[Cha
         old, grew = reference.near(change.position_m), (change.loss_change_db or 0) > 0
         # With one branch dimmed, each other's end takes a larger share of what is left. That is no new fault.
         if not (lossy_branch and grew and old and old.kind == "branch-end"):
-            change.possible = _causes(change, now.near(change.position_m), old)
-            change.kind = change.possible[0]
-            changes.append(change)
+            possible = tuple(_causes(change, now.near(change.position_m), old))
+            changes.append(replace(change, kind=possible[0], possible=possible))
         lossy_branch |= grew and change.position_m >= split_m
     return changes
 
@@ -102,7 +103,7 @@ def _steps(now: Analysis, reference: Analysis, end_m: float) -> list[Change]:
             and 0 < -size_db < (last.loss_change_db or 0) / 5
         )
         if last and (settling or gap_m < 2 * reference.tolerance_m(position_m)):
-            last.loss_change_db = (last.loss_change_db or 0) + size_db
+            changes[-1] = replace(last, loss_change_db=(last.loss_change_db or 0) + size_db)
         else:
             changes.append(Change(position_m, "", size_db, sigma_db=sigma_db))
     return changes

@@ -1,13 +1,14 @@
 """Measure the events of a layout as an OTDR does: between straight lines fitted to the fiber on each side."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fiberhil.core.trace import Trace
 from fiberhil.diagnosis.traces.detection import LEAST_LOSS_DB
+from fiberhil.diagnosis.traces.events import Event, Section
 from fiberhil.diagnosis.traces.layout import Layout, Zone
 from fiberhil.simulator.glass import glass
 
@@ -19,35 +20,6 @@ _TAILED_DB, _WORST_TAIL_DB = 6.0, 15.0
 # For a pulse of 1 ns, from single-mode fiber to multimode at 850 nm. Outside that, a file means another pulse.
 _BACKSCATTER_RANGE_DB = (-90, -60)
 _MULTIMODE_BACKSCATTER_DB = {850: -68.0, 1300: -76.0}  # typical of a 50 µm core
-
-
-@dataclass
-class Event:
-    """An event as measured. `flags` may hold gainer, merged, saturated, lead and `combining.BENT`."""
-
-    position_m: float
-    kind: str = ""
-    loss_db: float | None = None
-    reflectance_db: float | None = None
-    probabilities: dict[str, float] = field(default_factory=dict)
-    flags: list[str] = field(default_factory=list)
-    loss_sigma_db: float | None = None
-    true_loss_db: float | None = None  # the mean of both directions
-    height_db: float = 0.0
-    level_db: float = 0.0  # of the backscatter just before it
-    clear_m: float = 0.0  # where its dead zone ends
-    excused: bool = False  # shown to be a splitter or a branch's end, which no limit applies to
-
-
-class Section(NamedTuple):
-    start_m: float
-    end_m: float
-    attenuation_db_per_km: float
-    sigma_db_per_km: float
-
-    @property
-    def length_m(self) -> float:
-        return self.end_m - self.start_m
 
 
 class Line(NamedTuple):
@@ -196,7 +168,7 @@ def reflectance_db(trace: Trace, height_db: float) -> float:
     )
 
 
-def _peak(layout: Layout, trace: Trace, zone: Zone, event: Event) -> None:
+def _peak(layout: Layout, trace: Trace, zone: Zone, event: Event) -> Event:
     """Take the height and the edge from the samples themselves, which are finer than the cells."""
     cells = layout.cells
     assert zone.peak is not None
@@ -209,24 +181,24 @@ def _peak(layout: Layout, trace: Trace, zone: Zone, event: Event) -> None:
         for cell in (zone.start - 1, zone.peak + 1)
     )
     samples_db = trace.level_db[first : last + 1]
-    event.height_db = float(cells.level_db[zone.peak] - event.level_db)
+    event = replace(event, height_db=float(cells.level_db[zone.peak] - event.level_db))
     if event.height_db > 0.5:
         low = np.flatnonzero(
             samples_db[: samples_db.argmax() + 1] < event.level_db + min(0.5, 0.2 * event.height_db)
         )
-        event.position_m = (
-            trace.start_m + (first + low[-1] + 0.5) * trace.spacing_m if len(low) else event.position_m
-        )
+        if len(low):
+            event = replace(event, position_m=trace.start_m + (first + low[-1] + 0.5) * trace.spacing_m)
     if event.height_db > 3:
-        event.height_db = float(samples_db.max() - event.level_db)
-    event.reflectance_db = reflectance_db(trace, event.height_db)
+        event = replace(event, height_db=float(samples_db.max() - event.level_db))
+    event = replace(event, reflectance_db=reflectance_db(trace, event.height_db))
     top = cells.level_db[zone.start : zone.peak + 40 * cells.pulse] > cells.level_db[zone.peak] - 0.15
     if (
         event.height_db > 3
         and top.sum() > 1.25 * cells.pulse + 1
         and cells.level_db[zone.peak] > cells.level_db.max() - 1
     ):
-        event.flags.append("saturated")
+        return event.flagged("saturated")
+    return event
 
 
 def measure(layout: Layout, trace: Trace) -> tuple[list[Event], list[Event], list[Section]]:
@@ -248,7 +220,7 @@ def measure(layout: Layout, trace: Trace) -> tuple[list[Event], list[Event], lis
         if 0 < place < len(zones) - 1:
             if not (loss := _loss(layout, place)):
                 # With no fiber between two events, the first gets the loss of neither, and the second that of both.
-                event.flags.append("merged")
+                event = event.flagged("merged")
                 earlier = next(
                     (line for other in range(place, 0, -1) if (line := _sides(layout, other)[0])), None
                 )
@@ -257,10 +229,11 @@ def measure(layout: Layout, trace: Trace) -> tuple[list[Event], list[Event], lis
                         earlier.at(zone.start)[0] - after.at(zone.start)[0],
                         math.sqrt(earlier.at(zone.start)[1] + after.at(zone.start)[1]),
                     )
-            event.loss_db, event.loss_sigma_db = loss or (None, None)
-            event.flags += ["gainer"] * bool(loss and loss[0] < -max(2 * loss[1], 0.02))
+            if loss:
+                event = replace(event, loss_db=loss[0], loss_sigma_db=loss[1])
+                event = event.flagged("gainer") if loss[0] < -max(2 * loss[1], 0.02) else event
         if zone.peak is not None and cells.level_db[zone.peak] > level_db:
-            _peak(layout, trace, zone, event)
+            event = _peak(layout, trace, zone, event)
         events.append(event)
 
     beyond = []
@@ -272,9 +245,9 @@ def measure(layout: Layout, trace: Trace) -> tuple[list[Event], list[Event], lis
             clear_m=cells.position_m(zone.stop + cells.pulse),
         )
         assert zone.peak is not None
-        event.height_db = float(cells.level_db[zone.peak] - event.level_db)
-        event.reflectance_db = reflectance_db(trace, 5 * math.log10(1 + 10 ** (event.height_db / 5)))
-        beyond.append(event)
+        height_db = float(cells.level_db[zone.peak] - event.level_db)
+        strength_db = reflectance_db(trace, 5 * math.log10(1 + 10 ** (height_db / 5)))
+        beyond.append(replace(event, height_db=height_db, reflectance_db=strength_db))
 
     sections = []
     for place, (start, stop) in enumerate(layout.stretches()):

@@ -1,6 +1,8 @@
 """Which files say that they show the same fiber, by their names or their IDs."""
 
+import itertools
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +13,7 @@ _SAME_LASER_NM = 20
 _DIRECTIONS = {"ab": 1, "a2b": 1, "fwd": 1, "oe": 1, "ba": -1, "b2a": -1, "rev": -1, "eo": -1}
 _DEFAULT_IDS, _FIRST_IDS = (("fiber",), ("0",)), (("fiber", "1"), ("1",))
 _DATE_DIGITS = 6  # a shorter number counts fibers
+_MOST_FILES = 8  # more than four wavelengths from two ends share a default ID, and not a fiber
 _VERSION_WORDS = {"ref", "reference", "baseline"}
 
 
@@ -65,6 +68,44 @@ def same_wavelength(one: Trace, other: Trace) -> bool:
     if not (one.wavelength_nm and other.wavelength_nm):
         return True
     return abs(one.wavelength_nm - other.wavelength_nm) < _SAME_LASER_NM
+
+
+def _sharing_a_key(traces: Mapping[Path, Trace]) -> list[tuple[Path, Path]]:
+    groups: dict[tuple[object, ...], list[Path]] = {}
+    for path, trace in traces.items():
+        for key in fiber_keys(path, trace):
+            groups.setdefault((path.parent, *key), []).append(path)
+    small = (paths for paths in groups.values() if len(paths) <= _MOST_FILES)
+    return list(dict.fromkeys(pair for paths in small for pair in itertools.combinations(paths, 2)))
+
+
+def proposed_pairs(traces: Mapping[Path, Trace]) -> list[tuple[Path, Path]]:
+    """Return the pairs that may be two directions of one fiber at one wavelength, or two wavelengths from one end."""
+    return [
+        (one, other)
+        for one, other in _sharing_a_key(traces)
+        if opposite((one, traces[one]), (other, traces[other])) == same_wavelength(traces[one], traces[other])
+    ]
+
+
+def companions(traces: Mapping[Path, Trace]) -> dict[Path, list[Path]]:
+    """Return, for each file, those that must be read before it can be judged, itself among them."""
+    groups = {path: [path] for path in traces}
+    for one, other in _sharing_a_key(traces):
+        if groups[one] is not groups[other]:
+            groups |= dict.fromkeys(joined := groups[one] + groups[other], joined)
+    return groups
+
+
+def without_a_fiber_id(traces: Mapping[Path, Trace]) -> set[Path]:
+    """Return the files that share a folder and a cable with others, and do not say which fiber they show."""
+    cables = {
+        path: (path.parent, trace.info["cable_id"])
+        for path, trace in traces.items()
+        if "cable_id" in trace.info and not fiber_id(trace)
+    }
+    sizes = Counter(cables.values())
+    return {path for path, cable in cables.items() if sizes[cable] > 1}
 
 
 def _reference_keys(path: Path, trace: Trace) -> list[Key]:

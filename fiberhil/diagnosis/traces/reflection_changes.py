@@ -1,5 +1,7 @@
 """Reflections that have grown or weakened since a reference trace."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fiberhil.diagnosis.traces.analysis import Analysis
@@ -8,9 +10,10 @@ from fiberhil.diagnosis.traces.change import Change
 _LEAST_REFLECTANCE_CHANGE_DB, _LEAST_HEIGHT_CHANGE_DB = 2.0, 0.4
 
 
-def add_changed_reflections(now: Analysis, reference: Analysis, changes: list[Change]) -> None:
+def with_changed_reflections(now: Analysis, reference: Analysis, changes: list[Change]) -> list[Change]:
     """Compare the height of each peak above the backscatter before it, which drift and earlier loss leave alone."""
     assert now.layout and reference.layout
+    changes = list(changes)
     end_m, seen = now.events[-1].position_m, list[float]()
     for event in (*reference.events[1:], *now.events[1:]):
         position_m = event.position_m
@@ -42,9 +45,10 @@ def add_changed_reflections(now: Analysis, reference: Analysis, changes: list[Ch
             ),
             None,
         ):
-            change.reflectance_change_db = shift_db
+            changes[changes.index(change)] = replace(change, reflectance_change_db=shift_db)
         else:
             changes.append(Change(position_m, event.kind, 0.0, shift_db))
+    return changes
 
 
 def _height_db(analysis: Analysis, position_m: float) -> tuple[float, float]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.difference import NOISE_LAG_PULSES
-from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.events import Event
 
 _DARK_SHARE = 0.7
 _LANDMARK_DB, _LANDMARK_HEIGHT_DB = 0.15, 1.0
@@ -43,13 +44,13 @@ def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
 
 def check_comparable(now: Analysis, reference: Analysis) -> None:
     if reference.unfit:
-        raise InputError(f"the reference is unfit: {reference.unfit}")
+        raise InputError(f"the reference is unfit. {reference.unfit}")
     for name, slack in (("wavelength_nm", 0.015), ("pulse_width_ns", 0.05)):
         new, old = getattr(now.trace, name), getattr(reference.trace, name)
         if new and old and abs(new / old - 1) > slack:
             raise InputError(
                 f"{name} is {new:g}, and that of the reference {old:g}; measure both alike, "
-                f"or give --{name.replace('_', '-')} for a file that does not state it"
+                f"or give {argument(name)} for a file that does not state it"
             )
     if now.unfit:
         return

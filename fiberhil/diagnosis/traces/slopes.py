@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.measuring import Section
+from fiberhil.diagnosis.traces.events import Section
 
 _SLOPE_SIGMAS = 3
 # Real links have splices every 100 m at the closest, and a longer section shows its own slope.
@@ -17,11 +17,10 @@ def _stretches(analysis: Analysis) -> Iterator[Section]:
     starts = analysis.events[: len(analysis.sections)]
     runs: list[list[tuple[Section, float]]] = []
     for event, part in zip(starts, analysis.sections, strict=True):
-        is_small = (
-            event.reflectance_db is None and event.loss_db is not None and abs(event.loss_db) < _SMALL_STEP_DB
-        )
-        if runs and is_small and max(part.length_m, runs[-1][-1][0].length_m) < _CLOSE_STEPS_M:
-            runs[-1].append((part, event.loss_db or 0))
+        step_db = event.loss_db if event.reflectance_db is None else None
+        is_close = runs and max(part.length_m, runs[-1][-1][0].length_m) < _CLOSE_STEPS_M
+        if is_close and step_db is not None and abs(step_db) < _SMALL_STEP_DB:
+            runs[-1].append((part, step_db))
         else:
             runs.append([(part, 0.0)])
     for run in runs:
@@ -38,14 +37,14 @@ def _stretches(analysis: Analysis) -> Iterator[Section]:
 def steep_sections(
     analysis: Analysis, limit_db_per_km: float, splice_db: float
 ) -> Iterator[tuple[Section, float]]:
-    """Yield each section of the link whose slope is over the limit by more than its doubt, with its excess loss."""
+    """Yield each section of the link whose slope is surely over the limit, with its excess loss."""
     slack_m = analysis.tolerance_m(0)
     for part in _stretches(analysis):
         length_m = part.length_m
         excess_db = (part.attenuation_db_per_km - limit_db_per_km) * length_m / 1e3
         if (
             part.end_m > slack_m
-            and part.start_m < (analysis.length_m or 0) - slack_m
+            and part.start_m < analysis.link_end_m - slack_m
             and (length_m > _SHORT_SECTION_M or excess_db > splice_db)
             and part.attenuation_db_per_km - _SLOPE_SIGMAS * part.sigma_db_per_km > limit_db_per_km
         ):

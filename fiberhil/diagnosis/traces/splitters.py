@@ -1,14 +1,15 @@
 """Which large steps are splitters. A fault of the same loss looks the same, so a model's guess excuses none."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from fiberhil.core.units import from_trace_db, to_trace_db
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.kinds import settle
-from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.events import PON_KINDS, Event
+from fiberhil.diagnosis.traces.findings import Finding
 
-PON_KINDS = ("splitter", "branch-end")
 # Two or three ordinary faults make the same steps as so many branches, so those count only on the user's word.
 _FEWEST_BRANCHES, _FEWEST_DECLARED, _MOST_BRANCHES = 4, 2, 64
 # A splitter's loss beyond that of splitting, as data sheets allow it: 1.8 dB for 1:4, and 3 dB for 1:32.
@@ -20,28 +21,30 @@ _SEEN_APART = 0.65  # of the branches, which must each show a step
 _ACCOUNTED = 0.75  # of the backscatter behind the splitter
 
 
-def excuse_splitters(analysis: Analysis, declared: bool | None) -> None:
-    """Mark what is shown to be a splitter or a branch's end, and rename what only looks like one.
+def with_splitters_excused(analysis: Analysis, declared: bool | None) -> Analysis:
+    """Excuse what is shown to be a splitter or a branch's end, and rename what only looks like one.
 
     `declared` is whether the user says that the link has splitters.
     """
     if analysis.is_planned:
-        return
+        return analysis
     inner = [event for event in analysis.events[1:-1] if "lead" not in event.flags]
-    splitter = None if declared is False else _by_branch_ends(inner, _FEWEST_BRANCHES)
-    is_accounted = splitter is not None
+    tree = [] if declared is False else _by_branch_ends(inner, _FEWEST_BRANCHES)
+    code = "splitter-by-ends" if tree else "splitter-declared"
+    if declared and not tree:
+        tree = _by_branch_ends(inner, _FEWEST_DECLARED)
+    shown = {event.position_m: event for event in tree}
+    inner = [shown.get(event.position_m, event) for event in inner]
+    splitter = tree[0] if tree else None
     if declared:
-        splitter = splitter or _by_branch_ends(inner, _FEWEST_DECLARED)
         named = [event for event in inner if event.kind == "splitter"]
         splitter = splitter or max(named, key=lambda event: event.loss_db or math.inf, default=None)
-        for event in inner:
+        for place, event in enumerate(inner):
             if splitter and event.position_m >= splitter.position_m and event.kind in PON_KINDS:
-                event.excused = True
+                inner[place] = replace(event, excused=True)
     if splitter:
-        reason = "the branch ends behind it account for its loss"
-        if not is_accounted:
-            reason = "the limits say splitters = true; only --scenario can check its loss"
-        analysis.notes.append(f"The step at {splitter.position_m:.0f} m is taken for a splitter, as {reason}")
+        analysis = analysis.noting(Finding(code, splitter.position_m))
+
     doubtful = [event for event in inner if event.kind in PON_KINDS and not event.excused]
     could_be = [
         event
@@ -49,39 +52,34 @@ def excuse_splitters(analysis: Analysis, declared: bool | None) -> None:
         if event in doubtful or (not splitter and _branch_ends(event, inner[place + 1 :], _FEWEST_DECLARED))
     ]
     if declared is None and could_be:
-        analysis.notes.append(
-            f"If the step at {could_be[0].position_m:.0f} m is part of a PON, "
-            "give --scenario, or splitters = true in the limits"
-        )
-    for event in doubtful:
-        name_as_loss(event)
+        analysis = analysis.noting(Finding("maybe-splitter", could_be[0].position_m))
+    renamed = {event.position_m: as_plain_loss(event) if event in doubtful else event for event in inner}
+    return analysis.with_events(renamed.get(event.position_m, event) for event in analysis.events)
 
 
-def name_as_loss(event: Event) -> None:
+def as_plain_loss(event: Event) -> Event:
     others = {kind: share for kind, share in event.probabilities.items() if kind not in PON_KINDS}
-    settle(event, others or {"bend" if event.reflectance_db is None else "connector": 1.0})
+    return event.with_odds(others or {"bend" if event.reflectance_db is None else "connector": 1.0})
 
 
-def _by_branch_ends(inner: list[Event], fewest: int) -> Event | None:
-    """Return the first step that the ends behind it account for, having excused it and them."""
+def _by_branch_ends(inner: list[Event], fewest: int) -> list[Event]:
+    """Return the first step that the ends behind it account for, and those ends, all named and excused."""
     for place, step in enumerate(inner):
         if ends := _branch_ends(step, inner[place + 1 :], fewest):
-            for event, kind in ((step, "splitter"), *((end, "branch-end") for end in ends)):
-                event.excused = True
-                settle(event, {kind: 1.0})
-            return step
-    return None
+            tree = [step.known_as("splitter"), *(end.known_as("branch-end") for end in ends)]
+            return [replace(event, excused=True) for event in tree]
+    return []
 
 
 def _branch_ends(step: Event, later: list[Event], fewest: int) -> list[Event]:
     """n even branches return 1/n of the backscatter, a step of 5 log n, and each end takes an n-th of the rest."""
-    if step.loss_db is None or step.loss_db < 5 * math.log10(fewest) - _MEASURING_DB:
+    if step.loss_db is None or step.loss_db < to_trace_db(fewest) - _MEASURING_DB:
         return []
     # Of two merged events the second carries the loss of both. The last share is that of the fiber's end.
-    levels = 10 ** (-np.cumsum([0, *(event.loss_db or 0 for event in later)]) / 5)
+    levels = from_trace_db(-np.nancumsum(np.array([0, *(event.loss_db for event in later)], float)))
     shares = -np.diff(levels, append=0)
     for count in range(fewest, _MOST_BRANCHES + 1):
-        excess_db = step.loss_db - 5 * math.log10(count)
+        excess_db = step.loss_db - to_trace_db(count)
         most = _MOST_SHARE + (count >= _ENDS_TOGETHER_FROM)
         is_end = (shares * count >= _LEAST_SHARE) & (shares * count <= most)
         if (

@@ -207,7 +207,7 @@ class _Fit:
 
 def fit_twin(analysis: Analysis) -> Twin:
     if analysis.unfit:
-        raise InputError(f"the trace is unfit: {analysis.unfit}")
+        raise InputError(f"the trace is unfit. {analysis.unfit}")
     fit = _Fit(analysis)
     for step in (
         fit.correct_levels,

@@ -9,7 +9,7 @@ import numpy as np
 
 from fiberhil.core.checks import in_range
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.measuring import Event
+from fiberhil.diagnosis.traces.events import Event
 from fiberhil.simulator.glass import MAX_NM, MIN_NM, glass
 from fiberhil.simulator.otdr.parts import MAX_RATIO
 

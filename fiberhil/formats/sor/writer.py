@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fiberhil import __version__
+from fiberhil.core.arguments import argument
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.trace import Trace, pulse_length_m
+from fiberhil.core.version import __version__
 from fiberhil.formats.sor import layout
 
 _VERSION = 200
@@ -24,7 +25,8 @@ def encode_sor(trace: Trace) -> bytes:
     """
     if not (trace.wavelength_nm and trace.pulse_width_ns):
         raise InputError(
-            "a SOR file needs the wavelength and the pulse width; add --wavelength-nm and --pulse-width-ns"
+            "a SOR file needs the wavelength and the pulse width; "
+            f"add {argument('wavelength_nm')} and {argument('pulse_width_ns')}"
         )
     tick_m = layout.tick_m(round(trace.group_index, 5))
     points = len(trace.level_db)

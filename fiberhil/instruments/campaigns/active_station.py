@@ -4,32 +4,31 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, about
 from fiberhil.datasets.store import Description
 from fiberhil.instruments.campaigns import breaches
+from fiberhil.instruments.campaigns.amplifier_base import ActiveCampaign
 from fiberhil.instruments.campaigns.base import Entry
 from fiberhil.instruments.campaigns.emulation import ByCommands, ByRegisters
-from fiberhil.instruments.campaigns.passive_station import PassiveStation, Point, Setting
+from fiberhil.instruments.campaigns.passive_station import PassiveStation
+from fiberhil.instruments.campaigns.points import Point, Setting
 from fiberhil.instruments.campaigns.set_points import SET_POINT_NAMES, check_set_points
-from fiberhil.instruments.drivers.roles import Attenuator
+from fiberhil.instruments.drivers.roles import Attenuator, PowerMeter
 from fiberhil.instruments.rig import Rig
-
-if TYPE_CHECKING:
-    from fiberhil.instruments.campaigns.amplifier import ActiveCampaign
 
 
 class ActiveStation(PassiveStation):
     """Sets the operating point, imitates the faults, and ends the run at any breach."""
 
     touches = True
-    campaign: "ActiveCampaign"
+    campaign: ActiveCampaign
 
-    def __init__(self, campaign: "ActiveCampaign", rig: Rig, allow_register_writes: bool) -> None:
+    def __init__(self, campaign: ActiveCampaign, rig: Rig, allow_register_writes: bool) -> None:
         super().__init__(campaign, rig, ())
-        self.attenuator: Attenuator = rig.need("attenuator", "setting the input power")
+        self.attenuator = rig.need(Attenuator, "setting the input power")
         light, limits = rig.bench.light, rig.bench.limits
         if light.source_dbm is None or limits.max_output_dbm is None or limits.max_current_ma is None:
             raise InputError(
@@ -52,12 +51,15 @@ class ActiveStation(PassiveStation):
         wanted = list(dict.fromkeys(campaign.wanted_faults()))
         self.left_out = [kind for kind in wanted if kind not in ("normal", *self.emulator.possible)]
         if wanted != ["normal"]:
-            left_out = f"; left out: {', '.join(self.left_out)}" * bool(self.left_out)
+            left_out = f"; left out: {', '.join(self.left_out)}" if self.left_out else ""
             self.notes.append(f"Faults are emulated by {self.method}{left_out}")
+        if len(self.left_out) == len(wanted):
+            raise InputError(f"{self.edfa.identity} cannot emulate {', '.join(wanted)} by {self.method}")
         self.points = campaign.points([kind for kind in wanted if kind not in self.left_out])
         self.emulator.prepare(point.faults for point in self.points)
         self.attenuator.attenuation_db()  # which refuses a mode in which it would not mean that
-        for instrument in filter(None, (self.attenuator, self.meter)):
+        tunable: list[Attenuator | PowerMeter | None] = [self.attenuator, self.meter]
+        for instrument in filter(None, tunable):
             with about(instrument.identity):
                 in_range("light.wavelength_nm", light.wavelength_nm, *instrument.wavelength_range_nm)
         self._cases = dict.fromkeys((point.setting, tuple(point.faults.items())) for point in self.points)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError, SafetyError
 from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.units import from_db
@@ -22,7 +23,7 @@ class ByCommands:
     def __init__(self, edfa: Edfa) -> None:
         self.edfa = edfa
         pumps = [f"pump{n + 1}" for n in range(edfa.pumps)] if "current" in edfa.abilities else []
-        self.possible = [*pumps, *["voa"] * ("voa" in edfa.abilities), "passive1"]
+        self.possible = [*pumps, "voa", "passive1"] if "voa" in edfa.abilities else [*pumps, "passive1"]
         self._healthy: dict[str, float] = {}
         self._voa_moved = False
 
@@ -47,7 +48,7 @@ class ByCommands:
     def apply(self, faults: Faults) -> None:
         currents = [f"pump{n + 1}_current_ma" for n in range(self.edfa.pumps)]
         if self.needs_healthy_reading(faults):
-            self._healthy = self.edfa.read(currents + ["voa_set_db"] * ("voa" in self.possible))
+            self._healthy = self.edfa.read([*currents, "voa_set_db"] if "voa" in self.possible else currents)
         if any(kind.startswith("pump") for kind in faults):
             weaker = [
                 float(from_db(-faults.get(name.partition("_")[0], 0))) * self._healthy[name]
@@ -90,7 +91,8 @@ class ByRegisters(ByCommands):
         )
         if names and not self._allowed:
             raise InputError(
-                f"this campaign writes registers of {self.edfa.identity}; to permit that, add --allow-register-writes"
+                f"this campaign writes registers of {self.edfa.identity}; "
+                f"to permit that, add {argument('allow_register_writes')}"
             )
         self._originals = self._read(names)
         for name, word in self._originals.items():

@@ -1,21 +1,19 @@
 """Log an untouched amplifier, and label only what it shows while it amplifies."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from fiberhil.core.errors import InstrumentError
+from fiberhil.instruments.campaigns.amplifier_base import AmplifierCampaign
 from fiberhil.instruments.campaigns.base import Entry
-from fiberhil.instruments.campaigns.passive_station import PassiveStation, Point
+from fiberhil.instruments.campaigns.passive_station import PassiveStation
+from fiberhil.instruments.campaigns.points import Point
 from fiberhil.instruments.rig import Rig
-
-if TYPE_CHECKING:
-    from fiberhil.instruments.campaigns.amplifier import Log
 
 
 class LogStation(PassiveStation):
     """With its pumps off or its input lost, a unit is dark, and reads the same whatever its label."""
 
-    def __init__(self, campaign: "Log", rig: Rig, points: Sequence[Point]) -> None:
+    def __init__(self, campaign: AmplifierCampaign, rig: Rig, points: Sequence[Point]) -> None:
         super().__init__(campaign, rig, points)
         if cause := self._darkness(self.edfa.alarms()):
             raise InstrumentError(f"a log needs the amplifier at work and switches nothing on, but {cause}")

@@ -67,9 +67,9 @@ class OtdrSweep(Campaign):
         ports = self.ports or (0,)
         y = np.resize([FIBER_CLASSES.index(name) for name in self.labels], len(ports))
         split = split_groups(y, np.arange(len(y)), self.seed, self.splits)
-        longest, stored_bytes = max(len(_trace(entry).level_db) for entry in entries()), 0
+        longest, stored_bytes = max(len(trace_of(entry).level_db) for entry in entries()), 0
         for entry in entries():
-            trace, link = _trace(entry), ports.index(entry["port"])
+            trace, link = trace_of(entry), ports.index(entry["port"])
             x: Array = np.full((1, longest), np.nan, np.float32)
             x[0, : len(trace.level_db)] = trace.level_db
             if entry["reference"]:
@@ -98,20 +98,22 @@ class OtdrSweep(Campaign):
 
     def findings(self, entries: Iterable[Entry], features: Sequence[str]) -> list[str]:
         levels_db = [
-            np.median((level_db := _trace(entry).level_db)[len(level_db) // 100 : len(level_db) // 20 + 1])
+            np.median((level_db := trace_of(entry).level_db)[len(level_db) // 100 : len(level_db) // 20 + 1])
             for entry in entries
             if entry["reference"] or not entry["point"]
         ]
+        if len(levels_db) < 2:
+            return []
         return [
             f"Spread of the launch level over {len(levels_db)} reference traces: {np.ptp(levels_db):.2f} dB"
-        ] * (len(levels_db) > 1)
+        ]
 
 
 class OtdrStation(Station):
     def __init__(self, campaign: OtdrSweep, rig: Rig) -> None:
         self.campaign, self.rig, self.notes = campaign, rig, []
-        self.otdr: Otdr = rig.need("otdr", "an OTDR campaign")
-        self.switch: Switch | None = rig.need("switch", "a list of ports") if campaign.ports else None
+        self.otdr = rig.need(Otdr, "an OTDR campaign")
+        self.switch = rig.need(Switch, "a list of ports") if campaign.ports else None
         if self.switch:
             in_range("ports", campaign.ports, 1, self.switch.ports)
         ranges_km = [self.otdr.range_for(wanted_km) for wanted_km in campaign.range_km]
@@ -130,9 +132,9 @@ class OtdrStation(Station):
         points = [Point(port, setup) for setup in self.setups for port in ports] * campaign.repeats
         self.points: list[Point] = []
         for start in range(0, len(points), every := campaign.reference_every or len(points)):
-            self.points += points[start : start + every] + [points[0]._replace(reference=True)] * bool(
-                campaign.reference_every
-            )
+            self.points += points[start : start + every]
+            if campaign.reference_every:
+                self.points.append(points[0]._replace(reference=True))
         self._setup: OtdrSetup | None = None
 
     def durations_s(self) -> tuple[float, float]:
@@ -170,5 +172,5 @@ class OtdrStation(Station):
         return Description("otdr-traces", FIBER_CLASSES, ("level_db",), origin, recipe, self.campaign.seed)
 
 
-def _trace(entry: Entry) -> Trace:
+def trace_of(entry: Entry) -> Trace:
     return parse_sor(base64.b64decode(entry["sor"]))

@@ -3,35 +3,18 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from fiberhil.core.errors import InstrumentError
 from fiberhil.core.faults import AMPLIFIER_CLASSES
 from fiberhil.datasets.store import Description
+from fiberhil.instruments.campaigns.amplifier_base import AmplifierCampaign
 from fiberhil.instruments.campaigns.base import Entry, Station
+from fiberhil.instruments.campaigns.points import Point
 from fiberhil.instruments.drivers.roles import Attenuator, Edfa, PowerMeter
 from fiberhil.instruments.rig import Rig, TelemetryReader
 
-if TYPE_CHECKING:
-    from fiberhil.instruments.campaigns.amplifier import AmplifierCampaign
-
 _SAME_LIGHT_NM = 1.0
-
-
-class Setting(NamedTuple):
-    mode: str  # "gain" or "power"
-    set_point: float  # dB or dBm
-    input_dbm: float
-    tilt_db: float | None = None
-
-
-class Point(NamedTuple):
-    run: int  # −1 for a healthy reference point
-    series: int  # windows are cut from points that share this
-    setting: Setting
-    faults: dict[str, float]
-    polls: int
-    timeline_h: float = math.nan
 
 
 class PassiveStation(Station):
@@ -40,10 +23,10 @@ class PassiveStation(Station):
     touches = False
     method = "none"
 
-    def __init__(self, campaign: "AmplifierCampaign", rig: Rig, points: Sequence[Point]) -> None:
+    def __init__(self, campaign: AmplifierCampaign, rig: Rig, points: Sequence[Point]) -> None:
         self.campaign, self.rig, self.points = campaign, rig, points
-        self.edfa: Edfa = rig.need("edfa", "an amplifier campaign")
-        self.meter: PowerMeter | None = rig.drivers.get("power_meter")
+        self.edfa = rig.need(Edfa, "an amplifier campaign")
+        self.meter = rig.get(PowerMeter)
         self.layout = rig.register_map()
         self.reader = TelemetryReader(self.edfa, self.layout)
         self.notes = [f"{self.edfa.identity} reports {len(self.reader.features)} of the 34 features"]

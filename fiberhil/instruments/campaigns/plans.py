@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fiberhil.core.arguments import argument, either
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import read_json, write_file, writing
 from fiberhil.datasets import partial
@@ -75,13 +76,12 @@ def adopt(
         if real and not force:
             raise InputError(
                 f"{folder} holds points measured with other settings or units: {real[0]}. Put that back to resume, "
-                "add --finish to make a dataset of them, or add --force to set them aside and start again"
+                f"add {argument('finish')} to make a dataset of them, "
+                f"or add {argument('overwrite')} to set them aside and start again"
             )
         if real:
             harmless = []
-            notify(
-                f"The earlier points are kept; `bench run --finish -o {_set_aside(folder)}` makes their dataset"
-            )
+            notify(f"The earlier points are kept; {_finishing(_set_aside(folder))} makes their dataset")
             carried_on = journal.Journal(path)
     else:
         path.write_bytes(b"")  # the stops of a run that took nothing
@@ -90,6 +90,10 @@ def adopt(
     if harmless:
         carried_on.note_stop(f"settings changed: {'; '.join(harmless)}")
     return carried_on
+
+
+def _finishing(output: object) -> str:
+    return either(f"`bench.run(output={str(output)!r}, finish=True)`", f"`bench run --finish -o {output}`")
 
 
 def _set_aside(folder: Path) -> Path:

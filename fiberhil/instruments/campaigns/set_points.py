@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import about
-from fiberhil.instruments.campaigns.passive_station import Setting
+from fiberhil.instruments.campaigns.points import Setting
 from fiberhil.instruments.drivers.roles import Edfa
 from fiberhil.instruments.register_map import RegisterMap
 

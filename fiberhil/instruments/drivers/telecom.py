@@ -252,7 +252,7 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
     def snapshot(self) -> dict[str, Any]:
         letter, value = self._do(self._mode)
         manual = [f"{name} ISP" for name in self._pump_names] if letter == "M" else []
-        others = ["TILT"] * ("tilt" in self.abilities) + manual
+        others = ["TILT", *manual] if "tilt" in self.abilities else manual
         values = {command: self._do(functools.partial(self._number, command)) for command in others}
         return {"mode": letter, "set_point": value, "values": values}
 

@@ -1,31 +1,31 @@
-"""`fiberhil bench serve` and `fiberhil bench inject`"""
+"""Serve virtual instruments to other programs, and inject faults into them."""
 
-import contextlib
 import re
-import signal
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fiberhil.cli import options
-from fiberhil.cli.output import print_json, say
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
+from fiberhil.core.files import check_target
 from fiberhil.formats.toml import write_toml
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
 from fiberhil.instruments.virtual import server
 
 
+@contextmanager
 def serve(
     bench_file: Path | None,
     output: Path | None,
     pty: bool,
     speed: float | None,
     seed: int | None,
-    force: bool,
+    overwrite: bool,
     **drivers: str | None,
-) -> None:
-    options.check_target(output, [".toml"], force)
+) -> Iterator[server.VirtualBench]:
+    """`output` is a bench file to write, with the addresses. `drivers` names other instruments to imitate, by role."""
+    check_target(output, [".toml"], overwrite)
     bench = Bench.read(bench_file or DEFAULT_BENCH)
     swapped = {
         role: instrument.updated(driver=drivers.get(role)) for role, instrument in bench.instruments.items()
@@ -40,20 +40,11 @@ def serve(
     }
     in_range("a TCP port", list(ports.values()), 0, 65535)
     names = {role: instrument.driver for role, instrument in bench.instruments.items()}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        server.VirtualBench(names, bench.virtual, bench.virtual.speed or 1, ports) as served,
-    ):
+    with server.VirtualBench(names, bench.virtual, bench.virtual.speed or 1, ports) as served:
         if output:
             written = bench.at(served.addresses, control_port=served.control_port).updated(backend="@py")
-            write_toml(output, written.model_dump(mode="json", exclude_none=True), force)
-        print_json(served.addresses)
-        say(
-            f"Serving until Ctrl-C. To inject faults: fiberhil bench inject {output or served.control_port} --help"
-        )
-        while True:
-            time.sleep(3600)
+            write_toml(output, written.model_dump(mode="json", exclude_none=True), overwrite)
+        yield served
 
 
 def inject(target: str, keys: dict[str, Any]) -> None:
@@ -65,4 +56,3 @@ def inject(target: str, keys: dict[str, Any]) -> None:
     if port is None:
         raise InputError(f"{target} names no control_port; use the file that `bench serve -o` wrote")
     server.inject(port, **keys)
-    say("Injected " + ", ".join(f"{key} {value}" for key, value in keys.items()))

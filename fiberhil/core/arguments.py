@@ -1,0 +1,35 @@
+"""Name an argument in a message as the reader gives it: in Python, or on the command line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_on_command_line = ContextVar("on_command_line", default=False)
+_SWITCHES = {"overwrite", "allow_register_writes", "finish", "dry_run"}
+_OPTIONS = {"overwrite": "force", "severity_db": "severity", "start": "from", "settings": "set"}
+
+
+def argument(name: str) -> str:
+    """Return how to give the argument of a public function.
+
+    >>> argument("overwrite"), argument("wavelength_nm")
+    ('`overwrite=True`', '`wavelength_nm`')
+    """
+    if _on_command_line.get():
+        return "--" + _OPTIONS.get(name, name).replace("_", "-")
+    return f"`{name}=True`" if name in _SWITCHES else f"`{name}`"
+
+
+def either(python: str, command_line: str) -> str:
+    """Choose between two spellings of a whole call."""
+    return command_line if _on_command_line.get() else python
+
+
+@contextmanager
+def as_options() -> Iterator[None]:
+    """Within the block, messages name command-line options."""
+    token = _on_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_command_line.reset(token)

@@ -1,0 +1,82 @@
+"""An event and a section of fiber, as measured."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+SMOOTH = ("splice", "bad-splice", "tap", "bend")
+PON_KINDS = ("splitter", "branch-end")
+BENT = "grows with wavelength"  # a flag
+_SHOWN = 0.02  # a kind less likely than this is not listed
+
+
+@dataclass(frozen=True)
+class Event:
+    """What a trace shows at one place. None means that it was not measured.
+
+    Attributes
+    ----------
+    position_m : its leading edge, from the start of the link.
+    flags : of "gainer", "merged", "saturated", "lead" and `BENT`.
+    loss_sigma_db : the standard error of `loss_db`.
+    true_loss_db : the mean of both directions.
+    height_db : of its peak over the backscatter; 0 if it has none.
+    level_db : of the backscatter just before it.
+    clear_m : where its dead zone ends.
+    excused : shown to be a splitter or a branch's end, which no limit applies to.
+    """
+
+    position_m: float
+    kind: str = ""
+    loss_db: float | None = None
+    reflectance_db: float | None = None
+    probabilities: Mapping[str, float] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+    loss_sigma_db: float | None = None
+    true_loss_db: float | None = None
+    height_db: float = 0.0
+    level_db: float = 0.0
+    clear_m: float = 0.0
+    excused: bool = False
+
+    def loses_over(self, loss_db: float) -> bool:
+        return self.loss_db is not None and self.loss_db > loss_db
+
+    def steps_over(self, size_db: float) -> bool:
+        """Return whether it is measured to lose, or to gain, more than this."""
+        return self.loss_db is not None and abs(self.loss_db) > size_db
+
+    def flagged(self, flag: str) -> Self:
+        return self if flag in self.flags else replace(self, flags=(*self.flags, flag))
+
+    def known_as(self, kind: str) -> Self:
+        return replace(self, kind=kind, probabilities={kind: 1.0})
+
+    def with_odds(self, odds: Mapping[str, float]) -> Self:
+        """Return it with these probabilities. Its kind is the likeliest, counting the smooth kinds as one at first."""
+        total = sum(odds.values())
+        shares = {
+            kind: float(value / total) for kind, value in sorted(odds.items(), key=lambda item: -item[1])
+        }
+        smooth = sum(shares.get(kind, 0) for kind in SMOOTH)
+        best = max(shares, key=lambda kind: (smooth if kind in SMOOTH else shares[kind], shares[kind]))
+        shown = {
+            kind: share
+            for kind, share in shares.items()
+            if share >= _SHOWN or (kind in SMOOTH and best in SMOOTH)
+        }
+        probabilities = {kind: round(share / sum(shown.values()), 4) for kind, share in shown.items()}
+        return replace(self, kind=best, probabilities=probabilities)
+
+
+class Section(NamedTuple):
+    """The fiber between two events, with the standard error of its slope."""
+
+    start_m: float
+    end_m: float
+    attenuation_db_per_km: float
+    sigma_db_per_km: float
+
+    @property
+    def length_m(self) -> float:
+        return self.end_m - self.start_m

@@ -1,0 +1,88 @@
+"""`fiberhil.diagnose`"""
+
+import os
+from typing import Any
+
+from fiberhil.core.arguments import argument
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import PathLike
+from fiberhil.core.trace import Trace
+from fiberhil.datasets.loading import Record, is_batch
+from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.traces.limits import Limits
+from fiberhil.jobs import inputs
+from fiberhil.jobs.diagnoser import Diagnoser, Settings
+from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
+from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
+
+
+def diagnose(
+    record: Record | PathLike,
+    reference: Record | PathLike | None = None,
+    *,
+    model: Model | PathLike | None = None,
+    scenario: Settings | None = None,
+    limits: Limits | dict[str, Any] | PathLike | None = None,
+    expected_length_m: float | None = None,
+    launch_lead_m: float | None = None,
+    receive_lead_m: float | None = None,
+    group_index: float | None = None,
+    pulse_width_ns: float | None = None,
+    wavelength_nm: float | None = None,
+) -> TraceDiagnosis | AmplifierDiagnosis:
+    """Find and judge the events of an OTDR trace, or name an amplifier's fault from its telemetry.
+
+    Parameters
+    ----------
+    record : Trace, Telemetry, a bench recording, or the path of one
+    reference : the same, optional
+        An earlier trace of the fiber, or the amplifier's healthy telemetry or probe.
+    model : model or path, optional
+        One of telemetry, or of windows to apply along the trace.
+    scenario : scenario, dict, path or the name of an example, optional
+        The link, to check its parts and to name the branch behind a change; or the amplifier's design or twin.
+    limits : dict or path, optional
+        Pass and fail limits, such as `{"splice_db": 0.2}`. `fiberhil example limits` has them all.
+    expected_length_m : float, optional
+        [m] A shorter link is a break.
+    launch_lead_m, receive_lead_m : float, optional
+        [m] Fiber before and after the link.
+    group_index, pulse_width_ns, wavelength_nm : float, optional
+        In place of the trace's own [ns, nm].
+
+    Returns
+    -------
+    TraceDiagnosis or AmplifierDiagnosis
+        `verdict` is "pass", "fail" or "unfit". Each of the `findings` has a `code`, and `str()` words it. A trace's
+        has `events` and `changes`, and an amplifier's has `fault`.
+
+    Examples
+    --------
+    >>> result = fiberhil.diagnose(fiberhil.simulate(fault="bad-splice", severity_db=1, position_m=7000).record)
+    >>> result.verdict, result.findings[0].code, round(result.findings[0].value, 1)
+    ('fail', 'loss', 1.0)
+    """
+    for name, given in (("record", record), ("reference", reference)):
+        if isinstance(given, str | os.PathLike) and is_batch(inputs.path_of(name, given)):
+            raise InputError(f"{argument(name)} is a folder, {given}; `fiberhil.diagnose_files` takes those")
+    file, record = inputs.record_of("record", record)
+    reference_file, healthy = (None, None) if reference is None else inputs.record_of("reference", reference)
+    diagnoser = Diagnoser(
+        healthy,
+        reference_file,
+        model,
+        scenario,
+        limits,
+        expected_length_m,
+        launch_lead_m=launch_lead_m,
+        receive_lead_m=receive_lead_m,
+        group_index=group_index,
+        pulse_width_ns=pulse_width_ns,
+        wavelength_nm=wavelength_nm,
+    )
+    if isinstance(record, Trace) and diagnoser.method:
+        earlier = diagnoser.method.analyze(healthy) if isinstance(healthy, Trace) else None
+        return diagnoser.judged(file, diagnoser.method.examine(record, earlier), reference_file)
+    if isinstance(healthy, Trace):
+        raise InputError("the reference is a trace, and the record is not")
+    return diagnoser.amplifier(file, record)

@@ -1,0 +1,128 @@
+"""Send each record to the diagnosis of its kind, with all that the user gave beside it."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fiberhil.core.arguments import argument
+from fiberhil.core.config import Config
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import PathLike
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.trace import Trace
+from fiberhil.datasets.loading import Record
+from fiberhil.datasets.recordings import recorded_series
+from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.amplifiers.standing import standing
+from fiberhil.diagnosis.amplifiers.windows import diagnose_telemetry
+from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
+from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.traces.analysis import Overrides
+from fiberhil.diagnosis.traces.limits import Limits
+from fiberhil.diagnosis.traces.pipeline import Examined, Method
+from fiberhil.diagnosis.traces.verdicts import judge
+from fiberhil.jobs import inputs
+from fiberhil.reports.results.amplifier_diagnosis import (
+    AmplifierDiagnosis,
+    BaselineDiagnosis,
+    WindowDiagnosis,
+)
+from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
+
+Settings = Config | dict[str, Any] | PathLike
+_BY_BASELINE = "edfa-residual"  # named as a model, though nothing of it is saved
+
+
+class Diagnoser:
+    """`reference` is the one record that all are compared with, if there is such a one.
+
+    A reference that is no trace makes this a diagnoser of amplifiers alone, and `method` is then None.
+    """
+
+    def __init__(
+        self,
+        reference: Record | None,
+        reference_file: Path | None,
+        model: Model | PathLike | None = None,
+        scenario: Settings | None = None,
+        limits: Limits | dict[str, Any] | PathLike | None = None,
+        expected_length_m: float | None = None,
+        **overrides: float | None,
+    ) -> None:
+        self.method: Method | None = None
+        if str(model) == _BY_BASELINE or not (model or reference is None or isinstance(reference, Trace)):
+            self._baseline = _Baseline(reference, reference_file, scenario)
+            return
+        self._own = (
+            model if model is None or isinstance(model, Model) else load_model(inputs.path_of("model", model))
+        )
+        stated = Limits() if limits is None else inputs.config_of("limits", limits, Limits)
+        known = Overrides().updated(**overrides)
+        self.method = Method(stated.updated(expected_length_m=expected_length_m), known, model=self._own)
+        if scenario is not None:
+            from fiberhil.simulator.otdr import LinkScenario
+
+            self.method = self.method.with_scenario(inputs.config_of("scenario", scenario, LinkScenario))
+        if not (reference is None or isinstance(reference, Trace)):
+            raise InputError(f"{reference_file or 'the reference'} is no trace, so it cannot be a reference")
+
+    @functools.cached_property
+    def _window_model(self) -> Model:
+        return self._own or load_model(SHIPPED / "edfa")
+
+    def judged(self, file: Path | None, examined: Examined, reference_file: Path | None) -> TraceDiagnosis:
+        assert self.method
+        verdict = judge(examined.analysis, self.method.limits, examined.changes)
+        return TraceDiagnosis(
+            file,
+            verdict,
+            self.method.limits,
+            reference_file,
+            examined.reference,
+            examined.changes,
+            examined.segments,
+        )
+
+    def amplifier(self, file: Path | None, record: Record) -> AmplifierDiagnosis:
+        if self.method is None:
+            return self._baseline.diagnose(file, record)
+        series = None
+        if isinstance(record, Dataset):
+            with record:
+                record, series = recorded_series(record)
+        if not isinstance(record, Telemetry):
+            raise InputError("it holds neither a trace nor telemetry")
+        windows = diagnose_telemetry(self._window_model, record, file or Path("the telemetry"), series)
+        last_began_s = record.time_s[0 if series is None else np.argmax(series == series[-1])]
+        last = [window for window in windows if window.start_s >= last_began_s] or windows[-1:]
+        return WindowDiagnosis(file, tuple(windows), standing(record, last))
+
+
+class _Baseline:
+    """The simulator takes longer to load than any other diagnosis, so only this loads it."""
+
+    def __init__(self, reference: Record | None, file: Path | None, scenario: Settings | None) -> None:
+        from fiberhil.diagnosis.amplifiers.course import readings_of
+        from fiberhil.diagnosis.amplifiers.expectation import Population
+        from fiberhil.simulator.edfa.scenario import AmplifierScenario
+
+        if reference is None:
+            raise InputError(
+                f"{_BY_BASELINE} needs {argument('reference')}: this unit's telemetry or probe from when it was healthy"
+            )
+        design = (
+            AmplifierScenario()
+            if scenario is None
+            else inputs.config_of("scenario", scenario, AmplifierScenario)
+        )
+        self.readings = readings_of(reference, file or Path("the reference"))
+        self.population = Population(design.amplifier, design.channels)
+
+    def diagnose(self, file: Path | None, record: Record) -> BaselineDiagnosis:
+        from fiberhil.diagnosis.amplifiers.course import course, hours_to_limit, readings_of
+
+        now = readings_of(record, file or Path("the record"))
+        stages = course(self.population, self.readings, now)
+        return BaselineDiagnosis(file, tuple(stages), hours_to_limit(self.population, now, stages))

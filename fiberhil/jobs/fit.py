@@ -1,0 +1,102 @@
+"""`fiberhil.fit`"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from fiberhil.core.arguments import argument, either
+from fiberhil.core.errors import InputError, about
+from fiberhil.core.files import PathLike
+from fiberhil.core.trace import Trace
+from fiberhil.formats.channel_csv import ChannelRecords, read_channels_or_trace, records_from
+from fiberhil.formats.records import TEXT_SUFFIXES
+from fiberhil.jobs import inputs
+from fiberhil.reports.progress import Progress
+from fiberhil.reports.results.twins import AmplifierTwin, LinkTwin
+
+
+def fit(
+    source: Trace | PathLike,
+    *,
+    test: PathLike | None = None,
+    wavelength_nm: float | None = None,
+    pulse_width_ns: float | None = None,
+    progress: bool = True,
+) -> LinkTwin | AmplifierTwin:
+    """Turn a real trace, or an amplifier's measured channel powers, into a scenario: its twin.
+
+    Parameters
+    ----------
+    source : Trace or path
+        A trace, or a table of an amplifier's input and output power for each channel.
+    test : path, optional
+        More records of the amplifier, to score the twin on.
+    wavelength_nm, pulse_width_ns : float, optional
+        [nm, ns] In place of the trace's own.
+    progress : bool
+        Show the twin's `notes`.
+
+    Returns
+    -------
+    LinkTwin or AmplifierTwin
+        `scenario` is for `simulate`, and `figures` says how near it comes, in dB.
+
+    Examples
+    --------
+    >>> twin = fiberhil.fit(fiberhil.simulate("link").record)
+    >>> twin.figures["rms_db"] < 0.1, fiberhil.simulate(twin.scenario, fault="tap").record.origin
+    (True, 'simulated')
+    """
+    show, path = Progress(progress), Path(source) if isinstance(source, str | os.PathLike) else None
+    twin: LinkTwin | AmplifierTwin
+    if (
+        path
+        and path.suffix.lower() in TEXT_SUFFIXES
+        and "level_db" not in (table := read_channels_or_trace(path)).columns
+    ):
+        records = records_from(table)
+        more = None if test is None else records_from(read_channels_or_trace(inputs.path_of("test", test)))
+        show.say(f"Fitting {len(records.names)} records of {len(records.frequency_thz)} channels")
+        twin = _amplifier(path, records, more)
+    elif test is not None:
+        raise InputError(f"{argument('test')} is for an amplifier's records")
+    elif isinstance(trace := inputs.record_of("source", source)[1], Trace):
+        twin = _link(path, trace, wavelength_nm, pulse_width_ns)
+    else:
+        raise InputError(f"{path or 'the source'} holds neither an OTDR trace nor channel powers")
+    for note in twin.notes:
+        show.say(note)
+    return twin
+
+
+def _link(
+    path: Path | None, trace: Trace, wavelength_nm: float | None, pulse_width_ns: float | None
+) -> LinkTwin:
+    from fiberhil.diagnosis.traces.analysis import Overrides, analyze
+    from fiberhil.diagnosis.traces.twin import fit_twin
+
+    analysis = analyze(trace, Overrides(wavelength_nm=wavelength_nm, pulse_width_ns=pulse_width_ns))
+    twin = fit_twin(analysis)
+    notes = [f"Note: {finding}" for finding in analysis.findings]
+    if not twin.is_close:
+        plot = either("its plot", "--plot")
+        notes.append(f"Note: the twin does not follow the trace well; look at {plot} before you rely on it")
+    return LinkTwin(path, twin.tables, twin.figures, tuple(notes), analysis.trace, twin.level_db)
+
+
+def _amplifier(path: Path, records: ChannelRecords, test: ChannelRecords | None) -> AmplifierTwin:
+    from fiberhil.diagnosis.amplifiers.twin import check_covered, fit_amplifier
+
+    if test:
+        with about(f"{argument('test')} lies outside the twin's range, so fit records nearer to it"):
+            check_covered(records, test)
+    with about(path):
+        twin = fit_amplifier(records)
+    errors = {name: (one, twin.errors(one)[0]) for name, one in (("fit", records), ("test", test)) if one}
+    figures = {
+        f"{name}_mae_db": float(np.nanmean(np.abs(error_db))) for name, (_, error_db) in errors.items()
+    }
+    facts = {"outliers": twin.outliers, "parameters": twin.values, "undetermined": twin.undetermined}
+    notes = (f"Left out as outliers: records {', '.join(twin.outliers)}",) if twin.outliers else ()
+    return AmplifierTwin(path, twin.tables(), figures | facts, notes, errors)

@@ -1,0 +1,93 @@
+"""`fiberhil.monitor`"""
+
+from collections.abc import Generator
+from typing import Any
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError
+from fiberhil.core.examples import file_or_example
+from fiberhil.core.files import PathLike, check_output
+from fiberhil.core.trace import Trace
+from fiberhil.core.values import json_ready
+from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
+from fiberhil.instruments import safety
+from fiberhil.instruments.drivers.roles import Edfa, Otdr
+from fiberhil.instruments.rig import TelemetryReader, opened
+from fiberhil.jobs import inputs
+from fiberhil.monitoring import monitor as announcing
+from fiberhil.monitoring import watchers
+from fiberhil.reports.progress import Progress
+
+
+def monitor(
+    bench: PathLike,
+    *,
+    reference: Trace | PathLike | None = None,
+    traces: PathLike = "alarms",
+    interval_s: float = 10.0,
+    polls: int | None = None,
+    wavelength_nm: int | None = None,
+    pulse_width_ns: int | None = None,
+    range_km: float | None = None,
+    averaging_s: int = 10,
+    log: PathLike | None = None,
+    progress: bool = True,
+) -> Generator[dict[str, Any], None, None]:
+    """Watch a bench's OTDR and amplifier, and yield each alarm when it is raised and when it clears.
+
+    Parameters
+    ----------
+    bench : path
+        A bench file. Its amplifier is only read.
+    reference : Trace or path, optional
+        The healthy trace, whose settings are used. Left out, it is the first that is taken.
+    traces : path
+        The folder in which each alarm's trace is kept.
+    interval_s : float
+        [s] From one poll to the next.
+    polls : int, optional
+        Stop after so many.
+    wavelength_nm, pulse_width_ns, range_km, averaging_s : optional
+        [nm, ns, km, s] The OTDR's settings.
+    log : path, optional
+        Append every exchange to this file.
+    progress : bool
+
+    Yields
+    ------
+    dict
+        With `time`, `state`, `id`, `source`, `kind` and `message`.
+
+    Examples
+    --------
+    >>> [alarm["source"] for alarm in fiberhil.monitor("bench", polls=2, progress=False) if alarm["source"] == "otdr"]
+    []
+    """
+    show, folder = Progress(progress), inputs.path_of("traces", traces)
+    in_range("interval_s", interval_s, 0, 86_400)
+    if range_km is not None:
+        in_range("range_km", range_km, 0.1, 500)
+    check_output(folder / "new.sor", force=True)
+    healthy = None if reference is None else inputs.record_of("reference", reference)[1]
+    if not (healthy is None or isinstance(healthy, Trace)):
+        raise InputError("the reference is no trace")
+    bench_file = file_or_example(inputs.path_of("bench", bench))
+    with opened(
+        bench_file, None if log is None else inputs.path_of("log", log), ("otdr", "edfa"), show.say
+    ) as rig:
+        for error in rig.failures.values():
+            raise error
+        safety.require_restored(rig)
+        watching: list[watchers.OtdrWatcher | watchers.AmplifierWatcher] = []
+        if otdr := rig.get(Otdr):
+            setup = watchers.setup_like(otdr, healthy, wavelength_nm, pulse_width_ns, range_km, averaging_s)
+            watching.append(watchers.OtdrWatcher(otdr, setup, folder, healthy))
+        if edfa := rig.get(Edfa):
+            reader = TelemetryReader(edfa, rig.register_map())
+            watching.append(watchers.AmplifierWatcher(reader, load_model(SHIPPED / "edfa")))
+        if not watching:
+            raise InputError(f"{bench} has neither an [otdr] nor an [edfa] to watch")
+        show.say(
+            f"Watching {' and '.join(str(driver.identity) for driver in rig.drivers.values())}; Ctrl-C stops"
+        )
+        yield from map(json_ready, announcing.monitor(watching, rig.clock, interval_s, polls))

@@ -1,0 +1,273 @@
+"""`fiberhil.open_bench`"""
+
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fiberhil.core.arguments import argument
+from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.examples import file_or_example
+from fiberhil.core.files import PathLike, check_target
+from fiberhil.core.outbox import Outbox
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.trace import Trace
+from fiberhil.datasets.store import Dataset
+from fiberhil.formats import hdf5
+from fiberhil.instruments import safety
+from fiberhil.instruments.campaigns import load_campaign, runner
+from fiberhil.instruments.campaigns.amplifier import Sweep
+from fiberhil.instruments.campaigns.base import Campaign, Entry, Station
+from fiberhil.instruments.campaigns.journal import FILE_NAME, Journal
+from fiberhil.instruments.campaigns.measuring import measure
+from fiberhil.instruments.campaigns.otdr import OtdrSweep, trace_of
+from fiberhil.instruments.drivers.roles import Edfa
+from fiberhil.instruments.guard import signals_to
+from fiberhil.instruments.rig import Rig, TelemetryReader, opened
+from fiberhil.instruments.survey import survey
+from fiberhil.jobs.inputs import path_of
+from fiberhil.reports.progress import Progress
+from fiberhil.reports.results.bench import Estimate, InstrumentState, Recording, Restoration
+
+
+@contextmanager
+def open_bench(
+    bench: PathLike | None = None,
+    *,
+    roles: Collection[str] | None = None,
+    allow_register_writes: bool = False,
+    log: PathLike | None = None,
+    progress: bool = True,
+) -> Iterator["OpenBench"]:
+    """Connect to a bench's instruments, and lock them. That alone changes nothing.
+
+    Every call on the bench is under the safety rules of a campaign. It is checked against the limits first, is
+    watched while it runs, and ends with the pumps off and every setting put back, even if this process is killed.
+
+    Parameters
+    ----------
+    bench : path, optional
+        A bench file. Left out, a virtual bench is started.
+    roles : list of str, optional
+        Connect only to these, such as `["otdr", "switch"]`.
+    allow_register_writes : bool
+        Permit writing the registers of real hardware.
+    log : path, optional
+        Append every exchange to this file, as JSON lines.
+    progress : bool
+
+    Yields
+    ------
+    OpenBench
+
+    Examples
+    --------
+    >>> with fiberhil.open_bench() as bench:
+    ...     readings = [bench.measure(gain_db=gain_db, input_dbm=-15, polls=3) for gain_db in (20, 25)]
+    >>> [round(telemetry["gain_db"].mean()) for telemetry in readings]
+    [20, 25]
+    """
+    show = Progress(progress)
+    bench_file = None if bench is None else file_or_example(path_of("bench", bench))
+    with opened(bench_file, None if log is None else path_of("log", log), roles, show.say) as rig:
+        yield OpenBench(rig, allow_register_writes, show)
+
+
+def campaign_of(given: Campaign | PathLike) -> Campaign:
+    return (
+        given if isinstance(given, Campaign) else load_campaign(file_or_example(path_of("campaign", given)))
+    )
+
+
+def finished(
+    output: PathLike, campaign: Campaign | PathLike | None = None, overwrite: bool = False
+) -> Recording:
+    """Make the dataset of a stopped run from the points that it has. No instrument is needed."""
+    check_target(path := path_of("output", output), hdf5.SUFFIXES, overwrite)
+    outcome = runner.finish(None if campaign is None else campaign_of(campaign), path, overwrite)
+    with Dataset(path) as dataset:
+        return Recording(dataset, outcome)
+
+
+class OpenBench:
+    """What `open_bench` yields."""
+
+    def __init__(self, rig: Rig, allow_register_writes: bool, show: Progress) -> None:
+        self._rig, self._allow_register_writes, self._show = rig, allow_register_writes, show
+
+    def __repr__(self) -> str:
+        return f"OpenBench({', '.join(f'{role}: {driver.identity}' for role, driver in self._rig.drivers.items())})"
+
+    def run(
+        self,
+        campaign: Campaign | PathLike,
+        output: PathLike,
+        *,
+        finish: bool = False,
+        overwrite: bool = False,
+    ) -> Recording:
+        """Run a campaign into a dataset. If it is stopped, the same call resumes.
+
+        Parameters
+        ----------
+        campaign : path, or the name of an example
+        output : str or Path
+            The .h5 file to write.
+        finish : bool
+            Measure no more, and make the dataset from the points taken so far.
+        overwrite : bool
+
+        Returns
+        -------
+        Recording
+            Its `dataset` is the file's.
+        """
+        if finish:
+            return finished(output, campaign, overwrite)
+        chosen, path = campaign_of(campaign), path_of("output", output)
+        check_target(path, hdf5.SUFFIXES, overwrite)
+        rig, show = self._rig.only(chosen.roles), self._show
+        station = runner.prepare(chosen, rig, self._allow_register_writes)
+        for line in _estimate(station, rig).parts():
+            show.say(str(line))
+        with (
+            self._pumps_reported(rig),
+            show.resumable(path, f", and {argument('finish')} ends here"),
+            show.bar(chosen.campaign, len(station.points)) as advance,
+            # While the pumps are on, nothing may wait for a terminal or a pipe.
+            Outbox[Callable[[], None]](lambda write: write()) as terminal,
+        ):
+            outcome = runner.run(
+                chosen,
+                rig,
+                station,
+                path,
+                force=overwrite,
+                progress=lambda points: terminal.write(partial(advance, points)),
+                notify=lambda message: terminal.write(partial(show.say, message)),
+            )
+        closing = "The instruments' settings are restored"
+        if "edfa" in chosen.roles:
+            closing += ", and the pumps are off"
+        with Dataset(path) as dataset:
+            return Recording(dataset, outcome, tuple(station.notes), (closing,) if station.touches else ())
+
+    def dry_run(self, campaign: Campaign | PathLike) -> Estimate:
+        """Check a campaign against the bench and estimate its time, changing nothing."""
+        chosen = campaign_of(campaign)
+        station = runner.prepare(chosen, rig := self._rig.only(chosen.roles), allow_register_writes=True)
+        station.foresee()
+        return _estimate(station, rig)
+
+    def measure(
+        self,
+        *,
+        input_dbm: float | Sequence[float],
+        gain_db: float | Sequence[float] = (),
+        output_dbm: float | Sequence[float] = (),
+        fault: str = "normal",
+        severity_db: float = 1.0,
+        polls: int = 40,
+        **settings: Any,
+    ) -> Telemetry:
+        """Switch the amplifier on, poll it at one or more operating points, and switch it off.
+
+        Parameters
+        ----------
+        input_dbm : float or list of float
+            [dBm] At the amplifier's input.
+        gain_db, output_dbm : float or list of float
+            [dB, dBm] What it is to hold: give one of the two.
+        fault : str
+            A fault to emulate, such as "pump1".
+        severity_db : float
+            [dB] Of that fault.
+        polls : int
+            At each operating point.
+        **settings
+            Other keys of a sweep campaign, such as `settle_s` and `poll_s`.
+        """
+        points = {
+            "input_dbm": input_dbm,
+            "gain_db": gain_db,
+            "output_dbm": output_dbm,
+            "severity_db": severity_db,
+        }
+        keys = {name: np.asarray(values).tolist() for name, values in points.items()}
+        rig, entries = self._take(Sweep(**keys, faults=(fault,), window=polls, reference_every=0, **settings))
+        time_s, values = (
+            np.concatenate([entry[name] for entry in entries]) for name in ("unix_time_s", "values")
+        )
+        names = TelemetryReader(rig.need(Edfa, "a measurement"), rig.register_map()).features
+        return Telemetry(time_s, values, names, "simulated" if rig.virtual else "measured")
+
+    def shoot(
+        self,
+        *,
+        port: int | None = None,
+        wavelength_nm: int = 1550,
+        pulse_width_ns: int = 100,
+        range_km: float = 20.0,
+        averaging_s: int = 10,
+        group_index: float = 1.4682,
+    ) -> Trace:
+        """Take one OTDR trace, through a `port` of the switch if one is given."""
+        setup: dict[str, Any] = {
+            "wavelength_nm": wavelength_nm,
+            "pulse_width_ns": pulse_width_ns,
+            "range_km": range_km,
+        }
+        setup |= {"averaging_s": averaging_s, "group_index": group_index}
+        _, (entry,) = self._take(OtdrSweep(ports=() if port is None else (port,), reference_every=0, **setup))
+        return trace_of(entry)
+
+    def check(self) -> list[InstrumentState]:
+        """Identify and read every instrument, changing nothing."""
+        rig = self._rig
+        return [
+            InstrumentState(role, instrument.driver, instrument.address, *survey(rig, role))
+            for role, instrument in rig.bench.instruments.items()
+            if role in rig.drivers or role in rig.failures
+        ]
+
+    def restore(self) -> Restoration:
+        """After a power cut: switch the pumps off, and put back registers and settings."""
+        with signals_to(lambda: None):
+            outcomes = safety.restore(self._rig)
+        restored = {
+            role: not outcomes[role] if role in outcomes else None for role in self._rig.bench.instruments
+        }
+        return Restoration(restored, tuple(safety.problems(outcomes)))
+
+    def _take(self, campaign: Campaign) -> tuple[Rig, list[Entry]]:
+        rig = self._rig.only(campaign.roles)
+        station = runner.prepare(campaign, rig, self._allow_register_writes)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            self._pumps_reported(rig),
+            Outbox(self._show.say) as terminal,
+        ):
+            journal = Journal(Path(folder, FILE_NAME))
+            measure(rig, station, journal, lambda points: None, terminal.write)
+            return rig, list(journal.points())
+
+    @contextmanager
+    def _pumps_reported(self, rig: Rig) -> Iterator[None]:
+        try:
+            yield
+        except (KeyboardInterrupt, FiberhilError) as error:
+            rig.clock.cancelled = False
+            if (edfa := rig.get(Edfa)) and edfa.answered and not isinstance(error, InputError):
+                with suppress(FiberhilError):
+                    self._show.say(f"The pumps read back {'ON' if edfa.is_on() else 'off'}.")
+            raise
+
+
+def _estimate(station: Station, rig: Rig) -> Estimate:
+    waiting_s, talking_s = station.durations_s()
+    virtual_s = max(waiting_s / rig.clock.speed, talking_s) if rig.virtual else None
+    return Estimate(len(station.points), max(waiting_s, talking_s), virtual_s, tuple(station.notes))

@@ -1,0 +1,84 @@
+"""`fiberhil.write`"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from fiberhil.core.config import Config
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import PathLike, check_target
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.trace import Trace
+from fiberhil.datasets import paper_layout
+from fiberhil.datasets.store import Dataset, write_dataset
+from fiberhil.diagnosis.learning.storage import save_model
+from fiberhil.diagnosis.models.base import Model
+from fiberhil.formats import hdf5
+from fiberhil.formats.records import write_record
+from fiberhil.formats.toml import write_toml
+from fiberhil.jobs.inputs import path_of
+from fiberhil.jobs.inspect import inspect
+from fiberhil.reports.results.base import PLOT_SUFFIXES, Result
+from fiberhil.reports.results.diagnosis import Diagnosis
+
+
+def write(item: Any, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write a record, a dataset, a model or a result, whole or not at all.
+
+    Parameters
+    ----------
+    item : record, Dataset, model, scenario, result, or several diagnoses
+    path : str or Path
+        Its ending chooses the format: .sor, .csv or .h5 for a record or a simulation; .toml for a twin or a
+        scenario; .csv or .html for diagnoses; .json for any result; .png, .svg or .pdf for a plot. A model takes a
+        folder.
+    overwrite : bool
+        Replace a file that is there.
+
+    Examples
+    --------
+    >>> run = fiberhil.simulate("link", fault="bend")
+    >>> fiberhil.write(run.record, "bent.csv")
+    >>> fiberhil.write(fiberhil.diagnose(run.record), "bent.html")
+    """
+    path = path_of("path", path)
+    if isinstance(item, Trace | Telemetry | Dataset) and path.suffix.lower() in PLOT_SUFFIXES:
+        inspect(item).save(path, overwrite)
+    elif isinstance(item, Trace | Telemetry):
+        write_record(path, item, overwrite)
+    elif isinstance(item, Dataset):
+        _write_dataset(item, path, overwrite)
+    elif isinstance(item, Model):
+        save_model(item, path, overwrite)
+    elif isinstance(item, Config):
+        check_target(path, [".toml"], overwrite)
+        write_toml(path, item.to_tables(), overwrite)
+    elif isinstance(item, Result) and not isinstance(item, Diagnosis):
+        item.save(path, overwrite)
+    else:
+        _write_diagnoses(item, path, overwrite)
+
+
+def _write_dataset(dataset: Dataset, path: Path, overwrite: bool) -> None:
+    check_target(path, [".csv", *hdf5.SUFFIXES], overwrite)
+    with dataset:
+        if path.suffix.lower() == ".csv":
+            paper_layout.export_rows(dataset, path, overwrite)
+        else:
+            write_dataset(
+                path, dataset.description, dataset.batches(), overwrite, first_sample=dataset.first_sample
+            )
+
+
+def _write_diagnoses(item: Any, path: Path, overwrite: bool) -> None:
+    from fiberhil.reports.results.batch import Diagnoses
+
+    results = tuple(item) if isinstance(item, Iterable) else (item,)
+    if not results or not all(isinstance(result, Diagnosis) for result in results):
+        raise InputError(
+            f"a {type(item).__name__} is no record, dataset, model or result, so it cannot be written"
+        )
+    if len(results) == 1 and path.suffix.lower() in PLOT_SUFFIXES:
+        results[0].save(path, overwrite)
+    else:
+        Diagnoses(results).save(path, overwrite)

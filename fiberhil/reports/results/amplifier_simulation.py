@@ -1,0 +1,163 @@
+"""A simulated amplifier: healthy against faulty, its telemetry, and any transient."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.units import unit_of
+from fiberhil.reports.results.base import Result, Rows
+from fiberhil.reports.text import Part, Table
+from fiberhil.simulator.edfa import Amplifier, Operation, SteadyState, TransientResult
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SETTLED_DB = 0.1
+_REPORTED = {
+    "pd1_dbm": "PD1, input",
+    "pd2_dbm": "PD2, after stage 1",
+    "pd3_dbm": "PD3, before stage 2",
+    "pd4_dbm": "PD4, output",
+    "gain_db": "Gain",
+    "pump1_current_ma": "Pump 1 current",
+    "pump2_current_ma": "Pump 2 current",
+    "pump1_backfacet_mw": "Pump 1 back facet",
+    "pump2_backfacet_mw": "Pump 2 back facet",
+    "voa_loss_db": "VOA loss",
+    "voa_drive_v": "VOA drive",
+}
+_TRUE = {
+    "true_gain_db": "True gain",
+    "true_output_dbm": "True output",
+    "noise_figure_db": "Noise figure, worst channel",
+    "flatness_db": "Gain spread over channels",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class AmplifierSimulation(Result):
+    """`record` is the telemetry over the scenario's timeline. `healthy` and `faulty` are steady states."""
+
+    own_suffixes: ClassVar[tuple[str, ...]] = (".csv", ".h5", ".hdf5")
+
+    scenario: AmplifierScenario
+    seed: int
+    ideal: bool
+    amplifier: Amplifier
+    healthy: SteadyState
+    faulty: SteadyState
+    transient: TransientResult | None
+
+    @functools.cached_property
+    def record(self) -> Telemetry:
+        from fiberhil.simulator.timeline import record
+
+        return record(self.scenario, None if self.ideal else self.seed, self.amplifier)
+
+    @property
+    def title(self) -> str:
+        faults = self.scenario.severities_db()
+        named = ", ".join(f"{kind} at {severity_db:g} dB" for kind, severity_db in faults.items())
+        return f"Simulated amplifier, {named or 'no fault'}: {_describe(self.scenario.operation)}"
+
+    @property
+    def _states(self) -> dict[str, SteadyState]:
+        if self.scenario.severities_db():
+            return {"healthy": self.healthy, "faulty": self.faulty}
+        return {"healthy": self.healthy}
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = [self.title, "", _states_table(self._states), ""]
+        for name, state in self._states.items():
+            flags = list(state.alarms)
+            if state.readings["output_limited"]:
+                flags.append("output_limited")
+            parts.append(f"Status, {name}: {', '.join(flags) or 'no alarm'}")
+        if self.transient and (figures := _transient_figures(self.transient)):
+            parts.append(
+                f"Transient: surviving channels move by {figures['undershoot_db']:+.2f} to "
+                f"{figures['overshoot_db']:+.2f} dB, and settle to {_SETTLED_DB} dB in {figures['settling_us']:.0f} µs"
+            )
+        return parts
+
+    def facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"faults": self.scenario.severities_db()}
+        facts |= {"healthy": _values(self.healthy), "faulty": _values(self.faulty)}
+        if self.transient:
+            facts["transient"] = _transient_figures(self.transient) | vars(self.transient)
+        return facts
+
+    def rows(self) -> Rows:
+        healthy, faulty = _values(self.healthy), _values(self.faulty)
+        names = (*self.healthy.readings, *_TRUE)
+        return ["quantity", "healthy", "faulty"], [[name, healthy[name], faulty[name]] for name in names]
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.amplifier import draw_currents
+
+        draw_currents(axes, self.record)
+
+    def _save(self, path: Path, overwrite: bool) -> None:
+        from fiberhil.formats.records import write_record
+
+        provenance = {
+            "scenario": self.scenario.model_dump(mode="json"),
+            "seed": self.seed,
+            "ideal": self.ideal,
+        }
+        write_record(path, self.record, overwrite, provenance)
+
+    def _save_plot(self, path: Path, overwrite: bool) -> None:
+        from fiberhil.reports.amplifier import draw_simulation
+        from fiberhil.reports.figures import saved_figure
+
+        with saved_figure(path, self.title, (13, 10 if self.transient else 7), overwrite) as figure:
+            draw_simulation(figure, self._states, self.record, self.transient)
+
+
+def _describe(operation: Operation) -> str:
+    if operation.mode == "gain":
+        mode = f"gain {operation.gain_db:g} dB"
+    elif operation.mode == "power":
+        mode = f"output {operation.output_dbm:g} dBm"
+    else:
+        mode = {"manual": "manual currents", "off": "pumps off"}[operation.mode]
+    return f"{mode}, input {operation.input_dbm:g} dBm"
+
+
+def _values(state: SteadyState) -> dict[str, Any]:
+    spectra = ("frequency_thz", "channel_gain_db", "channel_noise_figure_db")
+    return state.readings | {name: getattr(state, name) for name in (*_TRUE, "alarms", *spectra)}
+
+
+def _transient_figures(transient: TransientResult) -> dict[str, float]:
+    excursion_db = transient.excursion_db
+    if not excursion_db.size:
+        return {}
+    unsettled = np.abs(excursion_db - excursion_db[-1]).max(axis=1) > _SETTLED_DB
+    return {
+        "overshoot_db": float(excursion_db.max()),
+        "undershoot_db": float(excursion_db.min()),
+        "settling_us": 1e3 * float(transient.time_ms[unsettled].max(initial=0)),
+    }
+
+
+def _states_table(states: dict[str, SteadyState]) -> Table:
+    columns = [_values(state) for state in states.values()]
+
+    def row(name: str, label: str) -> list[str]:
+        digits = {"mA": 1, "mW": 3, "V": 3}.get(unit_of(name), 2)
+        values = [column[name] for column in columns]
+        changes = [f"{change:+.{digits}f}" if round(change, digits) else "" for change in np.diff(values)]
+        return [f"  {label}", *(f"{value:z.{digits}f}" for value in values), *changes, unit_of(name)]
+
+    names = [*states, "change"] if len(states) > 1 else list(states)
+    rows = [row(name, label) for name, label in _REPORTED.items()]
+    rows.append(["Known only to the simulation", *("" for _ in names), ""])
+    rows += [row(name, label) for name, label in _TRUE.items()]
+    return Table(["Reported by the module", *names, ""], rows, f"<{'>' * len(names)}<")

@@ -1,0 +1,151 @@
+"""What a bench says of its instruments, of a campaign that it could run, and of one that it has run."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from fiberhil.core.errors import InputError
+from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.datasets.summary import summarize
+from fiberhil.instruments.campaigns.runner import Outcome
+from fiberhil.reports.results.base import Result, Rows
+from fiberhil.reports.text import Part, duration
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAIN_READINGS = (
+    "pd1_dbm",
+    "pd4_dbm",
+    "pump1_current_ma",
+    "pump2_current_ma",
+    "case_temperature_c",
+    "power_dbm",
+)
+
+
+class _Facts(Result):
+    """A result that is one row, with nothing to draw."""
+
+    def rows(self) -> Rows:
+        return list(self.facts()), [list(self.facts().values())]
+
+    def draw(self, axes: "Axes") -> None:
+        raise InputError("this result holds no measurement to plot")
+
+
+@dataclass(frozen=True, repr=False)
+class InstrumentState(_Facts):
+    """`state` holds its identity, settings and readings, as far as it gave them before any `error`."""
+
+    role: str
+    driver: str
+    address: str
+    state: dict[str, Any]
+    error: str | None
+
+    def facts(self) -> dict[str, Any]:
+        facts = {"role": self.role, "driver": self.driver, "address": self.address} | self.state
+        return facts if self.error is None else facts | {"error": self.error}
+
+    def parts(self) -> list[Part]:
+        state, lines = self.state, []
+        if "model" in state:
+            lines.append(
+                ", ".join(
+                    f"{key} {state[key]}" for key in ("maker", "model", "serial", "firmware") if state[key]
+                )
+            )
+        readings = state.get("readings", {})
+        shown = {name: (readings | state)[name] for name in _MAIN_READINGS if name in readings | state}
+        if readings:
+            lines.append(
+                f"pumps {'on' if state['pumps_on'] else 'off'}, alarms: {', '.join(state['alarms']) or 'none'}; "
+                f"{len(readings)} of the 34 features; {len(state.get('registers', ()))} writable registers"
+            )
+        else:
+            shown |= state.get("settings", {})
+        if shown:
+            lines.append(", ".join(f"{name} {value}" for name, value in shown.items()))
+        if self.error:
+            lines.append(self.error)
+        heading = f"{self.role}: {'FAILED' if self.error else 'ok'}, {self.driver} at {self.address}"
+        return [heading, *(f"  {line}" for line in lines)]
+
+
+@dataclass(frozen=True, repr=False)
+class Restoration(_Facts):
+    """By role, whether the instrument was put back: None where there was nothing to restore."""
+
+    restored: dict[str, bool | None]
+    problems: tuple[str, ...]
+
+    def facts(self) -> dict[str, Any]:
+        return {"restored": self.restored, "problems": self.problems}
+
+    def parts(self) -> list[Part]:
+        wording = {None: "nothing to restore", False: "NOT RESTORED", True: "restored and read back"}
+        return [
+            f"{role}: {wording[done]}, pumps off" if done and role == "edfa" else f"{role}: {wording[done]}"
+            for role, done in self.restored.items()
+        ]
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate(_Facts):
+    """How long a campaign would take. `virtual_s` is None on hardware."""
+
+    points: int
+    real_s: float
+    virtual_s: float | None
+    notes: tuple[str, ...]
+
+    def facts(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def parts(self) -> list[Part]:
+        estimate = f"{self.points:,} points: about {duration(self.real_s)} in real time"
+        if self.virtual_s is not None:
+            estimate += f", and about {duration(self.virtual_s)} on this virtual bench"
+        return [*self.notes, estimate]
+
+
+@dataclass(frozen=True, repr=False)
+class Recording(_Facts):
+    """A campaign's dataset, and how the run went."""
+
+    dataset: Dataset
+    outcome: Outcome
+    notes: tuple[str, ...] = ()
+    closing: tuple[str, ...] = ()
+
+    def _sizes(self) -> dict[str, int]:
+        with self.dataset:
+            return {split: len(self.dataset.indices(split)) for split in SPLITS}
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "file": str(self.dataset.path),
+            "samples": self._sizes(),
+            "notes": self.notes,
+        } | self.outcome._asdict()
+
+    def parts(self) -> list[Part]:
+        about, outcome, sizes = self.dataset.description, self.outcome, self._sizes()
+        listed = ", ".join(f"{size:,} {split}" for split, size in sizes.items())
+        parts: list[Part] = [
+            f"Wrote {len(self.dataset):,} {about.origin} {about.kind} to {self.dataset.path}: {listed}"
+        ]
+        if not sizes["test"]:
+            parts.append("Nothing fell to the test split: that takes three runs, or three links of one label")
+        points = f"Points: {outcome.taken:,}"
+        if outcome.planned:
+            points += f" of {outcome.planned:,}"
+        if outcome.resumed:
+            points += f", {outcome.resumed:,} from an earlier run"
+        stops = (f"Stopped before point {stop['before_point']}: {stop['stopped']}" for stop in outcome.stops)
+        return [*parts, points, *self.notes, *outcome.findings, *stops, *self.closing]
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.dataset import draw_counts
+
+        draw_counts(axes, self.dataset.description.class_names, summarize(self.dataset))

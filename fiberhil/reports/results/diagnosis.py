@@ -1,0 +1,79 @@
+"""What the diagnoses of all kinds of file share, and the file that has none."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.files import atomic_output
+from fiberhil.formats.csv_writer import write_table
+from fiberhil.reports.results.base import Result, Rows
+from fiberhil.reports.text import Part
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Coded(Protocol):
+    """A finding of any kind. `str()` words it."""
+
+    @property
+    def code(self) -> str: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Result):
+    """`file` is None for a record that was given as such."""
+
+    own_suffixes: ClassVar[tuple[str, ...]] = (".csv",)
+
+    file: Path | None
+
+    @property
+    @abstractmethod
+    def verdict(self) -> str:
+        """One of pass, fail and unfit; of a file without a diagnosis, error or missing."""
+
+    @property
+    @abstractmethod
+    def findings(self) -> Sequence[Coded]: ...
+
+    @property
+    def name(self) -> str:
+        return str(self.file or "The record")
+
+    def _about(self) -> dict[str, Any]:
+        return {"file": self.file and str(self.file)}
+
+    def _save(self, path: Path, overwrite: bool) -> None:
+        with atomic_output(path, overwrite) as temporary:
+            write_table(temporary, *self.rows())
+
+
+@dataclass(frozen=True, repr=False)
+class FailedFile(Diagnosis):
+    """A file of a batch that could not be read or compared."""
+
+    error: str
+
+    @property
+    def verdict(self) -> str:
+        return "error"
+
+    @property
+    def findings(self) -> tuple[Coded, ...]:
+        return ()
+
+    def parts(self) -> list[Part]:
+        return [self.error if self.name in self.error else f"{self.name}: {self.error}"]
+
+    def facts(self) -> dict[str, Any]:
+        return self._about() | {"error": self.error}
+
+    def rows(self) -> Rows:
+        return ["file", "error"], [[self.name, self.error]]
+
+    def draw(self, axes: "Axes") -> None:
+        raise InputError(f"there is nothing to plot. {self}")

@@ -1,0 +1,244 @@
+"""What a file or a record holds, as `inspect` shows it."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import FIBER_CLASSES
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.trace import StoredEvent, Trace
+from fiberhil.datasets import summary
+from fiberhil.datasets.paper_layout import copies
+from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.formats.paper_csv import PaperRows
+from fiberhil.reports.results.base import Result, Rows
+from fiberhil.reports.text import Part, Table, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TRACE_FACTS = (
+    "wavelength_nm", "pulse_width_ns", "spacing_m", "start_m", "group_index", "backscatter_db", "origin", "info", "notes",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Result):
+    file: Path | None
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def _details(self) -> list[Part]: ...
+
+    @abstractmethod
+    def _facts(self) -> dict[str, Any]: ...
+
+    @property
+    def _heading(self) -> str:
+        return f"{self.file.name}: {self.title}" if self.file else self.title
+
+    def facts(self) -> dict[str, Any]:
+        return {"file": self.file and str(self.file)} | self._facts()
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = [f"{self.file}: {self.title}" if self.file else self.title]
+        for part in self._details():
+            if isinstance(part, str):
+                parts.append(part)
+            elif part.rows:
+                parts += ["", part]
+        return [*parts, ""]
+
+
+@dataclass(frozen=True, repr=False)
+class TraceSummary(Summary):
+    record: Trace
+
+    @property
+    def title(self) -> str:
+        stated = ((self.record.wavelength_nm, "nm"), (self.record.pulse_width_ns, "ns"))
+        settings = [f"{value:g} {unit}" for value, unit in stated if value]
+        return ", ".join(["OTDR trace", *settings, f"origin {self.record.origin}"])
+
+    def _facts(self) -> dict[str, Any]:
+        trace, decoded = self.record, ("reflective", "saturated", "source")
+        events = [
+            event._asdict() | {name: getattr(event, name) for name in decoded} for event in trace.events
+        ]
+        settings = {name: getattr(trace, name) for name in _TRACE_FACTS}
+        return {"content": "trace", "points": len(trace.level_db)} | settings | {"events": events}
+
+    def rows(self) -> Rows:
+        """Return the event table that the file stores."""
+        return list(StoredEvent._fields), list(map(list, self.record.events))
+
+    def _details(self) -> list[Part]:
+        trace = self.record
+        header = ["stored event", "position_m", "loss_db", "reflectance_db", "code", ""]
+        return [
+            f"{len(trace.level_db):,} points every {trace.spacing_m:.4g} m, "
+            f"from {trace.start_m:z.1f} to {trace.distance_m[-1]:.1f} m",
+            *(f"{name}: {text[:200]}" for name, text in trace.info.items()),
+            *(f"Warning: {note}" for note in trace.notes),
+            Table(
+                header, [[place, *_stored(event)] for place, event in enumerate(trace.events, 1)], ">>>><<"
+            ),
+        ]
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.trace import draw_whole, stored_marks
+
+        draw_whole(axes, self.record, stored_marks(self.record))
+
+
+def save_overlay(summaries: list[TraceSummary], path: Path, overwrite: bool) -> None:
+    from fiberhil.reports.figures import saved_figure
+    from fiberhil.reports.trace import draw_overlay
+
+    with saved_figure(path, f"{len(summaries)} OTDR traces", (12, 5.5), overwrite) as figure:
+        draw_overlay(figure.subplots(), {str(one.file): one.record for one in summaries})
+
+
+def _stored(event: StoredEvent) -> list[str]:
+    reflectance, meaning = (
+        number(event.reflectance_db, 2),
+        "reflective" if event.reflective else "non-reflective",
+    )
+    if event.saturated:
+        reflectance, meaning = reflectance and f">{reflectance}", "saturated"
+    if event.source != "found":
+        meaning += f", {event.source}"
+    return [number(event.position_m, 2), number(event.loss_db, 3), reflectance, event.code, meaning]
+
+
+@dataclass(frozen=True, repr=False)
+class TelemetrySummary(Summary):
+    record: Telemetry
+
+    @property
+    def title(self) -> str:
+        return "amplifier telemetry, {polls:,} polls over {duration_h:,.6g} h, origin {origin}".format(
+            **self._facts()
+        )
+
+    def _facts(self) -> dict[str, Any]:
+        time_s = self.record.time_s
+        facts = {"content": "telemetry", "origin": self.record.origin, "polls": len(time_s)}
+        return facts | {
+            "duration_h": float(time_s[-1] - time_s[0]) / 3600,
+            "feature_names": self.record.names,
+        }
+
+    def rows(self) -> Rows:
+        series = zip(self.record.names, self.record.values.T, strict=True)
+        rows = [[name, values[0], values[-1], values.min(), values.max()] for name, values in series]
+        return ["feature", "first", "last", "lowest", "highest"], rows
+
+    def _details(self) -> list[Part]:
+        header, rows = self.rows()
+        return [
+            Table(header, [[name, *(f"{value:.6g}" for value in values)] for name, *values in rows], "<>>>>")
+        ]
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.amplifier import draw_currents
+
+        draw_currents(axes, self.record)
+
+    def _save_plot(self, path: Path, overwrite: bool) -> None:
+        from fiberhil.reports.amplifier import draw_telemetry
+        from fiberhil.reports.figures import saved_figure
+
+        with saved_figure(path, self._heading, (14, 11), overwrite) as figure:
+            draw_telemetry(figure, self.record)
+
+
+@dataclass(frozen=True, repr=False)
+class PaperRowsSummary(Summary):
+    record: PaperRows
+
+    @property
+    def title(self) -> str:
+        return f"{len(self.record.y):,} windows in the layout of OTDR_data.csv"
+
+    def _facts(self) -> dict[str, Any]:
+        count = len(self.record.y)
+        repeats = count - int(copies(self.record).max()) - 1
+        return {"content": "paper-windows", "rows": count, "copies": repeats, "counts": dict(self.rows()[1])}
+
+    def rows(self) -> Rows:
+        counts = np.bincount(self.record.y, minlength=len(FIBER_CLASSES)).tolist()
+        return ["class", "rows"], list(map(list, zip(FIBER_CLASSES, counts, strict=True)))
+
+    def _details(self) -> list[Part]:
+        snr_db, repeats = self.record.snr_db, self._facts()["copies"]
+        return [
+            f"SNR {snr_db.min():.3g} to {snr_db.max():.3g} dB; {repeats:,} rows repeat an earlier one exactly",
+            "Position, Reflectance and loss are not read, since they give the class away",
+            Table(*self.rows(), "<>"),
+        ]
+
+    def draw(self, axes: "Axes") -> None:
+        raise InputError(f"to plot {self.file}, first make a dataset of it with `fiberhil convert`")
+
+
+@dataclass(frozen=True, repr=False)
+class DatasetSummary(Summary):
+    """`counted` comes from reading, and so checking, all of the dataset."""
+
+    record: Dataset
+    counted: summary.Summary
+
+    @property
+    def title(self) -> str:
+        about, size = self.record.description, " x ".join(map(str, self.record.shape[1:]))
+        return f"{len(self.record):,} {about.kind} of {size} values, origin {about.origin}"
+
+    def _facts(self) -> dict[str, Any]:
+        facts = {"content": "dataset", "complete": True, "shape": self.record.shape} | vars(
+            self.record.description
+        )
+        return facts | {
+            "counts": dict(zip(SPLITS, self.counted.counts.T, strict=True)),
+            "groups": dict(zip(SPLITS, self.counted.groups, strict=True)),
+            "shared_groups": self.counted.shared_groups,
+            "ranges": self.counted.ranges,
+        }
+
+    def rows(self) -> Rows:
+        classes = enumerate(self.record.description.class_names)
+        return ["label", "class", *SPLITS], [
+            [label, name, *self.counted.counts[label]] for label, name in classes
+        ]
+
+    def _details(self) -> list[Part]:
+        about, counted, (header, rows) = self.record.description, self.counted, self.rows()
+        rows += [["", "all", *counted.counts.sum(axis=0)], ["", "groups", *counted.groups]]
+        seed = "" if about.seed is None else f", seed {about.seed}"
+        spans = [[name, f"{low:.5g}", f"{high:.5g}"] for name, (low, high) in counted.ranges.items()]
+        return [
+            f"Made by {about.recipe.get('recipe', 'an unknown recipe')}{seed}; complete, and its checksums match",
+            f"Features: {', '.join(about.feature_names)}",
+            Table(header, rows, "><>>>"),
+            f"Groups in more than one split: {counted.shared_groups}",
+            Table(["known of each sample", "lowest", "highest"], spans, "<>>"),
+        ]
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.dataset import draw_counts
+
+        draw_counts(axes, self.record.description.class_names, self.counted)
+
+    def _save_plot(self, path: Path, overwrite: bool) -> None:
+        from fiberhil.reports.dataset import draw_dataset
+        from fiberhil.reports.figures import saved_figure
+
+        with self.record, saved_figure(path, self._heading, (13, 9.5), overwrite) as figure:
+            draw_dataset(figure, self.record, self.counted)

@@ -1,0 +1,233 @@
+"""The diagnosis of one OTDR trace."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fiberhil.core.errors import InputError
+from fiberhil.diagnosis.traces.analysis import Analysis
+from fiberhil.diagnosis.traces.change import Change
+from fiberhil.diagnosis.traces.events import Event
+from fiberhil.diagnosis.traces.findings import Finding
+from fiberhil.diagnosis.traces.limits import Limits
+from fiberhil.diagnosis.traces.scanning import Segment
+from fiberhil.diagnosis.traces.verdicts import Verdict
+from fiberhil.reports.results.base import Rows
+from fiberhil.reports.results.diagnosis import Diagnosis
+from fiberhil.reports.text import Part, Table, number, rounded
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from fiberhil.reports.trace import Mark
+
+_EVENT_KEYS = (
+    "position_m", "kind", "loss_db", "reflectance_db", "probabilities", "flags", "loss_sigma_db", "true_loss_db",
+)  # fmt: skip
+_EVENT_HEADER = ["position_m", "kind", "loss_db", "reflectance_db", "true_loss_db", "verdict", "remarks"]
+_MAX_SEGMENTS = 30
+_WORTH_NAMING = 0.05  # the probability of a kind
+
+
+@dataclass(frozen=True, repr=False)
+class TraceDiagnosis(Diagnosis):
+    """A trace's events, and what the limits make of them.
+
+    Attributes
+    ----------
+    judged : the analysis and the findings; None for a reference that no trace was paired with.
+    changes : since the reference; None without one.
+    segments : what a model of windows marks; None without one.
+    """
+
+    judged: Verdict | None
+    limits: Limits
+    reference_file: Path | None = None
+    reference: Analysis | None = None
+    changes: tuple[Change, ...] | None = None
+    segments: tuple[Segment, ...] | None = None
+
+    @property
+    def verdict(self) -> str:
+        return self.judged.verdict if self.judged else "missing"
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The failures in order of position, then what keeps the trace from passing, then notes."""
+        return (*self.failures, *self.notes)
+
+    @property
+    def _found(self) -> tuple[Finding, ...]:
+        return self.judged.findings if self.judged else (Finding("no-trace"),)
+
+    @property
+    def failures(self) -> list[Finding]:
+        failing = (finding for finding in self._found if finding.effect == "fail")
+        return sorted(failing, key=lambda finding: (finding.position_m, finding.excess_db))
+
+    @property
+    def notes(self) -> list[Finding]:
+        return [
+            finding for effect in ("doubt", "note") for finding in self._found if finding.effect == effect
+        ]
+
+    @property
+    def reason(self) -> Finding | None:
+        """The worst failure, or what keeps the trace from passing."""
+        if failing := [finding for finding in self._found if finding.effect == "fail"]:
+            return max(failing, key=lambda finding: finding.excess_db)
+        doubts = (finding for finding in self._found if finding.effect == "doubt")
+        return (self.analysis and self.analysis.unfit) or next(doubts, None)
+
+    @property
+    def analysis(self) -> Analysis | None:
+        return self.judged.analysis if self.judged else None
+
+    @property
+    def events(self) -> list[Event]:
+        """Every event in order, with the ghosts past the end."""
+        if self.analysis is None:
+            return []
+        return sorted([*self.analysis.events, *self.analysis.beyond], key=lambda event: event.position_m)
+
+    @property
+    def length_m(self) -> float | None:
+        return self.analysis.length_m if self.analysis else None
+
+    @property
+    def total_loss_db(self) -> float | None:
+        return self.analysis.total_loss_db if self.analysis else None
+
+    @property
+    def length_checked(self) -> bool:
+        """Whether a reference, a scenario or an expected length could have shown the end to be a break."""
+        unchecked = ("length-unchecked", "reference-without-end")
+        is_seen = self.analysis is not None and self.analysis.end_seen
+        return is_seen and not any(finding.code in unchecked for finding in self._found)
+
+    def fails_at(self, event: Event) -> bool:
+        assert self.analysis
+        return any(
+            abs(one.position_m - event.position_m) <= self.analysis.pulse_m / 2 and one.code != "attenuation"
+            for one in self.failures
+            if one.position_m is not None
+        )
+
+    def facts(self) -> dict[str, Any]:
+        analysis = self.analysis
+        facts = self._about() | {
+            "verdict": self.verdict,
+            "reason": str(self.reason or ""),
+            "failures": list(map(str, self.failures)),
+            "notes": list(map(str, self.notes)),
+            "findings": [finding.to_dict() for finding in self.findings],
+            "wavelength_nm": analysis and analysis.trace.wavelength_nm,
+            "length_m": self.length_m,
+            "length_checked": self.length_checked,
+            "total_loss_db": self.total_loss_db,
+            "events": [{key: getattr(event, key) for key in _EVENT_KEYS} for event in self.events],
+            "sections": [section._asdict() for section in analysis.sections] if analysis else [],
+        }
+        if self.changes is not None:
+            facts["reference"] = self.reference_file and str(self.reference_file)
+            facts["changes"] = [change.to_dict() for change in self.changes]
+        if self.segments is not None:
+            facts["segments"] = [segment._asdict() for segment in self.segments]
+        return facts
+
+    def rows(self) -> Rows:
+        """Return a row for each event, and for each change."""
+        rows: list[list[Any]] = [
+            [
+                rounded(event.position_m, 1),
+                event.kind,
+                rounded(event.loss_db, 3),
+                rounded(event.reflectance_db, 1),
+                rounded(event.true_loss_db, 3),
+                "fail" if self.fails_at(event) else "",
+                "; ".join(filter(None, (", ".join(event.flags), alternatives(event)))),
+            ]
+            for event in self.events
+        ]
+        for change in self.changes or ():
+            place = [
+                rounded(change.position_m, 1),
+                f"change: {change.kind}",
+                rounded(change.loss_change_db, 3),
+            ]
+            rows.append([*place, None, None, "", change.wording])
+        return list(_EVENT_HEADER), rows
+
+    def parts(self) -> list[Part]:
+        title = f"{self.name}: {self.verdict.upper()}"
+        if not self.events:
+            return [title, "", *self._remarks()]
+        rows = [
+            [number(row[0], 1), row[1], *map(number, row[2:5], (3, 1, 3)), *row[5:]]
+            for row in self.rows()[1][: len(self.events)]
+        ]
+        table = Table(_EVENT_HEADER, rows, "><>>><<").without_empty_columns()
+        return [
+            f"{title}, {self.length_m:,.0f} m, {self.total_loss_db:.2f} dB",
+            "",
+            table,
+            "",
+            *self._remarks(),
+        ]
+
+    def _remarks(self) -> list[str]:
+        lines = [f"Fail: {finding}" for finding in self.failures if finding.code != "change"]
+        for change in self.changes or ():
+            lines.append("; ".join(filter(None, ("C" + change.wording[1:], suspects(change)))))
+        if self.changes == ():
+            lines.append(f"No change from {self.reference_file or 'the reference'}")
+        if self.segments is not None:
+            likeliest = sorted(
+                sorted(self.segments, key=lambda segment: -segment.probability)[:_MAX_SEGMENTS]
+            )
+            lines.append(f"The window model marks {len(self.segments)} stretches; the likeliest:")
+            lines += [
+                f"  {one.start_m:.0f} to {one.end_m:.0f} m: {one.kind} {one.probability:.2f}"
+                for one in likeliest
+            ]
+        return lines + list(map(str, self.notes))
+
+    def marks(self) -> "list[Mark]":
+        """Label each change, and each event that is not at one."""
+        from fiberhil.reports.trace import Mark
+
+        assert self.analysis
+        changes = self.changes or ()
+        marks = [
+            Mark(one.position_m, f"change: {'/'.join(one.possible or [one.kind])}", True) for one in changes
+        ]
+        for event in self.events:
+            if all(abs(change.position_m - event.position_m) >= self.analysis.pulse_m for change in changes):
+                loss = f", {event.loss_db:.2f} dB" if event.loss_db else ""
+                marks.append(Mark(event.position_m, f"{event.kind}{loss}", self.fails_at(event)))
+        return marks
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.trace import draw_whole
+
+        if self.analysis is None:
+            raise InputError(f"{self.name} is a reference without a trace, so there is nothing to plot")
+        draw_whole(axes, self.analysis.trace, self.marks(), self.reference.trace if self.reference else None)
+
+
+def alternatives(event: Event) -> str:
+    """Word an event's probabilities, where more than one kind is likely."""
+    likely = [f"{kind} {share:.0%}" for kind, share in event.probabilities.items() if share >= _WORTH_NAMING]
+    return ", ".join(likely) if len(likely) > 1 and event.kind not in ("end", "cut") else ""
+
+
+def suspects(change: Change) -> str:
+    """Word the branches that could be the cause, joining those that would imply the same loss."""
+    if change.branches is None:
+        return ""
+    if not change.branches:
+        return "no single branch of the scenario explains it"
+    by_loss: dict[str, list[str]] = {}
+    for branch, loss_db in change.branches:
+        by_loss.setdefault("cut" if loss_db is None else f"{loss_db:.2f} dB", []).append(branch or "trunk")
+    return "branch " + "; ".join(f"{', '.join(names)}: {loss}" for loss, names in by_loss.items())
