@@ -3,8 +3,8 @@
 import numpy as np
 
 from fiberhil.core.errors import InputError
-from fiberhil.diagnosis.traces.analysis import analyze
-from fiberhil.diagnosis.traces.changes import find_changes
+from fiberhil.diagnosis.traces.changes import compare
+from fiberhil.diagnosis.traces.reading import analyze
 from fiberhil.simulator.otdr import PROFILES, LinkScenario
 
 PAIRS, TRIALS, NEEDED = 1000, 10, 9
@@ -44,7 +44,7 @@ def false_alarms(pairs, seed=7):
             pass  # a receiver that its own backscatter saturates gives no reference
         after = analyze(scenario.shoot(2 * pair + 1).trace)
         try:
-            alarms += bool(find_changes(after, before))
+            alarms += bool(compare(after, before).changes)
         except InputError:
             alarms += 1
     return alarms
@@ -71,7 +71,7 @@ def smallest_tap_db(ratio, averaging_s):
         found = 0
         for seed, reference in enumerate(references):
             now = analyze(healthy.updated(fiber_seed=seed, fault=[tap]).shoot(TRIALS + seed).trace)
-            changes = find_changes(now, reference)
+            changes = compare(now, reference).changes
             found += any(abs(one.position_m - TAP_M) < 100 and one.loss_change_db > 0 for one in changes)
         if found < NEEDED:
             break

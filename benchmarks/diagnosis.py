@@ -7,7 +7,7 @@ from pathlib import Path
 from pyotdr.read import sorparse
 
 from benchmarks.measure import best_of, command, report
-from fiberhil.diagnosis.traces.analysis import analyze
+from fiberhil.diagnosis.traces.reading import analyze
 from fiberhil.diagnosis.traces.verdicts import Limits, judge
 from fiberhil.formats.sor import read_sor
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from fiberhil.diagnosis.traces.analysis import analyze
 from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.plan import held_to_plan
+from fiberhil.diagnosis.traces.reading import analyze
 from fiberhil.diagnosis.traces.verdicts import judge
 from fiberhil.simulator.otdr import LinkScenario
 

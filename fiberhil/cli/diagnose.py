@@ -29,7 +29,7 @@ from fiberhil.core.files import check_target
     "--model",
     type=options.PATH,
     metavar="FOLDER",
-    help="A saved model of telemetry, or of windows to apply along traces.",
+    help="A saved trace-net, a model of telemetry, or one of windows to apply along traces.",
 )
 @click.option(
     "--scenario",

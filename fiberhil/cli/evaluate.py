@@ -26,7 +26,10 @@ from fiberhil.reports.progress import say
 @options.as_json
 @options.force
 def evaluate(folder: Path, data: tuple[Path, ...], report: Path | None, as_json: bool, **given: Any) -> None:
-    """Score a saved model on a dataset's test split."""
+    """Score a saved model on a dataset's test split.
+
+    `fiberhil evaluate trace-net FOLDER` scores the shipped finder of events against the tables of your .sor files.
+    """
     print_result(fiberhil.evaluate(folder, data, report=report, **given), as_json)
     if report:
         say(f"Wrote {report}")

@@ -22,6 +22,10 @@ from fiberhil.cli.stopping import until_stopped
     help="The healthy trace, whose settings are used.  [default: the first]",
 )
 @click.option(
+    "--scenario", type=options.PATH, metavar="FILE", help="The link, to name the branch behind a change."
+)
+@click.option("--model", type=options.PATH, metavar="FOLDER", help="A trace-net in place of the shipped one.")
+@click.option(
     "--traces",
     type=options.PATH,
     default="alarms",

@@ -2,10 +2,24 @@
 
 import numpy as np
 
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, from_trace_db, to_trace_db
 
 # One and two standard deviations above the mean: both lie above any instrument's floor.
 _QUANTILES = (0.8413, 0.97725)
+_MOST_STRETCHES, _STRETCH_SAMPLES = 24, (100, 400)
+_ON_FIBER_DB = 5.0  # a stretch that spans less than this has no sample near zero power
+_QUIETEST_DB = 2.0  # stretches this near the quietest hold the same noise
+
+
+def _noise_levels_db(level_db: Array) -> Array:
+    """Return the level of the noise's standard deviation for each row."""
+    power = from_trace_db(level_db.astype(float))
+    if (on_fiber := np.ptp(level_db, axis=1) < _ON_FIBER_DB).any():  # take out its slope
+        basis = np.linalg.qr(np.vander(np.linspace(-1, 1, power.shape[1]), 3))[0]
+        power[on_fiber] -= power[on_fiber] @ basis @ basis.T
+    power.sort(axis=1)
+    one, two = (power[:, round(share * (power.shape[1] - 1))] for share in _QUANTILES)
+    return to_trace_db(np.maximum(two - one, 1e-30))
 
 
 def noise_level_db(level_db: Array) -> float:
@@ -14,20 +28,18 @@ def noise_level_db(level_db: Array) -> float:
     The stretch may lie past the fiber's end, where half of the samples are clipped, or on the fiber,
     where the result includes the ripple and so is an upper bound.
     """
-    power = 10 ** (np.asarray(level_db, float) / 5)
-    if power.min() > power.max() / 10:  # on the fiber: take out its slope
-        place = np.linspace(-1, 1, len(power))
-        power = power - np.polyval(np.polyfit(place, power, min(2, len(power) - 1)), place)
-    one, two = np.quantile(power, _QUANTILES)
-    return 5 * float(np.log10(max(two - one, 1e-30)))
+    return float(_noise_levels_db(np.asarray(level_db)[None])[0])
 
 
 def trace_noise_db(level_db: Array) -> float:
     """Return the noise level of a whole trace, from its quietest stretches, wherever its events and its end lie."""
-    stretches = np.array_split(level_db, max(min(len(level_db) // 100, 24), 1))
+    count = max(min(len(level_db) // _STRETCH_SAMPLES[0], _MOST_STRETCHES), 1)
+    stretches = level_db[len(level_db) % count :].reshape(count, -1)
+    stretches = stretches[:, :: max(stretches.shape[1] // _STRETCH_SAMPLES[1], 1)]
     # A stretch that is mostly clipped, at the floor or at the ceiling, shows no noise.
-    open_ = [
-        part for part in stretches if np.mean(part > part.min()) > 0.2 and np.mean(part == part.max()) < 0.03
-    ]
-    levels_db = np.array([noise_level_db(part) for part in open_] or [level_db.min()])
-    return float(np.median(levels_db[levels_db < levels_db.min() + 2]))
+    above_floor = (stretches > stretches.min(axis=1, keepdims=True)).mean(axis=1)
+    at_ceiling = (stretches == stretches.max(axis=1, keepdims=True)).mean(axis=1)
+    if not (unclipped := (above_floor > 0.2) & (at_ceiling < 0.03)).any():
+        return float(level_db.min())
+    levels_db = np.sort(_noise_levels_db(stretches[unclipped]))
+    return float(levels_db[np.searchsorted(levels_db, levels_db[0] + _QUIETEST_DB) // 2])

@@ -37,6 +37,10 @@ class StoredEvent(NamedTuple):
         return self.code[:1] == "2"
 
     @property
+    def is_moved_end(self) -> bool:
+        return self.code[1:2] == "D"
+
+    @property
     def source(self) -> str:
         """How the event came into the table: "found", "end", "added", "moved" or "other"."""
         # D is an end that the user has moved.
@@ -104,6 +108,12 @@ class Trace(Comparable):
         return self.start_m + self.spacing_m * np.arange(len(self.level_db))
 
     @property
+    def pulse_m(self) -> float:
+        """The pulse's length on the trace, which must state its width."""
+        assert self.pulse_width_ns
+        return pulse_length_m(self.pulse_width_ns, self.group_index)
+
+    @property
     def launch_lead_m(self) -> float:
         return max(-self.start_m, 0)
 
@@ -120,6 +130,11 @@ class Trace(Comparable):
         if self.backscatter_db:
             return 1300 if self.backscatter_db > _MULTIMODE_BACKSCATTER_DB else None
         return 1300 if self.wavelength_nm == 1300 else None
+
+
+def tolerance_m(pulse_m: float, spacing_m: float, position_m: float) -> float:
+    """Return how far apart two readings of one event may lie: by the pulse, the sampling and the clock."""
+    return 1.5 * pulse_m + 3 * spacing_m + 2 + 1e-4 * abs(position_m)
 
 
 def pulse_length_m(pulse_width_ns: float, group_index: float) -> float:

@@ -61,10 +61,10 @@ def to_db(ratio: ArrayLike) -> Array:
 def from_trace_db(level_db: ArrayLike) -> Array:
     """Convert an OTDR's level to power. The light has gone out and back, so its dB are 5 log10.
 
-    >>> float(from_trace_db(-10))
+    >>> round(float(from_trace_db(-10)), 6)
     0.01
     """
-    return np.power(10.0, np.divide(level_db, 5))
+    return np.exp(np.multiply(level_db, 1 / TRACE_DB_PER_NEPER))
 
 
 def to_trace_db(power: ArrayLike) -> Array:

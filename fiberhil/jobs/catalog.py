@@ -56,9 +56,10 @@ def _models() -> Rows:
     from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
     from fiberhil.core.telemetry import FEATURE_NAMES
     from fiberhil.diagnosis.models import all_models, make_model
-    from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS, Signature
+    from fiberhil.diagnosis.models.signature import ANY_LENGTH, TELEMETRY, TRACES, WINDOWS, Signature
 
     papers = {
+        TRACES: Signature(kind=TRACES, steps=ANY_LENGTH, features=("level_db",), classes=FIBER_CLASSES),
         WINDOWS: Signature(kind=WINDOWS, steps=30, features=("level",), classes=FIBER_CLASSES),
         TELEMETRY: Signature(kind=TELEMETRY, steps=40, features=FEATURE_NAMES, classes=AMPLIFIER_CLASSES),
     }

@@ -38,7 +38,7 @@ def diagnose(
     reference : the same, optional
         An earlier trace of the fiber, or the amplifier's healthy telemetry or probe.
     model : model or path, optional
-        One of telemetry, or of windows to apply along the trace.
+        A `trace-net` in place of the shipped one, a model of telemetry, or one of windows to apply along the trace.
     scenario : scenario, dict, path or the name of an example, optional
         The link, to check its parts and to name the branch behind a change; or the amplifier's design or twin.
     limits : dict or path, optional

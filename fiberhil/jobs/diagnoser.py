@@ -1,6 +1,5 @@
 """Send each record to the diagnosis of its kind, with all that the user gave beside it."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,10 @@ from fiberhil.datasets.recordings import recorded_series
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.amplifiers.standing import standing
 from fiberhil.diagnosis.amplifiers.windows import diagnose_telemetry
-from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
-from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.traces.analysis import Overrides
+from fiberhil.diagnosis.learning.storage import load_model, shipped_classifier
+from fiberhil.diagnosis.models.base import Classifier, Model
 from fiberhil.diagnosis.traces.limits import Limits
+from fiberhil.diagnosis.traces.overrides import Overrides
 from fiberhil.diagnosis.traces.pipeline import Examined, Method
 from fiberhil.diagnosis.traces.verdicts import judge
 from fiberhil.jobs import inputs
@@ -68,9 +67,10 @@ class Diagnoser:
         if not (reference is None or isinstance(reference, Trace)):
             raise InputError(f"{reference_file or 'the reference'} is no trace, so it cannot be a reference")
 
-    @functools.cached_property
-    def _window_model(self) -> Model:
-        return self._own or load_model(SHIPPED / "edfa")
+    @property
+    def _window_model(self) -> Classifier:
+        """A model of traces leaves telemetry to the shipped one."""
+        return self._own if isinstance(self._own, Classifier) else shipped_classifier()
 
     def judged(self, file: Path | None, examined: Examined, reference_file: Path | None) -> TraceDiagnosis:
         assert self.method

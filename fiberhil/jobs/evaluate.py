@@ -1,15 +1,23 @@
 """`fiberhil.evaluate`"""
 
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fiberhil.core.arguments import argument
 from fiberhil.core.checks import one_of
+from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike, check_target
-from fiberhil.datasets.store import SPLITS
-from fiberhil.diagnosis.learning import evaluation
-from fiberhil.diagnosis.learning.storage import load_model
-from fiberhil.diagnosis.models.base import Model
+from fiberhil.core.trace import Trace
+from fiberhil.datasets.loading import is_batch, load
+from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.diagnosis.learning.storage import load_model, shipped_detector
+from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.models.samples import Samples
+from fiberhil.diagnosis.models.tracenet.truth import true_traces
+from fiberhil.diagnosis.traces import scoring
 from fiberhil.jobs import inputs
 from fiberhil.reports.progress import Progress
-from fiberhil.reports.results.scores import Score
+from fiberhil.reports.results.scores import DetectionScore, Score
 
 
 def evaluate(
@@ -20,13 +28,15 @@ def evaluate(
     report: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = True,
-) -> Score:
+) -> Score | DetectionScore:
     """Score a model on samples that it has not seen.
 
     Parameters
     ----------
     model : model, or the folder that it was saved in
+        "trace-net" is the shipped one.
     data : Dataset, path, or a list of them
+        A `trace-net` also takes .sor files and folders of them, and is scored against their own event tables.
     split : str
         "test", "validation", "train" or "all".
     report : str or Path, optional
@@ -36,8 +46,9 @@ def evaluate(
 
     Returns
     -------
-    Score
-        `accuracy`, `macro_f1` and `group_accuracy` run from 0 to 1. `to_frame()` has a row for each class.
+    Score or DetectionScore
+        A classifier has `accuracy`, `macro_f1` and `group_accuracy`, and a `trace-net` has `recall`, `precision` and
+        `fiber_ends`. All run from 0 to 1.
 
     Examples
     --------
@@ -50,19 +61,64 @@ def evaluate(
         None if report is None else inputs.path_of("report", report),
     )
     check_target(page, (".html", ".htm"), overwrite)
-    if not isinstance(model, Model):
+    show = Progress(progress)
+    if model == "trace-net" and not Path(model).exists():
+        model = shipped_detector()
+    elif not isinstance(model, Model):
         model = load_model(inputs.path_of("model", model))
+    if isinstance(model, Detector):
+        score = _of_detector(model, data, split, show)
+        if page:
+            score.save(page, overwrite)
+        return score
+    assert isinstance(model, Classifier)
+    from fiberhil.diagnosis.learning import evaluation
+
     with inputs.opened(data) as datasets:
         samples = Samples(datasets, model.signature, split, model=model.name)
-        title = f"{model.name} on {', '.join(dataset.path.name for dataset in datasets)}, {split} split"
         result = evaluation.evaluate(model, samples)
         named = {name for dataset in datasets for name in dataset.description.class_names}
         if unknown := sorted(named - set(model.signature.classes)):
-            Progress(progress).say(
-                f"Left out, since the model does not know them: the samples of {', '.join(unknown)}"
-            )
+            show.say(f"Left out, since the model does not know them: the samples of {', '.join(unknown)}")
+        title = _title(model, datasets, split)
         if page:
             from fiberhil.reports.evaluation import write_report
 
             write_report(page, model, samples, result, title, overwrite)
     return Score(title, result.figures | {"split": split, "classes_left_out": unknown})
+
+
+def _title(model: Model, datasets: list[Dataset], split: str) -> str:
+    return f"{model.name} on {', '.join(dataset.path.name for dataset in datasets)}, {split} split"
+
+
+def _of_detector(model: Detector, data: inputs.Data, split: str, show: Progress) -> DetectionScore:
+    paths = [
+        one.path if isinstance(one, Dataset) else inputs.path_of("data", one) for one in inputs.listed(data)
+    ]
+    if any(is_batch(path) or path.suffix.lower() == ".sor" for path in paths):
+        truths = list(_tabled(inputs.files_in(paths, show), show))
+        if not truths:
+            raise InputError(
+                "no file has an event table with the fiber's end, so there is nothing to score against"
+            )
+        origin = " and ".join(sorted({truth.trace.origin for truth in truths}))
+        figures = scoring.score(model, truths) | {"origin": origin}
+        return DetectionScore(f"{model.name} against the files' own event tables", figures)
+    with inputs.opened(data) as datasets:
+        if not len(samples := Samples(datasets, model.signature, split, model=model.name)):
+            raise InputError(f"there are no samples to score in this split; see {argument('split')}")
+        figures = scoring.score(model, (scoring.simulated(truth, "") for truth in true_traces(samples)))
+    del figures["errors"]  # they are of use only with a file's name
+    return DetectionScore(_title(model, datasets, split), figures | {"origin": "simulated", "split": split})
+
+
+def _tabled(paths: Iterable[Path], show: Progress) -> Iterator[scoring.Truth]:
+    for path in paths:
+        try:
+            if isinstance(trace := load(path), Trace) and (truth := scoring.tabled(trace, str(path))):
+                yield truth
+            else:
+                show.say(f"Skipped {path}: it has no event table with the fiber's end")
+        except InputError as error:
+            show.say(f"Skipped: {error}")

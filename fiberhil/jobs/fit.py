@@ -73,7 +73,8 @@ def fit(
 def _link(
     path: Path | None, trace: Trace, wavelength_nm: float | None, pulse_width_ns: float | None
 ) -> LinkTwin:
-    from fiberhil.diagnosis.traces.analysis import Overrides, analyze
+    from fiberhil.diagnosis.traces.overrides import Overrides
+    from fiberhil.diagnosis.traces.reading import analyze
     from fiberhil.diagnosis.traces.twin import fit_twin
 
     analysis = analyze(trace, Overrides(wavelength_nm=wavelength_nm, pulse_width_ns=pulse_width_ns))

@@ -3,17 +3,20 @@
 from collections.abc import Generator
 from typing import Any
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.examples import file_or_example
 from fiberhil.core.files import PathLike, check_output
 from fiberhil.core.trace import Trace
 from fiberhil.core.values import json_ready
-from fiberhil.diagnosis.learning.storage import SHIPPED, load_model
+from fiberhil.diagnosis.learning.storage import shipped_classifier
+from fiberhil.diagnosis.models.base import Model
 from fiberhil.instruments import safety
 from fiberhil.instruments.drivers.roles import Edfa, Otdr
 from fiberhil.instruments.rig import TelemetryReader, opened
 from fiberhil.jobs import inputs
+from fiberhil.jobs.diagnoser import Diagnoser, Settings
 from fiberhil.monitoring import monitor as announcing
 from fiberhil.monitoring import watchers
 from fiberhil.reports.progress import Progress
@@ -23,6 +26,8 @@ def monitor(
     bench: PathLike,
     *,
     reference: Trace | PathLike | None = None,
+    scenario: Settings | None = None,
+    model: Model | PathLike | None = None,
     traces: PathLike = "alarms",
     interval_s: float = 10.0,
     polls: int | None = None,
@@ -41,6 +46,10 @@ def monitor(
         A bench file. Its amplifier is only read.
     reference : Trace or path, optional
         The healthy trace, whose settings are used. Left out, it is the first that is taken.
+    scenario : scenario or path, optional
+        The link, to name the branch behind a change.
+    model : model or path, optional
+        A `trace-net` in place of the shipped one.
     traces : path
         The folder in which each alarm's trace is kept.
     interval_s : float
@@ -71,6 +80,9 @@ def monitor(
     healthy = None if reference is None else inputs.record_of("reference", reference)[1]
     if not (healthy is None or isinstance(healthy, Trace)):
         raise InputError("the reference is no trace")
+    method = Diagnoser(None, None, model, scenario).method
+    if method is None:
+        raise InputError(f"{argument('model')} must be a trace-net")
     bench_file = file_or_example(inputs.path_of("bench", bench))
     with opened(
         bench_file, None if log is None else inputs.path_of("log", log), ("otdr", "edfa"), show.say
@@ -81,10 +93,10 @@ def monitor(
         watching: list[watchers.OtdrWatcher | watchers.AmplifierWatcher] = []
         if otdr := rig.get(Otdr):
             setup = watchers.setup_like(otdr, healthy, wavelength_nm, pulse_width_ns, range_km, averaging_s)
-            watching.append(watchers.OtdrWatcher(otdr, setup, folder, healthy))
+            watching.append(watchers.OtdrWatcher(otdr, setup, folder, healthy, method))
         if edfa := rig.get(Edfa):
             reader = TelemetryReader(edfa, rig.register_map())
-            watching.append(watchers.AmplifierWatcher(reader, load_model(SHIPPED / "edfa")))
+            watching.append(watchers.AmplifierWatcher(reader, shipped_classifier()))
         if not watching:
             raise InputError(f"{bench} has neither an [otdr] nor an [edfa] to watch")
         show.say(

@@ -14,9 +14,9 @@ from fiberhil.datasets.loading import load
 from fiberhil.datasets.partial import claimed
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import storage, training
-from fiberhil.diagnosis.models import make_model, model_name, settings_of
+from fiberhil.diagnosis.models import make_model, model_name, settings_of, takes_any_length
 from fiberhil.diagnosis.models.base import Epoch, Model, Run
-from fiberhil.diagnosis.models.signature import Signature
+from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 from fiberhil.formats import hdf5
 from fiberhil.jobs import inputs
 from fiberhil.reports.progress import Progress
@@ -101,14 +101,15 @@ def train(
 
     with inputs.opened(data) as datasets:
         signature = saved.signature if saved else _signature(datasets, features, features_of, classes)
+        if takes_any_length(name):
+            signature = signature.updated(steps=ANY_LENGTH)
         splits = training.TrainingData.of(datasets, signature, model=name)
         planned = make_model(
             name, signature, **(saved.settings.model_dump() if saved else {}) | chosen
         ).settings
-        show.say(
-            f"Training {name} on {len(splits.train):,} samples of {signature.steps} x {len(signature.features)}, "
-            f"{len(signature.classes)} classes; {len(splits.validation):,} to validate"
-        )
+        what = f"samples of {signature.steps} x {len(signature.features)}, {len(signature.classes)} classes"
+        what = "traces" if takes_any_length(name) else what
+        show.say(f"Training {name} on {len(splits.train):,} {what}; {len(splits.validation):,} to validate")
         # More epochs may resume a shorter run's checkpoint.
         plan: list[object] = [
             name,

@@ -12,10 +12,10 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
 from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
 from fiberhil.diagnosis.amplifiers.windows import name_fault
-from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.traces.analysis import Analysis, analyze
+from fiberhil.diagnosis.models.base import Classifier
+from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import Change
-from fiberhil.diagnosis.traces.changes import find_changes
+from fiberhil.diagnosis.traces.pipeline import Method
 from fiberhil.instruments.drivers.roles import Acquisition, Otdr, OtdrSetup
 from fiberhil.instruments.rig import TelemetryReader
 
@@ -59,10 +59,12 @@ class OtdrWatcher:
 
     role = "otdr"
 
-    def __init__(self, otdr: Otdr, setup: OtdrSetup, folder: Path, reference: Trace | None) -> None:
-        self.otdr, self.setup, self.folder = otdr, setup, folder
+    def __init__(
+        self, otdr: Otdr, setup: OtdrSetup, folder: Path, reference: Trace | None, method: Method
+    ) -> None:
+        self.otdr, self.setup, self.folder, self.method = otdr, setup, folder, method
         self._ready, self._standing = False, Alarms()
-        self.reference: Analysis | None = analyze(reference) if reference else None
+        self.reference: Analysis | None = method.analyze(reference) if reference else None
         self._latest: Acquisition | None = None
 
     def poll(self) -> Alarms:
@@ -83,28 +85,29 @@ class OtdrWatcher:
 
     def _look(self, also: Alarms | None = None) -> Alarms:
         self._latest = self.otdr.acquire()
-        now = analyze(self._latest.trace)
         if self.reference is None:
-            if now.unfit:
-                raise InputError(f"the first trace cannot serve as the reference. {now.unfit}")
-            self.reference = now
+            if (first := self.method.analyze(self._latest.trace)).unfit:
+                raise InputError(f"the first trace cannot serve as the reference. {first.unfit}")
+            self.reference = first
             self.keep_trace("reference")
         try:
-            changes = [change for change in find_changes(now, self.reference) if change.fails(0)]
+            now, _, found, _ = self.method.examine(self._latest.trace, self.reference)
+            changes = [change for change in found or () if change.fails(0)]
         except InputError as error:
             return {"otdr/other-link": {"kind": "other-link", "message": str(error)}}
         known = self._standing | (also or {})
         return {
-            self._id(change, now, known): change.to_dict() | {"message": change.wording} for change in changes
+            self._id(change, now, known): change.to_dict() | {"message": change.wording_with_suspects}
+            for change in changes
         }
 
     def _id(self, change: Change, now: Analysis, known: Alarms) -> str:
         """Noise moves a change a little from shot to shot, and it is still the same alarm."""
         sort = "cut" if change.kind == "cut" else "change"
         for key, facts in known.items():
-            if key.startswith(f"otdr/{sort}") and abs(
-                facts["position_m"] - change.position_m
-            ) <= 10 * now.tolerance_m(change.position_m):
+            # A peak's place is sure, and the next branch's may lie close by.
+            slack_m = now.tolerance_m(change.position_m) * (1 if change.kind == "branch-end" else 10)
+            if key.startswith(f"otdr/{sort}") and abs(facts["position_m"] - change.position_m) <= slack_m:
                 return key
         return f"otdr/{sort}@{change.position_m:.0f}m"
 
@@ -123,7 +126,7 @@ class AmplifierWatcher:
 
     role = "edfa"
 
-    def __init__(self, reader: TelemetryReader, model: Model) -> None:
+    def __init__(self, reader: TelemetryReader, model: Classifier) -> None:
         self.reader, self.model = reader, model
         self._polls: deque[dict[str, float]] = deque(maxlen=model.signature.steps)
         self._baselines: list[dict[str, float]] = []

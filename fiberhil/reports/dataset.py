@@ -78,6 +78,8 @@ def _otdr_window(axes: Axes, dataset: Dataset, index: int) -> None:
 
 def _otdr_trace(axes: Axes, dataset: Dataset, index: int) -> None:
     distance_km = np.arange(dataset.shape[1]) * float(dataset.read("meta/spacing_m", index)) / 1e3
+    if "start_m" in dataset.names("meta"):
+        distance_km += float(dataset.read("meta/start_m", index)) / 1e3
     if "reference" in dataset.arrays:
         axes.plot(
             distance_km, dataset.read("reference", index), color="0.7", linewidth=0.5, label="reference"

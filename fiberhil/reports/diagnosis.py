@@ -6,7 +6,7 @@ from typing import Any
 from fiberhil.reports.figures import inline_figure
 from fiberhil.reports.pages import write_page
 from fiberhil.reports.results.diagnosis import FailedFile
-from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis, alternatives, suspects
+from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis, alternatives
 from fiberhil.reports.trace import close_ups, draw_trace
 
 MAX_PLOTS = 100
@@ -38,5 +38,4 @@ def write_report(
             finding.code == "length-unchecked" for result in traces for finding in result.findings
         ),
         alternatives=alternatives,
-        suspects=suspects,
     )

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from sklearn import manifold, metrics
 
 from fiberhil.diagnosis.learning.evaluation import Evaluation
-from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.models.base import Classifier, Model
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.reports.figures import FAULTY, HEALTHY, inline_figure
 from fiberhil.reports.pages import write_page
@@ -20,7 +20,7 @@ _COLORS = [*colormaps["tab10"](range(10)), "black", "#7fdbca"]
 
 
 def write_report(
-    path: Path, model: Model, samples: Samples, result: Evaluation, title: str, force: bool
+    path: Path, model: Classifier, samples: Samples, result: Evaluation, title: str, force: bool
 ) -> None:
     drawings: dict[str, Callable[[Axes], None]] = {
         "Confusion matrix, % of each true class": lambda axes: draw_confusion(axes, result.figures),
@@ -62,6 +62,15 @@ def draw_confusion(axes: Axes, figures: dict[str, Any]) -> None:
     axes.grid(False)
 
 
+def draw_detection(axes: Axes, figures: dict[str, Any]) -> None:
+    rows = {f"{by} {name}": row for by, table in figures["by"].items() for name, row in table.items()}
+    for name, style in (("recall", "o"), ("precision", "x"), ("fiber_ends", "s")):
+        axes.plot([row[name] for row in rows.values()], list(rows), style, label=name.replace("_", " "))
+    axes.set_xlabel("Share")
+    axes.invert_yaxis()
+    axes.legend()
+
+
 def _roc(axes: Axes, result: Evaluation) -> None:
     axes.plot([0, 1], [0, 1], ":", color="0.6")
     for label, (name, known) in enumerate(result.figures["per_class"].items()):
@@ -73,7 +82,7 @@ def _roc(axes: Axes, result: Evaluation) -> None:
         axes.legend(loc="lower right", ncols=2)
 
 
-def _tsne(axes: Axes, model: Model, samples: Samples) -> None:
+def _tsne(axes: Axes, model: Classifier, samples: Samples) -> None:
     few = samples.at_most(_TSNE_SAMPLES)
     points = np.concatenate([model.embedding(block) for block in few.blocks()])
     points = (points - points.mean(axis=0)) / points.std(axis=0).clip(1e-6)
@@ -107,7 +116,7 @@ def draw_learning(axes: Axes, model: Model) -> None:
     for key, color, label in (("loss", HEALTHY, "training"), ("validation_loss", FAULTY, "validation")):
         if losses := [epoch[key] for epoch in model.history if key in epoch]:
             axes.plot(range(1, len(losses) + 1), losses, ".-", color=color, label=label)
-    axes.set(xlabel="Epoch, or boosting round", ylabel="Cross-entropy")
+    axes.set(xlabel="Epoch, or boosting round", ylabel="Loss")
     axes.locator_params(axis="x", integer=True)
     axes.legend()
 

@@ -5,8 +5,9 @@ import dataclasses
 import pytest
 
 from fiberhil.core.errors import InputError
-from fiberhil.diagnosis.traces.analysis import Overrides, analyze
-from fiberhil.diagnosis.traces.changes import find_changes
+from fiberhil.diagnosis.traces.changes import compare
+from fiberhil.diagnosis.traces.overrides import Overrides
+from fiberhil.diagnosis.traces.reading import analyze
 from fiberhil.formats.sor import read_sor
 
 
@@ -27,7 +28,7 @@ def test_a_trace_without_backscatter_is_unfit(real, name):
 
 
 def test_a_second_shot_shows_no_change(real):
-    assert find_changes(analyze(real("exfo_pon_shot2")), analyze(real("exfo_pon_shot1"))) == []
+    assert compare(analyze(real("exfo_pon_shot2")), analyze(real("exfo_pon_shot1"))).changes == []
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_a_second_shot_shows_no_change(real):
 def test_a_small_added_loss_is_found(real, position_m, loss_db):
     shot = real("exfo_pon_shot2")
     tapped = dataclasses.replace(shot, level_db=shot.level_db - loss_db * (shot.distance_m > position_m))
-    (change,) = find_changes(analyze(tapped), analyze(real("exfo_pon_shot1")))
+    (change,) = compare(analyze(tapped), analyze(real("exfo_pon_shot1"))).changes
     assert change.position_m == pytest.approx(position_m, abs=30)
     assert change.loss_change_db == pytest.approx(loss_db, rel=0.4)
 
@@ -55,7 +56,7 @@ def test_a_small_added_loss_is_found(real, position_m, loss_db):
     ("name", "loss_db"), [("loss_major", 1.56), ("refl_minor", 0.2), ("baseline", 0.2), ("break", None)]
 )
 def test_staged_faults_show_at_their_connector(real, name, loss_db):
-    changes = find_changes(analyze(real(f"iit_12km_{name}")), analyze(real("iit_12km_ok")))
+    changes = compare(analyze(real(f"iit_12km_{name}")), analyze(real("iit_12km_ok"))).changes
     (change,) = (change for change in changes if change.kind != "end")
     assert change.position_m == pytest.approx(10_150, abs=10)
     assert change.loss_change_db == (loss_db and pytest.approx(loss_db, abs=0.03))
@@ -66,7 +67,7 @@ def test_staged_faults_show_at_their_connector(real, name, loss_db):
 
 def test_another_link_is_refused(real):
     with pytest.raises(InputError, match="not the reference's link"):
-        find_changes(
+        compare(
             analyze(real("iit_12km_ok")),
             analyze(real("exfo_730c_gainer_1550"), Overrides(pulse_width_ns=100)),
         )

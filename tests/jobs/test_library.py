@@ -155,7 +155,7 @@ def test_every_finding_can_be_worded(code):
 
 
 def test_judging_alters_no_input():
-    from fiberhil.diagnosis.traces.analysis import analyze
+    from fiberhil.diagnosis.traces.reading import analyze
     from fiberhil.diagnosis.traces.verdicts import judge
 
     analysis = analyze(fiberhil.simulate(fault="cut", position_m=8000).record)

@@ -1,8 +1,7 @@
 """Whole traces of random links and PONs, through random instruments."""
 
-import math
 import random
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -10,28 +9,30 @@ from pydantic import Field
 from fiberhil.core.config import ASCENDING, named, within
 from fiberhil.core.faults import EVENT_KINDS, FIBER_CLASSES
 from fiberhil.core.trace import pulse_length_m
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, to_trace_db
+from fiberhil.datasets.recipes import random_instruments as instruments
+from fiberhil.datasets.recipes.field_parts import with_field_parts
 from fiberhil.datasets.recipes.own_network import OtdrRecipe
 from fiberhil.datasets.recipes.random_links import log_uniform, random_link, random_place
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
-from fiberhil.simulator.otdr import synthesis
-from fiberhil.simulator.otdr.backscatter import Grid
+from fiberhil.simulator.otdr.labels import LABELS
+from fiberhil.simulator.otdr.network import Network
 from fiberhil.simulator.otdr.parts import MAX_RATIO, Wavelengths, splitter_loss_db
 from fiberhil.simulator.otdr.profiles import PROFILES
-from fiberhil.simulator.otdr.receiver import Averaging, PulseWidth, Response
+from fiberhil.simulator.otdr.receiver import Averaging, PulseWidth, Receiver, Response
 from fiberhil.simulator.otdr.scenario import Profile, Wavelength
 from fiberhil.simulator.otdr.synthesis import Settings, synthesize
 
 _STREAM = 4
-_MAX_PON_M = 30_000.0
-_PULSE_CHOICES = 3
-_WANTED_MARGIN_DB = 6.0
+_PON_M = (300.0, 30_000.0)
 
+Share = Annotated[float, within(0, 1)]
 Length = Annotated[float, within(20, 300_000)]
 FaultCount = Annotated[int, within(0, 100)]
+Ratio = Annotated[int, within(2, MAX_RATIO)]
 NOT_EMPTY = Field(min_length=1)
 
 
@@ -49,36 +50,18 @@ class OtdrTraces(OtdrRecipe):
     fault_kinds: Annotated[tuple[Annotated[str, named("fault", FIBER_CLASSES[1:])], ...], NOT_EMPTY] = (
         FIBER_CLASSES[1:]
     )
-    length_m: Annotated[tuple[Length, Length], ASCENDING] = (500.0, 120_000.0)
-    pon_share: Annotated[float, within(0, 1)] = 0.45
-    split_ratios: Annotated[tuple[Annotated[int, within(2, MAX_RATIO)], ...], NOT_EMPTY] = (
-        2,
-        4,
-        8,
-        16,
-        32,
-        64,
-        128,
-    )
+    length_m: Annotated[tuple[Length, Length], ASCENDING] = (50.0, 160_000.0)
+    pon_share: Share = 0.25
+    split_ratios: Annotated[tuple[Ratio, ...], NOT_EMPTY] = (2, 4, 8, 16, 32, 64, 128)
+    field_parts: bool = True  # reels, panels, more closures and attenuators
+    no_fiber_share: Share = 0.02  # of shots, with at most a patch cord on the OTDR
     profiles: Annotated[tuple[Profile, ...], NOT_EMPTY] = tuple(name for name in PROFILES if name != "paper")
     wavelengths_nm: Annotated[tuple[Wavelength, ...], NOT_EMPTY] = (1310.0, 1550.0, 1625.0, 1650.0)
     pulse_widths_ns: Annotated[tuple[PulseWidth, ...], NOT_EMPTY] = (
-        5,
-        10,
-        20,
-        30,
-        50,
-        100,
-        200,
-        300,
-        500,
-        1000,
-        2500,
-        5000,
-        10_000,
-        20_000,
-    )
+        5, 10, 20, 30, 50, 100, 200, 300, 500, 1000, 2500, 5000, 10_000, 20_000,
+    )  # fmt: skip
     averaging_s: Annotated[tuple[Averaging, Averaging], ASCENDING] = (5.0, 180.0)
+    receiver: Receiver | None = None  # the keys that it gives are not drawn
 
     @property
     def default_count(self) -> int:
@@ -92,6 +75,10 @@ class OtdrTraces(OtdrRecipe):
     def _points(self) -> int:
         return self.own.prepared()[1].grid.points if self.own else self.points
 
+    def resolved(self) -> dict[str, Any]:
+        fixed = self.receiver and self.receiver.model_dump(mode="json", exclude_unset=True)
+        return super().resolved() | {"receiver": fixed}
+
     def describe(self) -> Description:
         extra = {"event_kinds": list(EVENT_KINDS)}
         return Description(
@@ -102,12 +89,13 @@ class OtdrTraces(OtdrRecipe):
         shots = np.empty((1 + self.reference, stop - start, self._points), np.float32)
         samples = [self._sample(index, shots[:, index - start]) for index in range(start, stop)]
         known, tables, names = zip(*samples, strict=True)
-        events = dict(zip(synthesis.LABELS, np.concatenate(tables).T, strict=True))
+        events = dict(zip(LABELS, np.concatenate(tables).T, strict=True))
         events |= {
             "sample": np.repeat(np.arange(start, stop), [len(table) for table in tables]),
             "kind": events["kind"].astype(np.int8),
             "branch": np.array([name for sample in names for name in sample], "S12"),
             "visible": events["visible"].astype(bool),
+            "peak_visible": events["peak_visible"].astype(bool),
         }
         columns = {name: [sample[name] for sample in known] for name in known[0]}
         splits = [self.splits.place(index)[0] for index in range(start, stop)]
@@ -129,11 +117,11 @@ class OtdrTraces(OtdrRecipe):
             ratio = healthy.split_ratio(healthy.longest_branch)
         else:
             length_m = log_uniform(draws, *self.length_m)
-            pon = length_m <= _MAX_PON_M and draws.random() < self.pon_share
+            pon = _PON_M[0] <= length_m <= _PON_M[1] and draws.random() < self.pon_share
             ratio = draws.choice(self.split_ratios) if pon else 1
-            profile, settings, response, averaging_s = self._instrument(draws, length_m, ratio)
-            healthy = random_link(key, settings.wavelength_nm, length_m, ratio)
-            healthy = healthy.connected(PROFILES[profile].front_reflectance_db + draws.uniform(-8, 5))
+            profile, averaging_s = draws.choice(self.profiles), log_uniform(draws, *self.averaging_s)
+            healthy, settings, response = self._random_shot(draws, key, length_m, ratio, profile, averaging_s)
+            ratio = ratio if len(healthy.parents) > 1 else 1
         light = Wavelengths(settings.wavelength_nm, settings.wavelength_nm)
         kinds = draws.choices(self.fault_kinds, k=draws.randint(*self.fault_count))
         faults = [self.faults.draw(kind, *random_place(healthy, rng), rng) for kind in kinds]
@@ -152,40 +140,34 @@ class OtdrTraces(OtdrRecipe):
             "start_m": settings.grid.start_m,
             "group_index": settings.group_index,
             "averaging_s": averaging_s,
-            "noise_db": 5 * math.log10(response.sigma) + response.shift_db,
+            "noise_db": to_trace_db(response.sigma) + response.shift_db,
             "length_m": healthy.length_m,
             "split_ratio": ratio,
         }
         return known, table, [healthy.names[int(branch)] for branch in table[:, net.BRANCH].tolist()]
 
-    def _instrument(
-        self, draws: random.Random, length_m: float, ratio: int
-    ) -> tuple[str, Settings, Response, float]:
-        """Draw an instrument near a profile, and set it as an engineer would: the shortest pulses that reach."""
-        profile, wavelength_nm = draws.choice(self.profiles), draws.choice(self.wavelengths_nm)
-        base, fiber = PROFILES[profile], glass(wavelength_nm)
-        scaled = ("rise_ns", "decay_ns", "noise_correlation_ns", "recovery_ns")
-        shifted = {"dynamic_range_db": 3, "saturation_db": 3, "tail_db": 2, "noise_offset": 0.15}
-        receiver = base.model_copy(
-            update={name: getattr(base, name) * log_uniform(draws, 0.6, 1.6) for name in scaled}
-            | {name: getattr(base, name) + draws.uniform(-half, half) for name, half in shifted.items()}
-            | {"undershoot": draws.random() < 0.05}
-        )
-        averaging_s = log_uniform(draws, *self.averaging_s)
-        spacing_m = float(np.float32(length_m * draws.uniform(1.15, 2.2) / self.points))
+    def _random_shot(
+        self, draws: random.Random, key: int, length_m: float, ratio: int, profile: str, averaging_s: float
+    ) -> tuple[Network, Settings, Response]:
+        wavelength_nm = draws.choice(self.wavelengths_nm)
+        fiber, offered_ns = glass(wavelength_nm), sorted(self.pulse_widths_ns)
         loss_db = (fiber.attenuation_db_per_km + 0.03) * length_m / 1e3 + 1
         if ratio > 1:
-            loss_db += splitter_loss_db(ratio) - 5 * math.log10(ratio)
-        pulses_ns = sorted(self.pulse_widths_ns)
-        meter_ns = 1 / pulse_length_m(1, fiber.group_index)
-        fitting = [ns for ns in pulses_ns if spacing_m <= ns / meter_ns <= length_m / 20]
-        fitting = fitting or [min(pulses_ns, key=lambda ns: abs(math.log(ns / meter_ns / spacing_m)))]
-        reaching = [ns for ns in fitting if receiver.range_db(ns, averaging_s) > loss_db + _WANTED_MARGIN_DB]
-        pulse_ns = float(draws.choice(reaching[:_PULSE_CHOICES] or fitting[-1:]))
-        settings = Settings(wavelength_nm, pulse_ns, fiber.group_index, Grid(0.0, spacing_m, self.points))
+            loss_db += splitter_loss_db(ratio) - float(to_trace_db(ratio))
+        spare_db = [PROFILES[profile].range_db(ns, averaging_s) - loss_db for ns in offered_ns]
+        spacing_m = instruments.random_spacing_m(draws, length_m, self.points)
+        pulse_ns = instruments.random_pulse_ns(draws, offered_ns, spacing_m, self.points, length_m, spare_db)
+        pulse_m = pulse_length_m(pulse_ns, fiber.group_index)
+        receiver = instruments.random_receiver(draws, PROFILES[profile], pulse_ns).changed_by(self.receiver)
+
+        if draws.random() < self.no_fiber_share:
+            length_m, ratio = pulse_m * log_uniform(draws, 0.001, 1), 1
+        link = random_link(key, wavelength_nm, length_m, ratio)
+        if self.field_parts:
+            link = with_field_parts(link, draws, pulse_m)
+        grid = instruments.random_grid(draws, spacing_m, self.points, pulse_m, length_m)
         return (
-            profile,
-            settings,
+            link.connected(receiver.front_reflectance_db),
+            Settings(wavelength_nm, pulse_ns, fiber.group_index, grid),
             receiver.response(wavelength_nm, pulse_ns, averaging_s, fiber.group_index),
-            averaging_s,
         )

@@ -18,8 +18,8 @@ from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
-from fiberhil.simulator.otdr import synthesis
 from fiberhil.simulator.otdr.backscatter import Grid
+from fiberhil.simulator.otdr.labels import LABELS, SNR_DB
 from fiberhil.simulator.otdr.network import Network
 from fiberhil.simulator.otdr.parts import MAX_RATIO, Wavelengths
 from fiberhil.simulator.otdr.profiles import PROFILES
@@ -109,7 +109,7 @@ class OtdrWindows(OtdrRecipe):
             for network, (settings, response) in zip(networks, self._setups, strict=True)
         ]
         level_db = np.stack([[level for level, _ in shot] for shot in shots], axis=-1)
-        truth = dict(zip(synthesis.LABELS, np.array([label for _, label in shots[0]]).T, strict=True))
+        truth = dict(zip(LABELS, np.array([label for _, label in shots[0]]).T, strict=True))
         y = np.array([self.CLASSES.index(fault.kind) for fault in faults])
         return (
             windows.window_arrays(level_db[..., 0] if len(shots) == 1 else level_db)
@@ -164,7 +164,7 @@ class OtdrWindows(OtdrRecipe):
         found = found[found[:, net.KIND] == net.CODE["normal"]]
         return found[
             np.searchsorted(found[:, net.POSITION_M], [fault.position_m for fault in faults]),
-            synthesis.SNR_DB,
+            SNR_DB,
         ]
 
     def _window(

@@ -10,7 +10,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.faults import look_alike_groups
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models.base import Model, in_pieces
+from fiberhil.diagnosis.models.base import Classifier, in_pieces
 from fiberhil.diagnosis.models.signature import TELEMETRY
 
 UNCERTAIN = "uncertain"
@@ -34,7 +34,7 @@ def name_fault(classes: tuple[str, ...], probabilities: Array) -> tuple[str, flo
     return name if total >= _SURE else UNCERTAIN, total
 
 
-def with_prior(model: Model, probabilities: Array) -> Array:
+def with_prior(model: Classifier, probabilities: Array) -> Array:
     """Take a window to be healthy as often as not. Training data has each fault as often as none."""
     classes, counts = model.signature.classes, model.provenance.get("class_counts")
     if (
@@ -49,7 +49,7 @@ def with_prior(model: Model, probabilities: Array) -> Array:
 
 
 def diagnose_telemetry(
-    model: Model, telemetry: Telemetry, source: Path, series: Array | None = None
+    model: Classifier, telemetry: Telemetry, source: Path, series: Array | None = None
 ) -> list[Window]:
     """Judge windows that overlap by half, the last of which ends at the last poll.
 

@@ -23,7 +23,7 @@ from fiberhil.diagnosis.learning import training
 from fiberhil.diagnosis.learning.evaluation import evaluate
 from fiberhil.diagnosis.learning.studies import Contender
 from fiberhil.diagnosis.models import make_model
-from fiberhil.diagnosis.models.base import Model, Run
+from fiberhil.diagnosis.models.base import Classifier, Model, Run
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
@@ -74,7 +74,12 @@ class Comparison:
         if unused := sorted(set(self.settings) - used - {"epochs"}):
             raise InputError(f"none of these models has the setting {unused[0]}")
         for contender in self.contenders:
-            make_model(contender.model, self.signature, **self.settings_for(contender))
+            if not isinstance(
+                make_model(contender.model, self.signature, **self.settings_for(contender)), Classifier
+            ):
+                raise InputError(
+                    f"{contender.model} names no class, so it cannot be compared; train and evaluate it"
+                )
         if self.real:
             self.training_data(self.real)
         if not len(self.test()):
@@ -168,6 +173,7 @@ def _train_and_score(
                 models["fine-tuned"] = training.fine_tune(start, comparison.training_data(real), run("tuned"))
         results = []
         for regime, model in models.items():
+            assert isinstance(model, Classifier)
             figures = evaluate(model, comparison.test()).figures
             figures["detection_f1"] = figures.get("detection", {}).get("f1", np.nan)
             results.append(

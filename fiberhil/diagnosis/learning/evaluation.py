@@ -11,8 +11,9 @@ from sklearn import metrics
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import look_alike_groups
+from fiberhil.core.text import bin_name
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models.base import Model, cross_entropy
+from fiberhil.diagnosis.models.base import Classifier, cross_entropy
 from fiberhil.diagnosis.models.samples import Samples
 
 # The edges of the bins for each condition. Split ratios each get their own.
@@ -34,7 +35,7 @@ class Evaluation:
     probabilities: Array
 
 
-def evaluate(model: Model, samples: Samples) -> Evaluation:
+def evaluate(model: Classifier, samples: Samples) -> Evaluation:
     if not len(samples):
         raise InputError(f"there are no samples to score in this split; see {argument('split')}")
     classes, y = model.signature.classes, samples.y
@@ -135,20 +136,12 @@ def _by_group(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[
     return {"group_accuracy": _mean(right), "per_group": per_group}
 
 
-def _bin_name(low: float, high: float) -> str:
-    if low < 1e-6:
-        return f"under {high:g}"
-    if np.isinf(high):
-        return f"{low:g} and over"
-    return f"{low:g} to {high:g}"
-
-
 def _by_condition(name: str, values: Array, right: Array) -> dict[str, dict[str, float]]:
     if (edges := _BINS[name]) is None:
         masks = {f"1:{ratio:g}": values == ratio for ratio in np.unique(values[np.isfinite(values)])}
     else:
         masks = {
-            _bin_name(low, high): (values >= low) & (values < high) for low, high in itertools.pairwise(edges)
+            bin_name(low, high): (values >= low) & (values < high) for low, high in itertools.pairwise(edges)
         }
     return {
         label: {"accuracy": _mean(right[mask]), "samples": int(mask.sum())}
@@ -157,7 +150,7 @@ def _by_condition(name: str, values: Array, right: Array) -> dict[str, dict[str,
     }
 
 
-def _latency_ms(model: Model, samples: Samples) -> float:
+def _latency_ms(model: Classifier, samples: Samples) -> float:
     """Return the median time for one sample by itself, preprocessing included."""
     block, times_s = next(samples.at_most(1).blocks()), []
     for _ in range(_LATENCY_REPEATS):

@@ -1,5 +1,6 @@
 """A saved model: a folder of `model.json` and `weights.safetensors`. Neither can hold code."""
 
+import functools
 import hashlib
 import os
 import tempfile
@@ -15,7 +16,7 @@ from fiberhil.core.config import Config, FormatVersion, within
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.version import __version__
 from fiberhil.diagnosis.models import make_model
-from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.models.signature import Signature
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
@@ -71,6 +72,21 @@ def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False
             files.replace_folder(Path(scratch, "new"), folder)
 
 
+@functools.cache
+def shipped_detector() -> Detector:
+    model = load_model(SHIPPED / "traces")
+    assert isinstance(model, Detector)
+    return model
+
+
+@functools.cache
+def shipped_classifier() -> Classifier:
+    """Return the model of amplifier telemetry."""
+    model = load_model(SHIPPED / "edfa")
+    assert isinstance(model, Classifier)
+    return model
+
+
 def load_model(folder: str | os.PathLike[str]) -> Model:
     folder = Path(folder)
     if not (folder / CARD).exists():
@@ -87,11 +103,7 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         with about(folder):
             model = make_model(card.model, card.signature, **card.settings)
         model.load(safetensors.numpy.load(weights))
-        blank = np.zeros((2, card.signature.steps, len(card.signature.features)))
-        with np.errstate(all="ignore"):
-            answer = model.predict(blank, np.zeros(2))
-        if not (np.all(answer >= 0) and np.allclose(answer.sum(axis=1), 1)):
-            raise ValueError("it gives no probabilities")
+        model.check()
     except InputError:
         raise
     except (

@@ -13,9 +13,9 @@ from fiberhil.core.errors import ConvergenceError, InputError
 from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.models import make_model, settings_of
-from fiberhil.diagnosis.models.base import Model, Run, cross_entropy
+from fiberhil.diagnosis.models.base import Model, Run
 from fiberhil.diagnosis.models.samples import Samples
-from fiberhil.diagnosis.models.signature import Signature
+from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 
 
@@ -38,7 +38,7 @@ class TrainingData:
         train, validation = (
             Samples(datasets, signature, split, shares, model) for split in ("train", "validation")
         )
-        if len(np.unique(train.y)) < 2:
+        if len(np.unique(train.y)) < (1 if signature.steps == ANY_LENGTH else 2):
             raise InputError(
                 f"the training split of {', '.join(str(one.path) for one in datasets)} holds fewer than two classes"
             )
@@ -118,7 +118,7 @@ def tune(
         except ConvergenceError:
             study.tell(trial, state=optuna.trial.TrialState.FAIL)
             continue
-        loss = cross_entropy(model.score(data.validation), data.validation.y)
+        loss = model.validation_loss(data.validation)
         study.tell(trial, loss)
         if all(loss < earlier["validation_loss"] for earlier in record):
             best = model

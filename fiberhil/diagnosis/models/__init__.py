@@ -1,5 +1,6 @@
 """The models, by name. Each registers itself from a module of `classical` or `networks`."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,12 +39,16 @@ def register(
 def all_models() -> dict[str, Entry]:
     for family in ("classical", "networks"):
         import_all(f"{__name__}.{family}")
+    importlib.import_module(f"{__name__}.tracenet.model")
     return dict(sorted(_MODELS.items()))
 
 
 def model_name(spelling: str) -> str:
     """Return the name that this spells. Torch takes seconds to load, so a classical model is found without it."""
-    import_all(f"{__name__}.classical")
+    if spelling == "trace-net":  # every diagnosis of a trace loads it, and needs no other
+        importlib.import_module(f"{__name__}.tracenet.model")
+    else:
+        import_all(f"{__name__}.classical")
     return spelling if spelling in _MODELS else one_of("model", spelling, all_models())
 
 
@@ -54,6 +59,10 @@ def settings_of(name: str, /, **settings: Any) -> Any:
         raise InputError(f"{name} has its {clash[0]} in its name; see `fiberhil list models`")
     with about(name):
         return entry.settings(**settings | entry.fixed)
+
+
+def takes_any_length(name: str) -> bool:
+    return getattr(_MODELS[model_name(name)].settings, "any_length", False)
 
 
 def make_model(name: str, signature: Signature, /, **settings: Any) -> Model:

@@ -10,10 +10,12 @@ import numpy as np
 
 from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError
+from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
 from fiberhil.core.values import json_ready
 from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.signature import Signature
+from fiberhil.diagnosis.models.tracenet.detections import Detection
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +35,7 @@ class Run:
 
 
 class Model(ABC):
-    """A classifier with its preprocessing. All that it has learnt is a set of named arrays."""
+    """A model with its preprocessing. All that it has learnt is a set of named arrays."""
 
     def __init__(self, name: str, signature: Signature, settings: Config) -> None:
         self.name, self.signature, self.settings = name, signature, settings
@@ -45,12 +47,12 @@ class Model(ABC):
         """Learn from `train`, preprocessing included. `validation` may only decide when to stop."""
 
     @abstractmethod
-    def probabilities(self, block: Block) -> Array:
-        """Return (samples, classes)."""
+    def validation_loss(self, validation: Samples) -> float:
+        """Return what tuning makes small, after `fit` with these samples."""
 
     @abstractmethod
-    def embedding(self, block: Block) -> Array:
-        """Return what the last step of the model sees of each sample."""
+    def check(self) -> None:
+        """Raise `ValueError` if the weights that were loaded give no usable answer."""
 
     @abstractmethod
     def weights(self) -> Weights: ...
@@ -88,6 +90,36 @@ class Model(ABC):
             "history": self.history,
         }
         return json_ready(facts)
+
+
+class Detector(Model):
+    """A model that finds the events of a whole trace."""
+
+    @abstractmethod
+    def detect(self, trace: Trace) -> Detection:
+        """Take a trace that states its pulse width."""
+
+
+class Classifier(Model):
+    """A model that gives each sample a probability for each class."""
+
+    @abstractmethod
+    def probabilities(self, block: Block) -> Array:
+        """Return (samples, classes)."""
+
+    @abstractmethod
+    def embedding(self, block: Block) -> Array:
+        """Return what the last step of the model sees of each sample."""
+
+    def validation_loss(self, validation: Samples) -> float:
+        return cross_entropy(self.score(validation), validation.y)
+
+    def check(self) -> None:
+        blank = np.zeros((2, self.signature.steps, len(self.signature.features)))
+        with np.errstate(all="ignore"):
+            answer = self.predict(blank, np.zeros(2))
+        if not (np.all(answer >= 0) and np.allclose(answer.sum(axis=1), 1)):
+            raise ValueError("it gives no probabilities")
 
     def predict(self, x: Array, snr_db: Array | None = None) -> Array:
         """Return the probabilities of unscaled samples, (samples, steps, features) or (samples, steps)."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import ConvergenceError, InputError
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models.base import Model, Run, Weights, cross_entropy, in_pieces
+from fiberhil.diagnosis.models.base import Classifier, Model, Run, Weights, cross_entropy, in_pieces
 from fiberhil.diagnosis.models.optimizing import (
     batches,
     copied,
@@ -76,7 +76,7 @@ class _Classifier(nn.Module):
         return self.last(self.embed(x))
 
 
-class NeuralModel(Model):
+class NeuralModel(Classifier):
     settings: Network
 
     def __init__(self, name: str, signature: Signature, settings: Network) -> None:

@@ -1,5 +1,6 @@
 """The steps of training a network: its device, its batches, an epoch, and the checkpoint that lets it resume."""
 
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -28,6 +29,15 @@ def pick_device(name: str) -> torch.device:
             f"there is no device {name!r} here; choose from auto, {', '.join(k for k in present if present[k])}"
         )
     return torch.device(name.lower())
+
+
+@functools.cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Return whether the device has instructions for it. Without them it is far slower than single precision."""
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def batches(blocks: Iterable[Block], size: int) -> Iterator[tuple[Tensor, Tensor]]:

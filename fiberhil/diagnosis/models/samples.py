@@ -14,7 +14,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.datasets.splits import SplitShares, split_groups
 from fiberhil.datasets.store import SPLITS, Dataset
-from fiberhil.diagnosis.models.signature import TRACES, Signature
+from fiberhil.diagnosis.models.signature import ANY_LENGTH, TRACES, Signature
 from fiberhil.formats import hdf5
 
 BUFFER_BYTES = 256 * 2**20
@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     dataset: Dataset
     rows: Array
     y: Array
@@ -58,11 +58,11 @@ class Samples:
     ) -> None:
         self.signature = signature
         self._held: Block | None = None
-        self._parts = [self._part(dataset, split, shares, model) for dataset in datasets]
+        self.parts = [self._part(dataset, split, shares, model) for dataset in datasets]
 
-    def _part(self, dataset: Dataset, split: str, shares: SplitShares | None, model: str) -> _Part:
+    def _part(self, dataset: Dataset, split: str, shares: SplitShares | None, model: str) -> Part:
         about, wanted = dataset.description, self.signature
-        if (about.kind, dataset.shape[1]) != (wanted.kind, wanted.steps):
+        if about.kind != wanted.kind or wanted.steps not in (dataset.shape[1], ANY_LENGTH):
             call = either(
                 f"fiberhil.train({model!r}, {str(dataset.path)!r})",
                 f"fiberhil train {model} {shlex.quote(str(dataset.path))} -o FOLDER",
@@ -78,18 +78,18 @@ class Samples:
         splits = split_groups(stored, dataset.read("group"), 0, shares) if shares else dataset.read("split")
         rows = np.flatnonzero((y >= 0) & (split == "all" or splits == SPLITS.index(split)))
         snr_db = _known(dataset, "snr_db", rows)
-        return _Part(dataset, rows, y[rows], snr_db, wanted.columns(dataset.path, about.feature_names, model))
+        return Part(dataset, rows, y[rows], snr_db, wanted.columns(dataset.path, about.feature_names, model))
 
     def __len__(self) -> int:
-        return sum(len(part.rows) for part in self._parts)
+        return sum(len(part.rows) for part in self.parts)
 
     @property
     def y(self) -> Array:
-        return np.concatenate([part.y for part in self._parts])
+        return np.concatenate([part.y for part in self.parts])
 
     def meta(self, name: str) -> Array:
         """Return one fact about each sample; NaN where its dataset lacks it."""
-        return np.concatenate([_known(part.dataset, name, part.rows) for part in self._parts])
+        return np.concatenate([_known(part.dataset, name, part.rows) for part in self.parts])
 
     def at_most(self, count: int | None, seed: int = 0) -> "Samples":
         """Return a random subset, or these samples if they are few enough."""
@@ -97,11 +97,9 @@ class Samples:
             return self
         kept = np.random.default_rng(seed).permutation(len(self)) < count
         subset = Samples([], self.signature, "all")
-        ends = np.cumsum([len(part.rows) for part in self._parts])[:-1]
-        for part, mask in zip(self._parts, np.split(kept, ends), strict=True):
-            subset._parts.append(
-                replace(part, rows=part.rows[mask], y=part.y[mask], snr_db=part.snr_db[mask])
-            )
+        ends = np.cumsum([len(part.rows) for part in self.parts])[:-1]
+        for part, mask in zip(self.parts, np.split(kept, ends), strict=True):
+            subset.parts.append(replace(part, rows=part.rows[mask], y=part.y[mask], snr_db=part.snr_db[mask]))
         return subset
 
     def blocks(self, rng: np.random.Generator | None = None) -> Iterator[Block]:
@@ -111,11 +109,11 @@ class Samples:
         """
         sample_bytes = 4 * self.signature.steps * len(self.signature.features)
         if self._held is None and 0 < len(self) * sample_bytes <= BUFFER_BYTES:
-            self._held = _joined([self._read(*stretch) for stretch in self._stretches()])
+            self._held = _joined([self._read(*stretch) for stretch in self.stretches()])
         if self._held is not None:
             yield self._held.rows(rng.permutation(len(self))) if rng else self._held
             return
-        stretches, buffer, size = list(self._stretches()), [], 0
+        stretches, buffer, size = list(self.stretches()), [], 0
         for left, place in enumerate(
             rng.permutation(len(stretches)) if rng else range(len(stretches)), 1 - len(stretches)
         ):
@@ -125,13 +123,13 @@ class Samples:
                 block, buffer, size = _joined(buffer), [], 0
                 yield block.rows(rng.permutation(len(block.y))) if rng else block
 
-    def _stretches(self) -> Iterator[tuple[_Part, slice]]:
-        for part in self._parts:
+    def stretches(self) -> Iterator[tuple[Part, slice]]:
+        for part in self.parts:
             span = max(_STRETCH_BYTES // (4 * int(np.prod(part.dataset.shape[1:]))), 1)
             edges = [*np.unique(part.rows // span, return_index=True)[1].tolist(), len(part.rows)]
             yield from ((part, slice(start, stop)) for start, stop in itertools.pairwise(edges))
 
-    def _read(self, part: _Part, places: slice) -> Block:
+    def _read(self, part: Part, places: slice) -> Block:
         rows = part.rows[places]
         x = part.dataset.read("x", slice(rows[0], rows[-1] + 1))[rows - rows[0]]
         with hdf5.reading(part.dataset.path):
@@ -153,7 +151,7 @@ class Samples:
                 "samples": len(part.rows),
                 "digest": _digest(part),
             }
-            for part in self._parts
+            for part in self.parts
         ]
 
 
@@ -169,6 +167,6 @@ def _joined(blocks: list[Block]) -> Block:
     return Block(*(np.concatenate(arrays) for arrays in zip(*blocks, strict=True)))
 
 
-def _digest(part: _Part) -> str:
+def _digest(part: Part) -> str:
     probes = [part.dataset.read("x", row).tobytes() for row in part.rows[:: len(part.rows) // 16 + 1]]
     return hashlib.sha256(b"".join([part.rows.tobytes(), part.y.tobytes(), *probes])).hexdigest()[:16]

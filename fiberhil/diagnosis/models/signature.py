@@ -15,7 +15,7 @@ from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
 from fiberhil.datasets.store import Dataset
 
 WINDOWS, TELEMETRY, TRACES = "otdr-windows", "telemetry-windows", "otdr-traces"
-EVENTS = "otdr-events"  # one row of measures for each event of a trace
+ANY_LENGTH = 0  # the `steps` of a model that takes samples of any length
 MAX_SAMPLE_VALUES = 4_000_000
 Names = Annotated[tuple[str, ...], Field(min_length=1, max_length=1000)]
 
@@ -24,13 +24,13 @@ class Signature(Config):
     """What a model takes and gives: samples of `steps` × features, and a probability for each class."""
 
     kind: str
-    steps: Annotated[int, within(1, 2_000_000)]
+    steps: Annotated[int, within(ANY_LENGTH, 2_000_000)]
     features: Names
     classes: Names
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        in_range("steps times features", self.steps * len(self.features), 1, MAX_SAMPLE_VALUES)
+        in_range("steps times features", self.steps * len(self.features), 0, MAX_SAMPLE_VALUES)
         if len(set(self.classes)) < len(self.classes):
             raise InputError("a class is named twice")
         return self

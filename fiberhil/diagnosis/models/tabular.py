@@ -7,11 +7,11 @@ import numpy as np
 from fiberhil.core.arguments import either
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models.base import Model, Weights
+from fiberhil.diagnosis.models.base import Classifier, Weights
 from fiberhil.diagnosis.models.samples import Block, Samples
 
 
-class ClassicalModel(Model):
+class ClassicalModel(Classifier):
     _weights: Weights | None = None
 
     @abstractmethod

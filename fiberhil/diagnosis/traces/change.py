@@ -50,7 +50,11 @@ class Change:
             return True
         if self.reflectance_change_db is None:
             return False
-        return self.reflectance_change_db > 0 or self.kind in ("branch-end", "end")
+        # The light passes a branch's loss twice.
+        is_dimmed = (
+            self.kind in ("splitter", "branch-end", "end") and -self.reflectance_change_db > 2 * allowed_db
+        )
+        return self.reflectance_change_db > 0 or is_dimmed
 
     @property
     def wording(self) -> str:
@@ -60,3 +64,19 @@ class Change:
         if self.reflectance_change_db:
             parts.append(f"reflectance {self.reflectance_change_db:+.1f} dB")
         return ", ".join(parts)
+
+    @property
+    def wording_with_suspects(self) -> str:
+        """Add the branches that could be the cause, joining those that would imply the same loss."""
+        if self.branches is None:
+            return self.wording
+        if not self.branches:
+            return f"{self.wording}; no single branch of the scenario explains it"
+        by_loss: dict[str, list[str]] = {}
+        for branch, loss_db in self.branches:
+            by_loss.setdefault("cut" if loss_db is None else f"{loss_db:.2f} dB", []).append(
+                branch or "trunk"
+            )
+        return f"{self.wording}; branch " + "; ".join(
+            f"{', '.join(names)}: {loss}" for loss, names in by_loss.items()
+        )

@@ -1,44 +1,80 @@
 """What has changed since a reference trace. The fiber's ripple is in both, so their difference shows far more."""
 
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from fiberhil.diagnosis.traces import reflectors
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import Change
-from fiberhil.diagnosis.traces.difference import difference
+from fiberhil.diagnosis.traces.difference import Difference
 from fiberhil.diagnosis.traces.findings import Finding
-from fiberhil.diagnosis.traces.loss_changes import UNSEEN_TAIL_DB, changed_losses
+from fiberhil.diagnosis.traces.loss_changes import changed_losses
 from fiberhil.diagnosis.traces.reflection_changes import with_changed_reflections
 from fiberhil.diagnosis.traces.sameness import check_comparable, gone_dark
 
+NEW_EVENT_DB = 0.1  # a new event that the difference cannot confirm is worth a note from this size on
 
-def find_changes(now: Analysis, reference: Analysis) -> list[Change]:
+
+class Comparison(NamedTuple):
+    """`findings` say what it could not settle, so that "no change" is not taken for more than it is."""
+
+    changes: list[Change]
+    findings: list[Finding]
+    peaks: list[reflectors.Peak]
+
+
+def compare(now: Analysis, reference: Analysis) -> Comparison:
     """Launch drift moves the whole trace, so only steps in the difference count. Another link is refused."""
     check_comparable(now, reference)
     if now.unfit:
-        return [Change(0.0, "cut", None, possible=("cut", "no fiber connected"))]
+        return Comparison([Change(0.0, "cut", None, possible=("cut", "no fiber connected"))], [], [])
+    difference = Difference.of(now, reference)
+    changes = with_changed_reflections(difference, changed_losses(difference))
+    peaks = reflectors.compared_peaks(difference)
+    for peak in reflectors.weakened(peaks):
+        changes = _with_weakened(changes, peak, difference.tolerance_m(peak.position_m))
     end_m, old_end_m = now.events[-1].position_m, reference.events[-1].position_m
-    changes = changed_losses(now, reference, min(end_m, old_end_m))
-    changes = with_changed_reflections(now, reference, changes)
-    if now.end_seen and end_m < old_end_m - reference.tolerance_m(old_end_m) and gone_dark(now, reference):
-        changes = [change for change in changes if change.position_m < end_m - now.tolerance_m(end_m)] + [
-            Change(end_m, "cut", None)
-        ]
-    return sorted(changes, key=lambda change: change.position_m)
+    if now.end_seen and end_m < old_end_m - difference.tolerance_m(old_end_m) and gone_dark(difference):
+        earlier = [change for change in changes if change.position_m < end_m - difference.tolerance_m(end_m)]
+        # Where one branch's end has gone, the light ends at the next longest, which is as it was.
+        old = reference.near(end_m)
+        if not (old and old.kind == "branch-end" and any(math.isinf(peak.loss_db) for peak in peaks)):
+            changes = [*earlier, Change(end_m, "cut", None)]
+    changes.sort(key=lambda change: change.position_m)
+    return Comparison(changes, _unsettled(difference, changes), peaks)
 
 
-def unsettled(now: Analysis, reference: Analysis, changes: list[Change]) -> list[Finding]:
-    """Return what a comparison could not settle, so that "no change" is not taken for more than it is."""
-    if now.unfit:
-        return []
-    notes = [
-        Finding("maybe-new-loss", event.position_m, event.loss_db)
-        for event in now.events[1:-1]
-        if event.loses_over(UNSEEN_TAIL_DB)
-        and not reference.near(event.position_m)
-        and (reference.loss_at(event.position_m) or 0) < (event.loss_db or 0) / 3
-        and all(
-            abs(event.position_m - change.position_m) > 3 * now.tolerance_m(event.position_m)
-            for change in changes
+def _with_weakened(changes: list[Change], peak: reflectors.Peak, slack_m: float) -> list[Change]:
+    """The light passes a branch's loss twice on its way to the end and back."""
+    shift_db = -2 * min(peak.loss_db, reflectors.GONE_DB)
+    for place, change in enumerate(changes):
+        if abs(change.position_m - peak.position_m) <= slack_m and not change.loses_more:
+            known = replace(change, kind="branch-end", reflectance_change_db=shift_db)
+            return [*changes[:place], known, *changes[place + 1 :]]
+    return [*changes, Change(peak.position_m, "branch-end", 0.0, shift_db, sigma_db=peak.sigma_db)]
+
+
+def _unsettled(difference: Difference, changes: list[Change]) -> list[Finding]:
+    now, reference, findings = difference.now, difference.reference, []
+    for event in now.events[1:-1]:
+        at_m = event.position_m
+        if event.loss_db is None or event.loss_db < NEW_EVENT_DB or reference.near(at_m):
+            continue
+        old_db = reference.loss_at(at_m)
+        is_listed = any(
+            abs(at_m - change.position_m) <= 3 * difference.tolerance_m(at_m) for change in changes
         )
-    ]
-    if not len(difference(now, reference, now.events[-1].position_m)[0]):
-        notes.append(Finding("too-short-to-compare"))
-    return notes
+        if not is_listed and (old_db is None or old_db < event.loss_db / 3):
+            findings.append(Finding("maybe-new-loss", at_m, event.loss_db))
+    if len(difference.kept) < 12 * difference.old.pulse:
+        findings.append(Finding("too-short-to-compare"))
+    if difference.pulses_differ:
+        findings.append(
+            Finding(
+                "coarser-pulse", value=max(now.trace.pulse_width_ns or 0, reference.trace.pulse_width_ns or 0)
+            )
+        )
+    if any("saturated" in event.flags for event in reflectors.branch_ends(difference)):
+        findings.append(Finding("reflectors-clipped"))
+    return findings

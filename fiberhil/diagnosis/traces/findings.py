@@ -70,6 +70,7 @@ _NOTES = {
         "see {give[pulse_width_ns]}"
     ),
     "no-launch-connector": "No connector shows where the launch lead should end, so the lead is judged too",
+    "declared-span": "The file declares that the span ends at {at:.0f} m, so the {value:.0f} m after it are not judged",
     "only-reflections": "From {at:.0f} m on, only reflections show; the backscatter is under the noise",
     "splitter-by-ends": (
         "The step at {at:.0f} m is taken for a splitter, as the branch ends behind it account for its loss"
@@ -85,10 +86,13 @@ _NOTES = {
     "front-dead-zone": (
         "The OTDR's own reflection hides the first {value:.0f} m, which only a launch lead would show"
     ),
+    "end-dead-zone": "The loss at {at:.0f} m lies too near the end to be measured; only a receive lead would show it",
     "multimode": "By its wavelength, the fiber is judged as multimode",
     "maybe-new-loss": (
         "The reference has no event at {at:.0f} m, but {value:.2f} dB there may be noise; average longer to be sure"
     ),
+    "coarser-pulse": "The two pulses differ, so the traces are compared at the longer one, of {value:g} ns",
+    "reflectors-clipped": "Clipped peaks of branch ends cannot show a loss on their branch; use a shorter pulse",
     "too-short-to-compare": "No stretch of fiber is long enough to show a small change; use a shorter pulse",
     "other-id": "Its cable or fiber ID is not that of the reference",
     "two-way": "True losses are the means with {subject}, from the other end; other events are judged one way",

@@ -1,265 +1,172 @@
-"""Measure the events of a layout as an OTDR does: between straight lines fitted to the fiber on each side."""
+"""Measure the events at the network's edges as an OTDR does: between lines fitted to the fiber on each side."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fiberhil.core.trace import Trace
-from fiberhil.diagnosis.traces.detection import LEAST_LOSS_DB
+from fiberhil.core.trace import Trace, tolerance_m
+from fiberhil.core.units import Array, to_trace_db
+from fiberhil.diagnosis.models.tracenet.cells import Cells
+from fiberhil.diagnosis.models.tracenet.detections import LIKELY, Detection, Edge
+from fiberhil.diagnosis.traces.backscatter import Backscatter
 from fiberhil.diagnosis.traces.events import Event, Section
-from fiberhil.diagnosis.traces.layout import Layout, Zone
-from fiberhil.simulator.glass import glass
+from fiberhil.diagnosis.traces.reflections import is_clipped, peak_db, reflectance_db
 
-_FIT_PULSES, _FIT_M = 60, 1500.0
-_SLOPE_SPREAD_DB_PER_M = 2.5e-5
-_KEEP_SIGMAS = 2.5
-# Peaks this high leave a tail, which at worst lies this far below them 50 m on.
-_TAILED_DB, _WORST_TAIL_DB = 6.0, 15.0
-# For a pulse of 1 ns, from single-mode fiber to multimode at 850 nm. Outside that, a file means another pulse.
-_BACKSCATTER_RANGE_DB = (-90, -60)
-_MULTIMODE_BACKSCATTER_DB = {850: -68.0, 1300: -76.0}  # typical of a 50 µm core
-
-
-class Line(NamedTuple):
-    """A fit to the flattened level, about its middle."""
-
-    middle: float
-    level_db: float
-    slope_db: float
-    level_variance: float
-    slope_variance: float
-
-    def at(self, cell: float) -> tuple[float, float]:
-        offset = cell - self.middle
-        return self.level_db + self.slope_db * offset, self.level_variance + self.slope_variance * offset**2
+LEAST_LOSS_DB = 0.03  # a smaller step is not listed; OTDRs list from 0.02 to 0.05 dB
+GAINER_SIGMAS = 2.0  # a rise of fewer standard errors is no evidence of unlike fibers
+_FIT_PULSES, _FIT_M = (
+    60,
+    1500.0,
+)  # a line reaches the longer of these from its event, since real slopes wander
+_SECTION_SPREAD_DB_PER_KM = 1.0  # so wide that a section's slope is its own
+_FRONT_SHARE = 0.06  # of the backscatter, at which the light is taken to begin
 
 
-def fit_line(layout: Layout, start: int, stop: int, spread_db_per_m: float = _SLOPE_SPREAD_DB_PER_M) -> Line:
-    """Where the stretch is too short to tell, its slope stays near that of the whole trace."""
-    assert layout.finder
-    level_db, offsets = layout.flat_db[start:stop], np.arange(stop - start) - (stop - start - 1) / 2
-    variance = float(layout.finder.mean_variance(np.array([start]), np.array([stop]))[0])
-    known = (offsets @ offsets) / (variance * len(offsets))
-    precision = known + 1 / (spread_db_per_m * layout.cells.size_m) ** 2
-    slope_db = (offsets @ level_db) / (variance * len(offsets)) / precision
-    return Line(
-        (start + stop - 1) / 2, float(level_db.mean()), float(slope_db), variance, float(1 / precision)
-    )
+class Measured(NamedTuple):
+    """`events` runs from the OTDR's connector to the end, each with its edge. `beyond` holds the peaks past it."""
+
+    backscatter: Backscatter
+    edges: list[Edge]
+    events: list[Event]
+    beyond: list[tuple[Edge, Event]]
+    sections: list[Section]
 
 
-def _sides(layout: Layout, place: int) -> tuple[Line | None, Line | None]:
-    zones, cells = layout.zones, layout.cells
-    reach = max(_FIT_PULSES * cells.pulse, round(_FIT_M / cells.size_m))
-    zone, lines = zones[place], list[Line | None]()
-    for earlier, later in ((place - 1, place), (place, place + 1)):
-        if earlier < 0 or later == len(zones) or zones[later].start - zones[earlier].stop < 1:
-            lines.append(None)
-            continue
-        start, stop = zones[earlier].stop, zones[later].start + 1
-        if zones[earlier].peak is not None or earlier == 0:  # what is left of a tail lies in the first part
-            start += min(2 * (start - zones[earlier].start), (stop - start) // 3)
-        start, stop = (
-            (max(start, stop - reach), stop) if zones[later] is zone else (start, min(stop, start + reach))
-        )
-        lines.append(fit_line(layout, start, stop))
-    return lines[0], lines[1]
-
-
-def _loss(layout: Layout, place: int) -> tuple[float, float] | None:
-    before, after = _sides(layout, place)
-    if before is None or after is None:
+def measure(found: Detection, trace: Trace) -> Measured | None:
+    """Return None if no fiber shows. Where the end is not seen, the last fiber stands for it."""
+    cells = found.cells
+    fiber = np.flatnonzero(found.is_fiber[: math.floor(found.end.cell) if found.end else None])
+    if found.ending == "no-fiber" or not len(fiber):
         return None
-    (before_db, one), (after_db, other) = (
-        before.at(layout.zones[place].start),
-        after.at(layout.zones[place].start),
+    lit_db = cells.level_db[fiber[0]] + to_trace_db(_FRONT_SHARE)
+    front = Edge(max(float(np.argmax(cells.level_db > lit_db)) - 0.5, 0.0), 1, 0, 0, 0)
+    end = found.end or Edge(float(fiber[-1] + 1), 0, 0, 0, 0)
+    edges = _separable(
+        [front, *(edge for edge in found.edges if front.cell < edge.cell < end.cell), end], fiber, cells
     )
-    return before_db - after_db, math.sqrt(one + other)
+    if not len(fiber := _clear_of(fiber, edges, cells)):
+        return None
+    backscatter = Backscatter(cells, fiber, _cells_of(edges), trace.multimode_nm)
+    loss_db = steps(backscatter, _cells_of(edges))[0]
+    is_listed = ~(np.abs(loss_db) < LEAST_LOSS_DB) | (np.array([edge.reflects for edge in edges]) > LIKELY)
+    edges = [edge for edge, listed in zip(edges, is_listed, strict=True) if listed]
 
-
-def _is_tail(layout: Layout, place: int, loss_db: float) -> bool:
-    """A step is steeper than the trace beside it. A piece of a tail, or of a wide ramp, is not."""
-    zone, earlier = layout.zones[place], layout.zones[place - 1]
-    width = zone.stop - zone.start
-    if zone.start <= earlier.stop and earlier.peak is None:
-        return True
-    earlier_db = layout.flat_db[earlier.start] - layout.flat_db[min(earlier.stop, zone.start)]
-    if earlier.peak is not None or earlier_db * loss_db > 0 or place == 1:
-        settling = earlier.peak is None and place > 1 and abs(loss_db) < abs(earlier_db) / 3
-        if zone.start - earlier.stop < (3 * width if settling else max(layout.cells.pulse, 2)):
-            return True
-    if (
-        earlier.peak is not None
-        and (height_db := layout.flat_db[earlier.peak] - layout.flat_db[zone.start]) > _TAILED_DB
-    ):
-        distance_m = (zone.start - earlier.start) * layout.cells.size_m
-        worst_db = 5 * math.log10(1 + 10 ** ((height_db - _WORST_TAIL_DB) / 5) * (50 / distance_m) ** 1.3)
-        start, stop = (
-            max(zone.start - 2 * width, earlier.stop),
-            min(zone.stop + 2 * width, len(layout.flat_db)),
-        )
-        sharp_db = (
-            layout.flat_db[start : zone.start + 1].mean()
-            - layout.flat_db[min(zone.stop, stop - 1) : stop].mean()
-        )
-        if abs(loss_db) < worst_db and (
-            zone.start - earlier.start < 12 * layout.cells.pulse
-            or abs(loss_db) < worst_db / 2
-            or sharp_db / loss_db < 0.75
-        ):
-            return True
-    if (
-        (earlier.peak is None and place > 1)
-        or zone.start - earlier.stop > 3 * (earlier.stop - earlier.start)
-        or (length := min(zone.start - earlier.stop, max(zone.start - earlier.start, width))) < 2
-    ):
-        return False
-    line = fit_line(layout, zone.start - length, zone.start + 1, 1.0)
-    steady_db = -line.slope_db * (length / 2 + width)
-    return steady_db / loss_db > 0.5 and abs(line.slope_db) > 2 * math.sqrt(line.slope_variance)
-
-
-def prune(layout: Layout) -> None:
-    """Drop the steps that the lines do not bear out, the least clear first."""
-    zones = layout.zones
-    while True:
-        doubts = []
-        for place in range(1, len(zones) - 1):
-            if zones[place].peak is None:
-                touches = zones[place].start <= zones[place - 1].stop
-                if not (loss := _loss(layout, place)) and not touches:
-                    continue  # it runs into the next event
-                loss_db, sigma_db = loss or (
-                    layout.flat_db[zones[place].start] - layout.flat_db[zones[place].stop - 1],
-                    1e-3,
-                )
-                clarity = min(abs(loss_db) / sigma_db / _KEEP_SIGMAS, abs(loss_db) / LEAST_LOSS_DB)
-                if (tail := bool(loss_db) and _is_tail(layout, place, loss_db)) or clarity < 1:
-                    doubts.append((clarity, place, tail))
-        # Neighbors share a stretch of fiber, so of two that are next to each other only one goes at a time.
-        chosen: dict[int, bool] = {}
-        for _, place, tail in sorted(doubts):
-            if place - 1 not in chosen and place + 1 not in chosen:
-                chosen[place] = tail
-        for place in sorted(chosen, reverse=True):
-            if chosen[place]:  # it is part of the event before
-                zones[place - 1].stop = zones[place].stop
-            del zones[place]
-        if not chosen:
-            return
-
-
-def _backscatter_db(trace: Trace) -> float:
-    lowest_db, highest_db = _BACKSCATTER_RANGE_DB
-    if trace.backscatter_db and lowest_db < trace.backscatter_db < highest_db:
-        return trace.backscatter_db
-    if trace.multimode_nm:
-        return _MULTIMODE_BACKSCATTER_DB[trace.multimode_nm]
-    return glass(trace.wavelength_nm or 1550).backscatter_db
-
-
-def reflectance_db(trace: Trace, height_db: float) -> float:
-    assert trace.pulse_width_ns
-    return (
-        _backscatter_db(trace)
-        + 10 * math.log10(trace.pulse_width_ns)
-        + 10 * math.log10(10 ** (max(height_db, 1e-3) / 5) - 1)
+    events = _events(backscatter, edges, trace)
+    at = _cells_of(edges)
+    # What is left of a peak's tail lies in the first part of a section, and would steepen it.
+    starts = at[:-1] + np.diff(at) / 3 * np.array([event.reflectance_db is not None for event in events[:-1]])
+    lines, per_km = backscatter.lines(starts, at[1:], _SECTION_SPREAD_DB_PER_KM), 1e3 / cells.size_m
+    slopes = np.where(np.isnan(lines.slope_db), backscatter.slope_db, lines.slope_db) * -per_km
+    sigmas = np.nan_to_num(np.sqrt(lines.slope_variance) * per_km, nan=_SECTION_SPREAD_DB_PER_KM)
+    places_m = [event.position_m for event in events]
+    sections = list(map(Section, places_m[:-1], places_m[1:], slopes.tolist(), sigmas.tolist()))
+    later = (edge for edge in found.edges if edge.cell > end.cell and edge.reflects > LIKELY)
+    return Measured(
+        backscatter,
+        edges,
+        events,
+        [(edge, _alone(edge, events[-1], cells, trace)) for edge in later],
+        sections,
     )
 
 
-def _peak(layout: Layout, trace: Trace, zone: Zone, event: Event) -> Event:
-    """Take the height and the edge from the samples themselves, which are finer than the cells."""
-    cells = layout.cells
-    assert zone.peak is not None
-    first, last = (
-        int(
-            np.clip(
-                round((cells.position_m(cell) - trace.start_m) / trace.spacing_m), 0, len(trace.level_db) - 1
-            )
+def _separable(edges: list[Edge], fiber: Array, cells: Cells) -> list[Edge]:
+    """A step in the dead zone of a peak cannot be measured apart from it. A peak at the front panel is the OTDR's own."""
+    kept = edges[:1]
+    for edge in edges[1:-1]:
+        follows_fiber = np.searchsorted(fiber, edge.cell) > np.searchsorted(
+            fiber, kept[-1].cell + cells.pulse
         )
-        for cell in (zone.start - 1, zone.peak + 1)
+        at_m = cells.position_m(edge.cell)
+        at_the_panel = (
+            abs(at_m) < tolerance_m(cells.pulse_m, cells.size_m, 0)
+            or edge.cell - kept[0].cell < 1.5 * cells.pulse
+        )
+        if len(kept) == 1 and not follows_fiber and at_the_panel:
+            if at_m < cells.pulse_m / 2:
+                kept = [edge._replace(reflects=1)]
+        elif follows_fiber or edge.reflects > LIKELY or kept[-1].reflects < LIKELY:
+            kept.append(edge)
+    return [*kept, edges[-1]]
+
+
+def _cells_of(edges: Sequence[Edge]) -> Array:
+    return np.array([edge.cell for edge in edges])
+
+
+def _clear_of(fiber: Array, edges: list[Edge], cells: Cells) -> Array:
+    """No event is over before its pulse is, however small it is."""
+    at = _cells_of(edges)
+    following = np.searchsorted(at, fiber).clip(1, len(at) - 1)
+    return fiber[(fiber > at[following - 1] + cells.pulse) & (fiber < at[following] - 0.5)]
+
+
+def steps(backscatter: Backscatter, at: Array) -> tuple[Array, Array, Array, Array]:
+    """Return each edge's loss and its standard error, whether it lacks fiber on a side, and the level before it.
+
+    With no fiber between two events, the first gets the loss of both, and the second none.
+    """
+    cells, fiber = backscatter.cells, backscatter.fiber
+    reach = max(_FIT_PULSES * cells.pulse, _FIT_M / cells.size_m)
+    bounds = np.searchsorted(fiber, at)
+    has_fiber, places = np.diff(bounds) > 0, np.arange(len(at) - 1)
+    first, last = fiber[bounds[:-1].clip(max=len(fiber) - 1)], fiber[bounds[1:] - 1]
+    # For each stretch between two edges: the start of the next that has fiber, and the end of the latest that had.
+    following = np.minimum.accumulate(np.where(has_fiber, places, places[-1])[::-1])[::-1]
+    after = backscatter.lines(at[:-1], np.minimum(at[1:], first + reach)).taken(following)
+    before = backscatter.lines(np.maximum(at[:-1], last - reach), at[1:])
+    before_db, before_variance = before.taken(np.maximum.accumulate(np.where(has_fiber, places, 0))).at(
+        at[1:]
     )
-    samples_db = trace.level_db[first : last + 1]
-    event = replace(event, height_db=float(cells.level_db[zone.peak] - event.level_db))
-    if event.height_db > 0.5:
-        low = np.flatnonzero(
-            samples_db[: samples_db.argmax() + 1] < event.level_db + min(0.5, 0.2 * event.height_db)
-        )
-        if len(low):
-            event = replace(event, position_m=trace.start_m + (first + low[-1] + 0.5) * trace.spacing_m)
-    if event.height_db > 3:
-        event = replace(event, height_db=float(samples_db.max() - event.level_db))
-    event = replace(event, reflectance_db=reflectance_db(trace, event.height_db))
-    top = cells.level_db[zone.start : zone.peak + 40 * cells.pulse] > cells.level_db[zone.peak] - 0.15
-    if (
-        event.height_db > 3
-        and top.sum() > 1.25 * cells.pulse + 1
-        and cells.level_db[zone.peak] > cells.level_db.max() - 1
-    ):
-        return event.flagged("saturated")
-    return event
+    after_db, after_variance = after.at(at[:-1])
+    loss_db = np.concatenate(
+        [[np.nan], np.where(has_fiber[:-1], before_db[:-1] - after_db[1:], np.nan), [np.nan]]
+    )
+    sigma_db = np.sqrt(np.concatenate([[np.nan], before_variance[:-1] + after_variance[1:], [np.nan]]))
+    is_merged = np.concatenate([[False], ~(has_fiber[:-1] & has_fiber[1:]), [False]])
+    # Peaks at the very start have no backscatter before them, so they stand on the first that there is.
+    level_db = np.concatenate([[np.nan], before_db])
+    opening_db = after.taken(np.array(0)).at(at)[0]
+    return loss_db, sigma_db, is_merged, np.where(np.isnan(level_db), opening_db, level_db)
 
 
-def measure(layout: Layout, trace: Trace) -> tuple[list[Event], list[Event], list[Section]]:
-    """Return the events from the OTDR's connector to the end, the peaks past the end, and the fiber between."""
-    prune(layout)
-    cells, zones, events, lit = layout.cells, layout.zones, [], False
-    for place, zone in enumerate(zones):
-        before, after = _sides(layout, place)
-        lit |= before is not None
-        # Peaks at the very start have no backscatter before them, so they stand on the first that there is.
-        later = (line for other in range(place, len(zones)) if (line := _sides(layout, other)[1]))
-        line = before if lit else next(later, None)
-        level_db = (
-            line.at(zone.start)[0] if line else layout.flat_db[zone.start]
-        ) - layout.slope_db * zone.start
-        event = Event(
-            cells.position_m(zone.start + 0.5), level_db=float(level_db), clear_m=cells.position_m(zone.stop)
-        )
-        if 0 < place < len(zones) - 1:
-            if not (loss := _loss(layout, place)):
-                # With no fiber between two events, the first gets the loss of neither, and the second that of both.
-                event = event.flagged("merged")
-                earlier = next(
-                    (line for other in range(place, 0, -1) if (line := _sides(layout, other)[0])), None
-                )
-                if after and earlier:
-                    loss = (
-                        earlier.at(zone.start)[0] - after.at(zone.start)[0],
-                        math.sqrt(earlier.at(zone.start)[1] + after.at(zone.start)[1]),
-                    )
-            if loss:
-                event = replace(event, loss_db=loss[0], loss_sigma_db=loss[1])
-                event = event.flagged("gainer") if loss[0] < -max(2 * loss[1], 0.02) else event
-        if zone.peak is not None and cells.level_db[zone.peak] > level_db:
-            event = _peak(layout, trace, zone, event)
+def _events(backscatter: Backscatter, edges: list[Edge], trace: Trace) -> list[Event]:
+    cells, at = backscatter.cells, _cells_of(edges)
+    next_fiber = np.append(backscatter.fiber, at[-1] + 3 * cells.pulse)[
+        np.searchsorted(backscatter.fiber, at)
+    ]
+    clear = np.minimum(next_fiber, np.append(at[1:], np.inf))
+    events: list[Event] = []
+    columns = (values.tolist() for values in (clear, *steps(backscatter, at)))
+    for edge, clear_cell, loss_db, sigma_db, is_merged, level_db in zip(edges, *columns, strict=True):
+        event = Event(cells.position_m(edge.cell), level_db=level_db, clear_m=cells.position_m(clear_cell))
+        if is_merged:
+            event = event.flagged("merged")
+        if not math.isnan(loss_db):
+            event = replace(event, loss_db=loss_db, loss_sigma_db=sigma_db)
+            event = event.flagged("gainer") if loss_db < -GAINER_SIGMAS * sigma_db else event
+        height_db = peak_db(cells, edge.cell, clear_cell) - level_db
+        # Past a large loss with no fiber after it, a peak may not reach the last backscatter.
+        stands_alone = edge is not edges[0] and events[-1].clear_m >= event.position_m
+        if edge.reflects > LIKELY and (height_db > 0 or stands_alone):
+            strength_db = reflectance_db(trace, height_db, on_backscatter=height_db > 0)
+            event = replace(event, height_db=height_db, reflectance_db=strength_db)
+            event = event.flagged("saturated") if is_clipped(trace, event) else event
         events.append(event)
+    return events
 
-    beyond = []
-    for zone in layout.beyond:
-        # With no backscatter beside it, a peak is measured against the last there was.
-        event = Event(
-            cells.position_m(zone.start + 0.5),
-            level_db=events[-1].level_db,
-            clear_m=cells.position_m(zone.stop + cells.pulse),
-        )
-        assert zone.peak is not None
-        height_db = float(cells.level_db[zone.peak] - event.level_db)
-        strength_db = reflectance_db(trace, 5 * math.log10(1 + 10 ** (height_db / 5)))
-        beyond.append(replace(event, height_db=height_db, reflectance_db=strength_db))
 
-    sections = []
-    for place, (start, stop) in enumerate(layout.stretches()):
-        start += min(2 * (start - zones[place].start), (stop - start) // 3) * (
-            zones[place].peak is not None or not place
-        )
-        line = fit_line(layout, min(start, stop), max(stop, start) + 1, 2e-4)
-        per_km = 1e3 / cells.size_m
-        ends_m = (events[place].position_m, events[place + 1].position_m)
-        sections.append(
-            Section(
-                *ends_m, (layout.slope_db - line.slope_db) * per_km, math.sqrt(line.slope_variance) * per_km
-            )
-        )
-    return events, beyond, sections
+def _alone(edge: Edge, earlier: Event, cells: Cells, trace: Trace) -> Event:
+    """With no backscatter beside it, a peak is measured against the last that there was."""
+    clear = edge.cell + 3 * cells.pulse
+    height_db = peak_db(cells, edge.cell, clear) - earlier.level_db
+    return Event(
+        cells.position_m(edge.cell),
+        reflectance_db=reflectance_db(trace, height_db, on_backscatter=False),
+        height_db=height_db,
+        level_db=earlier.level_db,
+        clear_m=cells.position_m(clear),
+    )

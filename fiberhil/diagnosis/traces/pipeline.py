@@ -4,13 +4,15 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from fiberhil.core.trace import Trace
-from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.traces import pairing
-from fiberhil.diagnosis.traces.analysis import Analysis, Overrides, analyze
+from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import Change
-from fiberhil.diagnosis.traces.changes import find_changes, unsettled
+from fiberhil.diagnosis.traces.changes import compare
 from fiberhil.diagnosis.traces.findings import Finding
 from fiberhil.diagnosis.traces.limits import Limits
+from fiberhil.diagnosis.traces.overrides import Overrides
+from fiberhil.diagnosis.traces.reading import analyze
 from fiberhil.diagnosis.traces.scanning import Segment, scan
 
 if TYPE_CHECKING:  # the simulator takes longer to load than a diagnosis, so only a scenario loads it
@@ -43,7 +45,7 @@ class Method:
         return replace(self, scenario=scenario, limits=self.limits.updated(**unstated))
 
     def analyze(self, trace: Trace) -> Analysis:
-        analysis = analyze(trace, self.overrides)
+        analysis = analyze(trace, self.overrides, self.model if isinstance(self.model, Detector) else None)
         if self.scenario is None:
             return analysis
         from fiberhil.diagnosis.traces.plan import held_to_plan
@@ -58,12 +60,12 @@ class Method:
                 wavelength_nm=trace.wavelength_nm or reference.trace.wavelength_nm,
             )
         analysis = self.analyze(trace)
-        segments = tuple(scan(analysis, self.model)) if self.model else None
+        segments = tuple(scan(analysis, self.model)) if isinstance(self.model, Classifier) else None
         if reference is None:
             return Examined(analysis, None, None, segments)
 
-        changes = find_changes(analysis, reference)
-        findings = unsettled(analysis, reference, changes)
+        comparison = compare(analysis, reference)
+        changes, findings = comparison.changes, list(comparison.findings)
         if pairing.ids_differ(trace, reference.trace):
             findings.append(Finding("other-id"))
         if not (reference.end_seen or self.limits.expected_length_m):
@@ -71,5 +73,5 @@ class Method:
         if self.scenario:
             from fiberhil.diagnosis.traces.branches import with_branches
 
-            changes = with_branches(changes, analysis, self.scenario)
+            changes = with_branches(comparison, reference, self.scenario, self.limits)
         return Examined(analysis.noting(*findings), reference, tuple(changes), segments)

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fiberhil.core.trace import TrueEvent
+from fiberhil.core.units import Array
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB
 from fiberhil.diagnosis.traces.events import PON_KINDS, Event
@@ -16,6 +19,21 @@ _PLAIN_STEP_DB, _QUIET_DB = 0.3, 0.1
 _EXCESS_SIGMAS = 3
 
 
+def fitted_stretch(analysis: Analysis, planned_m: Array, limits: Limits) -> float:
+    """Return the factor, within the length's tolerance, that best lays planned places on the trace's events.
+
+    A group index that is a little off moves a far branch's end by more than the distance to the next one.
+    """
+    found_m, far_m = np.array([event.position_m for event in analysis.events]), planned_m.max()
+    reach_m, width_m = limits.slack_m(analysis, far_m), analysis.pulse_m + analysis.trace.spacing_m
+    shifts_m = np.linspace(-reach_m, reach_m, 2 * min(round(2 * reach_m / width_m), 200) + 1)
+    factors = 1 + shifts_m[np.argsort(np.abs(shifts_m), kind="stable")] / far_m
+    moved_m = np.multiply.outer(factors, planned_m)
+    after = np.searchsorted(found_m, moved_m).clip(1, len(found_m) - 1)
+    gaps_m = np.minimum(np.abs(found_m[after] - moved_m), np.abs(moved_m - found_m[after - 1]))
+    return float(factors[np.exp(-((gaps_m / width_m) ** 2)).sum(axis=1).argmax()])
+
+
 def held_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> Analysis:
     """Name the planned splitters and branch ends, and find where the trace departs from them."""
     planned = scenario.updated(fault=()).shoot(ideal=True, wavelength_nm=analysis.trace.wavelength_nm).events
@@ -24,8 +42,9 @@ def held_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> 
 
     events, findings = list(analysis.events), []
     parts_of: list[list[TrueEvent]] = [[] for _ in events]
-    for part in planned:
-        distance_m, place = min((abs(one.position_m - part.position_m), n) for n, one in enumerate(events))
+    found_m, planned_m = (np.array([one.position_m for one in these]) for these in (events, planned))
+    gaps_m = np.abs(np.subtract.outer(planned_m * fitted_stretch(analysis, planned_m, limits), found_m))
+    for part, distance_m, place in zip(planned, gaps_m.min(axis=1), gaps_m.argmin(axis=1), strict=True):
         if distance_m <= limits.slack_m(analysis, part.position_m):
             parts_of[place].append(part)
         elif part.kind in PON_KINDS and _is_missing(analysis, part):
@@ -47,13 +66,12 @@ def held_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> 
 
 
 def _is_missing(analysis: Analysis, part: TrueEvent) -> bool:
-    assert analysis.layout
-    at_m, step_db, cells = part.position_m, part.apparent_loss_db, analysis.layout.cells
+    at_m, step_db = part.position_m, part.apparent_loss_db
     if (
         step_db is None
         or step_db <= _PLAIN_STEP_DB
         or not analysis.events[0].clear_m < at_m < analysis.events[-1].position_m
-        or analysis.layout.scatter_db[cells.cell(at_m)] >= _QUIET_DB
+        or analysis.fiber.sigma_db(at_m) >= _QUIET_DB
         or any(event.position_m < at_m < event.clear_m for event in analysis.events)
     ):
         return False

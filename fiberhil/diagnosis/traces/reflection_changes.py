@@ -4,60 +4,64 @@ from dataclasses import replace
 
 import numpy as np
 
-from fiberhil.diagnosis.traces.analysis import Analysis
+from fiberhil.core.units import from_trace_db, to_db
+from fiberhil.diagnosis.models.tracenet.cells import Cells
 from fiberhil.diagnosis.traces.change import Change
+from fiberhil.diagnosis.traces.difference import Difference
 
-_LEAST_REFLECTANCE_CHANGE_DB, _LEAST_HEIGHT_CHANGE_DB = 2.0, 0.4
+REFLECTANCE_CHANGE_DB = 2.0  # what OTDRs' data sheets give as the accuracy of a reflectance
+HEIGHT_CHANGE_DB, _HEIGHT_SIGMAS = 0.4, 8  # a low peak changes its reflectance with the noise alone
+_NO_PEAK = 0.02  # of the backscatter: what a peak that is gone is taken to return
 
 
-def with_changed_reflections(now: Analysis, reference: Analysis, changes: list[Change]) -> list[Change]:
+def with_changed_reflections(difference: Difference, changes: list[Change]) -> list[Change]:
     """Compare the height of each peak above the backscatter before it, which drift and earlier loss leave alone."""
-    assert now.layout and reference.layout
-    changes = list(changes)
-    end_m, seen = now.events[-1].position_m, list[float]()
+    now, reference, changes = difference.now, difference.reference, list(changes)
+    end_m, seen_m = now.events[-1].position_m, list[float]()
+    clipped_m = [one.position_m for one in (*now.events, *reference.events) if "saturated" in one.flags]
     for event in (*reference.events[1:], *now.events[1:]):
-        position_m = event.position_m
+        at_m, slack_m = event.position_m, difference.tolerance_m(event.position_m)
         if (
             event.reflectance_db is None
             or event.kind == "ghost"
             or event.height_db <= 0
-            or "saturated" in event.flags
-            or position_m > end_m + now.tolerance_m(end_m)
+            or at_m > end_m + slack_m
+        ):
+            continue
+        if "saturated" in event.flags or (
+            difference.pulses_differ and any(abs(at_m - m) < slack_m for m in clipped_m)
         ):
             continue
         if any(
-            abs(position_m - other) < 0.7 * reference.pulse_m + reference.trace.spacing_m for other in seen
+            abs(at_m - other_m) < difference.old.pulse_m + reference.trace.spacing_m for other_m in seen_m
         ):
             continue
-        seen.append(position_m)
-        (new_db, one), (old_db, other) = (_height_db(analysis, position_m) for analysis in (now, reference))
-        powers = [max(10 ** (height_db / 5) - 1, 0.02) for height_db in (new_db, old_db)]
-        shift_db = float(10 * np.log10(powers[0] / powers[1]))
-        if abs(shift_db) < _LEAST_REFLECTANCE_CHANGE_DB or abs(new_db - old_db) < max(
-            _LEAST_HEIGHT_CHANGE_DB, 8 * np.hypot(one, other)
-        ):
+        seen_m.append(at_m)
+        new_db, old_db = (height_db(cells, at_m) for cells in (difference.new, difference.old))
+        shift_db = float(np.subtract(*to_db(np.maximum(from_trace_db([new_db, old_db]) - 1, _NO_PEAK))))
+        least_db = max(
+            HEIGHT_CHANGE_DB,
+            _HEIGHT_SIGMAS * np.hypot(now.fiber.sigma_db(at_m), reference.fiber.sigma_db(at_m)),
+        )
+        if abs(shift_db) < REFLECTANCE_CHANGE_DB or abs(new_db - old_db) < least_db:
             continue
-        if change := next(
-            (
-                change
-                for change in changes
-                if abs(change.position_m - position_m) <= now.tolerance_m(position_m)
-            ),
-            None,
-        ):
-            changes[changes.index(change)] = replace(change, reflectance_change_db=shift_db)
+        place = next(
+            (n for n, change in enumerate(changes) if abs(change.position_m - at_m) <= slack_m), None
+        )
+        if place is None:
+            changes.append(Change(at_m, event.kind, 0.0, shift_db))
         else:
-            changes.append(Change(position_m, event.kind, 0.0, shift_db))
+            changes[place] = replace(changes[place], reflectance_change_db=shift_db)
     return changes
 
 
-def _height_db(analysis: Analysis, position_m: float) -> tuple[float, float]:
-    """Return a peak's height and its doubt, from the same cells whether or not an event was found there."""
-    layout = analysis.layout
-    assert layout
-    at, pulse = int(np.clip(layout.cells.cell(position_m), 2, len(layout.flat_db) - 1)), layout.cells.pulse
-    before_db = np.median(layout.flat_db[max(at - 6 * pulse - 2, 0) : at - 1])
-    before_db = max(before_db, layout.cells.noise_db + layout.slope_db * at)
-    return float(layout.flat_db[at : at + 2 * pulse + 2].max() - before_db), float(
-        layout.scatter_db[max(at - pulse, 0)]
+def height_db(cells: Cells, position_m: float) -> float:
+    """Return a peak's height, from the same cells whether or not an event was found there."""
+    at, pulse = int(np.clip(cells.cell(position_m), 0, len(cells) - 1)), cells.pulse
+    # The OTDR's own connector has no fiber before it.
+    beside_db = (
+        cells.level_db[max(at - 6 * pulse - 2, 0) : at - 1]
+        if at > 2 * pulse
+        else cells.level_db[: 30 * pulse]
     )
+    return float(cells.level_db[at : at + 2 * pulse + 2].max() - max(np.median(beside_db), cells.noise_db))

@@ -7,7 +7,7 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.datasets import windows
-from fiberhil.diagnosis.models.base import Model
+from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.models.signature import WINDOWS
 from fiberhil.diagnosis.traces.analysis import Analysis
 
@@ -23,14 +23,14 @@ class Segment(NamedTuple):
     probability: float
 
 
-def scan(analysis: Analysis, model: Model) -> list[Segment]:
+def scan(analysis: Analysis, model: Classifier) -> list[Segment]:
     """Windows follow one another a pulse apart, so that every edge falls where the model has seen edges."""
     signature, trace = model.signature, analysis.trace
     if (signature.kind, signature.steps, len(signature.features)) != (WINDOWS, windows.SAMPLES, 1):
         raise InputError(
             f"a trace needs a model of {WINDOWS} at one wavelength, and this one takes {signature.kind}"
         )
-    if not analysis.layout or not analysis.events:
+    if analysis.unfit:
         return []
     step_m = analysis.pulse_m / windows.SAMPLES_A_PULSE
     first_m, last_m = analysis.events[0].clear_m, analysis.events[-1].position_m
@@ -41,7 +41,7 @@ def scan(analysis: Analysis, model: Model) -> list[Segment]:
         starts_m[:, None] + step_m * np.arange(windows.SAMPLES), trace.distance_m, trace.level_db
     )
     probabilities = model.predict(
-        windows.window_arrays(level_db)["x"], level_db[:, 0] - analysis.layout.cells.noise_db
+        windows.window_arrays(level_db)["x"], level_db[:, 0] - analysis.fiber.cells.noise_db
     )
     segments = []
     for label, group in itertools.groupby(enumerate(probabilities.argmax(axis=1)), lambda pair: pair[1]):

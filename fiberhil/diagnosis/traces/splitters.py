@@ -75,7 +75,7 @@ def _branch_ends(step: Event, later: list[Event], fewest: int) -> list[Event]:
     """n even branches return 1/n of the backscatter, a step of 5 log n, and each end takes an n-th of the rest."""
     if step.loss_db is None or step.loss_db < to_trace_db(fewest) - _MEASURING_DB:
         return []
-    # Of two merged events the second carries the loss of both. The last share is that of the fiber's end.
+    # Of two merged events the first carries the loss of both. The last share is that of the fiber's end.
     levels = from_trace_db(-np.nancumsum(np.array([0, *(event.loss_db for event in later)], float)))
     shares = -np.diff(levels, append=0)
     for count in range(fewest, _MOST_BRANCHES + 1):

@@ -8,13 +8,14 @@ from scipy import optimize, stats
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.noise import noise_level_db, trace_noise_db
+from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.twin_link import Draft
+from fiberhil.diagnosis.traces.twin_scatter import QUIET, Receiver, dark_noise, fiber_scatter
 from fiberhil.simulator.otdr import LinkScenario
 
 _CLEAR_DB = 10.0  # above the noise, for backscatter that is compared
-_QUIET = {"dynamic_range_db": 70, "noise_offset": 0, "floor_db": 0}
 _ROUNDS, _SHAPE_TRIALS = 4, 90
 _MAX_REFLECTANCE_DB = -0.5
 
@@ -34,8 +35,7 @@ class Twin(NamedTuple):
 
 class _Fit:
     def __init__(self, analysis: Analysis) -> None:
-        assert analysis.layout
-        self.analysis, self.trace, self.noise_db = analysis, analysis.trace, analysis.layout.cells.noise_db
+        self.analysis, self.trace, self.noise_db = analysis, analysis.trace, analysis.fiber.cells.noise_db
         self.real_db, self.distance_m = analysis.trace.level_db.astype(float), analysis.trace.distance_m
         self.draft = Draft(analysis)
         self.sections = [
@@ -46,9 +46,10 @@ class _Fit:
     def _between(self, start_m: float, end_m: float) -> slice:
         return slice(*np.searchsorted(self.distance_m, [start_m, max(end_m, start_m)]).tolist())
 
-    def simulate(self, quiet: bool = True) -> Array:
+    def simulate(self, changes: Receiver = QUIET) -> Array:
+        """Return the twin's levels, with these changes to its receiver."""
         tables = self.draft.tables()
-        tables["receiver"] |= _QUIET if quiet else {}
+        tables["receiver"] |= changes
         trace = LinkScenario(**tables).shoot().trace
         nearest = np.rint((self.distance_m - trace.start_m) / trace.spacing_m).astype(int)
         return trace.level_db[nearest.clip(0, len(trace.level_db) - 1)].astype(float)
@@ -144,20 +145,17 @@ class _Fit:
         )
 
     def correct_noise(self) -> None:
-        """Take the noise's level, floor, mean and color from the stretch past the end, if there is one."""
-        receiver, dark = self.draft.receiver, self.dark()
-        noise_db = noise_level_db(self.real_db[dark]) if dark else self.noise_db
+        """Take the noise from the stretch past the end, if there is one, and the rest of the scatter from the fiber."""
+        receiver, noise_db = self.draft.receiver, self.noise_db
+        if dark := self.dark():
+            noise_db, traits = dark_noise(
+                self.real_db[dark], self.trace.spacing_m / pulse_length_m(1, self.trace.group_index)
+            )
+            receiver |= traits
         receiver["dynamic_range_db"] = float(np.clip(receiver["launch_level_db"] - noise_db, -10, 70))
-        if dark and np.ptp(power := 10 ** ((self.real_db[dark] - noise_db) / 5)):
-            correlation = float(np.clip(np.corrcoef(power[1:], power[:-1])[0, 1], 0, 0.999))
-            pole = (1 - math.sqrt(1 - correlation**2)) / correlation if correlation > 0.05 else 0
-            sample_ns = self.trace.spacing_m / self.analysis.pulse_m * (self.trace.pulse_width_ns or 1)
-            receiver["noise_correlation_ns"] = min(-sample_ns / math.log(pole), 20_000) if pole else 0
-            receiver["floor_db"] = float(np.clip(noise_db - self.real_db[dark].min(), -3, 30))
-            receiver["noise_offset"] = float(np.clip(np.quantile(power, 0.8413) - 1, -3, 3))
-        receiver["dynamic_range_db"] = float(
-            np.clip(receiver["dynamic_range_db"] + self.noise_error_db(self.simulate(quiet=False)), -10, 70)
-        )
+        error_db = self.noise_error_db(self.simulate({}))
+        receiver["dynamic_range_db"] = float(np.clip(receiver["dynamic_range_db"] + error_db, -10, 70))
+        receiver |= fiber_scatter(self.real_db, self.sections, receiver, self.simulate)
 
     def dark(self) -> slice | None:
         span = self._between((self.draft.events[-1].position_m + self.distance_m[-1]) / 2, math.inf)
@@ -199,7 +197,7 @@ class _Fit:
         return {
             "rms_db": rms_db,
             "excess_rms_db": math.sqrt(max(rms_db**2 - scatter_db**2, 0)),
-            "noise_error_db": self.noise_error_db(self.simulate(quiet=False)),
+            "noise_error_db": self.noise_error_db(self.simulate({})),
             "peak_error_db": max(peaks_db, default=None),
             "events": len(self.draft.events) - 1,
         }
@@ -218,4 +216,4 @@ def fit_twin(analysis: Analysis) -> Twin:
     ):
         step()
     fit.correct_noise()
-    return Twin(fit.draft.tables(), fit.figures(), fit.simulate(quiet=False))
+    return Twin(fit.draft.tables(), fit.figures(), fit.simulate({}))

@@ -56,6 +56,7 @@ class Draft:
             "tail_db": 28.0,
             "tail_db_per_decade": 9.0,
             "drift_db": 0.0,
+            "reflection_drift_db": 0.0,
         }
         # An instrument that has not saturated may do so anywhere above its highest peak.
         self.ceiling_db = float(trace.level_db.max()) + (0 if saturated else 10)
@@ -83,7 +84,7 @@ class Draft:
             return None
         behind = slice(self.splitter + 1, None)
         losses_db = np.array(self.losses_db[behind][:-1])
-        for place in np.flatnonzero(losses_db[:-1] < 0.005):  # merged ends share the step of the second
+        for place in np.flatnonzero(losses_db[1:] < 0.005):  # merged ends share the step of the first
             losses_db[place : place + 2] = losses_db[place : place + 2].mean()
         levels = 10 ** (-np.cumsum([0, *losses_db.clip(0.002)]) / 5)
         shares = -np.diff(levels, append=0)
@@ -175,6 +176,9 @@ class Draft:
         return {
             "format_version": 1,
             "otdr": otdr,
-            "receiver": {key: round(float(value), 3) for key, value in receiver.items()},
+            "receiver": {
+                key: value if isinstance(value, bool) else float(f"{value:.5g}")
+                for key, value in receiver.items()
+            },
             "link": self._link(),
         }

@@ -1,5 +1,6 @@
 """Pass, fail, or unfit to judge."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -97,13 +98,15 @@ def _length(analysis: Analysis, limits: Limits) -> Iterator[Finding]:
 
 def _events(analysis: Analysis, limits: Limits) -> Iterator[Finding]:
     assert limits.reflectance_db is not None
-    carried_db = 0.0
-    for event in evidence.judged_events(analysis):
-        limit_db = limits.splice_db if event.reflectance_db is None else limits.connector_db
-        if "merged" in event.flags:  # the last carries the loss of all, and so has the sum of their limits
-            limit_db += carried_db
+    judged = evidence.judged_events(analysis)
+    for place, event in enumerate(judged):
+        # The first of merged events carries the loss of all, and so has the sum of their limits.
+        carried = itertools.takewhile(lambda later: later.loss_db is None, judged[place + 1 :])
+        together = [event, *carried] if "merged" in event.flags else [event]
+        limit_db = sum(
+            limits.splice_db if one.reflectance_db is None else limits.connector_db for one in together
+        )
         loss_db = event.loss_db if event.true_loss_db is None else event.true_loss_db
-        carried_db = limit_db if loss_db is None else 0.0
         if loss_db is not None and loss_db > limit_db:
             lacks_its_peak = event.reflectance_db is None and event.kind.endswith("connector")
             code = "loss-without-reflection" if lacks_its_peak else "loss"

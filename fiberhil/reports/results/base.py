@@ -53,6 +53,8 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         return as_html(self.parts())
 
+    __html__ = _repr_html_  # for a page's template
+
     def save(self, path: Path, overwrite: bool) -> None:
         check_target(path, (*self.own_suffixes, ".json", *PLOT_SUFFIXES), overwrite)
         if path.suffix.lower() in PLOT_SUFFIXES:

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from fiberhil.reports.results.base import Result, Rows
-from fiberhil.reports.text import Part, Table
+from fiberhil.reports.text import Part, Table, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,6 +57,59 @@ class Score(Result):
         from fiberhil.reports.evaluation import draw_confusion
 
         draw_confusion(axes, self.figures)
+
+
+@dataclass(frozen=True, repr=False)
+class DetectionScore(Result):
+    """How many events and ends are found on traces. docs/diagnosis.md defines the `figures`."""
+
+    own_suffixes: ClassVar[tuple[str, ...]] = (".html", ".htm")
+
+    title: str
+    figures: dict[str, Any]
+
+    @property
+    def recall(self) -> float:
+        return float(self.figures["recall"])
+
+    @property
+    def precision(self) -> float:
+        return float(self.figures["precision"])
+
+    @property
+    def fiber_ends(self) -> float:
+        return float(self.figures["fiber_ends"])
+
+    def facts(self) -> dict[str, Any]:
+        return self.figures
+
+    def rows(self) -> Rows:
+        """Return a row for each range of SNR and of pulse width, and for each kind of event."""
+        groups = [(by, name, row) for by, table in self.figures["by"].items() for name, row in table.items()]
+        return ["by", "group", *groups[0][2]], [[by, name, *row.values()] for by, name, row in groups]
+
+    def parts(self) -> list[Part]:
+        wording = {"wanted": "missed", "extra": "not in the table", "end": "end not found"}
+        errors = [
+            [one["file"], number(one["position_m"], 0), wording[one["what"]]]
+            for one in self.figures.get("errors", ())
+        ]
+        parts = _parts(self.title, self.figures, {})
+        return [*parts, "", Table(["file", "position_m", "error"], errors, "<><")] if errors else parts
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.evaluation import draw_detection
+
+        draw_detection(axes, self.figures)
+
+    def _save(self, path: Path, overwrite: bool) -> None:
+        from fiberhil.reports.figures import inline_figure
+        from fiberhil.reports.pages import write_page
+
+        images: dict[str, str] = {}
+        with inline_figure((9, 6), images, "Recall and precision") as figure:
+            self.draw(figure.subplots())
+        write_page(path, "detection.html", overwrite, title=self.title, images=images, tables=self)
 
 
 def _parts(title: str, figures: dict[str, Any], tables: dict[str, Any]) -> list[Part]:

@@ -99,6 +99,21 @@ class TraceDiagnosis(Diagnosis):
         return self.analysis.total_loss_db if self.analysis else None
 
     @property
+    def orl_db(self) -> float | None:
+        """The optical return loss. Where a peak is saturated, the true one is lower."""
+        return self.analysis.orl_db if self.analysis else None
+
+    @property
+    def extent(self) -> str:
+        """Word the link's length, loss and return loss."""
+        assert self.analysis
+        wording = f"{self.length_m:,.0f} m, {self.total_loss_db:.2f} dB"
+        if (orl_db := self.orl_db) is None:
+            return wording
+        is_clipped = any("saturated" in event.flags for event in self.analysis.returning[1:])
+        return f"{wording}, ORL {'under ' if is_clipped else ''}{orl_db:.1f} dB"
+
+    @property
     def length_checked(self) -> bool:
         """Whether a reference, a scenario or an expected length could have shown the end to be a break."""
         unchecked = ("length-unchecked", "reference-without-end")
@@ -125,6 +140,7 @@ class TraceDiagnosis(Diagnosis):
             "length_m": self.length_m,
             "length_checked": self.length_checked,
             "total_loss_db": self.total_loss_db,
+            "orl_db": self.orl_db,
             "events": [{key: getattr(event, key) for key in _EVENT_KEYS} for event in self.events],
             "sections": [section._asdict() for section in analysis.sections] if analysis else [],
         }
@@ -155,7 +171,7 @@ class TraceDiagnosis(Diagnosis):
                 f"change: {change.kind}",
                 rounded(change.loss_change_db, 3),
             ]
-            rows.append([*place, None, None, "", change.wording])
+            rows.append([*place, None, None, "", change.wording_with_suspects])
         return list(_EVENT_HEADER), rows
 
     def parts(self) -> list[Part]:
@@ -168,7 +184,7 @@ class TraceDiagnosis(Diagnosis):
         ]
         table = Table(_EVENT_HEADER, rows, "><>>><<").without_empty_columns()
         return [
-            f"{title}, {self.length_m:,.0f} m, {self.total_loss_db:.2f} dB",
+            f"{title}, {self.extent}",
             "",
             table,
             "",
@@ -178,7 +194,7 @@ class TraceDiagnosis(Diagnosis):
     def _remarks(self) -> list[str]:
         lines = [f"Fail: {finding}" for finding in self.failures if finding.code != "change"]
         for change in self.changes or ():
-            lines.append("; ".join(filter(None, ("C" + change.wording[1:], suspects(change)))))
+            lines.append("C" + change.wording_with_suspects[1:])
         if self.changes == ():
             lines.append(f"No change from {self.reference_file or 'the reference'}")
         if self.segments is not None:
@@ -219,15 +235,3 @@ def alternatives(event: Event) -> str:
     """Word an event's probabilities, where more than one kind is likely."""
     likely = [f"{kind} {share:.0%}" for kind, share in event.probabilities.items() if share >= _WORTH_NAMING]
     return ", ".join(likely) if len(likely) > 1 and event.kind not in ("end", "cut") else ""
-
-
-def suspects(change: Change) -> str:
-    """Word the branches that could be the cause, joining those that would imply the same loss."""
-    if change.branches is None:
-        return ""
-    if not change.branches:
-        return "no single branch of the scenario explains it"
-    by_loss: dict[str, list[str]] = {}
-    for branch, loss_db in change.branches:
-        by_loss.setdefault("cut" if loss_db is None else f"{loss_db:.2f} dB", []).append(branch or "trunk")
-    return "branch " + "; ".join(f"{', '.join(names)}: {loss}" for loss, names in by_loss.items())

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberhil.core.units import NEPER_PER_DB, Array
-from fiberhil.simulator.glass import GRAIN_SQRT_M
+from fiberhil.core.units import NEPER_PER_DB, TRACE_DB_PER_NEPER, Array
 from fiberhil.simulator.jit import kernel
 from fiberhil.simulator.otdr.network import (
     ATTENUATION,
@@ -23,12 +22,10 @@ from fiberhil.simulator.otdr.network import (
     SPLITTER,
 )
 
-# Beside its grains, ripple has a slow part that leaves 0.003 dB at 3 µs.
-_SLOW_RIPPLE, _SLOW_M = 0.0013, 400.0
 _GHOST_SOURCES = 6
 
 # What the walk finds for each row.
-BEFORE, AFTER, RATE, ECHO, PASSED, UPSTREAM, TOTAL, APPARENT_DB = range(8)
+BEFORE, AFTER, RATE, ECHO, PASSED, UPSTREAM, TOTAL, APPARENT_DB, ARRIVING = range(9)
 
 
 class Grid(NamedTuple):
@@ -40,7 +37,7 @@ class Grid(NamedTuple):
 @kernel
 def walk(rows: Array, parents: Array, pulse_ns: float) -> Array:
     """Follow every branch. For each row, find its own backscatter on both sides, its echo, and the row before."""
-    light = np.zeros((len(rows), 8))
+    light = np.zeros((len(rows), ARRIVING + 1))
     last_row = np.empty(len(parents), np.int64)
     scatter = np.empty(len(rows))
     for r in range(len(rows)):
@@ -60,41 +57,13 @@ def walk(rows: Array, parents: Array, pulse_ns: float) -> Array:
             scatter[r] = pulse_ns * math.exp(NEPER_PER_DB * rows[r, BACKSCATTER])
         if rows[r, REFLECTANCE_DB] > -math.inf:
             light[r, ECHO] = arriving * math.exp(NEPER_PER_DB * rows[r, REFLECTANCE_DB])
-        light[r, UPSTREAM] = up
+        light[r, UPSTREAM], light[r, ARRIVING] = up, arriving
         if rows[r, KIND] == SPLITTER and r + 1 < len(rows) and rows[r + 1, BRANCH] != branch:
             light[r, PASSED] = arriving  # each port takes its own loss
         elif rows[r, LOSS_DB] < math.inf:
             light[r, PASSED] = arriving * math.exp(-2 * NEPER_PER_DB * rows[r, LOSS_DB])
             light[r, AFTER] = light[r, PASSED] * scatter[r]
     return light
-
-
-@kernel
-def _uniform(index: int, key: int) -> float:
-    """Hash an index to a number of mean 0 and variance 1, so that a place always has the same one."""
-    bits = np.uint32(np.uint32(np.uint32(index) * np.uint32(0x9E3779B1)) + np.uint32(key))
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) * np.uint32(0x7FEB352D))
-    bits = np.uint32(bits ^ np.uint32(key >> 32))
-    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(15))) * np.uint32(0x846CA68B))
-    return float(np.int32(bits)) * (math.sqrt(3) / 2**31)
-
-
-@kernel
-def ripple(grid: Grid, key: int, out: Array) -> None:
-    """Fill in the fiber's own relative ripple, cell by cell."""
-    first = math.floor(grid.start_m / grid.spacing_m + 0.5)
-    grain = GRAIN_SQRT_M / math.sqrt(grid.spacing_m)
-    for i in range(grid.points):
-        out[i] = grain * _uniform(first + i, key)
-    cells = max(round(_SLOW_M / grid.spacing_m), 1)
-    for knot in range(first // cells, (first + grid.points) // cells + 1):
-        here, there = _SLOW_RIPPLE * _uniform(knot, ~key), _SLOW_RIPPLE * _uniform(knot + 1, ~key)
-        offset = knot * cells - first
-        part = out[max(offset, 0) : offset + cells]
-        slope = (there - here) / cells
-        here -= slope * min(offset, 0)
-        for i in range(len(part)):
-            part[i] += here + slope * i
 
 
 @kernel
@@ -189,9 +158,33 @@ def _apparent_losses(rows: Array, light: Array, order: Array) -> None:
         if light[r, BEFORE] <= 0:
             light[r, APPARENT_DB] = 0.0 if light[r, TOTAL] > 0 and r else math.nan
         elif lit or rows[r, KIND] == SPLITTER:
-            light[r, APPARENT_DB] = 5 * math.log10(max(total, 1e-300) / max(left, 1e-12 * total, 1e-300))
+            light[r, APPARENT_DB] = TRACE_DB_PER_NEPER * math.log(
+                max(total, 1e-300) / max(left, 1e-12 * total, 1e-300)
+            )
         else:
             light[r, APPARENT_DB] = math.nan
+
+
+@kernel
+def add_plateaus(rows: Array, light: Array, grid: Grid, weakest: float, grains: Array, cells: Array) -> None:
+    """Add the backscatter of each echo on its way back, which the same reflector sends to the OTDR.
+
+    Behind an open flat end it lies 14.7 dB under the fiber's own, and stops at twice the distance.
+    """
+    for mirror in range(1, len(rows)):
+        if light[mirror, ECHO] <= 0:
+            continue
+        twice = light[mirror, ECHO] ** 2
+        twice_m, row = 2 * rows[mirror, POSITION_M], mirror
+        while row:
+            up = int(light[row, UPSTREAM])
+            if light[row, BEFORE] > 0:
+                power = twice * light[row, BEFORE] / light[row, ARRIVING] ** 2
+                if not power > weakest:
+                    break
+                from_m, to_m = twice_m - rows[row, POSITION_M], twice_m - rows[up, POSITION_M]
+                _deposit(cells, grid, from_m, to_m, power, light[up, RATE], grains, 0.0)
+            row = up
 
 
 @kernel

@@ -77,32 +77,23 @@ def _delaying(length_m: float, spacing_m: float) -> float:
 
 
 @kernel
-def receive(
-    signal: Array, spacing_m: float, response: Response, launch: float, normals: Array, out: Array
-) -> None:
-    """Turn `signal` into the receiver's noise-free output, in place, and write the noisy, clipped one to `out`."""
+def amplify(signal: Array, spacing_m: float, response: Response, launch: float) -> None:
+    """Turn `signal` into the receiver's noise-free output, in place."""
     decay, draining = _delaying(response.decay_m, spacing_m), _kept(response.recovery_m, spacing_m)
     k0, k1, k2, k3, k4, k5 = np.exp(-spacing_m / TAIL_LENGTHS_M)
-    s0, s1, s2, s3, s4, s5 = response.tail_shares
+    s0, s1, s2, s3, s4, s5 = response.tail_shares * (1 - np.exp(-spacing_m / TAIL_LENGTHS_M))
     direct, ceiling = 1 - response.tail_shares.sum(), response.saturation
     start = launch * signal[0] + _TINY
-    t0, t1, t2, t3, t4, t5 = s0 * start, s1 * start, s2 * start, s3 * start, s4 * start, s5 * start
-    s0, s1, s2, s3, s4, s5 = (
-        s0 * (1 - k0),
-        s1 * (1 - k1),
-        s2 * (1 - k2),
-        s3 * (1 - k3),
-        s4 * (1 - k4),
-        s5 * (1 - k5),
-    )
+    t0, t1, t2, t3, t4, t5 = response.tail_shares * start
     main, charge = min(direct * start, ceiling), 0.0
-
-    # Two equal poles color the noise. They start in their stationary state, from two spare normals.
-    color = _kept(response.noise_m, spacing_m)
-    spread = 1 - color**2
-    first = normals[-1] / math.sqrt(spread)
-    second = (normals[-1] + color * normals[-2]) / spread**1.5
-    scale = response.sigma * math.sqrt(spread**3 / (1 + color**2))
+    sag_kept = _kept(response.sag_m, spacing_m)
+    sag, sag_step = response.sag_share * main, response.sag_share * (1 - sag_kept)
+    creep, creep_kept = main, _kept(response.creep_m, spacing_m)
+    # Ringing is a turning, shrinking phasor. Where samples are too far apart to show it, it is left out.
+    turn = 2 * math.pi * spacing_m / response.ringing_m
+    rings = turn < math.pi and response.overshoot_share + response.overload_ringing_share > 0
+    spin = _kept(response.ringing_decay_m, spacing_m) * complex(math.cos(turn), math.sin(turn))
+    ringing, overloaded = 0j, False
 
     for i in range(len(signal)):
         arriving = launch * signal[i] + _TINY
@@ -112,8 +103,68 @@ def receive(
         if fast > ceiling or charge > ceiling:  # the output stays at the ceiling until the overload drains
             charge = max(fast, charge * draining)
             fast = min(charge, ceiling)
-        main = decay * main + (1 - decay) * fast
-        signal[i] = min(main + (t0 + t1 + t2) + (t3 + t4 + t5), ceiling)
+        before, main = main, decay * main + (1 - decay) * fast
+        sag = sag_kept * sag + sag_step * main
+        creep = creep_kept * creep + (1 - creep_kept) * main
+        output = main + response.creep_share * (creep - main) - sag + (t0 + t1 + t2) + (t3 + t4 + t5)
+        if rings:
+            ringing = spin * ringing + (response.overshoot_share * (main - before) + _TINY)
+            if overloaded and fast < ceiling:
+                ringing -= response.overload_ringing_share * ceiling
+            overloaded = fast >= ceiling
+            output += ringing.imag
+        signal[i] = min(output, ceiling)
+
+
+@kernel
+def add_noise(signal: Array, spacing_m: float, response: Response, normals: Array, out: Array) -> None:
+    """Write the noisy, clipped output to `out`."""
+    # Two equal poles color the noise. They start in their stationary state, from two spare normals.
+    color = _kept(response.noise_m, spacing_m)
+    spread = 1 - color**2
+    first = normals[-1] / math.sqrt(spread)
+    second = (normals[-1] + color * normals[-2]) / spread**1.5
+    count, width = len(signal), response.smoothing_m / spacing_m
+    noise = np.empty(count)
+    for i in range(count):
         first = color * first + normals[i]
         second = color * second + first
-        out[i] = min(max(signal[i] + scale * second + response.offset, response.floor), ceiling)
+        noise[i] = second
+    variance = (1 + color**2) / spread**3
+    if width > 1:
+        scratch = np.empty(count + 1)
+        running_mean(noise, width, scratch)
+        running_mean(noise, width, scratch)
+        variance *= _smoothed_share(color, width)
+        # The filter has yet to settle on the first samples.
+        settling = min(2 * math.ceil(width), count // 2)
+        noise[:settling] = noise[2 * settling - 1 : settling - 1 : -1]
+    colored, white = math.sqrt((1 - response.white_share) / variance), math.sqrt(response.white_share)
+    for i in range(count):
+        # Read backwards, with every other sign turned, the same normals are unrelated to the colored ones.
+        out[i] = colored * noise[i] + (white if i % 2 else -white) * normals[count - 1 - i]
+    for i in range(count):
+        power = signal[i] + math.sqrt(noise_variance(signal[i], response)) * out[i] + response.offset
+        power = abs(power) if response.rectified else power
+        out[i] = min(max(power, response.floor), response.saturation)
+
+
+@kernel
+def _smoothed_share(pole: float, width: float) -> float:
+    """Return the share of the variance of two-pole noise that two running means leave."""
+    taps = np.zeros(2 * math.ceil(width) + 2)
+    scratch = np.empty(len(taps) + 1)
+    taps[1] = 1.0
+    running_mean(taps, width, scratch)
+    running_mean(taps, width, scratch)
+    share = 0.0
+    for lag in range(min(len(taps), 20 + int(20 / (1 - pole)))):  # beyond that the noise has forgotten itself
+        likeness = pole**lag * (1 + lag * (1 - pole**2) / (1 + pole**2))
+        share += (2 if lag else 1) * likeness * np.sum(taps[lag:] * taps[: len(taps) - lag])
+    return share
+
+
+@kernel
+def noise_variance(power: float, response: Response) -> float:
+    """Return the variance of one sample at this power."""
+    return response.sigma**2 + max(power, 0.0) * (response.shot_variance + power * response.laser_noise**2)

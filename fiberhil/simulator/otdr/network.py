@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Network:
     rows: Array
     parents: Array  # of each branch; −1 for the trunk
     ports: Array  # each branch's number at its splitter, from 1
+    far_end_m: float = math.nan  # of a reversed link: where its start lies, counted from the near end
 
     def with_rows(self, added: Sequence[Row]) -> "Network":
         """Return the network with more points, such as faults."""
@@ -44,7 +45,7 @@ class Network:
             return self
         rows = np.concatenate([self.rows, added])
         order = np.lexsort((rows[:, KIND] >= SPLITTER, rows[:, POSITION_M], rows[:, BRANCH]))
-        return Network(rows[order], self.parents, self.ports)
+        return replace(self, rows=rows[order])
 
     @property
     def length_m(self) -> float:
@@ -113,11 +114,12 @@ class Network:
         rows[ports - 1, ATTENUATION:] = rows[ports, ATTENUATION:]
         rows = np.delete(rows, ports, axis=0)[::-1].copy()
         rows[:-1, ATTENUATION:] = rows[1:, ATTENUATION:]
-        rows[:, POSITION_M] = rows[0, POSITION_M] - rows[:, POSITION_M]
+        far_end_m = float(rows[0, POSITION_M])
+        rows[:, POSITION_M] = far_end_m - rows[:, POSITION_M]
         rows[:, BRANCH] = 0
         rows[0, KIND:ATTENUATION] = PORT, 0, NO_REFLECTION
         rows[-1, KIND:ATTENUATION] = END, math.inf, OPEN_PC_DB
-        return Network(rows, np.array([-1]), np.array([0]))
+        return Network(rows, np.array([-1]), np.array([0]), far_end_m)
 
     def connected(self, reflectance_db: float, lead: Row | None = None) -> "Network":
         """Plug the link into an OTDR's connector, directly or through a lead, the row of a launch fiber.
@@ -130,7 +132,7 @@ class Network:
             rows = np.concatenate([[lead], rows])
             rows[0, KIND:ATTENUATION] = rows[1, KIND:ATTENUATION]
             rows[1, LOSS_DB], rows[1, REFLECTANCE_DB] = lead[LOSS_DB], lead[REFLECTANCE_DB]
-        return Network(rows, self.parents, self.ports)
+        return replace(self, rows=rows)
 
 
 class Builder:

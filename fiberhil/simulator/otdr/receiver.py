@@ -8,19 +8,21 @@ import numpy as np
 
 from fiberhil.core.config import Config, within
 from fiberhil.core.trace import pulse_length_m
-from fiberhil.core.units import Array
+from fiberhil.core.units import NEPER_PER_DB, TRACE_DB_PER_NEPER, Array, from_trace_db, to_trace_db
 from fiberhil.simulator.glass import glass
 
 PulseWidth = Annotated[float, within(1, 50_000)]
 Averaging = Annotated[float, within(0.001, 10_000)]
 DynamicRange = Annotated[float, within(-10, 70)]
 Duration = Annotated[float, within(0, 20_000)]
+Scatter = Annotated[float, within(0, 1)]
 Reflectance = Annotated[float, within(-math.inf, 0)]
 
 # Six exponentials of these lengths follow a power law from 10 m to several km.
 TAIL_LENGTHS_M = 8.0 * 3.2 ** np.arange(6)
 _TAIL_AT_M = 50.0
 _MAX_TAIL_SHARE = 0.2
+_RIPPLE_PULSE_M = 10.21  # 100 ns, the pulse at which `ripple_db` is stated
 
 
 class Receiver(Config):
@@ -37,17 +39,53 @@ class Receiver(Config):
     rise_ns: Duration = 50.0
     decay_ns: Duration = 24.0
     noise_correlation_ns: Duration = 16.6
+    noise_smoothing_ns: Duration = 0.0  # a digital filter after that: two running means of this length
+    white_noise_share: Scatter = (
+        0.0  # of the noise's variance, which is added after the filter and has no color
+    )
     noise_offset: Annotated[float, within(-3, 3)] = 0.2  # in standard deviations
-    floor_db: Annotated[float, within(-3, 30)] = 4.7  # below the standard deviation
+    floor_db: Annotated[float, within(-20, 30)] = 4.7  # below the standard deviation
+    rectified: bool = False  # noise below zero is drawn as if it were above
+    # Noise that comes with the light: the detector's, at the launch level and in standard deviations of the
+    # dark noise; and the laser's, which is the same in dB at any level.
+    shot_noise: Annotated[float, within(0, 1e4)] = 0.0
+    laser_noise_db: Scatter = 0.0
+    # The fiber's ripple as this laser shows it: over a 100 ns pulse, and the part that no pulse averages out.
+    ripple_db: Scatter = 0.0092
+    slow_ripple_db: Scatter = 0.0028
+    # Standard deviation of each reflectance between shots. The peaks of a real PON repeat within 1 %.
+    reflection_drift_db: Scatter = 0.04
+    pulse_stretch: Annotated[float, within(0.5, 3)] = 1.0  # the pulse's true width over the stated one
     saturation_db: Annotated[float, within(1, 60)] = 22.0  # above the launch level
     recovery_ns: Duration = 25.0  # in which an overload drains by a factor of e
     tail_db: Annotated[float, within(10, 100)] = 27.0  # below a peak, 50 m after it
     tail_db_per_decade: Annotated[float, within(2, 20)] = 9.0
     undershoot: bool = False
+    # The baseline sinks by this share of the light's mean over `sag_ns`, at any pulse, as in a coupled amplifier.
+    sag_share: Annotated[float, within(0, 0.1)] = 0.0
+    sag_ns: Annotated[float, within(1, 1e6)] = 5000.0
+    # This share of the light is detected late, over `creep_ns`, so that a step takes some pulses to settle.
+    creep_share: Annotated[float, within(0, 0.5)] = 0.0
+    creep_ns: Annotated[float, within(1, 1e6)] = 300.0
+    # Each reflection echoes once inside the instrument, with this share and this delay at any pulse.
+    echo_share: Annotated[float, within(0, 0.1)] = 0.0
+    echo_ns: Duration = 100.0
+    # The amplifier rings: by a share of every edge, and by a share of the ceiling as an overload ends.
+    overshoot_share: Scatter = 0.0
+    overload_ringing_share: Scatter = 0.0
+    ringing_period_ns: Annotated[float, within(1, 100_000)] = 200.0
+    ringing_decay_periods: Annotated[float, within(0.05, 5)] = 0.4
+    echo_plateau: bool = True  # a strong reflector also returns the backscatter of its own echo
     front_reflectance_db: Reflectance = -60.0
     drift_db: Annotated[float, within(0, 2)] = 0.1  # standard deviation of the launch level between shots
     # Where the launch level is drawn. Left out, levels are relative to the launched power.
     launch_level_db: Annotated[float, within(-100, 100)] | None = None
+
+    def changed_by(self, changes: "Receiver | None") -> "Receiver":
+        """Return this receiver with the keys that `changes` was given."""
+        if changes is None:
+            return self
+        return self.model_copy(update={key: getattr(changes, key) for key in changes.model_fields_set})
 
     def range_db(self, pulse_ns: float, averaging_s: float) -> float:
         """Return the launch level above the noise with these settings."""
@@ -63,11 +101,12 @@ class Receiver(Config):
         stretch_m = pulse_length_m(
             (pulse_ns / self.reference_pulse_ns) ** self.bandwidth_follows_pulse, group_index
         )
-        launch_db = glass(wavelength_nm).backscatter_db / 2 + 5 * math.log10(pulse_ns)
-        sigma = 10 ** ((launch_db - self.range_db(pulse_ns, averaging_s)) / 5)
+        launch_db = glass(wavelength_nm).backscatter_db / 2 + float(to_trace_db(pulse_ns))
+        sigma = float(from_trace_db(launch_db - self.range_db(pulse_ns, averaging_s)))
         shares = _tail_shape(self.tail_db_per_decade)
-        tail = 10 ** (-self.tail_db / 5) / pulse_length_m(self.reference_pulse_ns, group_index)
+        tail = from_trace_db(-self.tail_db) / pulse_length_m(self.reference_pulse_ns, group_index)
         tail = min(tail, _MAX_TAIL_SHARE / shares.sum())
+        ringing_m = self.ringing_period_ns * stretch_m
         return Response(
             rise_m=self.rise_ns * stretch_m,
             decay_m=self.decay_ns * stretch_m,
@@ -75,9 +114,29 @@ class Receiver(Config):
             recovery_m=self.recovery_ns * stretch_m,
             sigma=sigma,
             offset=self.noise_offset * sigma,
-            floor=sigma * 10 ** (-self.floor_db / 5),
-            saturation=10 ** ((launch_db + self.saturation_db) / 5),
+            floor=sigma * float(from_trace_db(-self.floor_db)),
+            saturation=float(from_trace_db(launch_db + self.saturation_db)),
             tail_shares=shares * (-tail if self.undershoot else tail),
+            rectified=self.rectified,
+            shot_variance=float((self.shot_noise * sigma) ** 2 / from_trace_db(launch_db)),
+            laser_noise=self.laser_noise_db / TRACE_DB_PER_NEPER,
+            grain_sqrt_m=self.ripple_db / TRACE_DB_PER_NEPER * math.sqrt(_RIPPLE_PULSE_M),
+            slow_ripple=self.slow_ripple_db / TRACE_DB_PER_NEPER,
+            reflection_drift=self.reflection_drift_db * NEPER_PER_DB,
+            pulse_stretch=float(self.pulse_stretch),
+            sag_share=float(self.sag_share),
+            sag_m=pulse_length_m(self.sag_ns, group_index),
+            creep_share=float(self.creep_share),
+            creep_m=self.creep_ns * stretch_m,
+            echo_share=float(self.echo_share),
+            echo_m=pulse_length_m(self.echo_ns, group_index),
+            smoothing_m=self.noise_smoothing_ns * stretch_m,
+            white_share=float(self.white_noise_share),
+            overshoot_share=float(self.overshoot_share),
+            overload_ringing_share=float(self.overload_ringing_share),
+            ringing_m=ringing_m,
+            ringing_decay_m=self.ringing_decay_periods * ringing_m,
+            echo_plateau=self.echo_plateau,
             drift_db=self.drift_db,
             shift_db=0.0 if self.launch_level_db is None else self.launch_level_db - launch_db,
         )
@@ -95,6 +154,26 @@ class Response(NamedTuple):
     floor: float
     saturation: float
     tail_shares: Array  # of the light, in each of the slow exponentials
+    rectified: bool
+    shot_variance: float  # for each unit of power
+    laser_noise: float  # relative, as are the next three
+    grain_sqrt_m: float
+    slow_ripple: float
+    reflection_drift: float
+    pulse_stretch: float
+    sag_share: float
+    sag_m: float
+    creep_share: float
+    creep_m: float
+    echo_share: float
+    echo_m: float
+    smoothing_m: float
+    white_share: float
+    overshoot_share: float
+    overload_ringing_share: float
+    ringing_m: float
+    ringing_decay_m: float
+    echo_plateau: bool
     drift_db: float
     shift_db: float
 

@@ -84,12 +84,7 @@ class LinkScenario(Config):
 
     def instrument(self) -> Receiver:
         """Return the profile with the scenario's changes."""
-        profile = PROFILES[self.otdr.profile]
-        if self.receiver is None:
-            return profile
-        return profile.model_copy(
-            update={key: getattr(self.receiver, key) for key in self.receiver.model_fields_set}
-        )
+        return PROFILES[self.otdr.profile].changed_by(self.receiver)
 
     def network(self, wavelength_nm: float | None = None) -> Network:
         """Return the link and its faults as seen from the OTDR's end, at its wavelength or another."""

@@ -9,8 +9,9 @@ from fiberhil.core.trace import StoredEvent, Trace, TrueEvent
 from fiberhil.core.units import Array
 from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
+from fiberhil.simulator.otdr.labels import LABELS
 from fiberhil.simulator.otdr.network import Network
-from fiberhil.simulator.otdr.synthesis import LABELS, Settings
+from fiberhil.simulator.otdr.synthesis import Settings
 
 
 @dataclass(frozen=True)

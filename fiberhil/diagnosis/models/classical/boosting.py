@@ -9,7 +9,7 @@ from fiberhil.core.units import Array
 from fiberhil.diagnosis.models import features, heads, register
 from fiberhil.diagnosis.models.base import Model, Run, in_pieces
 from fiberhil.diagnosis.models.samples import Block, Samples
-from fiberhil.diagnosis.models.signature import EVENTS, TELEMETRY, TRACES, WINDOWS, Signature
+from fiberhil.diagnosis.models.signature import TELEMETRY, TRACES, WINDOWS, Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 
 _PIECE = 2048
@@ -18,7 +18,7 @@ _PIECE = 2048
 @register(
     "boosting",
     "gradient-boosted trees on features made for each kind of data",
-    (WINDOWS, TELEMETRY, TRACES, EVENTS),
+    (WINDOWS, TELEMETRY, TRACES),
 )
 class Boosting(Config):
     search: ClassVar[dict[str, Any]] = {
@@ -49,8 +49,6 @@ class BoostingModel(ClassicalModel):
             )
         if self.signature.kind == TRACES:
             return in_pieces(features.trace_features, block.x[..., 0], _PIECE).astype(float)
-        if self.signature.kind == EVENTS:
-            return self.flattened(block, False)
         return np.column_stack([self.flattened(block, self.settings.snr), features.window_features(block.x)])
 
     def fit(self, train: Samples, validation: Samples, run: Run) -> None:

@@ -1,0 +1,30 @@
+"""What the user knows better than a trace's file."""
+
+import dataclasses
+from typing import Annotated
+
+from fiberhil.core.config import Config, within
+from fiberhil.core.trace import Trace
+
+Lead = Annotated[float, within(0, 50_000)]
+
+
+class Overrides(Config):
+    launch_lead_m: Lead | None = None
+    receive_lead_m: Lead | None = None
+    group_index: Annotated[float, within(1.3, 1.8)] | None = None
+    pulse_width_ns: Annotated[float, within(1, 65_535)] | None = None
+    wavelength_nm: Annotated[float, within(600, 2000)] | None = None
+
+    def applied(self, trace: Trace) -> Trace:
+        stretch = trace.group_index / (self.group_index or trace.group_index)
+        shift_m = 0.0 if self.launch_lead_m is None else -self.launch_lead_m - trace.start_m * stretch
+        return dataclasses.replace(
+            trace,
+            spacing_m=trace.spacing_m * stretch,
+            start_m=trace.start_m * stretch if self.launch_lead_m is None else -self.launch_lead_m,
+            group_index=self.group_index or trace.group_index,
+            pulse_width_ns=self.pulse_width_ns or trace.pulse_width_ns,
+            wavelength_nm=self.wavelength_nm or trace.wavelength_nm,
+            events=tuple(one._replace(position_m=one.position_m * stretch + shift_m) for one in trace.events),
+        )
