@@ -1,15 +1,14 @@
 """What diagnosing a trace costs, against what pyotdr takes only to read it."""
 
 import logging
+import os
 import tempfile
 from pathlib import Path
 
 from pyotdr.read import sorparse
 
+import fiberhil
 from benchmarks.measure import best_of, command, report
-from fiberhil.diagnosis.traces.reading import analyze
-from fiberhil.diagnosis.traces.verdicts import Limits, judge
-from fiberhil.formats.sor import read_sor
 
 POINTS = 16_000
 
@@ -25,17 +24,29 @@ def shoot(folder, points):
     return path
 
 
+def is_read_by_the_peer(path):
+    try:
+        return sorparse(str(path))[0] == "ok"
+    except (Exception, SystemExit):
+        return False
+
+
 def main():
     logging.disable()
     with tempfile.TemporaryDirectory() as name:
         short, long = (shoot(Path(name), points) for points in (POINTS, 10 * POINTS))
 
-        def diagnose(path):
-            return judge(analyze(read_sor(path)), Limits(), None)
-
+        diagnose = fiberhil.diagnose
         peer_s, short_s, long_s = best_of(
             9, lambda: sorparse(str(short)), lambda: diagnose(short), lambda: diagnose(long)
         )
     times = f"{short_s * 1e3:.1f} ms against {peer_s * 1e3:.1f} ms"
-    report("read and diagnose 16,000 points / pyotdr's read", f"{short_s / peer_s:.2f}", "at most 5", times)
+    report("read and diagnose 16,000 points / pyotdr's read", f"{short_s / peer_s:.2f}", "at most 1", times)
     report("160,000 points / 16,000 points", f"{long_s / short_s:.2f}", "at most 10")
+    if folder := os.environ.get("FIBERHIL_REFERENCE"):
+        real = [path for path in sorted(Path(folder, "otdr").glob("**/*.sor")) if is_read_by_the_peer(path)]
+        peer_s, ours_s = best_of(
+            3, lambda: [sorparse(str(path)) for path in real], lambda: list(map(diagnose, real))
+        )
+        times = f"{ours_s / len(real) * 1e3:.1f} ms against {peer_s / len(real) * 1e3:.1f} ms a file"
+        report(f"the same for {len(real)} real files", f"{ours_s / peer_s:.2f}", "at most 1", times)

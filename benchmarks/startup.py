@@ -27,7 +27,7 @@ def main():
                 "numba, scipy.optimize",
                 "at most 2",
             ),
-            ("diagnose of one trace", ["diagnose", trace], "scipy.ndimage", ""),
+            ("diagnose of one trace", ["diagnose", trace], "torch", "at most 1.5"),
         ):
             ours_s, floor_s = best_of(
                 10, running(FIBERHIL, *words), running(sys.executable, "-c", f"import {libraries}")

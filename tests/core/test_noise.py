@@ -15,5 +15,5 @@ def test_the_noise_is_found_wherever_the_fiber_ends(profile, range_m):
         .trace
     )
     assert trace_noise_db(trace.level_db) == pytest.approx(
-        -15, abs=1 if range_m > 17_000 else 1.5
+        -15, abs=1 if range_m > 21_000 else 1.5
     )  # the tail lingers

@@ -83,17 +83,18 @@ def test_a_trace_less_its_reference_shows_the_labelled_fault():
     recipe = OtdrTraces(
         reference=True, fault_count=(1, 1), fault_kinds=["bend"], pon_share=0, profiles=["pon"], points=4096
     )
-    batch = recipe.make(0, 40)
+    batch = recipe.updated(field_parts=False).make(0, 200)
     rows = np.flatnonzero(batch["events/kind"] == EVENT_KINDS.index("bend"))
-    assert batch["events/sample"][rows].tolist() == list(range(40))
+    assert batch["events/sample"][rows].tolist() == list(range(200))
     errors_db = []
     for sample, row in enumerate(rows):
         at, end = (
-            int(metres / batch["meta/spacing_m"][sample])
+            int((metres - batch["meta/start_m"][sample]) / batch["meta/spacing_m"][sample])
             for metres in (batch["events/position_m"][row], batch["meta/length_m"][sample])
         )
         change_db = batch["reference"][sample] - batch["x"][sample]
-        if 50 < at < end - 200:
+        pulse = int(batch["meta/pulse_width_ns"][sample] / 9.8 / batch["meta/spacing_m"][sample])
+        if 50 < at < min(end, 4096) - 200 and pulse < 12 and batch["events/snr_db"][row] > 12:
             errors_db.append(
                 np.median(change_db[at + 50 : at + 200])
                 - np.median(change_db[:at])
@@ -106,7 +107,7 @@ def test_a_trace_less_its_reference_shows_the_labelled_fault():
 def test_traces_span_the_instruments_and_are_finite():
     batch = OtdrTraces(points=1024, fault_count=(0, 12)).make(0, 600)
     assert np.isfinite(batch["x"]).all()
-    assert set(batch["events/kind"]) == set(range(1, len(EVENT_KINDS))) - {EVENT_KINDS.index("attenuator")}
+    assert set(batch["events/kind"]) == set(range(1, len(EVENT_KINDS)))
     assert len(set(batch["meta/profile"])) == 7
     assert ((batch["y"] == 0) == (batch["meta/fault_count"] == 0)).all()
 

@@ -29,11 +29,7 @@ def with_branches(
     dimmed = tree.dimmed_branches(comparison.peaks)
     for branch, loss_db in dimmed.items():
         ends_m = tree.ends_m[tree.ends_behind(branch)]
-        own = [
-            one
-            for one in changes
-            if not one.loses_more and one.kind != "cut" and tree.is_near(one.position_m, ends_m)
-        ]
+        own = [one for one in changes if _is_weaker(one) and tree.is_near(one.position_m, ends_m)]
         suspects = tuple(Suspect(tree.network.names[one], loss_db) for one in tree.alike(branch))
         shift_db = -2 * (reflectors.GONE_DB if loss_db is None else loss_db)
         if len(ends_m) > 1:  # all the peaks behind a second splitter have one cause
@@ -42,9 +38,7 @@ def with_branches(
             named = own[0] if own else Change(float(ends_m[0]), "branch-end", 0.0, shift_db)
         changes = [one for one in changes if one not in own] + [replace(named, branches=suspects)]
 
-    weakened_m = np.array(
-        [one.position_m for one in comparison.changes if not one.loses_more and one.kind != "cut"]
-    )
+    weakened_m = np.array([one.position_m for one in comparison.changes if _is_weaker(one)])
     gone = [end for end, at_m in zip(tree.ends, tree.ends_m, strict=True) if tree.is_near(at_m, weakened_m)]
     on_their_paths = {step for end in (*gone, *dimmed) for step in tree.network.path(end)}
     for place, change in enumerate(changes):
@@ -57,6 +51,13 @@ def with_branches(
                 change, branches=tuple(Suspect(tree.network.names[one], losses_db[one]) for one in likely)
             )
     return sorted(changes, key=lambda change: change.position_m)
+
+
+def _is_weaker(change: Change) -> bool:
+    """Return whether an end's peak or step has lessened, as it does when its branch loses light."""
+    return any(
+        value is not None and value < 0 for value in (change.reflectance_change_db, change.loss_change_db)
+    )
 
 
 class _Tree:

@@ -10,7 +10,7 @@ from fiberhil.diagnosis.traces.change import Change
 from fiberhil.diagnosis.traces.difference import Difference
 from fiberhil.diagnosis.traces.findings import Finding
 from fiberhil.diagnosis.traces.loss_changes import changed_losses
-from fiberhil.diagnosis.traces.reflection_changes import with_changed_reflections
+from fiberhil.diagnosis.traces.reflection_changes import REFLECTANCE_CHANGE_DB, with_changed_reflections
 from fiberhil.diagnosis.traces.sameness import check_comparable, gone_dark
 
 NEW_EVENT_DB = 0.1  # a new event that the difference cannot confirm is worth a note from this size on
@@ -30,10 +30,13 @@ def compare(now: Analysis, reference: Analysis) -> Comparison:
     if now.unfit:
         return Comparison([Change(0.0, "cut", None, possible=("cut", "no fiber connected"))], [], [])
     difference = Difference.of(now, reference)
-    changes = with_changed_reflections(difference, changed_losses(difference))
     peaks = reflectors.compared_peaks(difference)
-    for peak in reflectors.weakened(peaks):
-        changes = _with_weakened(changes, peak, difference.tolerance_m(peak.position_m))
+    changes = with_changed_reflections(
+        difference, changed_losses(difference), [peak.position_m for peak in peaks]
+    )
+    grown = [peak for peak in peaks if -2 * peak.loss_db > REFLECTANCE_CHANGE_DB]
+    for peak in (*reflectors.weakened(peaks), *grown):
+        changes = _with_peak(changes, peak, difference.tolerance_m(peak.position_m))
     end_m, old_end_m = now.events[-1].position_m, reference.events[-1].position_m
     if now.end_seen and end_m < old_end_m - difference.tolerance_m(old_end_m) and gone_dark(difference):
         earlier = [change for change in changes if change.position_m < end_m - difference.tolerance_m(end_m)]
@@ -45,7 +48,7 @@ def compare(now: Analysis, reference: Analysis) -> Comparison:
     return Comparison(changes, _unsettled(difference, changes), peaks)
 
 
-def _with_weakened(changes: list[Change], peak: reflectors.Peak, slack_m: float) -> list[Change]:
+def _with_peak(changes: list[Change], peak: reflectors.Peak, slack_m: float) -> list[Change]:
     """The light passes a branch's loss twice on its way to the end and back."""
     shift_db = -2 * min(peak.loss_db, reflectors.GONE_DB)
     for place, change in enumerate(changes):

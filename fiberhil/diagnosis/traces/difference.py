@@ -13,6 +13,8 @@ from fiberhil.diagnosis.traces.noise import Noise
 
 USABLE_SNR_DB = 4.0  # nearer to the noise, the mean of a logarithm depends on the noise's floor and offset
 LARGE_STEP_DB = 0.5  # on the flank of a larger one, a shift of a sample between the shots would show
+# Real offsets reach the noise's standard deviation. Launch levels drift by up to 0.53 dB; more is another scale.
+_LARGEST_DRIFT_DB, _OFFSET_DRIFT_DB = 0.5, 0.05
 SAME_PULSE = 0.05  # widths that differ by a smaller share are one setting
 
 
@@ -26,6 +28,7 @@ class Difference:
     old: Cells
     kept: Array
     gain_db: Array  # new less old, at the cells that are kept
+    offset_db: Array  # how far a receiver's offset, which does not drift with the light, can move that
     noise: Noise | None  # None if none are
 
     @classmethod
@@ -34,13 +37,15 @@ class Difference:
         new, old = (_on_the_cells_of(one, coarser) for one in (now, reference))
         is_kept = _plain_fiber(now, old) & _plain_fiber(reference, old)
         if not len(kept := np.flatnonzero(is_kept)):
-            return cls(now, reference, new, old, kept, np.empty(0), None)
+            return cls(now, reference, new, old, kept, np.empty(0), np.empty(0), None)
         dims = [dimness(cells, cells.level_db[kept]) for cells in (new, old)]
         is_bright = np.maximum(*dims) < from_trace_db(-USABLE_SNR_DB)
         kept, both = kept[is_bright], np.hypot(*dims)[is_bright]
         gain_db = new.level_db[kept] - old.level_db[kept]
         noise = Noise.measured(gain_db, kept, both, old.pulse) if len(kept) else None
-        return cls(now, reference, new, old, kept, gain_db, noise)
+        drift_db = abs(float(np.median(gain_db[: 100 * old.pulse]))) if len(kept) else 0.0
+        offset_db = both * (min(drift_db, _LARGEST_DRIFT_DB) + _OFFSET_DRIFT_DB)
+        return cls(now, reference, new, old, kept, gain_db, offset_db, noise)
 
     @property
     def pulses_differ(self) -> bool:

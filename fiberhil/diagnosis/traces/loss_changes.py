@@ -9,12 +9,14 @@ from fiberhil.diagnosis.traces.change import Change
 from fiberhil.diagnosis.traces.difference import Difference
 from fiberhil.diagnosis.traces.events import PON_KINDS, Event
 from fiberhil.diagnosis.traces.reflection_changes import height_db
+from fiberhil.diagnosis.traces.reflections import CLIPPED_FROM_DB
 from fiberhil.diagnosis.traces.step_search import LEAST_CHANGE_DB, Step, StepSearch
 
 # Between its neighbors, a step must stand this many standard errors high. Set with `SPARE_SIGMAS`.
 LOSS_SIGMAS = 5.0
 # The strongest tail among six real instruments: this far under its peak, for a peak 10 m wide, at 50 m; and its fall.
 WORST_TAIL_DB, _TAIL_PEAK_M, _TAIL_AT_M, _TAIL_EXPONENT = 18.0, 10.0, 50.0, 1.3
+RECOVERY_DB = 0.05  # within twice a strong peak's dead zone, real shots differ by up to 0.04 dB
 _PEAK_DRIFT = 0.02  # twice the share by which real peaks differ between shots
 _LIKELY_TAP_DB = 1.0  # a clip-on coupler takes no more
 
@@ -25,7 +27,8 @@ def changed_losses(difference: Difference) -> list[Change]:
     found: list[Change] = []
     for step in StepSearch(difference.gain_db, difference.noise, difference.old.pulse).steps():
         position_m = _position_m(difference, step)
-        if abs(step.size_db) < max(LEAST_CHANGE_DB, LOSS_SIGMAS * step.sigma_db):
+        offset_db = difference.offset_db[step.first : step.last + 1]
+        if abs(step.size_db) < max(LEAST_CHANGE_DB, LOSS_SIGMAS * step.sigma_db + np.ptp(offset_db) / 2):
             continue
         if found and position_m - found[-1].position_m < 2 * difference.tolerance_m(position_m):
             assert found[-1].loss_change_db is not None
@@ -36,7 +39,7 @@ def changed_losses(difference: Difference) -> list[Change]:
     changes, now, reference = [], difference.now, difference.reference
     split_m = next((event.position_m for event in reference.events if event.kind == "splitter"), np.inf)
     is_branch_dimmed = False
-    for change in found:
+    for change in (one for one in found if one.loss_change_db and abs(one.loss_change_db) >= LEAST_CHANGE_DB):
         old = reference.near(change.position_m)
         # With one branch dimmed, each other's end takes a larger share of what is left. That is no new fault.
         is_consequence = (
@@ -71,10 +74,13 @@ def _position_m(difference: Difference, step: Step) -> float:
 def _changed_tails_db(difference: Difference, position_m: float) -> float:
     """Return the most that earlier peaks can move the level here, by growing or shrinking with their tails."""
     largest_db, cells = 0.0, difference.old
+    drift = 1.0 if difference.pulses_differ else _PEAK_DRIFT  # a receiver has other tails at another pulse
     for event in (*difference.now.events, *difference.reference.events):
         after_m = position_m - event.position_m
         if event.reflectance_db is None or after_m <= difference.tolerance_m(position_m):
             continue
+        if event.height_db > CLIPPED_FROM_DB and after_m < 2 * (event.clear_m - event.position_m):
+            largest_db = max(largest_db, RECOVERY_DB)
         new, old = (from_trace_db(height_db(one, event.position_m)) for one in (difference.new, cells))
         dimmed = from_trace_db(
             cells.level_db[max(cells.cell(event.position_m) - 2, 0)] - cells.level_db[cells.cell(position_m)]
@@ -85,9 +91,7 @@ def _changed_tails_db(difference: Difference, position_m: float) -> float:
             * cells.pulse_m
             / _TAIL_PEAK_M
         )
-        largest_db = max(
-            largest_db, TRACE_DB_PER_NEPER * (abs(new - old) + _PEAK_DRIFT * old) * dimmed * tail
-        )
+        largest_db = max(largest_db, TRACE_DB_PER_NEPER * (abs(new - old) + drift * old) * dimmed * tail)
     return largest_db
 
 

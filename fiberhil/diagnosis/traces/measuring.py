@@ -22,6 +22,7 @@ _FIT_PULSES, _FIT_M = (
     1500.0,
 )  # a line reaches the longer of these from its event, since real slopes wander
 _SECTION_SPREAD_DB_PER_KM = 1.0  # so wide that a section's slope is its own
+LIT_DB = 2.0  # over the noise, for the first fiber; noise alone, cut off at its floor, averages up to 1 dB
 _FRONT_SHARE = 0.06  # of the backscatter, at which the light is taken to begin
 
 
@@ -31,7 +32,7 @@ class Measured(NamedTuple):
     backscatter: Backscatter
     edges: list[Edge]
     events: list[Event]
-    beyond: list[tuple[Edge, Event]]
+    beyond: list[Event]
     sections: list[Section]
 
 
@@ -39,7 +40,11 @@ def measure(found: Detection, trace: Trace) -> Measured | None:
     """Return None if no fiber shows. Where the end is not seen, the last fiber stands for it."""
     cells = found.cells
     fiber = np.flatnonzero(found.is_fiber[: math.floor(found.end.cell) if found.end else None])
-    if found.ending == "no-fiber" or not len(fiber):
+    if (
+        found.ending == "no-fiber"
+        or not len(fiber)
+        or np.median(cells.level_db[fiber[:100]]) < cells.noise_db + LIT_DB
+    ):
         return None
     lit_db = cells.level_db[fiber[0]] + to_trace_db(_FRONT_SHARE)
     front = Edge(max(float(np.argmax(cells.level_db > lit_db)) - 0.5, 0.0), 1, 0, 0, 0)
@@ -68,7 +73,7 @@ def measure(found: Detection, trace: Trace) -> Measured | None:
         backscatter,
         edges,
         events,
-        [(edge, _alone(edge, events[-1], cells, trace)) for edge in later],
+        [_alone(edge, events[-1], cells, trace) for edge in later],
         sections,
     )
 

@@ -42,6 +42,12 @@ def _odds(event: Event) -> dict[str, float]:
     return {kind: value / sum(odds.values()) for kind, value in odds.items()}
 
 
+def seen_alone(event: Event, odds: dict[str, float] | None = None) -> Event:
+    """Name an event by these odds, or as a plain loss. One wavelength cannot tell a bend or a tap from a bad splice."""
+    event = event.with_odds(odds or _odds(event))
+    return replace(event, kind="bad-splice") if event.kind in SMOOTH and event.kind != "splice" else event
+
+
 def named(events: list[Event], edges: list[Edge]) -> list[Event]:
     """The first is the OTDR's own connector, and the last the end. Only a splitter has branch ends behind it."""
     result, is_split = [events[0].known_as("connector")], False
@@ -52,11 +58,7 @@ def named(events: list[Event], edges: list[Edge]) -> list[Event]:
         if event.reflectance_db is not None and not event.loses_over(GHOST_LOSS_DB):
             special["ghost"] = edge.ghost
         plain = max(1 - sum(special.values()), _OUTSIDE)
-        event = event.with_odds(special | {kind: plain * share for kind, share in _odds(event).items()})
-        if (
-            event.kind in SMOOTH and event.kind != "splice"
-        ):  # one wavelength cannot tell a bend or a tap from it
-            event = replace(event, kind="bad-splice")
+        event = seen_alone(event, special | {kind: plain * share for kind, share in _odds(event).items()})
         result.append(event)
         is_split |= event.kind == "splitter"
     return [*result, events[-1].known_as("end")]

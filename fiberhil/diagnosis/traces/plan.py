@@ -11,7 +11,7 @@ from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB
 from fiberhil.diagnosis.traces.events import PON_KINDS, Event
 from fiberhil.diagnosis.traces.findings import Finding
 from fiberhil.diagnosis.traces.limits import Limits
-from fiberhil.diagnosis.traces.splitters import as_plain_loss
+from fiberhil.diagnosis.traces.naming import seen_alone
 from fiberhil.simulator.otdr import LinkScenario
 
 # An end whose step is this large, on a stretch this quiet, cannot be overlooked.
@@ -61,7 +61,7 @@ def held_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> 
         elif event.kind == "branch-end" and not kinds:
             findings.append(Finding("unplanned-end", event.position_m, excess_db=CUT_BADNESS_DB))
         elif event.kind in PON_KINDS:
-            events[place] = as_plain_loss(event)
+            events[place] = seen_alone(event)
     return replace(analysis, is_planned=True).with_events(events).noting(*findings)
 
 

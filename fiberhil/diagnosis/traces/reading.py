@@ -8,7 +8,7 @@ from fiberhil.core.trace import Trace, pulse_length_m
 from fiberhil.core.units import to_trace_db
 from fiberhil.diagnosis.learning.storage import shipped_detector
 from fiberhil.diagnosis.models.base import Detector
-from fiberhil.diagnosis.models.tracenet.detections import LIKELY, Detection
+from fiberhil.diagnosis.models.tracenet.detections import Detection
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.events import Event
 from fiberhil.diagnosis.traces.findings import Finding
@@ -17,12 +17,13 @@ from fiberhil.diagnosis.traces.measuring import Measured, measure
 from fiberhil.diagnosis.traces.naming import named
 from fiberhil.diagnosis.traces.overrides import Overrides
 from fiberhil.diagnosis.traces.reflections import echo_distance_m
+from fiberhil.diagnosis.traces.splitters import with_trees_named
 
 _MIN_POINTS, _DARKEST_DB = 32, -300
 _USUAL_PULSE_SAMPLES = 8  # the middle of what real instruments take
-# A peak this strong can echo off mirrors inside the instrument. Real files show such echoes at least 18 dB down,
+# A peak this strong can echo off mirrors inside the instrument. Real files show such echoes at least 26 dB down,
 # and up to 174 m from where the trace predicts one.
-ECHOING_DB, ECHO_BELOW_DB, INNER_MIRROR_M = -40.0, 15.0, 200.0
+ECHOING_DB, ECHO_BELOW_DB, INNER_MIRROR_M = -40.0, 25.0, 200.0
 DARK_PULSES = 20  # no dead zone of a working receiver is longer, so a stretch with no fiber then has none
 
 
@@ -52,7 +53,7 @@ def analyze(trace: Trace, overrides: Overrides | None = None, detector: Detector
     analysis = _with_the_end(analysis, found, measured)
     if overrides.receive_lead_m is None:
         analysis = with_declared_span(analysis)
-    return with_leads(analysis)
+    return with_trees_named(with_leads(analysis))
 
 
 def _with_the_end(analysis: Analysis, found: Detection, measured: Measured) -> Analysis:
@@ -62,8 +63,8 @@ def _with_the_end(analysis: Analysis, found: Detection, measured: Measured) -> A
         runs_off = len(cells) - measured.edges[-1].cell < DARK_PULSES * cells.pulse
         return analysis.noting(Finding("runs-off" if runs_off else "fades", end.position_m))
     ghosts, strangers_m = [], []
-    for edge, peak in measured.beyond:
-        if _is_ghost(analysis, peak, edge.ghost):
+    for peak in measured.beyond:
+        if _is_ghost(analysis, peak):
             ghosts.append(peak.known_as("ghost"))
         else:
             strangers_m.append(peak.position_m)
@@ -80,8 +81,8 @@ def _with_the_end(analysis: Analysis, found: Detection, measured: Measured) -> A
     return analysis
 
 
-def _is_ghost(analysis: Analysis, peak: Event, probability: float) -> bool:
-    """It lies where an echo must, or is as weak as one would be off a mirror that the trace does not show."""
+def _is_ghost(analysis: Analysis, peak: Event) -> bool:
+    """It lies where an echo must, or near there and as weak as one off a mirror that the trace does not show."""
     distance_m = echo_distance_m(peak.position_m, analysis.events)
     if distance_m <= analysis.tolerance_m(peak.position_m):
         return True
@@ -89,12 +90,8 @@ def _is_ghost(analysis: Analysis, peak: Event, probability: float) -> bool:
         (one.reflectance_db for one in analysis.events[1:] if one.reflectance_db is not None), default=-np.inf
     )
     assert peak.reflectance_db is not None
-    if strongest_db < ECHOING_DB or peak.reflectance_db > strongest_db - ECHO_BELOW_DB:
-        return False
-    return (
-        probability > LIKELY
-        or min(distance_m, peak.position_m - analysis.events[-1].position_m) < INNER_MIRROR_M
-    )
+    is_near = min(distance_m, peak.position_m - analysis.events[-1].position_m) < INNER_MIRROR_M
+    return is_near and strongest_db > ECHOING_DB and peak.reflectance_db < strongest_db - ECHO_BELOW_DB
 
 
 def _guessed_pulse_ns(trace: Trace) -> float:

@@ -14,10 +14,15 @@ HEIGHT_CHANGE_DB, _HEIGHT_SIGMAS = 0.4, 8  # a low peak changes its reflectance 
 _NO_PEAK = 0.02  # of the backscatter: what a peak that is gone is taken to return
 
 
-def with_changed_reflections(difference: Difference, changes: list[Change]) -> list[Change]:
-    """Compare the height of each peak above the backscatter before it, which drift and earlier loss leave alone."""
+def with_changed_reflections(
+    difference: Difference, changes: list[Change], compared_m: list[float]
+) -> list[Change]:
+    """Compare the height of each peak above the backscatter before it, which drift and earlier loss leave alone.
+
+    The peaks at `compared_m` have a better yardstick, and are left out.
+    """
     now, reference, changes = difference.now, difference.reference, list(changes)
-    end_m, seen_m = now.events[-1].position_m, list[float]()
+    end_m, seen_m = now.events[-1].position_m, list(compared_m)
     clipped_m = [one.position_m for one in (*now.events, *reference.events) if "saturated" in one.flags]
     for event in (*reference.events[1:], *now.events[1:]):
         at_m, slack_m = event.position_m, difference.tolerance_m(event.position_m)

@@ -30,12 +30,25 @@ class Peak(NamedTuple):
     sigma_db: float
 
 
-def branch_ends(difference: Difference) -> list[Event]:
-    """Return the reference's reflections at the ends of branches."""
+def _split_m(difference: Difference) -> float:
+    """Return where the first splitter lies: one that is named so, or a large step with many peaks behind it."""
     events = difference.reference.events
-    split_m = next((event.position_m for event in events if event.kind == "splitter"), math.inf)
-    ends = (event for event in events if event.kind in ("branch-end", "end") and event.position_m > split_m)
-    return [event for event in ends if event.reflectance_db is not None]
+    for place, event in enumerate(events):
+        has_peers = sum(later.reflectance_db is not None for later in events[place + 1 :]) >= _PEERS
+        if event.kind == "splitter" or (has_peers and event.loses_over(float(to_trace_db(_PEERS)))):
+            return event.position_m
+    return math.inf
+
+
+def branch_ends(difference: Difference) -> list[Event]:
+    """Return the reference's reflections behind the first splitter."""
+    split_m = _split_m(difference)
+    behind = (event for event in difference.reference.events if event.position_m > split_m)
+    return [
+        event
+        for event in behind
+        if event.reflectance_db is not None and event.kind not in ("ghost", "splitter")
+    ]
 
 
 def needed_sigmas(tests: int) -> float:
@@ -81,18 +94,24 @@ def _areas(difference: Difference, event: Event) -> tuple[float, float, float]:
     at, width = old.cell(event.position_m), 2 * old.pulse + 1
     if at - width < 0 or at + 2 * width > len(old):
         return 0.0, 0.0, math.inf
+    # A neighbor's peak may lie on either side. The backscatter is taken where the reference is lowest, on both traces.
+    before, after = (
+        first + np.argsort(old.level_db[first : first + width])[: width // 2]
+        for first in (at - width, at + width)
+    )
     areas, variance = [], 0.0
     for cells in (difference.new, old):
-        before, peak, after = from_trace_db(cells.level_db[at - width : at + 2 * width]).reshape(3, width)
-        # A neighbor's peak may lie on either side, and a median leaves most of it out.
-        floor = (np.median(before) + min(np.median(after), np.median(before))) / 2
-        areas.append(float(peak.sum() - width * floor))
-        variance += 2 * width * old.pulse * from_trace_db(cells.noise_db) ** 2 / max(cells.samples, 1) ** 0.5
+        floor = (
+            from_trace_db(cells.level_db[before]).mean() + from_trace_db(cells.level_db[after]).mean()
+        ) / 2
+        areas.append(float(from_trace_db(cells.level_db[at : at + width]).sum() - width * floor))
+        variance += (
+            2 * (width * from_trace_db(cells.noise_db)) ** 2
+        )  # as if the noise were as slow as the peak
     return areas[0], areas[1], math.sqrt(variance)
 
 
 def _feeder_gain_db(difference: Difference) -> float | None:
-    split_m = next(event.position_m for event in difference.reference.events if event.kind == "splitter")
-    last = int(np.searchsorted(difference.kept, difference.old.cell(split_m)))
+    last = int(np.searchsorted(difference.kept, difference.old.cell(_split_m(difference))))
     feeder_db: Array = difference.gain_db[max(last - _FEEDER_PULSES * difference.old.pulse, 0) : last]
     return float(np.median(feeder_db)) if len(feeder_db) else None

@@ -6,7 +6,7 @@ from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import from_trace_db
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.difference import Difference
+from fiberhil.diagnosis.traces.difference import USABLE_SNR_DB, Difference
 from fiberhil.diagnosis.traces.events import Event
 
 _DARK_SHARE = 0.7  # of the reference's light, under which some has gone
@@ -33,7 +33,10 @@ def gone_dark(difference: Difference) -> bool:
 
 
 def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
+    # Near the noise, a peak shows in one shot and not in the next.
+    lowest_db = analysis.fiber.cells.noise_db + USABLE_SNR_DB
     inner = (event for event in analysis.events[1:] if event.position_m < before_m and event.kind != "ghost")
+    inner = (event for event in inner if event.level_db > lowest_db)
     return [
         event
         for event in inner

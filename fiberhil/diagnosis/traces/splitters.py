@@ -9,6 +9,7 @@ from fiberhil.core.units import from_trace_db, to_trace_db
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.events import PON_KINDS, Event
 from fiberhil.diagnosis.traces.findings import Finding
+from fiberhil.diagnosis.traces.naming import seen_alone
 
 # Two or three ordinary faults make the same steps as so many branches, so those count only on the user's word.
 _FEWEST_BRANCHES, _FEWEST_DECLARED, _MOST_BRANCHES = 4, 2, 64
@@ -53,13 +54,17 @@ def with_splitters_excused(analysis: Analysis, declared: bool | None) -> Analysi
     ]
     if declared is None and could_be:
         analysis = analysis.noting(Finding("maybe-splitter", could_be[0].position_m))
-    renamed = {event.position_m: as_plain_loss(event) if event in doubtful else event for event in inner}
+    renamed = {event.position_m: seen_alone(event) if event in doubtful else event for event in inner}
     return analysis.with_events(renamed.get(event.position_m, event) for event in analysis.events)
 
 
-def as_plain_loss(event: Event) -> Event:
-    others = {kind: share for kind, share in event.probabilities.items() if kind not in PON_KINDS}
-    return event.with_odds(others or {"bend" if event.reflectance_db is None else "connector": 1.0})
+def with_trees_named(analysis: Analysis) -> Analysis:
+    """Name a splitter that its branch ends account for, and them, whatever each looks like alone. That excuses none."""
+    inner = [event for event in analysis.events[1:-1] if "lead" not in event.flags]
+    tree = {
+        event.position_m: replace(event, excused=False) for event in _by_branch_ends(inner, _FEWEST_BRANCHES)
+    }
+    return analysis.with_events(tree.get(event.position_m, event) for event in analysis.events)
 
 
 def _by_branch_ends(inner: list[Event], fewest: int) -> list[Event]:

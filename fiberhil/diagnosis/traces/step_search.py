@@ -21,6 +21,8 @@ class Step(NamedTuple):
     stop: int
     size_db: float
     sigma_db: float
+    first: int  # of the values that it was measured between
+    last: int
 
 
 class StepSearch:
@@ -58,7 +60,11 @@ class StepSearch:
         firsts = np.maximum(np.append(0, stops[:-1]), starts - self.lengths[-1])
         lasts = np.minimum(np.append(starts[1:] + 1, count), stops + self.lengths[-1])
         sizes_db, sigmas_db = self._across(firsts, starts + 1, np.minimum(stops, lasts - 1), lasts)
-        return list(map(Step, *(values.tolist() for values in (starts, stops, sizes_db, sigmas_db))))
+        return list(
+            map(
+                Step, *(values.tolist() for values in (starts, stops, sizes_db, sigmas_db, firsts, lasts - 1))
+            )
+        )
 
     def _clearest(self, first: int, last: int) -> tuple[int, int] | None:
         best, shortest = (1.0, 0, 0), int(self.lengths[0])

@@ -4,19 +4,21 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import stats
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.noise import noise_level_db, trace_noise_db
 from fiberhil.core.trace import pulse_length_m
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, from_trace_db
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.twin_link import Draft
-from fiberhil.diagnosis.traces.twin_scatter import QUIET, Receiver, dark_noise, fiber_scatter
+from fiberhil.diagnosis.traces.twin_scatter import QUIET, Receiver, dark_noise, fitted_scatter
+from fiberhil.diagnosis.traces.twin_shape import fit_effects, fit_filters
 from fiberhil.simulator.otdr import LinkScenario
 
 _CLEAR_DB = 10.0  # above the noise, for backscatter that is compared
-_ROUNDS, _SHAPE_TRIALS = 4, 90
+_SHAPE_SNR_DB, _ROUNDS = 3.0, 4
+_MARKS_DB = {"excess_rms_db": 0.04, "noise_error_db": 1.0, "peak_error_db": 1.0}
 _MAX_REFLECTANCE_DB = -0.5
 
 
@@ -29,8 +31,8 @@ class Twin(NamedTuple):
 
     @property
     def is_close(self) -> bool:
-        limits_db = {"excess_rms_db": 0.04, "noise_error_db": 1.0, "peak_error_db": 1.0}
-        return all(abs(self.figures[name] or 0) <= limit_db for name, limit_db in limits_db.items())
+        measured = ((self.figures[name], mark_db) for name, mark_db in _MARKS_DB.items())
+        return all(abs(value) <= mark_db for value, mark_db in measured if value is not None)
 
 
 class _Fit:
@@ -43,13 +45,17 @@ class _Fit:
             for before, after in self.draft.pairs()
         ]
 
+        self.shape_weights = np.ones(len(self.real_db))
+        for span in self.sections:
+            self.shape_weights[span] = 0.1
+
     def _between(self, start_m: float, end_m: float) -> slice:
         return slice(*np.searchsorted(self.distance_m, [start_m, max(end_m, start_m)]).tolist())
 
     def simulate(self, changes: Receiver = QUIET) -> Array:
         """Return the twin's levels, with these changes to its receiver."""
         tables = self.draft.tables()
-        tables["receiver"] |= changes
+        tables["receiver"] |= changes | {"reflection_drift_db": 0}
         trace = LinkScenario(**tables).shoot().trace
         nearest = np.rint((self.distance_m - trace.start_m) / trace.spacing_m).astype(int)
         return trace.level_db[nearest.clip(0, len(trace.level_db) - 1)].astype(float)
@@ -96,7 +102,7 @@ class _Fit:
         for place, error_db in errors_db.items():
             event = self.draft.events[place]
             if "saturated" not in event.flags:
-                leverage = 2 / max(1 - 10 ** (-event.height_db / 5), 0.25)
+                leverage = 2 / max(1 - float(from_trace_db(-event.height_db)), 0.25)
                 self.draft.reflectances_db[place] = float(
                     np.clip(
                         self.draft.reflectances_db[place] + np.clip(leverage * error_db, -6, 6),
@@ -105,57 +111,34 @@ class _Fit:
                     )
                 )
 
-    def correct_shape(self) -> None:
-        """Fit the receiver's filters and tail, and the true strength of saturated peaks."""
-        receiver, draft = self.draft.receiver, self.draft
-        lit = self.real_db > self.noise_db + 4
-        lit[: self._between(draft.events[0].position_m + self.analysis.pulse_m, math.inf).start] = False
-        clipped = [place for place, event in enumerate(draft.events) if "saturated" in event.flags]
-        pulse_ns = self.trace.pulse_width_ns or 1
-
-        def cost(values: Array) -> float:
-            rise, decay, recovery = (
-                round(min(pulse_ns * math.exp(min(value, 6)), 20_000), 2) for value in values[:3]
-            )
-            receiver.update(rise_ns=rise, decay_ns=decay, recovery_ns=recovery)
-            receiver.update(
-                tail_db=round(float(np.clip(10 * values[3], 10, 100)), 2),
-                tail_db_per_decade=round(float(np.clip(10 * values[4], 2, 20)), 2),
-            )
-            for place in clipped:
-                draft.reflectances_db[place] = float(np.clip(10 * values[5], -80, _MAX_REFLECTANCE_DB))
-            return float(np.log1p(((self.simulate() - self.real_db)[lit] / 0.1) ** 2).mean())
-
-        start = [
-            math.log(max(receiver[name], 0.01) / pulse_ns) for name in ("rise_ns", "decay_ns", "recovery_ns")
-        ]
-        start += [
-            receiver["tail_db"] / 10,
-            receiver["tail_db_per_decade"] / 10,
-            draft.reflectances_db[clipped[0]] / 10 if clipped else 0,
-        ]
-        simplex = np.vstack([start, start + np.diag([0.7, 0.7, 0.7, -0.4, 0.3, 0.8])])
-        cost(
-            optimize.minimize(
-                cost,
-                start,
-                method="Nelder-Mead",
-                options={"initial_simplex": simplex, "maxfev": _SHAPE_TRIALS},
-            ).x
+    def misfit(self) -> float:
+        """Return how far the twin's shape is from the trace's. Both are cut off where the real one meets its noise."""
+        lowest_db = self.noise_db + _SHAPE_SNR_DB
+        first = self._between(self.draft.events[0].position_m + self.analysis.pulse_m, math.inf).start
+        twin_db, real_db = (
+            np.maximum(level_db[first:], lowest_db) for level_db in (self.simulate(), self.real_db)
         )
+        # Plain fiber is matched by its own step, and would outweigh the few samples that show the receiver.
+        return float(np.log1p(((twin_db - real_db) / 0.1) ** 2) @ self.shape_weights[first:])
+
+    def keeps_the_noise(self) -> bool:
+        """A baseline that sinks too far hides the noise past the end, which `misfit` cannot see."""
+        return abs(self.noise_error_db(self.simulate({}))) < _MARKS_DB["noise_error_db"]
 
     def correct_noise(self) -> None:
-        """Take the noise from the stretch past the end, if there is one, and the rest of the scatter from the fiber."""
+        """Take the noise from the stretch past the end, if there is one."""
         receiver, noise_db = self.draft.receiver, self.noise_db
         if dark := self.dark():
-            noise_db, traits = dark_noise(
-                self.real_db[dark], self.trace.spacing_m / pulse_length_m(1, self.trace.group_index)
-            )
+            noise_db, traits = dark_noise(self.real_db[dark])
             receiver |= traits
         receiver["dynamic_range_db"] = float(np.clip(receiver["launch_level_db"] - noise_db, -10, 70))
         error_db = self.noise_error_db(self.simulate({}))
         receiver["dynamic_range_db"] = float(np.clip(receiver["dynamic_range_db"] + error_db, -10, 70))
-        receiver |= fiber_scatter(self.real_db, self.sections, receiver, self.simulate)
+
+    def correct_scatter(self) -> None:
+        receiver, dark = self.draft.receiver, self.dark()
+        sample_ns = self.trace.spacing_m / pulse_length_m(1, self.trace.group_index)
+        receiver |= fitted_scatter(self.real_db, self.sections, dark, receiver, self.simulate, sample_ns)
 
     def dark(self) -> slice | None:
         span = self._between((self.draft.events[-1].position_m + self.distance_m[-1]) / 2, math.inf)
@@ -207,13 +190,15 @@ def fit_twin(analysis: Analysis) -> Twin:
     if analysis.unfit:
         raise InputError(f"the trace is unfit. {analysis.unfit}")
     fit = _Fit(analysis)
-    for step in (
-        fit.correct_levels,
-        fit.correct_shape,
-        fit.correct_levels,
-        fit.correct_shape,
-        *[fit.correct_levels] * _ROUNDS,
-    ):
-        step()
+    fit.correct_levels()
+    fit_filters(fit.draft, fit.misfit)
+    fit.correct_levels()
     fit.correct_noise()
+    fit_effects(fit.draft, fit.misfit, fit.keeps_the_noise)
+    fit_filters(fit.draft, fit.misfit)
+    for _ in range(_ROUNDS):
+        fit.correct_levels()
+    fit.correct_noise()
+    fit.correct_scatter()
+    fit.correct_levels()  # the noise has had its say on the filters
     return Twin(fit.draft.tables(), fit.figures(), fit.simulate({}))

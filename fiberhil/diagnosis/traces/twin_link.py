@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fiberhil.core.checks import in_range
+from fiberhil.core.units import from_db, from_trace_db, to_db, to_trace_db
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.events import Event
 from fiberhil.simulator.glass import MAX_NM, MIN_NM, glass
@@ -56,7 +57,7 @@ class Draft:
             "tail_db": 28.0,
             "tail_db_per_decade": 9.0,
             "drift_db": 0.0,
-            "reflection_drift_db": 0.0,
+            "pulse_stretch": 1.0,
         }
         # An instrument that has not saturated may do so anywhere above its highest peak.
         self.ceiling_db = float(trace.level_db.max()) + (0 if saturated else 10)
@@ -86,10 +87,10 @@ class Draft:
         losses_db = np.array(self.losses_db[behind][:-1])
         for place in np.flatnonzero(losses_db[1:] < 0.005):  # merged ends share the step of the first
             losses_db[place : place + 2] = losses_db[place : place + 2].mean()
-        levels = 10 ** (-np.cumsum([0, *losses_db.clip(0.002)]) / 5)
+        levels = from_trace_db(-np.cumsum([0, *losses_db.clip(0.002)]))
         shares = -np.diff(levels, append=0)
-        port_db = self.losses_db[self.splitter] - 5 * np.log10(shares)
-        if np.sum(10 ** (-port_db / 10)) > 1 or port_db.max() > 100:
+        port_db = self.losses_db[self.splitter] - to_trace_db(shares)
+        if np.sum(from_db(-port_db)) > 1 or port_db.max() > 100:
             return None
         start_m, slope = (
             self.events[self.splitter].position_m,
@@ -104,7 +105,7 @@ class Draft:
                 },
                 {
                     "type": "end",
-                    "reflectance_db": round(min(apparent_db + 10 * math.log10(level / share), 0), 2),
+                    "reflectance_db": round(min(apparent_db + float(to_db(level / share)), 0), 2),
                 },
             ]
             for event, apparent_db, level, share in zip(

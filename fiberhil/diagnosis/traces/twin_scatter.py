@@ -1,15 +1,13 @@
-"""Fit how a trace scatters: the receiver's noise past the end, and the ripple and noise on the fiber."""
+"""Fit how a trace scatters: the ripple and the noise on the fiber, and the receiver's own noise past the end."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from fiberhil.core.noise import noise_level_db
 from fiberhil.core.units import Array, from_trace_db, to_trace_db
-from fiberhil.diagnosis.traces.noise import RESOLUTION_DB
 
 Receiver = dict[str, Any]
 # Takes changes to the twin's receiver, and returns its levels.
@@ -19,105 +17,122 @@ QUIET: Receiver = {
     "dynamic_range_db": 70, "noise_offset": 0, "floor_db": 0, "rectified": False, "shot_noise": 0, "laser_noise_db": 0,
     "ripple_db": 0, "slow_ripple_db": 0,
 }  # fmt: skip
-_LAGS = (1, 2, 4, 8, 16, 32, 64, 128)
-_FEWEST, _GROUPS = 40, 3
+_STRETCHES, _FEWEST, _MOST, _GROUPS = (
+    (256, 64),
+    2,
+    60,
+    4,
+)  # samples in a stretch; stretches; and groups of them
+_LIT_DB = 4.0  # above the noise, for fiber whose scatter is fitted
+_PRIOR_WEIGHT, _TRIALS = 0.4, 14
 
 
-def dark_noise(level_db: Array, sample_ns: float) -> tuple[float, Receiver]:
-    """Return the noise's level, and its floor, offset and color, from a stretch that holds no light."""
+def dark_noise(level_db: Array) -> tuple[float, Receiver]:
+    """Return the noise's level, and its floor and offset, from a stretch that holds no light."""
     noise_db = noise_level_db(level_db)
     power = from_trace_db(level_db - noise_db)
     low, middle, high = np.quantile(power, [0.1, 0.5, 0.8413])
-    # Folded about zero, a normal distribution has its median at 0.67 σ, and its quantiles above that 0.87 σ apart.
-    rectified = low > 1.5 * power.min() and low < middle / 3 and abs(middle / high - 0.48) < 0.1
+    # Folded about zero, a normal distribution has these quantiles at 0.13, 0.67 and 1.41 σ, and the next at 2.28.
+    rectified = bool(1.5 * power.min() < low < middle / 3 and abs(middle / high - 0.48) < 0.1)
     if rectified:
-        noise_db, offset = noise_db - float(to_trace_db(0.87)), 0.0
-    else:
-        offset = float(np.clip(high - 1, -3, 3))
+        noise_db -= float(to_trace_db(0.87))
     floor_db = float(np.clip(noise_db - np.quantile(level_db, 0.002), -20, 30))
-    return noise_db, {"rectified": bool(rectified), "noise_offset": offset, "floor_db": floor_db} | _color(
-        power, sample_ns
-    )
+    offset = 0.0 if rectified else float(np.clip(high - 1, -3, 3))
+    return noise_db, {"rectified": rectified, "noise_offset": offset, "floor_db": floor_db}
 
 
-def _color(power: Array, sample_ns: float) -> Receiver:
-    """Fit two equal poles and a white part to the correlation, having undone what clipping does to it."""
-    lags = np.array([lag for lag in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128) if lag < len(power) / 8])
-    cut = np.quantile(power, max(np.mean(power <= np.quantile(power, 0.002)) + 0.01, 0.02))
-    share = float(np.mean(power <= cut))
-    # Normal scores of the ranks, with all that the floor hides taken as one.
-    ranks = np.maximum(np.argsort(np.argsort(np.maximum(power, cut))) + 0.5, share * len(power)) / len(power)
-    scores = special.ndtri(ranks)
-    measured = np.array([np.mean((scores[lag:] - scores[:-lag]) ** 2) for lag in lags]) / (
-        2 * scores.var() + 1e-12
-    )
-    normals = np.random.default_rng(0).standard_normal((2, 20_000))
-    true = np.array([1, 0.9999, 0.999, 0.99, 0.95, 0.8, 0.5, 0.2, 0, -0.3])
-    first = np.maximum(normals[0], special.ndtri(share))
-    others = np.maximum(
-        true[:, None] * normals[0] + np.sqrt(1 - true**2)[:, None] * normals[1], special.ndtri(share)
-    )
-    unlike = np.interp(measured, ((others - first) ** 2).mean(axis=1) / (2 * first.var()), 1 - true)
+def fitted_scatter(
+    real_db: Array,
+    sections: list[slice],
+    dark: slice | None,
+    receiver: Receiver,
+    simulate: Simulate,
+    sample_ns: float,
+) -> Receiver:
+    """Return the keys with which the twin's scatter has the real spectrum, on bright fiber, on dim, and past the end.
+
+    The twin's random numbers stay the same from trial to trial, so least squares can follow the gradient.
+    """
+    lowest_db = receiver["launch_level_db"] - receiver["dynamic_range_db"] + _LIT_DB
+    lit = [slice(span.start, span.start + np.count_nonzero(real_db[span] > lowest_db)) for span in sections]
+    groups = [*_stretches(lit, _GROUPS), *(_stretches([dark], 1) if dark else [])]
+    if not groups:
+        return {}
+    # What rounding adds to a file's levels is no part of the receiver.
+    steps_db = np.diff(np.unique(real_db))
+    wanted, rounding_db = _spectra(real_db, groups), min(float(steps_db.min()), 0.01) / 12**0.5
+    # Each key's usual value, the spread of its logarithm, and its limits.
+    keys = {
+        "ripple_db": (0.009, 1.0, 1e-4, 1),
+        "slow_ripple_db": (0.003, 0.7, 1e-4, 0.05),
+        "laser_noise_db": (0.001, 3.0, 1e-6, 1),
+        "shot_noise": (0.5, 3.0, 1e-3, 1e4),
+        "white_noise_share": (1e-3, 5.0, 1e-9, 1),
+        "noise_correlation_ns": (sample_ns, 3.0, 0.01, 20_000),
+        "noise_smoothing_ns": (2 * sample_ns, 3.0, 0.01, 20_000),
+        "rise_ns": (receiver["rise_ns"], 0.4, 0.01, 20_000),
+        "decay_ns": (receiver["decay_ns"], 0.4, 0.01, 20_000),
+        "pulse_stretch": (receiver["pulse_stretch"], 0.1, 0.5, 3),
+    }
+    if not dark:
+        keys["dynamic_range_db"] = (max(receiver["dynamic_range_db"], 1), 0.15, 1, 70)
+    usual, spreads, lowest, highest = np.array(list(keys.values())).T
+    usual = np.clip(usual, lowest, highest)
+
+    def changes(values: Array) -> Receiver:
+        return dict(zip(keys, np.clip(usual * np.exp(values), lowest, highest).tolist(), strict=True))
 
     def errors(values: Array) -> Array:
-        pole = math.exp(-math.exp(-values[0]))
-        like = pole**lags * (1 + lags * (1 - pole**2) / (1 + pole**2))
-        return np.log((1 - (1 - values[1]) * like + 1e-6) / (unlike + 1e-6))
+        misfits = _spectra(simulate(changes(values)), groups, rounding_db) - wanted
+        return np.concatenate([misfits, _PRIOR_WEIGHT * values / spreads])
 
-    half = lags[np.argmax(unlike > 0.5)] if (unlike > 0.5).any() else lags[-1]
-    samples, white = optimize.least_squares(errors, [math.log(half / 2), 1e-3], bounds=([-3, 0], [8, 1])).x
-    return {
-        "noise_correlation_ns": min(math.exp(samples) * sample_ns, 20_000),
-        "white_noise_share": float(white),
-    }
+    def gradient(values: Array) -> Array:
+        here = errors(values)
+        steps = 0.1 * np.minimum(spreads, 1)
+        return np.column_stack([(errors(values + step) - here) / step.max() for step in np.diag(steps)])
 
-
-def fiber_scatter(real_db: Array, spans: list[slice], receiver: Receiver, simulate: Simulate) -> Receiver:
-    """Return the ripple and the light's own noise that, with the dark noise, scatter as the fiber does.
-
-    Each is simulated alone. Their variances add, at every lag and level.
-    """
-    smooth_db = simulate(QUIET)
-    places = np.concatenate([np.arange(span.start, span.stop) for span in spans] or [np.empty(0, int)])
-    places = places[smooth_db[places] > receiver["launch_level_db"] - receiver["dynamic_range_db"] + 4]
-    groups = np.array_split(places, int(np.clip(len(places) // 1000, 1, _GROUPS)))
-
-    def variances(level_db: Array) -> Array:
-        found = []
-        for group in groups:
-            for lag in _LAGS:
-                at = group[: -2 * lag][group[2 * lag :] - group[: -2 * lag] == 2 * lag]
-                if len(at) > _FEWEST + 4 * lag:
-                    found.append(
-                        np.median(np.abs(level_db[at] - 2 * level_db[at + lag] + level_db[at + 2 * lag])) ** 2
-                    )
-        return np.array(found)
-
-    if len(wanted := variances(real_db - smooth_db)) < 3:
-        return {}
-    loud = QUIET | {"dynamic_range_db": receiver["dynamic_range_db"]}
-    dark = variances(simulate(loud) - smooth_db)
-    trials = {"ripple_db": 0.01, "slow_ripple_db": 0.01, "laser_noise_db": 0.01}
-    parts = [variances(simulate(QUIET | {name: size}) - smooth_db) for name, size in trials.items()]
-    # Shot noise counts in dark noise, so it is simulated with a hundredth of that.
-    parts.append(
-        variances(
-            simulate(QUIET | {"dynamic_range_db": min(loud["dynamic_range_db"] + 10, 70), "shot_noise": 100})
-            - smooth_db
-        )
+    # Noise may be white, colored by the amplifier, or smoothed afterwards, and a fit cannot get from one to another.
+    starts = [
+        np.array([{"noise_correlation_ns": pole, "noise_smoothing_ns": mean}.get(key, 0.0) for key in keys])
+        for pole, mean in ((-1.5, -0.6), (0, -0.6), (1.5, -0.6), (-1, 0.4), (-1, 1.2), (0, 2), (1, 3))
+    ]
+    best = sorted(starts, key=lambda start: np.abs(np.diff(errors(start))).sum())[:2]
+    fits = (
+        optimize.least_squares(errors, start, gradient, loss="soft_l1", x_scale=spreads, max_nfev=_TRIALS)
+        for start in best
     )
-    trials["shot_noise"] = 1.0
-    basis, rounding = np.column_stack(parts), 0.455 * 6 * RESOLUTION_DB**2
+    return changes(min(fits, key=lambda fit: fit.cost).x)
 
-    def errors(shares: Array) -> Array:
-        misfit = np.log((basis @ shares**2 + dark + rounding) / (wanted + rounding / 2))
-        return np.append(
-            misfit, 0.05 * (shares[1] - 0.3)
-        )  # few traces are long enough to show the slow ripple
 
-    shares = np.abs(optimize.least_squares(errors, [1, 0.3, 0.3, 0.5], loss="soft_l1", f_scale=0.3).x)
-    limits = {"shot_noise": 1e4}
-    return {
-        name: float(min(size * share, limits.get(name, 1)))
-        for (name, size), share in zip(trials.items(), shares, strict=True)
-    }
+def _stretches(spans: list[slice], groups: int) -> list[Array]:
+    """Return groups of stretches along the spans, each as the places of its samples, (stretches, samples)."""
+    for samples in _STRETCHES:
+        starts = np.array(
+            [at for span in spans for at in range(span.start, span.stop - samples, samples // 2)], int
+        )
+        if len(starts) >= _FEWEST:
+            parts = np.array_split(starts, int(np.clip(len(starts) // 12, 1, groups)))
+            return [part[:: len(part) // _MOST + 1, None] + np.arange(samples) for part in parts]
+    return []
+
+
+def _detrended(stretches_db: Array) -> Array:
+    place = np.linspace(-1, 1, stretches_db.shape[1])
+    return (
+        stretches_db
+        - stretches_db.mean(axis=1, keepdims=True)
+        - np.outer(stretches_db @ place / (place @ place), place)
+    )
+
+
+def _spectra(level_db: Array, groups: list[Array], rounding_db: float = 0.0) -> Array:
+    """Return the logarithm of each group's typical power in bands of half an octave or more."""
+    spectra = []
+    for places in groups:
+        samples = places.shape[1]
+        power = np.abs(np.fft.rfft(_detrended(level_db[places]) * np.hanning(samples))) ** 2
+        power += rounding_db**2 * np.sum(np.hanning(samples) ** 2)
+        edges = np.unique(np.geomspace(1, samples // 2 + 1, 13).round().astype(int))[:-1]
+        # The mean of logarithms is not led by the one stretch that holds a small event.
+        spectra.append(np.log(np.add.reduceat(power, edges, axis=1) + 1e-9).mean(axis=0))
+    return np.concatenate(spectra)
