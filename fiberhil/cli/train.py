@@ -30,7 +30,13 @@ from fiberhil.cli.output import (
     metavar="FILE",
     help="Use only the features that this telemetry or dataset has.",
 )
-@click.option("--from", "start", type=options.PATH, metavar="FOLDER", help="Go on from this saved network.")
+@click.option(
+    "--from",
+    "start",
+    type=options.PATH,
+    metavar="FOLDER",
+    help="Go on from this network, or the shipped trace-net.",
+)
 @click.option(
     "--tune",
     type=click.IntRange(1, 10_000),

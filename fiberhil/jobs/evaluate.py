@@ -10,7 +10,7 @@ from fiberhil.core.files import PathLike, check_target
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.loading import is_batch, load
 from fiberhil.datasets.store import SPLITS, Dataset
-from fiberhil.diagnosis.learning.storage import load_model, shipped_detector
+from fiberhil.diagnosis.learning.storage import load_model
 from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.tracenet.truth import true_traces
@@ -62,9 +62,7 @@ def evaluate(
     )
     check_target(page, (".html", ".htm"), overwrite)
     show = Progress(progress)
-    if model == "trace-net" and not Path(model).exists():
-        model = shipped_detector()
-    elif not isinstance(model, Model):
+    if not isinstance(model, Model):
         model = load_model(inputs.path_of("model", model))
     if isinstance(model, Detector):
         score = _of_detector(model, data, split, show)

@@ -60,7 +60,7 @@ def train(
     features_of : Telemetry, Dataset or path, optional
         Use only the features that this has.
     start : model or path, optional
-        A trained network to go on from.
+        A trained network to go on from. "trace-net" is the shipped one.
     tune : int, optional
         Try so many settings, and keep the best on the validation split.
     settings : dict, optional

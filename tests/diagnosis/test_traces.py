@@ -1,13 +1,17 @@
 """Whole traces, against the truth that their scenarios state."""
 
 import csv
+import math
 from pathlib import Path
 
 import pytest
 
-from benchmarks.changes import false_alarms
-from fiberhil.formats.toml import read_toml
-from tests.diagnosis.links import LINK, PON, at, fiber
+from benchmarks.changes import false_alarms, paper_pon
+from fiberhil import fit
+from fiberhil.core.trace import StoredEvent
+from fiberhil.formats.toml import read_toml, write_toml
+from fiberhil.simulator.otdr import LinkScenario
+from tests.diagnosis.links import LINK, PON, at, connector, fiber, restate
 
 
 @pytest.mark.parametrize("pulse_width_ns", [30, 100])
@@ -156,3 +160,86 @@ def test_a_scenario_excuses_a_small_splitter_and_nothing_more(fiberhil, fault, f
         2000
     ]
     assert failure in " ".join(result["failures"]) if failure else result["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("loss_db", [0.1, 0.3, 0.6, 2])
+def test_one_trace_never_names_a_tap_or_a_bend(fiberhil, shoot, loss_db):
+    (result,) = fiberhil(
+        "diagnose --json", shoot("a.sor", {"kind": "tap", "position_m": 5000, "loss_db": loss_db})
+    ).json
+    step = at(result["events"], 5000)
+    assert step["kind"] == ("splice" if loss_db < 0.5 else "bad-splice")
+    assert step["probabilities"].get("tap", 0) < 0.2
+
+
+@pytest.mark.parametrize("end_db", [-70, -35])
+def test_the_return_loss_is_that_of_the_backscatter_and_the_end(fiberhil, shoot, end_db):
+    link = [
+        fiber(10_000, attenuation_db_per_km=0.2, backscatter_db=-82),
+        {"type": "end", "reflectance_db": end_db},
+    ]
+    (result,) = fiberhil("diagnose --json", shoot("a.sor", link=link)).json
+    round_trip, per_m = 10 ** (-2 * 0.2 * 10 / 10), 2 * 0.2e-3 * math.log(10) / 10
+    scattered = 10 ** (-82 / 10) / 0.1021 * (1 - round_trip) / per_m  # 1 ns is 0.1021 m
+    assert result["orl_db"] == pytest.approx(
+        -10 * math.log10(scattered + 10 ** (end_db / 10) * round_trip), abs=0.2
+    )
+
+
+def test_the_fiber_past_a_declared_end_is_a_lead(fiberhil, shoot):
+    restate(shoot("a.sor"), events=(StoredEvent(7000, 0, -48, "1E9999LS"),))
+    (result,) = fiberhil("diagnose a.sor --json --expected-length-m 7000").json
+    assert (result["verdict"], result["length_m"]) == ("pass", pytest.approx(7000, abs=10))
+
+
+@pytest.mark.parametrize("pulses_ns", [(30, 100), (100, 30), (100, 300)])
+def test_a_reference_of_another_pulse_is_compared_at_the_longer(fiberhil, shoot, pulses_ns):
+    shoot("old.sor", pulse_width_ns=pulses_ns[0])
+    shoot("same.sor", pulse_width_ns=pulses_ns[1], seed=1)
+    shoot(
+        "tap.sor", {"kind": "tap", "position_m": 5000, "loss_db": 0.05}, pulse_width_ns=pulses_ns[1], seed=2
+    )
+    tapped, same = fiberhil("diagnose tap.sor same.sor --reference old.sor --json").json
+    assert [change["loss_change_db"] for change in tapped["changes"]] == [pytest.approx(0.05, abs=0.01)]
+    assert same["changes"] == []
+
+
+def test_a_small_tap_behind_a_1_to_128_splitter_is_found_by_its_reflector():
+    assert paper_pon(taps=5, pairs=5) == (5, 0)
+
+
+def test_a_loss_before_a_second_splitter_is_laid_to_that_branch(fiberhil, tmp_path):
+    def branch(first_m):
+        drops_m = [first_m + 60 * port for port in range(8)]
+        return [fiber(1000), {"type": "splitter", "ratio": 8, "end": "reflector", "drops_m": drops_m}]
+
+    link = [fiber(5000), {"type": "splitter", "ratio": 4, "branches": [branch(500 * n) for n in range(1, 5)]}]
+    otdr = {"profile": "paper", "pulse_width_ns": 30, "wavelength_nm": 1650, "averaging_s": 60}
+    write_toml(tmp_path / "pon.toml", {"link": link, "otdr": otdr})
+    fiberhil("simulate pon.toml -o old.sor")
+    fiberhil("simulate pon.toml -o new.sor --seed 1 --fault tap --severity 0.3 --branch 2 --position-m 5500")
+    (result,) = fiberhil("diagnose new.sor --reference old.sor --scenario pon.toml --json").json
+    (change,) = (change for change in result["changes"] if change["kind"] == "splitter")
+    assert change["branches"] == [{"branch": "2", "true_loss_db": pytest.approx(0.3, abs=0.04)}]
+    assert result["verdict"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("effect", "within"),
+    [
+        ({"laser_noise_db": 0.05}, 0.25),
+        ({"ripple_db": 0.03}, 0.25),
+        ({"pulse_stretch": 1.3}, 0.1),
+        ({"echo_share": 3e-4, "echo_ns": 600}, 0.3),
+        ({"creep_share": 0.1, "creep_ns": 600}, 0.3),
+        ({"sag_share": 1e-3, "sag_ns": 3000}, 0.4),
+        ({"noise_offset": 1.0}, 0.2),
+        ({"shot_noise": 200}, 0.3),
+    ],
+    ids=str,
+)
+def test_a_twin_recovers_what_its_receiver_does(effect, within):
+    link = [*LINK[:3], connector(0.4, -35), fiber(3000), {"type": "end", "reflectance_db": -30}]
+    truth = LinkScenario(link=link, otdr={"averaging_s": 60, "range_m": 14_000}, receiver=effect)
+    receiver = fit(truth.shoot().trace, progress=False).scenario.receiver
+    assert {key: getattr(receiver, key) for key in effect} == pytest.approx(effect, rel=within)

@@ -52,6 +52,17 @@ def test_the_range_follows_the_reference(watch, fiberhil, driver):
     assert (raised["kind"], raised["position_m"]) == ("cut", pytest.approx(30_000, abs=100))
 
 
+def test_a_tap_behind_a_large_splitter_names_its_drop(watch, fiberhil):
+    link = Path("pon.toml").absolute()
+    link.write_text(fiberhil("example paper-pon").out)
+    fiberhil("simulate pon.toml -o accepted.sor")
+    tap = {"fault": "tap", "severity_db": 0.5, "branch": "7", "position_m": 12_050}
+    (raised,) = watch(
+        [tap], options="--reference accepted.sor --scenario pon.toml", virtual={"links": [link]}
+    )
+    assert raised["branches"] == [{"branch": "7", "true_loss_db": pytest.approx(0.5, abs=0.1)}]
+
+
 def test_an_aging_pump_is_noticed(watch):
     lines = watch([], [], [{"fault": "pump2", "severity_db": 2}], [], [], [])
     assert [(line["state"], line["id"]) for line in lines] == [("raised", "edfa/drift/pump2_current_ma")]

@@ -88,7 +88,10 @@ def shipped_classifier() -> Classifier:
 
 
 def load_model(folder: str | os.PathLike[str]) -> Model:
+    """Where no folder has that name, "trace-net" is the shipped one."""
     folder = Path(folder)
+    if folder == Path("trace-net") and not folder.exists():
+        folder = SHIPPED / "traces"
     if not (folder / CARD).exists():
         raise InputError(f"{folder} is no saved model: it has no {CARD}")
     for name in (CARD, WEIGHTS):

@@ -14,7 +14,7 @@ from fiberhil.simulator.glass import glass
 # A clipped peak stays this near the trace's top for longer than its pulse. Saturated tops droop by up to 0.1 dB.
 CLIPPED_WITHIN_DB = 0.15
 CLIPPED_FROM_DB = 3.0  # a lower peak is flat because the pulse is, and no receiver saturates so soon
-_CLIPPED_PULSES = 1.4  # the widest that a true pulse is, over its stated width
+CLIPPED_PULSES = 1.4  # the widest that a true pulse is, over its stated width
 _PEAK_PULSES = 8  # the slowest receivers reach their peak within this
 # For a pulse of 1 ns, from single-mode fiber to multimode at 850 nm. Outside that, a file means another pulse.
 _BACKSCATTER_RANGE_DB = (-90, -60)
@@ -59,7 +59,7 @@ def is_clipped(trace: Trace, event: Event) -> bool:
     pulse = trace.pulse_m / trace.spacing_m
     samples_db = trace.level_db[first : first + math.ceil(_PEAK_PULSES * pulse) + 2]
     top_db = samples_db.max(initial=-np.inf)
-    if np.count_nonzero(samples_db > top_db - CLIPPED_WITHIN_DB) <= _CLIPPED_PULSES * pulse + 1:
+    if np.count_nonzero(samples_db > top_db - CLIPPED_WITHIN_DB) <= CLIPPED_PULSES * pulse + 1:
         return False
     return bool(top_db > trace.level_db.max() - 1)
 

@@ -1,5 +1,6 @@
 """Turn a real trace into a scenario, by simulating it, comparing, and correcting what differs."""
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -11,15 +12,15 @@ from fiberhil.core.noise import noise_level_db, trace_noise_db
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array, from_trace_db
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.twin_link import Draft
+from fiberhil.diagnosis.traces.twin_link import MAX_REFLECTANCE_DB, Draft
 from fiberhil.diagnosis.traces.twin_scatter import QUIET, Receiver, dark_noise, fitted_scatter
 from fiberhil.diagnosis.traces.twin_shape import fit_effects, fit_filters
 from fiberhil.simulator.otdr import LinkScenario
 
 _CLEAR_DB = 10.0  # above the noise, for backscatter that is compared
 _SHAPE_SNR_DB, _ROUNDS = 3.0, 4
+_SHAPE_SCALE_DB = 0.1  # a larger error counts only by its logarithm, so that one odd peak does not rule
 _MARKS_DB = {"excess_rms_db": 0.04, "noise_error_db": 1.0, "peak_error_db": 1.0}
-_MAX_REFLECTANCE_DB = -0.5
 
 
 class Twin(NamedTuple):
@@ -107,19 +108,20 @@ class _Fit:
                     np.clip(
                         self.draft.reflectances_db[place] + np.clip(leverage * error_db, -6, 6),
                         -90,
-                        _MAX_REFLECTANCE_DB,
+                        MAX_REFLECTANCE_DB,
                     )
                 )
 
-    def misfit(self) -> float:
-        """Return how far the twin's shape is from the trace's. Both are cut off where the real one meets its noise."""
+    def misfit(self) -> Array:
+        """Return the residuals of the twin's shape. Both are cut off where the real one meets its noise."""
         lowest_db = self.noise_db + _SHAPE_SNR_DB
         first = self._between(self.draft.events[0].position_m + self.analysis.pulse_m, math.inf).start
         twin_db, real_db = (
             np.maximum(level_db[first:], lowest_db) for level_db in (self.simulate(), self.real_db)
         )
         # Plain fiber is matched by its own step, and would outweigh the few samples that show the receiver.
-        return float(np.log1p(((twin_db - real_db) / 0.1) ** 2) @ self.shape_weights[first:])
+        error = (twin_db - real_db) / _SHAPE_SCALE_DB
+        return np.sign(error) * np.sqrt(np.log1p(error**2) * self.shape_weights[first:])
 
     def keeps_the_noise(self) -> bool:
         """A baseline that sinks too far hides the noise past the end, which `misfit` cannot see."""
@@ -139,6 +141,14 @@ class _Fit:
         receiver, dark = self.draft.receiver, self.dark()
         sample_ns = self.trace.spacing_m / pulse_length_m(1, self.trace.group_index)
         receiver |= fitted_scatter(self.real_db, self.sections, dark, receiver, self.simulate, sample_ns)
+
+    def settled_miss(self) -> float:
+        """Correct the levels and the noise, and return the largest of the figures over its mark."""
+        for _ in range(_ROUNDS):
+            self.correct_levels()
+        self.correct_noise()
+        figures = self.figures()
+        return max(abs(np.nan_to_num(figures[name] or 0)) / mark_db for name, mark_db in _MARKS_DB.items())
 
     def dark(self) -> slice | None:
         span = self._between((self.draft.events[-1].position_m + self.distance_m[-1]) / 2, math.inf)
@@ -194,11 +204,13 @@ def fit_twin(analysis: Analysis) -> Twin:
     fit_filters(fit.draft, fit.misfit)
     fit.correct_levels()
     fit.correct_noise()
-    fit_effects(fit.draft, fit.misfit, fit.keeps_the_noise)
     fit_filters(fit.draft, fit.misfit)
-    for _ in range(_ROUNDS):
-        fit.correct_levels()
-    fit.correct_noise()
+    plain = copy.deepcopy(fit.draft)
+    fit_effects(fit.draft, fit.misfit, fit.keeps_the_noise)
+    # An effect can fit the peaks at the cost of the fiber or the noise, which matter more.
+    if (miss := fit.settled_miss()) > 1:
+        with_effects, fit.draft = fit.draft, plain
+        fit.draft = plain if fit.settled_miss() < miss else with_effects
     fit.correct_scatter()
     fit.correct_levels()  # the noise has had its say on the filters
     return Twin(fit.draft.tables(), fit.figures(), fit.simulate({}))

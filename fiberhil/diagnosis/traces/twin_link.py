@@ -15,6 +15,18 @@ from fiberhil.simulator.glass import MAX_NM, MIN_NM, glass
 from fiberhil.simulator.otdr.parts import MAX_RATIO
 
 Table = dict[str, Any]
+MAX_REFLECTANCE_DB = -0.5
+
+
+def usual_filters(pulse_ns: float) -> Table:
+    return {
+        "rise_ns": 0.5 * pulse_ns,
+        "decay_ns": 0.2 * pulse_ns,
+        "recovery_ns": 0.2 * pulse_ns,
+        "tail_db": 28.0,
+        "tail_db_per_decade": 9.0,
+        "pulse_stretch": 1.0,
+    }
 
 
 class Draft:
@@ -34,7 +46,9 @@ class Draft:
         self.lead = 1 if trace.start_m < 0 and len(rest) > 1 and abs(rest[0].position_m) <= slack_m else 0
         self.front_is_late = trace.start_m < 0 and not self.lead and abs(front.position_m) <= slack_m
         self.losses_db = [event.loss_db or 0.0 for event in self.events]
-        self.reflectances_db = [min(event.reflectance_db or -math.inf, -0.5) for event in self.events]
+        self.reflectances_db = [
+            min(event.reflectance_db or -math.inf, MAX_REFLECTANCE_DB) for event in self.events
+        ]
         typical = glass(self.wavelength_nm).attenuation_db_per_km
         slopes = {part.start_m: part.attenuation_db_per_km for part in analysis.sections}
         self.slopes = [
@@ -50,17 +64,19 @@ class Draft:
             "reference_pulse_ns": pulse_ns,
             "launch_level_db": launch_db,
             "dynamic_range_db": 20.0,
-            "rise_ns": 0.3 * pulse_ns,
-            "decay_ns": 0.15 * pulse_ns,
-            "recovery_ns": 0.2 * pulse_ns,
             "noise_correlation_ns": 0.0,
-            "tail_db": 28.0,
-            "tail_db_per_decade": 9.0,
             "drift_db": 0.0,
-            "pulse_stretch": 1.0,
-        }
+        } | usual_filters(pulse_ns)
+        self.shift_m = 0.0  # of every edge, from where it was found
         # An instrument that has not saturated may do so anywhere above its highest peak.
         self.ceiling_db = float(trace.level_db.max()) + (0 if saturated else 10)
+
+    def state(self) -> tuple[Table, list[float], float]:
+        """Return what a fit of the receiver changes, for `restore`."""
+        return dict(self.receiver), list(self.reflectances_db), self.shift_m
+
+    def restore(self, state: tuple[Table, list[float], float]) -> None:
+        self.receiver, self.reflectances_db, self.shift_m = state
 
     def pairs(self) -> Iterable[tuple[Event, Event]]:
         return itertools.pairwise(self.events)
@@ -122,7 +138,7 @@ class Draft:
         }
 
     def _link(self) -> list[Table]:
-        branches, parts, at_m = self._branches(), list[Table](), 0.0
+        branches, parts, at_m = self._branches(), list[Table](), -self.shift_m
         typical_db = glass(self.wavelength_nm).backscatter_db
         # A gainer is a fiber that scatters more.
         excess_db = -2 * min(self.losses_db[1], 0) * self.lead

@@ -9,10 +9,12 @@ import numpy as np
 from scipy import optimize
 
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.traces.twin_link import Draft
+from fiberhil.diagnosis.traces.twin_link import MAX_REFLECTANCE_DB, Draft, usual_filters
+from fiberhil.diagnosis.traces.twin_scatter import Receiver
 
-_TRIALS_A_KEY = 22
-_BETTER = 0.93  # an effect is kept if it leaves less than this share of the misfit
+Residuals = Callable[[], Array]
+_PROBE, _SETTLED, _MAX_STEPS = 0.02, 0.003, 15  # of the search: a probe is wider than a scenario's rounding
+_BETTER = 0.9  # an effect is kept if it leaves less than this share of the misfit
 
 
 class Key(NamedTuple):
@@ -45,57 +47,92 @@ _EFFECTS = (
 )
 
 
-def fit_filters(draft: Draft, misfit: Callable[[], float]) -> None:
-    """Fit the keys that every receiver has, and the true strength of saturated peaks, which their tails show."""
-    clipped = [place for place, event in enumerate(draft.events) if "saturated" in event.flags]
-    # The OTDR's own connector and the end are those most often saturated, and they differ.
-    groups = [group for group in (clipped[:1], clipped[1:]) if group]
-    start = [math.log(max(draft.receiver[key.name], key.low)) for key in _FILTERS]
-    start += [draft.reflectances_db[group[-1]] / 10 for group in groups]
+class _Shape:
+    """Some keys of a draft's receiver as one vector, with what must move when they do.
 
-    def cost(values: Array) -> float:
-        _set(draft, _FILTERS, values)
-        for group, value in zip(groups, values[len(_FILTERS) :], strict=True):
+    A slower receiver delays every edge and lowers every peak. How strong a saturated peak is shows only in its tail.
+    """
+
+    def __init__(self, draft: Draft, keys: Sequence[Key], residuals: Residuals) -> None:
+        self.draft, self.keys, self.residuals = draft, keys, residuals
+        clipped = [place for place, event in enumerate(draft.events) if "saturated" in event.flags]
+        whole = [place for place in range(len(draft.events)) if place not in clipped]
+        # The OTDR's own connector and the end are those most often saturated, and they differ.
+        self.groups = [group for group in (clipped[:1], clipped[1:], whole) if group]
+        self.peaks_db, self.shift_m = list(draft.reflectances_db), draft.shift_m
+
+    def start(self, values: Receiver) -> Array:
+        logs = [math.log(np.clip(values[key.name], key.low, key.high)) for key in self.keys]
+        return np.array([*logs, 0, *(0 for _ in self.groups)], float)
+
+    def tried(self, vector: Array) -> Array:
+        """Set the draft to these values, and return its residuals."""
+        draft, (shift, *raised) = self.draft, vector[len(self.keys) :].tolist()
+        for key, value in zip(self.keys, vector, strict=False):
+            draft.receiver[key.name] = float(np.clip(math.exp(min(value, 20)), key.low, key.high))
+        draft.shift_m = draft.trace.pulse_m * float(
+            np.clip(self.shift_m / draft.trace.pulse_m + shift, -1, 1)
+        )
+        for group, bels in zip(self.groups, raised, strict=True):
             for place in group:
-                draft.reflectances_db[place] = float(np.clip(10 * value, -80, -0.5))
-        return misfit()
+                draft.reflectances_db[place] = min(self.peaks_db[place] + 10 * bels, MAX_REFLECTANCE_DB)
+        return self.residuals()
 
-    _minimize(cost, start, [0.7, 0.7, 0.7, -0.15, 0.3, 0.1, *(0.8 for _ in groups)])
+    def cost(self, vector: Array) -> float:
+        return float(np.sum(self.tried(vector) ** 2))
+
+    def improved(self, start: Array) -> Array:
+        def slopes(moved: Array) -> Array:
+            return optimize.approx_fprime(start + moved, self.tried, _PROBE)
+
+        return (
+            start
+            + optimize.least_squares(
+                lambda moved: self.tried(start + moved), 0 * start, slopes, ftol=_SETTLED, max_nfev=_MAX_STEPS
+            ).x
+        )
 
 
-def fit_effects(draft: Draft, misfit: Callable[[], float], is_plausible: Callable[[], bool]) -> None:
-    """Try each effect that only some receivers have, and keep those that the trace bears out."""
-    pulse_ns = draft.receiver["reference_pulse_ns"]
+def fit_filters(draft: Draft, residuals: Residuals) -> None:
+    """Fit the keys that every receiver has, and those of the effects that this one has shown."""
+    shape = _Shape(draft, _keys_in_use(draft.receiver), residuals)
+    shape.tried(shape.improved(shape.start(draft.receiver)))
+
+
+def fit_effects(draft: Draft, residuals: Residuals, is_plausible: Callable[[], bool]) -> None:
+    """Try each effect that only some receivers have, and keep those that the trace cannot do without."""
+    pulse_ns, kept = draft.receiver["reference_pulse_ns"], []
     for effect in _EFFECTS:
         keys = [key for key in effect if key.name not in draft.receiver]
-        before, without = dict(draft.receiver), misfit()
-        tried = [
-            [math.log(value * (pulse_ns if key.name.endswith("_ns") else 1)) for value in key.tried]
-            for key in keys
+        scales = [pulse_ns if key.name.endswith("_ns") else 1 for key in keys]
+        guesses = [
+            {key.name: value * scale for key, value, scale in zip(keys, values, scales, strict=True)}
+            for values in itertools.product(*(key.tried for key in keys))
         ]
-
-        def cost(values: Array, keys: list[Key] = keys) -> float:
-            _set(draft, keys, values)
-            return misfit()
-
-        start = min(map(np.array, itertools.product(*tried)), key=cost)
-        helps = (
-            cost(start) < without and _minimize(cost, list(start), [0.5 for _ in keys]) < _BETTER * without
-        )
-        if not (helps and is_plausible()):
-            draft.receiver.clear()
-            draft.receiver.update(before)
-
-
-def _set(draft: Draft, keys: Sequence[Key], values: Array) -> None:
-    for key, value in zip(keys, values, strict=False):
-        draft.receiver[key.name] = float(np.clip(math.exp(min(value, 20)), key.low, key.high))
+        before, without = draft.state(), np.sum(residuals() ** 2)
+        if _best_cost(draft, residuals, guesses) < _BETTER * without and is_plausible():
+            kept.append({key.name for key in keys})
+        else:
+            draft.restore(before)
+    # An effect may only have led the search out of a hollow, or stood in for a later one.
+    for names in kept[::-1]:
+        before, with_it = draft.state(), np.sum(residuals() ** 2)
+        draft.receiver = {name: value for name, value in draft.receiver.items() if name not in names}
+        if with_it < _BETTER * _best_cost(draft, residuals, [{}]):
+            draft.restore(before)
 
 
-def _minimize(cost: Callable[[Array], float], start: list[float], steps: list[float]) -> float:
-    """Leave the draft at the best values found, and return their cost."""
-    options = {
-        "initial_simplex": np.vstack([start, start + np.diag(steps)]),
-        "maxfev": _TRIALS_A_KEY * len(start),
-    }
-    return cost(optimize.minimize(cost, start, method="Nelder-Mead", options=options).x)
+def _best_cost(draft: Draft, residuals: Residuals, guesses: list[Receiver]) -> float:
+    """Fit from the best guess, with the filters as they are and with usual ones, and leave the draft at the better."""
+    now, usual = dict(draft.receiver), usual_filters(draft.receiver["reference_pulse_ns"])
+    shape = _Shape(draft, _keys_in_use(now | guesses[0]), residuals)
+    starts = (
+        min((shape.start(now | filters | guess) for guess in guesses), key=shape.cost)
+        for filters in ({}, usual)
+    )
+    return shape.cost(min(map(shape.improved, starts), key=shape.cost))
+
+
+def _keys_in_use(receiver: Receiver) -> list[Key]:
+    keys = {key.name: key for key in itertools.chain(_FILTERS, *_EFFECTS)}
+    return [key for name, key in keys.items() if name in receiver]
