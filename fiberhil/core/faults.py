@@ -45,14 +45,16 @@ AMPLIFIER_FAULTS = {
     "pump2": AmplifierKind(
         "pump laser 2 needs more current for the same light", {"pump2_threshold": 1, "pump2_slope": 1}
     ),
-    "pd1": AmplifierKind("the input detector reads low", {"pd1": 1}, "input", -10),
+    "pd1": AmplifierKind("the input detector reads low", {"pd1": 1}, "", -10),
     "pd2": AmplifierKind("the detector after stage 1 reads low", {"pd2": 1}, "", -10),
-    "pd3": AmplifierKind("the detector before stage 2 reads low", {"pd3": 1}, "mid-stage", -10),
+    "pd3": AmplifierKind("the detector before stage 2 reads low", {"pd3": 1}, "", -10),
     "pd4": AmplifierKind("the output detector reads low", {"pd4": 1}, "output", -10),
     "voa": AmplifierKind(
         "the variable attenuator loses more than its drive asks for", {"voa": 1}, "mid-stage", -10
     ),
-    "passive1": AmplifierKind("extra loss before the input detector", {"passive1": 1}, "input"),
+    "passive1": AmplifierKind(
+        "extra loss before the input detector, which reads as a weaker input", {"passive1": 1}
+    ),
     "passive2": AmplifierKind("extra loss between coil 1 and its detector", {"passive2": 1}),
     "passive3": AmplifierKind("extra loss in the flattening filter's group", {"passive3": 1}, "mid-stage"),
     "passive4": AmplifierKind("extra loss between coil 2 and the output detector", {"passive4": 1}, "output"),
@@ -102,6 +104,8 @@ FIBER_FAULTS = {
 AMPLIFIER_CLASSES, FIBER_CLASSES = tuple(AMPLIFIER_FAULTS), tuple(FIBER_FAULTS)
 # What can degrade: every class but `normal`.
 COMPONENTS = AMPLIFIER_CLASSES[1:]
+# What a fault does while it is watched.
+COURSES = ("growing", "settled", "stepped")
 # What a trace can show: the classes, then the parts of a healthy link, then an echo.
 EVENT_KINDS = (*FIBER_CLASSES, "splice", "connector", "attenuator", "splitter", "branch-end", "end", "ghost")
 _ALIKE = {name: kind.alike for faults in (AMPLIFIER_FAULTS, FIBER_FAULTS) for name, kind in faults.items()}
@@ -110,7 +114,7 @@ _ALIKE = {name: kind.alike for faults in (AMPLIFIER_FAULTS, FIBER_FAULTS) for na
 def look_alike_groups(classes: tuple[str, ...]) -> dict[str, list[int]]:
     """Return the classes' numbers by the name of their group, such as "pd4/passive4".
 
-    Physics makes a group's members identical, or nearly, in one window of telemetry or at one wavelength.
+    Physics makes a group's members read the same, in an amplifier's telemetry or at one wavelength.
     """
     groups: dict[str, list[int]] = {}
     for label, name in enumerate(classes):

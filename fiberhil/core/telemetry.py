@@ -58,6 +58,7 @@ FEATURES = (
     Feature("pump_alarm", 1, "1 while a pump draws over 95 % of its current limit"),
 )
 MAX_READING, MAX_TIME_S = 1e6, 1e13
+REFERENCE_POLLS = 10  # healthy ones that go with a window; their mean is quieter than a detector's last digit
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 
 

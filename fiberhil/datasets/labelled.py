@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,11 @@ from fiberhil.core.arguments import argument
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.faults import AMPLIFIER_CLASSES, EVENT_KINDS, FIBER_CLASSES
-from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
+from fiberhil.core.telemetry import FEATURE_NAMES, REFERENCE_POLLS, Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
 from fiberhil.datasets import windows
+from fiberhil.datasets.references import nearest_polls
 from fiberhil.datasets.splits import split_groups
 from fiberhil.datasets.store import SPLITS, Batch, Description, joined, labels, meta
 from fiberhil.formats.labels_csv import Label, read_labels
@@ -37,6 +38,10 @@ class _Piece:
     origin: str
     features: tuple[str, ...]
     arrays: Batch
+    # Of telemetry: its file, and the polls at the start of a healthy stretch that can serve as a reference.
+    path: Path | None = None
+    healthy: Telemetry | None = None
+    starts_s: Array | None = None  # of its windows
 
 
 def build_labelled(
@@ -56,7 +61,8 @@ def build_labelled(
             continue
         for label in rows:
             try:
-                pieces.append(_cut(record, label, window, np.random.default_rng([label.line, seed])))
+                piece = _cut(record, label, window, np.random.default_rng([label.line, seed]))
+                pieces.append(replace(piece, path=path))
             except InputError as error:
                 built.errors.append(f"{labels_path}, line {label.line}, {label.file}: {error}")
     built.notes += [f"{path}: left out, since no label names it" for path in files if path not in by_file]
@@ -144,9 +150,51 @@ def _cut(record: object, label: Label, window: int, rng: np.random.Generator) ->
     polls: Array = np.flatnonzero((record.time_s >= start_s) & (record.time_s < end_s))
     if len(polls) < window:
         raise InputError(f"{len(polls)} polls are too few for a window of {window}; see {argument('window')}")
+    healthy = None
+    if AMPLIFIER_CLASSES[y] == "normal" and len(polls) >= window + REFERENCE_POLLS:
+        first = polls[: max(len(polls) % window, REFERENCE_POLLS)]
+        healthy = Telemetry(record.time_s[first], record.values[first], record.names)
     polls = polls[len(polls) % window :].reshape(-1, window)
     arrays = {"x": record.values[polls].astype(np.float32), "meta/end_s": record.time_s[polls[:, -1]]}
-    return _Piece(label, y, record.origin, record.names, arrays)
+    return _Piece(
+        label, y, record.origin, record.names, arrays, healthy=healthy, starts_s=record.time_s[polls[:, 0]]
+    )
+
+
+def _add_references(pieces: list[_Piece], features: tuple[str, ...], built: Built) -> None:
+    """Every unit must have one, or else having one would tell the class. A window that shares its polls is left out."""
+    sources: dict[str, list[_Piece]] = {piece.label.group.casefold(): [] for piece in pieces}
+    for piece in pieces:
+        if piece.healthy:
+            sources[piece.label.group.casefold()].append(piece)
+    if lacking := [group for group, own in sources.items() if not own]:
+        if len(lacking) < len(sources):
+            built.notes.append(
+                f"the windows get no reference, since group {lacking[0]} has no normal stretch of a window "
+                f"and {REFERENCE_POLLS} polls more"
+            )
+        return
+    for piece in pieces:
+        assert piece.starts_s is not None
+        if piece.healthy and piece.starts_s[0] <= piece.healthy.time_s[-1]:
+            kept = piece.starts_s > piece.healthy.time_s[-1]
+            piece.arrays, piece.starts_s = (
+                {name: values[kept] for name, values in piece.arrays.items()},
+                piece.starts_s[kept],
+            )
+        healthy = [np.empty((0, len(features)))]
+        for source in sources[piece.label.group.casefold()]:
+            # Two files need not share a clock.
+            if (polls := source.healthy) and (
+                source.path != piece.path or (polls.time_s[-1] < piece.starts_s).all()
+            ):
+                healthy.append(np.column_stack([polls[name] for name in features]))
+        piece.arrays["reference"] = nearest_polls(piece.arrays["x"], np.concatenate(healthy), features)
+    missing = sum(np.isnan(piece.arrays["reference"][:, 0, 0]).sum() for piece in pieces)
+    built.notes.append(
+        "the first polls of each normal stretch are its unit's reference, and lie in no window"
+        + (f"; {missing:,} windows have none that is earlier and at their operating point" if missing else "")
+    )
 
 
 def _assemble(pieces: list[_Piece], labels_path: Path, window: int, seed: int, built: Built) -> None:
@@ -162,6 +210,7 @@ def _assemble(pieces: list[_Piece], labels_path: Path, window: int, seed: int, b
             built.notes.append(f"left out, since some files lack them: {', '.join(dropped)}")
         for piece in pieces:
             piece.arrays["x"] = piece.arrays["x"][..., [piece.features.index(name) for name in features]]
+        _add_references(pieces, features, built)
 
     sizes = [len(piece.arrays["x"]) for piece in pieces]
     y = np.repeat([piece.y for piece in pieces], sizes)

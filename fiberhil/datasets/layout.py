@@ -18,6 +18,8 @@ def check_layout(arrays: dict[str, Layout], features: int) -> None:
     for name, (own_shape, dtype) in arrays.items():
         if name in _LABELS or name.startswith("meta/"):
             fits = own_shape == shape[:1]
+        elif name == "reference" and len(shape) == 3:  # of telemetry, with polls of its own number
+            fits = len(own_shape) == 3 and own_shape[::2] == shape[::2] and own_shape[1] > 0
         elif name in ("x_db", "reference"):
             fits = own_shape == shape
         elif name.startswith("series/") and name != "series/severity_db":

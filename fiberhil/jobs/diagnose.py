@@ -80,7 +80,7 @@ def diagnose(
         pulse_width_ns=pulse_width_ns,
         wavelength_nm=wavelength_nm,
     )
-    if isinstance(record, Trace) and diagnoser.method:
+    if isinstance(record, Trace) and diagnoser.takes_traces and diagnoser.method:
         earlier = diagnoser.method.analyze(healthy) if isinstance(healthy, Trace) else None
         return diagnoser.judged(file, diagnoser.method.examine(record, earlier), reference_file)
     if isinstance(healthy, Trace):

@@ -138,7 +138,7 @@ class _Batch:
         traces: dict[Path, tuple[Examined, Path | None]] = {}
         for path in paths:
             try:
-                if isinstance(record := load(path), Trace) and self.diagnoser.method:
+                if isinstance(record := load(path), Trace) and self.diagnoser.takes_traces:
                     traces[path] = self._examine(path, record)
                 else:
                     results[path] = self.diagnoser.amplifier(path, record)

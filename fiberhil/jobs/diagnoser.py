@@ -11,6 +11,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace
+from fiberhil.core.units import Array
 from fiberhil.datasets.loading import Record
 from fiberhil.datasets.recordings import recorded_series
 from fiberhil.datasets.store import Dataset
@@ -37,7 +38,7 @@ _BY_BASELINE = "edfa-residual"  # named as a model, though nothing of it is save
 class Diagnoser:
     """`reference` is the one record that all are compared with, if there is such a one.
 
-    A reference that is no trace makes this a diagnoser of amplifiers alone, and `method` is then None.
+    A reference that is no trace makes this a diagnoser of amplifiers alone. With no model, `method` is then None.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Diagnoser:
         **overrides: float | None,
     ) -> None:
         self.method: Method | None = None
+        self.takes_traces = (reference is None or isinstance(reference, Trace)) and str(model) != _BY_BASELINE
         if str(model) == _BY_BASELINE or not (model or reference is None or isinstance(reference, Trace)):
             self._baseline = _Baseline(reference, reference_file, scenario)
             return
@@ -64,8 +66,26 @@ class Diagnoser:
             from fiberhil.simulator.otdr import LinkScenario
 
             self.method = self.method.with_scenario(inputs.config_of("scenario", scenario, LinkScenario))
+        self._healthy = None
         if not (reference is None or isinstance(reference, Trace)):
-            raise InputError(f"{reference_file or 'the reference'} is no trace, so it cannot be a reference")
+            self._healthy = self._healthy_polls(reference, reference_file or Path("the reference"))
+
+    def _healthy_polls(self, reference: Record, file: Path) -> Array:
+        model = self._window_model
+        if not model.signature.takes_reference:
+            raise InputError(
+                f"{file} is no trace, and this model takes no reference; train one on data that has /reference, "
+                f"or leave {argument('model')} out"
+            )
+        if isinstance(reference, Dataset):
+            with reference:
+                telemetry, _ = recorded_series(reference)
+                is_healthy = (reference.read("series/severity_db") == 0).all(axis=1)
+        elif isinstance(reference, Telemetry):
+            telemetry, is_healthy = reference, np.ones(len(reference.time_s), bool)
+        else:
+            raise InputError(f"{file} holds no amplifier telemetry")
+        return telemetry.values[is_healthy][:, model.signature.columns(file, telemetry.names, model.name)]
 
     @property
     def _window_model(self) -> Classifier:
@@ -92,12 +112,24 @@ class Diagnoser:
         if isinstance(record, Dataset):
             with record:
                 record, series = recorded_series(record)
+        if isinstance(record, Trace):
+            raise InputError("it is a trace, and the reference is not")
         if not isinstance(record, Telemetry):
             raise InputError("it holds neither a trace nor telemetry")
-        windows = diagnose_telemetry(self._window_model, record, file or Path("the telemetry"), series)
+        model = self._window_model
+        windows = diagnose_telemetry(model, record, file or Path("the telemetry"), series, self._healthy)
         last_began_s = record.time_s[0 if series is None else np.argmax(series == series[-1])]
         last = [window for window in windows if window.start_s >= last_began_s] or windows[-1:]
-        return WindowDiagnosis(file, tuple(windows), standing(record, last))
+        stands = standing(record, last)
+        if model.signature.takes_reference and not last[-1].has_reference:
+            cause = (
+                "none was given"
+                if self._healthy is None
+                else "none of its polls is at this gain and near this input"
+            )
+            note = f"This model was trained with a healthy reference, and {cause}, so it sees only what changes in a window"
+            stands = stands._replace(note=". ".join(filter(None, [note, stands.note])))
+        return WindowDiagnosis(file, tuple(windows), stands)
 
 
 class _Baseline:

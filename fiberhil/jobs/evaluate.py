@@ -78,12 +78,16 @@ def evaluate(
         named = {name for dataset in datasets for name in dataset.description.class_names}
         if unknown := sorted(named - set(model.signature.classes)):
             show.say(f"Left out, since the model does not know them: the samples of {', '.join(unknown)}")
+        if lacking := samples.lack():
+            show.say(f"The model was trained with /{lacking}, which this data lacks, so it does less well")
         title = _title(model, datasets, split)
         if page:
             from fiberhil.reports.evaluation import write_report
 
             write_report(page, model, samples, result, title, overwrite)
-    return Score(title, result.figures | {"split": split, "classes_left_out": unknown})
+    return Score(
+        title, result.figures | {"split": split, "classes_left_out": unknown, "missing_input": lacking}
+    )
 
 
 def _title(model: Model, datasets: list[Dataset], split: str) -> str:

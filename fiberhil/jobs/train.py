@@ -19,7 +19,7 @@ from fiberhil.diagnosis.models.base import Epoch, Model, Run
 from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 from fiberhil.formats import hdf5
 from fiberhil.jobs import inputs
-from fiberhil.reports.progress import Progress
+from fiberhil.reports.progress import Progress, say
 
 
 def train(
@@ -110,11 +110,12 @@ def train(
         what = f"samples of {signature.steps} x {len(signature.features)}, {len(signature.classes)} classes"
         what = "traces" if takes_any_length(name) else what
         show.say(f"Training {name} on {len(splits.train):,} {what}; {len(splits.validation):,} to validate")
-        # More epochs may resume a shorter run's checkpoint.
+        # At a constant rate, more epochs may resume a shorter run's checkpoint.
+        free = {"epochs"} if getattr(planned, "schedule", None) == "constant" else set()
         plan: list[object] = [
             name,
             signature.model_dump(),
-            planned.model_dump(exclude={"epochs"}),
+            planned.model_dump(exclude=free),
             splits.train.provenance(),
         ]
         plan += [seed, tune, saved and saved.provenance]
@@ -142,6 +143,11 @@ def train(
                 trained = training.train(name, splits, run, **chosen)
             if folder:
                 storage.save_model(trained, folder, overwrite)
+        if poor := training.near_chance(trained, splits):
+            say(
+                f"Warning: {name} is right on {poor[0]:.0%} of the validation samples, and chance is {poor[1]:.0%}. "
+                "Its features may not show these classes, or it may need more samples or epochs"
+            )
     return trained
 
 

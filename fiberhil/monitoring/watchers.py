@@ -174,8 +174,9 @@ class AmplifierWatcher:
             first, last = (
                 [values[feature] for feature in signature.features] for values in (self._baseline, self._now)
             )
+            way, healthy = np.linspace(first, last, signature.steps)[None], np.array([[first]])
             facts["likely_fault"] = name_fault(
-                signature.classes, self.model.predict(np.linspace(first, last, signature.steps)[None])[0]
+                signature.classes, self.model.predict(way, reference=healthy)[0]
             )[0]
         return facts | {
             "message": f"{name} has moved from {baseline:g} to {now:g} at the same operating point"

@@ -1,128 +1,73 @@
-"""Windows of amplifier telemetry in the shape of the ITST paper."""
+"""Windows of amplifier telemetry as users will measure them: many units, time courses and loads."""
 
 import functools
-import hashlib
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field
 
-from fiberhil.core.checks import in_range
-from fiberhil.core.config import ASCENDING, FilePath, within
-from fiberhil.core.errors import InputError
-from fiberhil.core.faults import AMPLIFIER_CLASSES
-from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.core.config import ASCENDING, named, within
+from fiberhil.core.faults import COURSES
+from fiberhil.core.telemetry import REFERENCE_POLLS
 from fiberhil.core.units import Array, from_db, to_db
-from fiberhil.datasets.recipes.base import Recipe, from_rounds
-from fiberhil.datasets.splits import SplitShares
-from fiberhil.datasets.store import SPLITS, Batch, Description, labels, meta
-from fiberhil.formats.toml import read_config
-from fiberhil.simulator.edfa import (
-    Amplifier,
-    AmplifierDesign,
-    ChannelPlan,
-    Operation,
-    aging,
-    controller,
-    loop,
+from fiberhil.datasets.recipes.amplifier_windows import (
+    CLASSES,
+    AmplifierWindows,
+    Severity,
+    Temperature,
+    poll_each_class,
 )
-from fiberhil.simulator.edfa.hardware import MAX_SEVERITY_DB
+from fiberhil.datasets.recipes.base import from_rounds
+from fiberhil.datasets.store import SPLITS, Batch, labels, meta
+from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, aging
 from fiberhil.simulator.edfa.operation import MAX_TILT_DB
-from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
-CLASSES = len(AMPLIFIER_CLASSES)
-_UNIT_STREAM, _ROUND_STREAM = 1, 2
+_UNIT_STREAM, _ROUND_STREAM, _DESIGN_STREAM = 1, 2, 6
 _DRIFT_HOURS = 72.0
+_STAGE1_DB = (13.0, 23.0)  # from that of real boosters to a little over our design's
+_COIL_RATIOS = (0.95, 1.2)  # of the length that gives our design's inversion
+_LIT_SHARE, _SWITCHED_SHARE = 0.6, 0.3  # of the channels: in a partial load, and in a change of load
 
-Severity = Annotated[float, within(0, MAX_SEVERITY_DB)]
-Level = Annotated[float, within(-80, 60)]
 Tilt = Annotated[float, within(-MAX_TILT_DB, MAX_TILT_DB)]
-Temperature = Annotated[float, within(-10, 70)]
 Exponent = Annotated[float, within(0.1, 5)]
 Age = Annotated[float, within(0.01, aging.MAX_HOURS)]
+Share = Annotated[float, within(0, 1)]
 
 
-class EdfaItst(Recipe):
-    """Amplifier telemetry, 12 classes, in windows of 40 polls of 34 features.
+class EdfaItst(AmplifierWindows):
+    """Amplifier telemetry, 12 classes, in windows of 40 polls of 34 features, each with a healthy reference.
 
     A round is one window of each class on one unit. Each pair of values is the range of a uniform
     draw, made afresh for every window and in the same way whatever its class.
     """
 
     recipe: str = "edfa-itst"
-    amplifier: AmplifierDesign = AmplifierDesign()
-    channels: ChannelPlan = ChannelPlan()
-    scenario: FilePath | None = None  # such as a twin; its amplifier and channels replace the two above
-    splits: SplitShares = SplitShares(train=2905, validation=726, test=1432)
-    rounds_per_unit: Annotated[int, within(1, 10**6)] = 5
-    window: Annotated[int, within(1, 2000)] = 40
+    rounds_per_unit: Annotated[int, within(1, 10**6)] = 1
+    vary_design: bool | None = None  # left out, only where no amplifier or scenario is given
     poll_h: Annotated[float, within(1e-4, 1000)] = 7.0
+    courses: Annotated[tuple[Annotated[str, named("course", COURSES)], ...], Field(min_length=1)] = COURSES
     severity_db: Annotated[tuple[Severity, Severity], ASCENDING] = (0.1, 3.0)
     fault_age_h: Annotated[tuple[Age, Age], ASCENDING] = (280.0, 2800.0)
     exponent: Annotated[tuple[Exponent, Exponent], ASCENDING] = (0.5, 1.0)
-    # Left out, these two span the amplifier's ranges. Gain goes in steps of 1 dB from its lowest value.
-    gain_db: Annotated[tuple[Level, Level], ASCENDING] | None = None
-    input_dbm: Annotated[tuple[Level, Level], ASCENDING] | None = None
     tilt_db: Annotated[tuple[Tilt, Tilt], ASCENDING] = (0.0, 0.0)
     temperature_c: Annotated[tuple[Temperature, Temperature], ASCENDING] = (20.0, 45.0)
     daily_swing_c: Annotated[float, within(0, 10)] = 2.0
     input_drift_db: Annotated[float, within(0, 3)] = 0.1
-
-    @model_validator(mode="after")
-    def _within_the_design(self) -> Self:
-        in_range(
-            "gain_db",
-            self._gain_range_db,
-            self._built.amplifier.gain_min_db,
-            self._built.amplifier.gain_max_db,
-        )
-        in_range("input_dbm", self._input_range_dbm, -80, self._built.amplifier.input_max_dbm)
-        return self
-
-    @functools.cached_property
-    def _built(self) -> AmplifierScenario:
-        if self.scenario is None:
-            return AmplifierScenario.model_construct(amplifier=self.amplifier, channels=self.channels)
-        if (self.amplifier, self.channels) != (AmplifierDesign(), ChannelPlan()):
-            raise InputError("give either scenario, or amplifier and channels")
-        return read_config(self.scenario, AmplifierScenario)
+    still_share: Share = 0.25  # of windows, with neither swing nor drift, as on a bench
+    partial_load_share: Share = 0.3
+    load_change_share: Share = 0.15
+    reference_polls: Annotated[int, within(0, 2000)] = REFERENCE_POLLS
+    # How far the reference's input and temperature lie from the window's. Half are within a quarter of that.
+    reference_within_db: Annotated[float, within(0, 20)] = 3.0
+    reference_within_c: Annotated[float, within(0, 20)] = 10.0
 
     @property
-    def _gain_range_db(self) -> tuple[float, float]:
-        return self.gain_db or (self._built.amplifier.gain_min_db, self._built.amplifier.gain_max_db)
-
-    @property
-    def _input_range_dbm(self) -> tuple[float, float]:
-        return self.input_dbm or (self._built.amplifier.input_min_dbm, self._built.amplifier.input_max_dbm)
-
-    @property
-    def default_count(self) -> int:
-        return CLASSES * self.splits.period
-
-    @property
-    def batch_size(self) -> int:
-        return CLASSES * max(2000 // self.window, 1)
+    def _varies_design(self) -> bool:
+        return self._built.amplifier == AmplifierDesign() if self.vary_design is None else self.vary_design
 
     def resolved(self) -> dict[str, Any]:
-        return (
-            super().resolved()
-            | self._built.model_dump(mode="json", include={"amplifier", "channels"})
-            | {
-                "gain_db": list(self._gain_range_db),
-                "input_dbm": list(self._input_range_dbm),
-            }
-        )
-
-    def describe(self) -> Description:
-        fiber = self._built.amplifier.fiber.spectra
-        recipe = self.resolved()
-        if self._built.amplifier.fiber.table:  # so that a resumed run notices an edited table
-            spectra = np.stack([fiber.wavelength_nm, fiber.absorption_db_per_m, fiber.gain_db_per_m])
-            recipe["fiber_sha256"] = hashlib.sha256(spectra.tobytes()).hexdigest()
-        return Description(
-            "telemetry-windows", AMPLIFIER_CLASSES, FEATURE_NAMES, "simulated", recipe, self.seed
-        )
+        return super().resolved() | {"vary_design": self._varies_design}
 
     def make(self, start: int, stop: int) -> Batch:
         unit = functools.cache(self.unit)
@@ -138,49 +83,89 @@ class EdfaItst(Recipe):
 
     def unit(self, group: int) -> Amplifier:
         """Return the unit that a dataset's `/group` names."""
-        return Amplifier(self._built.amplifier, self._built.channels, [_UNIT_STREAM, group, self.seed])
+        design = self._built.amplifier
+        if self._varies_design:
+            design = _varied(design, self.rng(_DESIGN_STREAM, group))
+        return Amplifier(design, self._built.channels, [_UNIT_STREAM, group, self.seed])
 
-    def _round(self, amplifier: Amplifier, rng: np.random.Generator) -> Batch:
+    def _round(self, unit: Amplifier, rng: np.random.Generator) -> Batch:
         def draw(span: tuple[float, float]) -> Array:
             return rng.uniform(*span, (CLASSES, 1))
 
-        lowest_db, highest_db = self._gain_range_db
+        def nearby(reach: float) -> Array:
+            offset = draw((-1, 1))
+            return reach * offset * np.abs(offset)
+
         drawn = {
             "severity_db": draw(self.severity_db) * (np.arange(CLASSES) > 0)[:, None],
+            "course": rng.choice(np.array(self.courses, "S8"), (CLASSES, 1)),
             "fault_age_h": draw(self.fault_age_h),
             "exponent": draw(self.exponent),
-            "gain_db": lowest_db + rng.integers(int(highest_db - lowest_db) + 1, size=(CLASSES, 1)),
+            "gain_db": rng.choice(self._gains_db, (CLASSES, 1)),
             "input_dbm": draw(self._input_range_dbm),
             "tilt_db": draw(self.tilt_db),
             "temperature_c": draw(self.temperature_c),
         }
-        time_h = self.poll_h * np.arange(1 - self.window, 1)  # the window ends at 0
-        course_db = aging.severity_at(
-            1 + time_h / drawn["fault_age_h"], drawn["severity_db"], drawn["exponent"]
+        # The reference's polls come first, and the window ends at 0 h.
+        polls = np.arange(-self.reference_polls, self.window)
+        time_h, is_reference = self.poll_h * (polls + 1 - self.window), polls < 0
+        wanders = draw((0, 1)) >= self.still_share
+        swing_c = self.daily_swing_c * np.sin(2 * np.pi * (time_h / 24 + draw((0, 1))))
+        case_c = drawn["temperature_c"] + wanders * swing_c + is_reference * nearby(self.reference_within_c)
+        shares, drawn["load_changed"] = self._loads(unit.channels.shares(), polls, rng)
+        input_dbm = (
+            drawn["input_dbm"] + to_db(shares.sum(axis=2)) + is_reference * nearby(self.reference_within_db)
         )
-        severity_db = course_db[:, :, None] * np.eye(CLASSES)[:, None, 1:]
-        case_c = drawn["temperature_c"] + self.daily_swing_c * np.sin(
-            2 * np.pi * (time_h / 24 + draw((0, 1)))
-        )
-        input_dbm = drawn["input_dbm"] + self._drift_db(rng)
+        input_dbm = input_dbm.clip(*self._input_range_dbm) + wanders * self._drift_db(len(polls), rng)
+        input_mw = from_db(input_dbm)[..., None] * shares / shares.sum(axis=2, keepdims=True)
 
-        settings = np.repeat(controller.settings_for(Operation()), CLASSES * self.window)
-        for name in ("gain_db", "tilt_db"):
-            settings[name] = np.repeat(drawn[name], self.window)
-        steps = amplifier.steps(settings, severity_db.reshape(len(settings), -1), case_c.ravel())
-        steps["restart"][:: self.window] = 1
-        shares = amplifier.channels.shares()
-        response = loop.settle(amplifier.optics, steps, from_db(input_dbm).reshape(-1, 1) * shares)
+        severity_db = self._severities_db(drawn, polls, time_h, rng) * ~is_reference
+        polled = poll_each_class(unit, severity_db, drawn["gain_db"], drawn["tilt_db"], case_c, input_mw, rng)
+        drawn["true_gain_db"] = polled.true_gain_db[:, -1]
+        reference = {"reference": polled.readings[:, is_reference]} if self.reference_polls else {}
+        known = meta(**{name: values.ravel() for name, values in drawn.items()})
+        return {"x": polled.readings[:, ~is_reference]} | reference | known
 
-        drawn["true_gain_db"] = to_db(response.gain[self.window - 1 :: self.window] @ shares)
-        x = amplifier.read(response, rng).reshape(CLASSES, self.window, -1)
-        return {"x": x.astype(np.float32)} | meta(**{name: values.ravel() for name, values in drawn.items()})
+    def _severities_db(self, drawn: Batch, polls: Array, time_h: Array, rng: np.random.Generator) -> Array:
+        grown = aging.severity_at(1 + time_h / drawn["fault_age_h"], np.ones((CLASSES, 1)), drawn["exponent"])
+        stepped = polls >= rng.integers(min(1, self.window - 1), self.window, (CLASSES, 1))
+        courses = [drawn["course"] == b"growing", drawn["course"] == b"stepped"]
+        return drawn["severity_db"] * np.select(courses, [grown, stepped], 1.0)
 
-    def _drift_db(self, rng: np.random.Generator) -> Array:
+    def _loads(self, plan: Array, polls: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return each channel's power at each poll, over the last poll's total, and whether the load changes."""
+
+        def chance(share: float, columns: int = 1) -> Array:
+            return rng.random((CLASSES, columns)) < share
+
+        one = np.arange(len(plan)) == rng.integers(len(plan), size=(CLASSES, 1))  # which stays lit
+        last = one | ~chance(self.partial_load_share) | chance(_LIT_SHARE, len(plan))
+        first = one | (last ^ (chance(self.load_change_share) & chance(_SWITCHED_SHARE, len(plan))))
+        # Half the changes come between the reference and the window.
+        is_later = polls >= rng.integers(-self.window, self.window, (CLASSES, 1)).clip(0)
+        shares = plan * np.where(is_later[..., None], last[:, None], first[:, None])
+        return shares / (last @ plan)[:, None, None], (first != last).any(axis=1)
+
+    def _drift_db(self, polls: int, rng: np.random.Generator) -> Array:
         """Return the slow wander of the upstream line, an Ornstein-Uhlenbeck process."""
         kept = math.exp(-self.poll_h / _DRIFT_HOURS)
-        drift_db = self.input_drift_db * rng.standard_normal((self.window, CLASSES))
+        drift_db = self.input_drift_db * rng.standard_normal((polls, CLASSES))
         drift_db[1:] *= math.sqrt(1 - kept**2)
-        for poll in range(1, self.window):
+        for poll in range(1, polls):
             drift_db[poll] += kept * drift_db[poll - 1]
         return drift_db.T
+
+
+def _varied(design: AmplifierDesign, rng: np.random.Generator) -> AmplifierDesign:
+    """Share the gain out otherwise between the stages, with coils to suit, and put the filter on either side of PD3."""
+    stage1_db = rng.uniform(*_STAGE1_DB)
+    moved_m = design.coil1_length_m * (1 - stage1_db / design.stage1_gain_db)
+    first, second = rng.uniform(*_COIL_RATIOS, 2).tolist()
+    return design.model_copy(
+        update={
+            "stage1_gain_db": stage1_db,
+            "coil1_length_m": first * (design.coil1_length_m - moved_m),
+            "coil2_length_m": second * (design.coil2_length_m + moved_m),
+            "filter_after_pd3": bool(rng.integers(2)),
+        }
+    )

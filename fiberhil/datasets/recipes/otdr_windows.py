@@ -11,7 +11,7 @@ from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array, from_trace_db
 from fiberhil.datasets import windows
 from fiberhil.datasets.recipes.base import from_rounds
-from fiberhil.datasets.recipes.fault_laws import DrawnFault
+from fiberhil.datasets.recipes.fault_laws import DrawnFault, FaultLaw, FaultLaws
 from fiberhil.datasets.recipes.own_network import OtdrRecipe
 from fiberhil.datasets.recipes.random_links import random_link, random_place
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
@@ -37,6 +37,12 @@ _PLACE_TRIES = 50
 Snr = Annotated[float, within(-10, 50)]
 
 
+class AccessFaultLaws(FaultLaws):
+    """In an access network many splices are mechanical. Their gel leaves a weak reflection, as the papers' data shows."""
+
+    bad_splice: FaultLaw = FaultLaws().bad_splice.updated(reflective_share=0.75)
+
+
 class OtdrWindows(OtdrRecipe):
     """The OTDR papers' windows of 30 samples, 8 classes, at an SNR of 0 to 30 dB.
 
@@ -47,6 +53,7 @@ class OtdrWindows(OtdrRecipe):
 
     recipe: str = "otdr-windows"
     splits: SplitShares = USUAL_SHARES
+    faults: AccessFaultLaws = AccessFaultLaws()
     profile: Profile = "paper"
     wavelength_nm: Wavelength = 1650.0
     second_wavelength_nm: Wavelength | None = None

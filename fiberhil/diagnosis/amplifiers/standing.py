@@ -8,6 +8,7 @@ from fiberhil.core.telemetry import Telemetry
 from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Window
 
 _SETTLED_FAULTS = "No fault is growing. A settled one, older than the log, needs a reference to show: give {}"
+_LIKE_THE_LINE = "A weaker input reads the same; the probe can tell"
 _UNMOVED_DB = 0.05  # a few counts of a detector
 _HELD_GAIN_DB = 0.5  # from its set point; further off, the unit is in another mode
 _WEAKER_INPUT_DB = 1.0  # more than a line wanders
@@ -23,14 +24,14 @@ class Standing(NamedTuple):
 def standing(telemetry: Telemetry, windows: list[Window]) -> Standing:
     """`windows` are the windows of the last unbroken stretch of `telemetry`."""
     last = windows[-1]
-    if last.fault not in ("normal", UNCERTAIN):
-        return Standing(last.fault, last.probability, "")
+    if last.has_reference or last.fault not in ("normal", UNCERTAIN):
+        return Standing(last.fault, last.probability, _LIKE_THE_LINE if last.fault == "passive1" else "")
     since_start = _since_the_start(telemetry, windows[0], last) if len(windows) > 1 else None
     named = [finding for finding in windows if finding.fault not in ("normal", UNCERTAIN)]
     if since_start and since_start.fault != "normal":
         return since_start
     if since_start:  # it clears every fault that it could have shown
-        unseen = set(since_start.hidden) - {"pd1"}  # a window takes any fall of the input for that
+        unseen = set(since_start.hidden) - {"passive1"}  # a window takes any fall of the input for that
         named = [finding for finding in named if unseen & set(finding.fault.split("/"))]
     if named:
         note = "It began in the log, and these readings cannot show that it has gone"

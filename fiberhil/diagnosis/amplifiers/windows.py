@@ -10,11 +10,12 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.faults import look_alike_groups
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models.base import Classifier, in_pieces
+from fiberhil.datasets.references import nearest_polls
+from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.models.signature import TELEMETRY
 
 UNCERTAIN = "uncertain"
-_SURE = 0.5
+_SURE, _PIECE = 0.5, 1024
 
 
 class Window(NamedTuple):
@@ -25,6 +26,7 @@ class Window(NamedTuple):
     fault: str
     probability: float
     probabilities: dict[str, float]
+    has_reference: bool = False
 
 
 def name_fault(classes: tuple[str, ...], probabilities: Array) -> tuple[str, float]:
@@ -49,11 +51,16 @@ def with_prior(model: Classifier, probabilities: Array) -> Array:
 
 
 def diagnose_telemetry(
-    model: Classifier, telemetry: Telemetry, source: Path, series: Array | None = None
+    model: Classifier,
+    telemetry: Telemetry,
+    source: Path,
+    series: Array | None = None,
+    healthy: Array | None = None,
 ) -> list[Window]:
     """Judge windows that overlap by half, the last of which ends at the last poll.
 
-    `series` numbers the stretches that no window may straddle, such as the points of a sweep.
+    `series` numbers the stretches that no window may straddle, such as the points of a sweep. `healthy` holds
+    polls of the model's features from when the unit was sound.
     """
     signature = model.signature
     if signature.kind != TELEMETRY:
@@ -71,15 +78,19 @@ def diagnose_telemetry(
         raise InputError(
             f"{source} has no {steps} polls in a row, which the model needs; its longest stretch has {np.diff(edges).max()}"
         )
-    probabilities = in_pieces(
-        lambda rows: model.predict(values[rows[:, None] + np.arange(1 - steps, 1)]), last, 1024
-    )
-    return [
-        Window(
-            float(telemetry.time_s[end + 1 - steps]),
-            float(telemetry.time_s[end]),
-            *name_fault(signature.classes, row),
-            dict(zip(signature.classes, row.round(4).tolist(), strict=True)),
-        )
-        for end, row in zip(last, with_prior(model, probabilities), strict=True)
-    ]
+    found = []
+    for piece in np.array_split(last, len(last) // _PIECE + 1):
+        x = values[piece[:, None] + np.arange(1 - steps, 1)]
+        reference = nearest_polls(x, values[:0] if healthy is None else healthy, signature.features)
+        probabilities = with_prior(model, model.predict(x, reference=reference))
+        found += [
+            Window(
+                float(telemetry.time_s[end + 1 - steps]),
+                float(telemetry.time_s[end]),
+                *name_fault(signature.classes, row),
+                dict(zip(signature.classes, row.round(4).tolist(), strict=True)),
+                bool(np.isfinite(own).all()),
+            )
+            for end, row, own in zip(piece, probabilities, reference, strict=True)
+        ]
+    return found

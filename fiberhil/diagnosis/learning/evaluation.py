@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from sklearn import metrics
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
-from fiberhil.core.faults import look_alike_groups
+from fiberhil.core.faults import COURSES, look_alike_groups
 from fiberhil.core.text import bin_name
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Classifier, cross_entropy
@@ -79,7 +80,7 @@ def evaluate(model: Classifier, samples: Samples) -> Evaluation:
             len(labels), -1
         ),
         "calibration": bins,
-        "by": {name: table for name in _BINS if (table := _by_condition(name, samples.meta(name), right))},
+        "by": {name: table for name, masks in _conditions(samples) if (table := _accuracies(masks, right))},
     }
     return Evaluation(figures, y, probabilities)
 
@@ -133,16 +134,31 @@ def _by_group(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[
     per_group = {
         name: {"recall": _mean(right[mask]), "samples": int(mask.sum())} for name, mask in masks.items()
     }
-    return {"group_accuracy": _mean(right), "per_group": per_group}
+    # What a model would reach that knew each sample's group, and of its members only how common they are.
+    counts = np.bincount(y, minlength=len(classes))
+    shares = counts[y] / np.bincount(group_of[y])[group_of[y]]
+    return {
+        "group_accuracy": _mean(right),
+        "accuracy_ceiling": sum(counts[members].max() for members in groups.values()) / len(y),
+        "cross_entropy_floor": _mean(np.log(1 / shares)),
+        "per_group": per_group,
+    }
 
 
-def _by_condition(name: str, values: Array, right: Array) -> dict[str, dict[str, float]]:
-    if (edges := _BINS[name]) is None:
-        masks = {f"1:{ratio:g}": values == ratio for ratio in np.unique(values[np.isfinite(values)])}
-    else:
-        masks = {
-            bin_name(low, high): (values >= low) & (values < high) for low, high in itertools.pairwise(edges)
-        }
+def _conditions(samples: Samples) -> Iterator[tuple[str, dict[str, Array]]]:
+    """Yield each condition's name, and which samples lie in each of its bins."""
+    for name, edges in _BINS.items():
+        values = samples.meta(name)
+        if edges is None:
+            yield name, {f"1:{ratio:g}": values == ratio for ratio in np.unique(values[np.isfinite(values)])}
+        else:
+            spans = itertools.pairwise(edges)
+            yield name, {bin_name(low, high): (values >= low) & (values < high) for low, high in spans}
+    courses = samples.texts("course")
+    yield "course", {course: courses == course for course in COURSES}
+
+
+def _accuracies(masks: dict[str, Array], right: Array) -> dict[str, dict[str, float]]:
     return {
         label: {"accuracy": _mean(right[mask]), "samples": int(mask.sum())}
         for label, mask in masks.items()

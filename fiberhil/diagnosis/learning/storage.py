@@ -12,14 +12,17 @@ import safetensors.numpy
 from pydantic import BaseModel
 
 from fiberhil.core import files
-from fiberhil.core.config import Config, FormatVersion, within
+from fiberhil.core.config import Config, within
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.version import __version__
-from fiberhil.diagnosis.models import make_model
+from fiberhil.diagnosis.models import make_model, settings_of
 from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.models.signature import Signature
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
+VERSION = 2
+# Version 1 had only this way to train, so its settings do not state it.
+_IMPLIED_BY_VERSION_1 = {"inputs": "plain", "schedule": "constant", "weight_decay": 0.0, "bfloat16": False}
 MAX_CARD_MB, MAX_WEIGHTS_MB = 20, 2000
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
@@ -33,7 +36,7 @@ class _Provenance(BaseModel, extra="allow"):
 
 
 class _Card(Config):
-    format_version: FormatVersion
+    format_version: int
     fiberhil_version: str
     model: str
     signature: Signature
@@ -55,7 +58,7 @@ def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False
         {name: np.ascontiguousarray(array) for name, array in model.weights().items()}
     )
     card = _Card(
-        format_version=1,
+        format_version=VERSION,
         fiberhil_version=__version__,
         model=model.name,
         signature=model.signature,
@@ -97,6 +100,11 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
     for name in (CARD, WEIGHTS):
         files.refuse_link(folder / name)
     card = _Card.from_file_data(files.read_json(folder / CARD, MAX_CARD_MB), folder / CARD)
+    if not 1 <= card.format_version <= VERSION:
+        raise InputError(
+            f"{folder / CARD}: format_version = {card.format_version} is not known to this release, "
+            f"which reads 1 to {VERSION}; upgrade fiberhil"
+        )
     try:
         if len(card.provenance.class_counts) not in (0, len(card.signature.classes)):
             raise ValueError("it needs a count for each class")
@@ -104,7 +112,7 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         with about(folder):
-            model = make_model(card.model, card.signature, **card.settings)
+            model = make_model(card.model, card.signature, **_settings(card))
         model.load(safetensors.numpy.load(weights))
         model.check()
     except InputError:
@@ -121,3 +129,10 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         raise InputError(f"{folder} is damaged: {' '.join(str(error).split())[:200]}") from None
     model.provenance, model.history = card.provenance.model_dump(), card.history
     return model
+
+
+def _settings(card: _Card) -> dict[str, Any]:
+    if card.format_version > 1:
+        return card.settings
+    known = type(settings_of(card.model)).model_fields
+    return {key: value for key, value in _IMPLIED_BY_VERSION_1.items() if key in known} | card.settings

@@ -13,10 +13,13 @@ from fiberhil.core.errors import ConvergenceError, InputError
 from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.models import make_model, settings_of
-from fiberhil.diagnosis.models.base import Model, Run
+from fiberhil.diagnosis.models.base import Classifier, Model, Run
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
+
+_CHECKED_SAMPLES = 1000
+_LEAST_GAIN = 0.1  # of the way from chance to no errors
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ def fine_tune(start: Model, data: TrainingData, run: Run | None = None, **settin
         raise InputError(
             f"{start.name} cannot be trained further; train it anew on all the datasets together"
         )
+    if settings.get("inputs", inputs := getattr(start.settings, "inputs", None)) != inputs:
+        raise InputError(f"{start.name} was trained with inputs = {inputs}, and cannot go on with others")
     model = make_model(start.name, start.signature, **start.settings.model_dump() | settings)
     try:
         model.load(copy.deepcopy(start.weights()))
@@ -78,6 +83,17 @@ def _fit(model: Model, data: TrainingData, run: Run) -> Model:
         data.train.y, minlength=len(model.signature.classes)
     ).tolist()
     return model
+
+
+def near_chance(model: Model, data: TrainingData) -> tuple[float, float] | None:
+    """Return the validation accuracy and that of always naming the commonest class, if the first is hardly better."""
+    samples = data.validation.at_most(_CHECKED_SAMPLES)
+    if not (isinstance(model, Classifier) and len(samples)):
+        return None
+    accuracy = float(np.mean(model.score(samples).argmax(axis=1) == samples.y))
+    chance = np.bincount(samples.y).max() / len(samples)
+    margin = max(_LEAST_GAIN * (1 - chance), 2 * np.sqrt(chance * (1 - chance) / len(samples)))
+    return (accuracy, chance) if accuracy < chance + margin else None
 
 
 def tune(

@@ -70,4 +70,7 @@ def make_model(name: str, signature: Signature, /, **settings: Any) -> Model:
     if signature.kind not in _MODELS[name := model_name(name)].kinds:
         fitting = [other for other, entry in all_models().items() if signature.kind in entry.kinds]
         raise InputError(f"{name} does not take {signature.kind}; these do: {', '.join(fitting) or 'none'}")
-    return settings_of(name, **settings).build(name, signature)
+    chosen = settings_of(name, **settings)
+    if getattr(chosen, "inputs", "plain") == "plain":
+        signature = signature.updated(takes_reference=False, takes_span=False)
+    return chosen.build(name, signature)

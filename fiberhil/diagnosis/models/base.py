@@ -1,5 +1,6 @@
 """The one interface that every model has."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -117,20 +118,51 @@ class Classifier(Model):
     def check(self) -> None:
         blank = np.zeros((2, self.signature.steps, len(self.signature.features)))
         with np.errstate(all="ignore"):
-            answer = self.predict(blank, np.zeros(2))
+            answer = self.predict(blank, np.zeros(2), span_db=blank[:, 0] + 1, reference=blank)
         if not (np.all(answer >= 0) and np.allclose(answer.sum(axis=1), 1)):
             raise ValueError("it gives no probabilities")
 
-    def predict(self, x: Array, snr_db: Array | None = None) -> Array:
-        """Return the probabilities of unscaled samples, (samples, steps, features) or (samples, steps)."""
+    def predict(
+        self,
+        x: Array,
+        snr_db: Array | None = None,
+        *,
+        span_db: Array | None = None,
+        reference: Array | None = None,
+    ) -> Array:
+        """Return the probabilities of unscaled samples, (samples, steps, features) or (samples, steps).
+
+        Where its `signature` takes them, a model does better with each trace window's `span_db`, or with a
+        `reference` of healthy polls, (samples, polls, features), and warns if they are left out.
+        """
         x = np.asarray(x, np.float32)
-        wanted = (self.signature.steps, len(self.signature.features))
-        if (*x.shape[1:], 1)[:2] != wanted or x.ndim > 3 or not np.isfinite(x).all():
+        steps, features = self.signature.steps, len(self.signature.features)
+        if (*x.shape[1:], 1)[:2] != (steps, features) or x.ndim > 3 or not np.isfinite(x).all():
             raise InputError(
-                f"x has the shape {x.shape}; {self.name} takes finite samples of {wanted[0]} x {wanted[1]}"
+                f"x has the shape {x.shape}; {self.name} takes finite samples of {steps} x {features}"
             )
         snr_db = np.full(len(x), np.nan) if snr_db is None else np.asarray(snr_db, float)
-        return self.probabilities(Block(x.reshape(len(x), *wanted), np.zeros(len(x), int), snr_db))
+        spans_db, means = np.full((2, len(x), features), np.nan, np.float32)
+        if self.signature.takes_span:
+            spans_db[:] = self._given("span_db", span_db, x, features).mean(axis=1)
+        if self.signature.takes_reference:
+            means[:] = self._given("reference", reference, x, features).mean(axis=1)
+        return self.probabilities(
+            Block(x.reshape(len(x), steps, features), np.zeros(len(x), int), snr_db, spans_db, means)
+        )
+
+    def _given(self, name: str, values: Array | None, x: Array, features: int) -> Array:
+        if values is None:
+            warnings.warn(
+                f"{self.name} was trained with each sample's {name}, and is less sure without", stacklevel=3
+            )
+            return np.full((len(x), 1, features), np.nan)
+        values = np.asarray(values, np.float32)
+        if values.shape[:1] != x.shape[:1] or (values.shape[-1] if values.ndim > 1 else 1) != features:
+            raise InputError(
+                f"{name} has the shape {values.shape}; it needs {len(x)} samples of {features} features"
+            )
+        return values.reshape(len(x), -1, features)
 
     def score(self, samples: Samples) -> Array:
         """Return the probabilities of all samples, in order."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fiberhil.core.units import Array, to_db
+from fiberhil.diagnosis.models.departures import Parts
 
 # What moves the other readings of a healthy amplifier.
 _DRIVERS = ("pd1_dbm", "case_temperature_c")
@@ -66,6 +67,14 @@ def telemetry_features(x: Array, names: Sequence[str]) -> Array:
     gram = causes.transpose(0, 2, 1) @ causes + x.shape[1] * np.diag([1e-9, 1e-3, 1e-1][: causes.shape[2]])
     own_trend = np.linalg.solve(gram, causes.transpose(0, 2, 1) @ centered)[:, 0]
     return np.column_stack([mean, centered.std(axis=1), time @ centered / max(time @ time, 1e-9), own_trend])
+
+
+def departure_features(parts: Parts) -> Array:
+    """Return each departure's level, its trend, and how far the window's last polls lie from its first."""
+    course, level = parts
+    time, few = np.linspace(-1, 1, course.shape[1]), max(course.shape[1] // 20, 1)
+    ends = course[:, -few:].mean(axis=1) - course[:, :few].mean(axis=1)
+    return np.column_stack([level[:, 0], time @ course / len(time), ends])
 
 
 def trace_features(level_db: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
@@ -49,7 +49,31 @@ class Positions(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         rates = torch.exp(torch.arange(0, x.shape[2], 2, device=x.device) * (-math.log(1e4) / x.shape[2]))
         angles = torch.arange(x.shape[1], device=x.device)[:, None] * rates
-        return x + torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, : x.shape[2]]
+        return x + torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, : x.shape[2]].to(x.dtype)
+
+
+class Attention(nn.MultiheadAttention):
+    """The same weights and answers, by plain products. For so few tokens, torch's own kernel is slow in bfloat16."""
+
+    def forward(self, query: Tensor, key: Tensor, *_: Any, **__: Any) -> tuple[Tensor, None]:
+        def heads(x: Tensor, rows: slice) -> Tensor:
+            projected = nn.functional.linear(x, self.in_proj_weight[rows], self.in_proj_bias[rows])
+            return (
+                torch.unflatten(projected, 2, (-1, self.num_heads, self.head_dim))
+                .permute(2, 0, 3, 1, 4)
+                .contiguous()
+            )
+
+        if query is key:
+            asking, keys, values = heads(query, slice(None))
+        else:
+            (asking,), (keys, values) = (
+                heads(query, slice(self.embed_dim)),
+                heads(key, slice(self.embed_dim, None)),
+            )
+        shares = ((asking * self.head_dim**-0.5) @ keys.mT).softmax(dim=3)
+        answers = nn.functional.dropout(shares, self.dropout, self.training) @ values
+        return self.out_proj(answers.transpose(1, 2).flatten(2)), None
 
 
 def convolutions(*channels: int, kernel: int = 3, activation: type[nn.Module] = nn.ReLU) -> list[nn.Module]:

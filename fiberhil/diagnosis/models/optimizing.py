@@ -5,16 +5,18 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
+from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Epoch
-from fiberhil.diagnosis.models.samples import Block
 
 State = dict[str, Tensor]
+_RISE_SHARE = 0.15
 
 
 def pick_device(name: str) -> torch.device:
@@ -40,13 +42,19 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-def batches(blocks: Iterable[Block], size: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Cut blocks into batches of one size; only the very last may be smaller."""
+def one_cycle(done: Array) -> Array:
+    """Return the share of the top rate at each share of the training: a straight rise, then half a cosine."""
+    falling = (1 + np.cos(np.pi * (done - _RISE_SHARE) / (1 - _RISE_SHARE))) / 2
+    return np.where(done < _RISE_SHARE, done / _RISE_SHARE, falling)
+
+
+def batches(pieces: Iterable[tuple[Array, Array]], size: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Cut samples and their labels into batches of one size; only the very last may be smaller."""
     x, y = torch.empty(0), torch.empty(0, dtype=torch.int64)
-    for block in blocks:
+    for piece in pieces:
         x, y = (
             torch.cat([old, torch.from_numpy(new)]) if len(old) else torch.from_numpy(new)
-            for old, new in ((x, block.x), (y, block.y))
+            for old, new in zip((x, y), piece, strict=True)
         )
         whole = len(y) - len(y) % size
         yield from ((x[start : start + size], y[start : start + size]) for start in range(0, whole, size))
@@ -56,14 +64,21 @@ def batches(blocks: Iterable[Block], size: int) -> Iterator[tuple[Tensor, Tensor
 
 
 def train_epoch(
-    net: nn.Module, optimizer: torch.optim.Optimizer, feed: Iterable[tuple[Tensor, Tensor]]
+    net: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    feed: Iterable[tuple[Tensor, Tensor]],
+    rates: Array | None = None,
+    bfloat16: bool = False,
 ) -> float:
-    """Return the mean loss."""
+    """Return the mean loss. `rates` gives each batch its learning rate."""
     device = next(net.parameters()).device
     total, count = torch.zeros((), device=device), 0
     net.train()
-    for x, y in feed:
-        loss = nn.functional.cross_entropy(net(x.to(device)), y.to(device))
+    for step, (x, y) in enumerate(feed):
+        if rates is not None:
+            optimizer.param_groups[0]["lr"] = float(rates[step])
+        with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16 and has_bfloat16(device)):
+            loss = nn.functional.cross_entropy(net(x.to(device)), y.to(device))
         optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         optimizer.step()

@@ -19,15 +19,24 @@ from fiberhil.formats import hdf5
 
 BUFFER_BYTES = 256 * 2**20
 _STRETCH_BYTES = 2**20
+_HIDDEN_SHARE = 0.1
 
 
 class Block(NamedTuple):
     x: Array  # (samples, steps, features)
     y: Array
-    snr_db: Array  # NaN where it is not known
+    # Each of these is NaN where it is not known.
+    snr_db: Array
+    span_db: Array  # (samples, features): from a trace window's lowest level to its highest
+    reference: Array  # (samples, features): the mean of the same amplifier's healthy polls
 
     def rows(self, chosen: Array | slice) -> "Block":
         return Block(*(array[chosen] for array in self))
+
+    def partly_hidden(self, rng: np.random.Generator) -> "Block":
+        """Return it with some spans and references unknown, so that a model learns to do without them."""
+        hidden = np.where(rng.random((len(self.y), 1)) < _HIDDEN_SHARE, np.nan, 0).astype(np.float32)
+        return self._replace(span_db=self.span_db + hidden, reference=self.reference + hidden)
 
 
 @dataclass(frozen=True)
@@ -91,11 +100,30 @@ class Samples:
         """Return one fact about each sample; NaN where its dataset lacks it."""
         return np.concatenate([_known(part.dataset, name, part.rows) for part in self.parts])
 
+    def lack(self) -> str | None:
+        """Name the array that the model takes and some of these samples' datasets do not have."""
+        name = "reference" if self.signature.takes_reference else "x_db"
+        is_taken = self.signature.takes_reference or self.signature.takes_span
+        return name if is_taken and any(name not in part.dataset.arrays for part in self.parts) else None
+
+    def texts(self, name: str) -> Array:
+        """Return one word about each sample; empty where its dataset lacks it."""
+        return np.concatenate(
+            [
+                part.dataset.read(f"meta/{name}")[part.rows].astype(str)
+                if name in part.dataset.names("meta")
+                else np.full(len(part.rows), "")
+                for part in self.parts
+            ]
+        )
+
     def at_most(self, count: int | None, seed: int = 0) -> "Samples":
         """Return a random subset, or these samples if they are few enough."""
         if count is None or count >= len(self):
             return self
-        kept = np.random.default_rng(seed).permutation(len(self)) < count
+        return self.where(np.random.default_rng(seed).permutation(len(self)) < count)
+
+    def where(self, kept: Array) -> "Samples":
         subset = Samples([], self.signature, "all")
         ends = np.cumsum([len(part.rows) for part in self.parts])[:-1]
         for part, mask in zip(self.parts, np.split(kept, ends), strict=True):
@@ -131,14 +159,17 @@ class Samples:
 
     def _read(self, part: Part, places: slice) -> Block:
         rows = part.rows[places]
-        x = part.dataset.read("x", slice(rows[0], rows[-1] + 1))[rows - rows[0]]
-        with hdf5.reading(part.dataset.path):
-            x = x.reshape(len(x), self.signature.steps, -1)[..., part.columns].astype(np.float32, order="C")
+        x = _rows_of(part, "x", rows)
         if self.signature.kind == TRACES:  # a campaign pads its shorter traces
             x = np.where(np.isnan(x), np.nanmin(x, axis=1, keepdims=True), x)
         if not (finite := np.isfinite(x).all(axis=(1, 2))).all():
             raise InputError(f"{part.dataset.path}: sample {rows[finite.argmin()]} holds NaN or infinity")
-        return Block(x, part.y[places], part.snr_db[places])
+        span_db = reference = np.full((len(x), x.shape[2]), np.nan, np.float32)
+        if self.signature.takes_span and "x_db" in part.dataset.arrays:
+            span_db = np.ptp(_rows_of(part, "x_db", rows), axis=1)
+        if self.signature.takes_reference and "reference" in part.dataset.arrays:
+            reference = _rows_of(part, "reference", rows).mean(axis=1)
+        return Block(x, part.y[places], part.snr_db[places], span_db, reference)
 
     def provenance(self) -> list[dict[str, object]]:
         """Say which data this is. The digest tells a file from another of the same name."""
@@ -153,6 +184,13 @@ class Samples:
             }
             for part in self.parts
         ]
+
+
+def _rows_of(part: Part, name: str, rows: Array) -> Array:
+    """Return (samples, steps, the model's features)."""
+    values = part.dataset.read(name, slice(rows[0], rows[-1] + 1))[rows - rows[0]]
+    with hdf5.reading(part.dataset.path):
+        return values.reshape(*values.shape[:2], -1)[..., part.columns].astype(np.float32, order="C")
 
 
 def _known(dataset: Dataset, name: str, rows: Array) -> Array:

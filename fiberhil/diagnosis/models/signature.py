@@ -27,6 +27,8 @@ class Signature(Config):
     steps: Annotated[int, within(ANY_LENGTH, 2_000_000)]
     features: Names
     classes: Names
+    takes_reference: bool = False  # healthy polls of the same amplifier
+    takes_span: bool = False  # a trace window's size in dB, which its scaling loses
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
@@ -57,6 +59,9 @@ class Signature(Config):
             features=tuple(dict.fromkeys(one_of("feature", name, shared) for name in features))
             or tuple(shared),
             classes=tuple(name for name in order if name in chosen),
+            takes_reference=abouts[0].kind == TELEMETRY
+            and any("reference" in one.arrays for one in datasets),
+            takes_span=abouts[0].kind == WINDOWS and all("x_db" in one.arrays for one in datasets),
         )
 
     def columns(self, source: Path, features: Sequence[str], model: str = "MODEL") -> list[int]:

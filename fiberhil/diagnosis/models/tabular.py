@@ -16,7 +16,7 @@ class ClassicalModel(Classifier):
 
     @abstractmethod
     def embedding(self, block: Block) -> Array:
-        """Return the table of features. It involves nothing learnt."""
+        """Return the table of features."""
 
     def table(self, samples: Samples) -> Array:
         return np.concatenate([self.embedding(block) for block in samples.blocks()])

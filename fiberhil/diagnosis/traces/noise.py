@@ -101,6 +101,8 @@ def _each_cell_db(values_db: Array, cells: Array, dimness: Array, lag: int) -> A
     sigmas_db = np.maximum(
         middles * [_robust_sigma(ratios[start:stop]) for start, stop in spans], RESOLUTION_DB
     )
-    # Between the groups it is interpolated. Past the dimmest it grows as the receiver's noise does.
+    # Between the groups it is interpolated. Past the dimmest it grows as the receiver's noise does, but the part of it
+    # that is ripple stays.
     sigma_db = np.exp(np.interp(np.log(dimness), np.log(middles), np.log(sigmas_db)))
-    return sigma_db * np.maximum(dimness / middles[-1], 1)
+    grown_db = sigma_db * np.maximum(dimness / middles[-1], 1)
+    return np.minimum(grown_db, np.hypot(sigma_db, TRACE_DB_PER_NEPER * dimness))

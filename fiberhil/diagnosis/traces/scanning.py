@@ -41,7 +41,9 @@ def scan(analysis: Analysis, model: Classifier) -> list[Segment]:
         starts_m[:, None] + step_m * np.arange(windows.SAMPLES), trace.distance_m, trace.level_db
     )
     probabilities = model.predict(
-        windows.window_arrays(level_db)["x"], level_db[:, 0] - analysis.fiber.cells.noise_db
+        windows.window_arrays(level_db)["x"],
+        level_db[:, 0] - analysis.fiber.cells.noise_db,
+        span_db=np.ptp(level_db, axis=1),
     )
     segments = []
     for label, group in itertools.groupby(enumerate(probabilities.argmax(axis=1)), lambda pair: pair[1]):

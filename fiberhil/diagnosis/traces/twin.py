@@ -20,6 +20,7 @@ from fiberhil.simulator.otdr import LinkScenario
 _CLEAR_DB = 10.0  # above the noise, for backscatter that is compared
 _SHAPE_SNR_DB, _ROUNDS = 3.0, 4
 _SHAPE_SCALE_DB = 0.1  # a larger error counts only by its logarithm, so that one odd peak does not rule
+_SPOILED = 3.0  # times the misfit
 _MARKS_DB = {"excess_rms_db": 0.04, "noise_error_db": 1.0, "peak_error_db": 1.0}
 
 
@@ -138,9 +139,16 @@ class _Fit:
         receiver["dynamic_range_db"] = float(np.clip(receiver["dynamic_range_db"] + error_db, -10, 70))
 
     def correct_scatter(self) -> None:
-        receiver, dark = self.draft.receiver, self.dark()
+        """The ripple's spectrum has a say on the filters too, unless that spoils the peaks."""
+        before, shape = dict(self.draft.receiver), np.sum(self.misfit() ** 2)
         sample_ns = self.trace.spacing_m / pulse_length_m(1, self.trace.group_index)
-        receiver |= fitted_scatter(self.real_db, self.sections, dark, receiver, self.simulate, sample_ns)
+        for with_filters in (True, False):
+            self.draft.receiver = dict(before)
+            self.draft.receiver |= fitted_scatter(
+                self.real_db, self.sections, self.dark(), before, self.simulate, sample_ns, with_filters
+            )
+            if np.sum(self.misfit() ** 2) < _SPOILED * shape:
+                return
 
     def settled_miss(self) -> float:
         """Correct the levels and the noise, and return the largest of the figures over its mark."""

@@ -48,6 +48,7 @@ def fitted_scatter(
     receiver: Receiver,
     simulate: Simulate,
     sample_ns: float,
+    with_filters: bool,
 ) -> Receiver:
     """Return the keys with which the twin's scatter has the real spectrum, on bright fiber, on dim, and past the end.
 
@@ -70,10 +71,11 @@ def fitted_scatter(
         "white_noise_share": (1e-3, 5.0, 1e-9, 1),
         "noise_correlation_ns": (sample_ns, 3.0, 0.01, 20_000),
         "noise_smoothing_ns": (2 * sample_ns, 3.0, 0.01, 20_000),
-        "rise_ns": (receiver["rise_ns"], 0.4, 0.01, 20_000),
-        "decay_ns": (receiver["decay_ns"], 0.4, 0.01, 20_000),
-        "pulse_stretch": (receiver["pulse_stretch"], 0.1, 0.5, 3),
     }
+    if with_filters:
+        keys["rise_ns"] = (receiver["rise_ns"], 0.4, 0.01, 20_000)
+        keys["decay_ns"] = (receiver["decay_ns"], 0.4, 0.01, 20_000)
+        keys["pulse_stretch"] = (receiver["pulse_stretch"], 0.1, 0.5, 3)
     if not dark:
         keys["dynamic_range_db"] = (max(receiver["dynamic_range_db"], 1), 0.15, 1, 70)
     usual, spreads, lowest, highest = np.array(list(keys.values())).T

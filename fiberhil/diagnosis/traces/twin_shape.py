@@ -14,6 +14,7 @@ from fiberhil.diagnosis.traces.twin_scatter import Receiver
 
 Residuals = Callable[[], Array]
 _PROBE, _SETTLED, _MAX_STEPS = 0.02, 0.003, 15  # of the search: a probe is wider than a scenario's rounding
+_SHIFT = 0.25  # of a pulse: as far as the network may misplace an edge
 _BETTER = 0.9  # an effect is kept if it leaves less than this share of the misfit
 
 
@@ -71,7 +72,7 @@ class _Shape:
         for key, value in zip(self.keys, vector, strict=False):
             draft.receiver[key.name] = float(np.clip(math.exp(min(value, 20)), key.low, key.high))
         draft.shift_m = draft.trace.pulse_m * float(
-            np.clip(self.shift_m / draft.trace.pulse_m + shift, -1, 1)
+            np.clip(self.shift_m / draft.trace.pulse_m + shift, -_SHIFT, _SHIFT)
         )
         for group, bels in zip(self.groups, raised, strict=True):
             for place in group:
@@ -95,8 +96,7 @@ class _Shape:
 
 def fit_filters(draft: Draft, residuals: Residuals) -> None:
     """Fit the keys that every receiver has, and those of the effects that this one has shown."""
-    shape = _Shape(draft, _keys_in_use(draft.receiver), residuals)
-    shape.tried(shape.improved(shape.start(draft.receiver)))
+    _best_cost(draft, residuals, [{}])
 
 
 def fit_effects(draft: Draft, residuals: Residuals, is_plausible: Callable[[], bool]) -> None:
@@ -123,12 +123,13 @@ def fit_effects(draft: Draft, residuals: Residuals, is_plausible: Callable[[], b
 
 
 def _best_cost(draft: Draft, residuals: Residuals, guesses: list[Receiver]) -> float:
-    """Fit from the best guess, with the filters as they are and with usual ones, and leave the draft at the better."""
+    """Fit from the best guess, with the filters as they are, usual and sharp, and leave the draft at the best."""
     now, usual = dict(draft.receiver), usual_filters(draft.receiver["reference_pulse_ns"])
+    sharp = usual | {key: usual[key] / 10 for key in ("rise_ns", "decay_ns")}
     shape = _Shape(draft, _keys_in_use(now | guesses[0]), residuals)
     starts = (
         min((shape.start(now | filters | guess) for guess in guesses), key=shape.cost)
-        for filters in ({}, usual)
+        for filters in ({}, usual, sharp)
     )
     return shape.cost(min(map(shape.improved, starts), key=shape.cost))
 

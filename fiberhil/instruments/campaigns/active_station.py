@@ -150,7 +150,8 @@ class ActiveStation(PassiveStation):
 
     def durations_s(self) -> tuple[float, float]:
         waiting_s, talking_s = super().durations_s()
-        return waiting_s + len(self.points) * max(self.campaign.settle_s - self.campaign.poll_s, 0), talking_s
+        settlings = sum(2 if point.reference_polls else 1 for point in self.points)
+        return waiting_s + settlings * max(self.campaign.settle_s - self.campaign.poll_s, 0), talking_s
 
     def read_registers(self) -> Mapping[int, int]:
         return self.emulator.originals()
@@ -172,6 +173,12 @@ class ActiveStation(PassiveStation):
         (self.edfa.set_gain if setting.mode == "gain" else self.edfa.set_output)(setting.set_point)
 
     def take(self, point: Point) -> Entry:
+        if not point.reference_polls:
+            return self._take(point)
+        healthy = self._take(point._replace(faults={}, polls=point.reference_polls))
+        return self._take(point) | {"reference": healthy["values"]}
+
+    def _take(self, point: Point) -> Entry:
         if self._setting is None:
             self._switch_on(point)
         # Commands leave the loop open, and only setting the mode again closes it.

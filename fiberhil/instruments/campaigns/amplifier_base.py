@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.config import named, within
+from fiberhil.core.telemetry import REFERENCE_POLLS
 from fiberhil.datasets.store import Batch
 from fiberhil.instruments.campaigns import series
 from fiberhil.instruments.campaigns.base import MAX_POINTS, Campaign, Entry, Seconds
@@ -22,6 +23,7 @@ class AmplifierCampaign(Campaign):
         "window",
         "expected_alarms",
         "suspected_loss_db",
+        "reference_polls",
     )
     # Whether a window may span an interruption: a timeline resumes where it was, but a log has missed that time.
     across_stops: ClassVar[bool] = True
@@ -35,7 +37,10 @@ class AmplifierCampaign(Campaign):
 
     def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
         cutting = series.Cutting(self.window, self.stride or self.window, self.across_stops)
-        return series.batches(entries(), series.deal(self.run_count(), self.splits, self.seed), cutting)
+        references = series.references_by_run(entries())
+        return series.batches(
+            entries(), references, series.deal(self.run_count(), self.splits, self.seed), cutting
+        )
 
     def findings(self, entries: Iterable[Entry], features: Sequence[str]) -> list[str]:
         return series.findings(entries, features)
@@ -51,6 +56,7 @@ class ActiveCampaign(AmplifierCampaign):
     suspected_loss_db: Annotated[float, within(0, 10)] = 0.0
     repeats: Count = 1
     reference_every: Annotated[int, within(0, MAX_POINTS)] = 100  # points; 0 for never
+    reference_polls: Annotated[int, within(0, 2000)] = REFERENCE_POLLS  # healthy ones, before each run
 
     def wanted_faults(self) -> Sequence[str]:
         raise NotImplementedError
@@ -63,6 +69,9 @@ class ActiveCampaign(AmplifierCampaign):
         """Return the plan with a healthy point, always at one setting, before it, within it and after it."""
         points = list(self.plan(faults))
         in_range("the number of points", len(points), 1, MAX_POINTS)
+        for place, point in enumerate(points):
+            if not place or point.run != points[place - 1].run:
+                points[place] = point._replace(reference_polls=self.reference_polls)
         if not (every := self.reference_every):
             return points
         settings = sorted(

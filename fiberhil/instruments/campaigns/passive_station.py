@@ -35,7 +35,7 @@ class PassiveStation(Station):
     def durations_s(self) -> tuple[float, float]:
         started_s = time.monotonic()
         self._poll()
-        polls = sum(point.polls for point in self.points)
+        polls = sum(point.polls + point.reference_polls for point in self.points)
         return polls * self.campaign.poll_s, polls * (time.monotonic() - started_s)
 
     def _poll(self) -> tuple[dict[str, float], set[str], float]:

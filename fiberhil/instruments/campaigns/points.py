@@ -18,3 +18,4 @@ class Point(NamedTuple):
     faults: dict[str, float]
     polls: int
     timeline_h: float = math.nan
+    reference_polls: int = 0  # healthy ones to take first, for the windows of its run

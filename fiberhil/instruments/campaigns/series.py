@@ -29,7 +29,18 @@ def deal(runs: int, shares: SplitShares, seed: int) -> Array:
     return split_groups(np.zeros(runs, int), np.arange(runs), seed, shares)
 
 
-def batches(entries: Iterable[Entry], split_of_run: Array, cutting: Cutting) -> Iterator[Batch]:
+def references_by_run(entries: Iterable[Entry]) -> dict[int, Array]:
+    """Return the healthy polls that began each run, as many of each as all have."""
+    found = {
+        entry["run"]: np.array(entry["reference"], np.float32) for entry in entries if "reference" in entry
+    }
+    fewest = min(map(len, found.values()), default=0)
+    return {run: polls[:fewest] for run, polls in found.items()}
+
+
+def batches(
+    entries: Iterable[Entry], healthy: dict[int, Array], split_of_run: Array, cutting: Cutting
+) -> Iterator[Batch]:
     """Yield a batch for each series. A window lies within one series, and so within one run and one split."""
     references: list[Batch] = []
     windows = 0
@@ -54,6 +65,9 @@ def batches(entries: Iterable[Entry], split_of_run: Array, cutting: Cutting) -> 
         batch = {f"series/{name}": values for name, values in polls.items()}
         if not dark and len(last := np.arange(cutting.window - 1, len(polls["run"]), cutting.stride)):
             batch |= _windows(polls, last, cutting.window, split_of_run)
+            if healthy:  # a run that was resumed under other settings may have none
+                reference = healthy.get(polls["run"][0], np.nan * next(iter(healthy.values())))
+                batch["reference"] = np.repeat([reference], len(last), axis=0)
             windows += len(last)
         yield batch
     if not windows:

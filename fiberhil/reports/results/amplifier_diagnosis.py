@@ -100,7 +100,8 @@ class WindowDiagnosis(AmplifierDiagnosis):
         ]
 
     def parts(self) -> list[Part]:
-        headline = "no fault is growing" if self.fault == "normal" else self.fault
+        is_partial = self.fault == "normal" and not self.windows[-1].has_reference
+        headline = "no fault is growing" if is_partial else self.fault
         parts: list[Part] = [
             f"{self.name}: {headline} at the end, with probability {self.standing.probability:.2f}"
         ]

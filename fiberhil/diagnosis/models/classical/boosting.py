@@ -7,8 +7,10 @@ import numpy as np
 from fiberhil.core.config import Config, within
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models import features, heads, register
-from fiberhil.diagnosis.models.base import Model, Run, in_pieces
+from fiberhil.diagnosis.models.base import Model, Run, Weights, in_pieces
+from fiberhil.diagnosis.models.departures import Departures
 from fiberhil.diagnosis.models.samples import Block, Samples
+from fiberhil.diagnosis.models.scaling import Inputs
 from fiberhil.diagnosis.models.signature import TELEMETRY, TRACES, WINDOWS, Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 
@@ -27,6 +29,7 @@ class Boosting(Config):
         "min_leaf": [5, 20, 80],
     }
 
+    inputs: Inputs = "physical"  # "plain" leaves out the span, the reference and the departures
     rounds: Annotated[int, within(1, 100_000)] = 300
     learning_rate: Annotated[float, within(1e-4, 1)] = 0.1
     leaves: Annotated[int, within(2, 4096)] = 16
@@ -42,14 +45,33 @@ class Boosting(Config):
 class BoostingModel(ClassicalModel):
     settings: Boosting
 
+    def __init__(self, name: str, signature: Signature, settings: Boosting) -> None:
+        super().__init__(name, signature, settings)
+        self._departures = Departures(signature.features, signature.takes_reference)
+        self._uses_departures = signature.kind == TELEMETRY and settings.inputs == "physical"
+
+    def load(self, weights: Weights) -> None:
+        super().load(weights)
+        self._departures.weights = weights
+
+    def _of_telemetry(self, block: Block) -> Array:
+        table = features.telemetry_features(block.x, self.signature.features)
+        if not self._uses_departures:
+            return table
+        return np.column_stack([table, features.departure_features(self._departures.parts(block))])
+
     def embedding(self, block: Block) -> Array:
         if self.signature.kind == TELEMETRY:
             return in_pieces(
-                lambda x: features.telemetry_features(x, self.signature.features), block.x, _PIECE
+                lambda rows: self._of_telemetry(block.rows(rows)), np.arange(len(block.y)), _PIECE
             )
         if self.signature.kind == TRACES:
             return in_pieces(features.trace_features, block.x[..., 0], _PIECE).astype(float)
-        return np.column_stack([self.flattened(block, self.settings.snr), features.window_features(block.x)])
+        columns = [self.flattened(block, self.settings.snr), features.window_features(block.x)]
+        if self.signature.takes_span:
+            span_db = np.nan_to_num(block.span_db)
+            columns += [span_db, features.window_features(block.x * span_db[:, None])]
+        return np.column_stack(columns)
 
     def fit(self, train: Samples, validation: Samples, run: Run) -> None:
         from sklearn.ensemble import HistGradientBoostingClassifier
@@ -58,6 +80,10 @@ class BoostingModel(ClassicalModel):
         train, validation = (
             samples.at_most(settings.max_samples, run.seed) for samples in (train, validation)
         )
+        if self._uses_departures:
+            self._departures.fit(train)
+        rng = np.random.default_rng(run.seed)
+        table = np.concatenate([self.embedding(block.partly_hidden(rng)) for block in train.blocks()])
         seen = np.isin(validation.y, train.y)
         held = {"X_val": self.table(validation)[seen], "y_val": validation.y[seen]} if seen.any() else {}
         estimator = HistGradientBoostingClassifier(
@@ -72,14 +98,15 @@ class BoostingModel(ClassicalModel):
             early_stopping=bool(held),
             n_iter_no_change=settings.patience,
             random_state=run.seed % 2**32,
-        ).fit(self.table(train), train.y, **held)
+        ).fit(table, train.y, **held)
         scores = zip(estimator.train_score_[1:], estimator.validation_score_[1:], strict=True)
         self.history = [
             {"epoch": n, "loss": -fitted, "validation_loss": -tried}
             for n, (fitted, tried) in enumerate(scores, 1)
         ]
         rounds = 1 + int(np.argmax(estimator.validation_score_[1:])) if held else settings.rounds
-        self.load(heads.export_boosting(estimator, rounds) | {"classes": estimator.classes_})
+        trees = heads.export_boosting(estimator, rounds) | {"classes": estimator.classes_}
+        self.load(self._departures.weights | trees)
 
     def probabilities(self, block: Block) -> Array:
         probabilities = np.zeros((len(block.x), len(self.signature.classes)))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from fiberhil.core.config import within
 from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.models import register
-from fiberhil.diagnosis.models.layers import AlongSteps, FinalState, Positions, convolutions, dense
+from fiberhil.diagnosis.models.layers import AlongSteps, Attention, FinalState, Positions, convolutions, dense
 from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
 from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS
 
@@ -17,15 +17,7 @@ PATHS = ("time", "sensor", "frequency")
 _STATISTICS = 5
 
 
-class AmplifierNetwork(Network):
-    """The training settings of the ITST authors' released code."""
-
-    epochs: Annotated[int, within(1, 100_000)] = 300
-    batch_size: Annotated[int, within(1, 65_536)] = 256
-    halve_after: Annotated[int, within(0, 100_000)] = 8
-
-
-class Transformer(AmplifierNetwork):
+class Transformer(Network):
     search: ClassVar[dict[str, Any]] = Network.search | {
         "width": [32, 64, 128],
         "heads": [2, 4, 8],
@@ -33,6 +25,7 @@ class Transformer(AmplifierNetwork):
         "decoder_layers": [1, 2],
     }
 
+    learning_rate: Annotated[float, within(1e-7, 1)] = 1.5e-3
     width: Width = 64
     heads: Annotated[int, within(1, 64)] = 4
     encoder_layers: Depth = 4
@@ -46,10 +39,15 @@ class Transformer(AmplifierNetwork):
         return self
 
     def stack(self, kind: type[nn.Module], depth: int) -> list[nn.Module]:
-        return [
+        layers = [
             kind(self.width, self.heads, self.width, self.dropout, nn.functional.elu, batch_first=True)
             for _ in range(depth)
         ]
+        for layer in layers:
+            for name, part in layer.named_children():
+                if isinstance(part, nn.MultiheadAttention):
+                    setattr(layer, name, Attention(self.width, self.heads, self.dropout, batch_first=True))
+        return layers
 
     def encoder(self, embedding: nn.Module) -> nn.Module:
         return nn.Sequential(
@@ -128,7 +126,7 @@ class Diagnosisformer(Transformer):
 
 
 @register("cblstm", "a convolution, then two BiLSTM layers", (TELEMETRY, WINDOWS))
-class Cblstm(AmplifierNetwork):
+class Cblstm(Network):
     filters: Width = 64
     hidden: Width = 64
     dropout: Dropout = 0.2

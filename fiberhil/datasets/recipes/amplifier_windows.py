@@ -1,0 +1,133 @@
+"""What the recipes of amplifier telemetry share: a design, its ranges, and polling a unit of each class."""
+
+import functools
+import hashlib
+from typing import Annotated, Any, NamedTuple, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.config import ASCENDING, FilePath, within
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import AMPLIFIER_CLASSES
+from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.core.units import Array, to_db
+from fiberhil.datasets.recipes.base import Recipe
+from fiberhil.datasets.splits import SplitShares
+from fiberhil.datasets.store import Description
+from fiberhil.formats.toml import read_config
+from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller, loop
+from fiberhil.simulator.edfa.hardware import MAX_SEVERITY_DB
+from fiberhil.simulator.edfa.scenario import AmplifierScenario
+
+CLASSES = len(AMPLIFIER_CLASSES)
+Severity = Annotated[float, within(0, MAX_SEVERITY_DB)]
+Level = Annotated[float, within(-80, 60)]
+Temperature = Annotated[float, within(-10, 70)]
+
+
+class Polled(NamedTuple):
+    """Both are (classes, polls), and the readings have the features after that."""
+
+    readings: Array
+    true_gain_db: Array
+
+
+def poll_each_class(
+    unit: Amplifier,
+    severity_db: Array,
+    gain_db: Array | float,
+    tilt_db: Array | float,
+    case_c: Array | float,
+    input_mw: Array,
+    rng: np.random.Generator,
+) -> Polled:
+    """Give row n of (classes, polls) the fault of class n. `input_mw` has the channels as a further axis."""
+    shape = CLASSES, severity_db.shape[1]
+    settings = np.repeat(controller.settings_for(Operation()), np.prod(shape))
+    settings["gain_db"], settings["tilt_db"], case_c = (
+        np.broadcast_to(values, shape).ravel() for values in (gain_db, tilt_db, case_c)
+    )
+    severities_db = severity_db[:, :, None] * np.eye(CLASSES)[:, None, 1:]
+    steps = unit.steps(settings, severities_db.reshape(len(settings), -1), case_c)
+    steps["restart"][:: shape[1]] = 1
+    input_mw = np.broadcast_to(input_mw, (*shape, input_mw.shape[-1])).reshape(len(settings), -1)
+    response = loop.settle(unit.optics, steps, input_mw)
+    return Polled(
+        unit.read(response, rng).reshape(*shape, -1).astype(np.float32),
+        to_db(np.average(response.gain, axis=1, weights=input_mw)).reshape(shape),
+    )
+
+
+class AmplifierWindows(Recipe):
+    """A round is one window of each class."""
+
+    amplifier: AmplifierDesign = AmplifierDesign()
+    channels: ChannelPlan = ChannelPlan()
+    scenario: FilePath | None = None  # such as a twin; its amplifier and channels replace the two above
+    splits: SplitShares = SplitShares(train=2905, validation=726, test=1432)
+    window: Annotated[int, within(1, 2000)] = 40
+    # Left out, these two span the amplifier's ranges. Gain goes in steps of 1 dB from its lowest value.
+    gain_db: Annotated[tuple[Level, Level], ASCENDING] | None = None
+    input_dbm: Annotated[tuple[Level, Level], ASCENDING] | None = None
+
+    @model_validator(mode="after")
+    def _within_the_design(self) -> Self:
+        in_range(
+            "gain_db",
+            self._gain_range_db,
+            self._built.amplifier.gain_min_db,
+            self._built.amplifier.gain_max_db,
+        )
+        in_range("input_dbm", self._input_range_dbm, -80, self._built.amplifier.input_max_dbm)
+        return self
+
+    @functools.cached_property
+    def _built(self) -> AmplifierScenario:
+        if self.scenario is None:
+            return AmplifierScenario.model_construct(amplifier=self.amplifier, channels=self.channels)
+        if (self.amplifier, self.channels) != (AmplifierDesign(), ChannelPlan()):
+            raise InputError("give either scenario, or amplifier and channels")
+        return read_config(self.scenario, AmplifierScenario)
+
+    @property
+    def _gain_range_db(self) -> tuple[float, float]:
+        return self.gain_db or (self._built.amplifier.gain_min_db, self._built.amplifier.gain_max_db)
+
+    @property
+    def _input_range_dbm(self) -> tuple[float, float]:
+        return self.input_dbm or (self._built.amplifier.input_min_dbm, self._built.amplifier.input_max_dbm)
+
+    @property
+    def default_count(self) -> int:
+        return CLASSES * self.splits.period
+
+    @property
+    def batch_size(self) -> int:
+        return CLASSES * max(2000 // self.window, 1)
+
+    def resolved(self) -> dict[str, Any]:
+        return (
+            super().resolved()
+            | self._built.model_dump(mode="json", include={"amplifier", "channels"})
+            | {
+                "gain_db": list(self._gain_range_db),
+                "input_dbm": list(self._input_range_dbm),
+            }
+        )
+
+    def describe(self) -> Description:
+        fiber = self._built.amplifier.fiber.spectra
+        recipe = self.resolved()
+        if self._built.amplifier.fiber.table:  # so that a resumed run notices an edited table
+            spectra = np.stack([fiber.wavelength_nm, fiber.absorption_db_per_m, fiber.gain_db_per_m])
+            recipe["fiber_sha256"] = hashlib.sha256(spectra.tobytes()).hexdigest()
+        return Description(
+            "telemetry-windows", AMPLIFIER_CLASSES, FEATURE_NAMES, "simulated", recipe, self.seed
+        )
+
+    @property
+    def _gains_db(self) -> Array:
+        lowest_db, highest_db = self._gain_range_db
+        return lowest_db + np.arange(int(highest_db - lowest_db) + 1)
