@@ -4,7 +4,7 @@ import importlib
 import os
 import sys
 
-NAMES = ["startup", "amplifier", "otdr", "drivers", "emulation", "training", "diagnosis", "scale"]
+NAMES = ["startup", "amplifier", "otdr", "drivers", "emulation", "training", "diagnosis", "cable", "scale"]
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 cores = sorted(os.sched_getaffinity(0))

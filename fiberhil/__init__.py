@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fiberhil.diagnosis.models.base import Model as Model
     from fiberhil.diagnosis.traces.findings import Finding as Finding
     from fiberhil.diagnosis.traces.limits import Limits as Limits
+    from fiberhil.jobs.cable import cable as cable
     from fiberhil.jobs.compare import compare as compare
     from fiberhil.jobs.convert import convert as convert
     from fiberhil.jobs.diagnose import diagnose as diagnose
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 
 FUNCTIONS = (
     "read", "write", "inspect", "convert", "simulate", "generate", "train", "evaluate",
-    "compare", "diagnose", "diagnose_files", "fit", "plot", "open_bench", "monitor",
+    "compare", "diagnose", "diagnose_files", "cable", "fit", "plot", "open_bench", "monitor",
 )  # fmt: skip
 _HOMES = {name: f"jobs.{name}" for name in FUNCTIONS} | {
     "Trace": "core.trace",

@@ -7,6 +7,7 @@ from typing import NoReturn
 import click
 
 from fiberhil.cli.bench import bench
+from fiberhil.cli.cable import cable
 from fiberhil.cli.compare import compare
 from fiberhil.cli.convert import convert
 from fiberhil.cli.diagnose import diagnose
@@ -44,6 +45,7 @@ for command in (
     evaluate,
     compare,
     diagnose,
+    cable,
     fit,
     monitor,
     bench,

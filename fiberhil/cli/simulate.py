@@ -44,7 +44,7 @@ from fiberhil.reports.progress import say
     "--output",
     type=options.PATH,
     metavar="FILE",
-    help="Write the telemetry or trace: .csv, .h5 or .sor.",
+    help="Write the telemetry or trace: .csv, .h5 or .sor. A cable takes a folder.",
 )
 @options.plot
 @options.as_json
@@ -57,7 +57,8 @@ def simulate(output: Path | None, plot: Path | None, as_json: bool, overwrite: b
     """
     check_target(plot, options.PLOT_SUFFIXES, overwrite)
     run = fiberhil.simulate(**given)
-    check_target(output, run.own_suffixes, overwrite)
+    if run.own_suffixes:  # a cable takes a folder
+        check_target(output, run.own_suffixes, overwrite)
     print_result(run, as_json)
     save(run, output, overwrite)
     if output and getattr(run, "transient", None):

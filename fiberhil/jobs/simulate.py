@@ -17,6 +17,7 @@ from fiberhil.formats.toml import read_toml
 
 if TYPE_CHECKING:  # each simulator is loaded only when it is needed
     from fiberhil.reports.results.amplifier_simulation import AmplifierSimulation
+    from fiberhil.reports.results.cable_simulation import CableSimulation
     from fiberhil.reports.results.link_simulation import LinkSimulation
 
 Fault = TypeVar("Fault")
@@ -35,8 +36,8 @@ def simulate(
     branch: int | str | None = None,
     ideal: bool = False,
     seed: int = 0,
-) -> "LinkSimulation | AmplifierSimulation":
-    """Simulate an OTDR trace or an amplifier, with faults.
+) -> "LinkSimulation | AmplifierSimulation | CableSimulation":
+    """Simulate an OTDR trace, a cable or an amplifier, with faults.
 
     Parameters
     ----------
@@ -61,7 +62,8 @@ def simulate(
     Returns
     -------
     LinkSimulation or AmplifierSimulation
-        Its `record` is the Trace or the Telemetry, and its `scenario` has the faults added.
+        Its `record` is the Trace or the Telemetry, and its `scenario` has the faults added. A scenario with a
+        `[cable]` gives a CableSimulation, which `fiberhil.write` turns into a folder of traces from each end.
 
     Examples
     --------
@@ -73,6 +75,26 @@ def simulate(
     kinds = [fault] if isinstance(fault, str) else list(fault)
     severities_db = list(severity_db) if hasattr(severity_db, "__iter__") else [severity_db]
     path, tables = _tables(scenario)
+    if "cable" in map(fold, tables):
+        from fiberhil.reports.results.cable_simulation import CableSimulation
+        from fiberhil.simulator.otdr.cable import CableScenario
+
+        faults_given = {
+            "fault": kinds or None,
+            "severity_db": severities_db or None,
+            "position_m": position_m,
+        }
+        _refuse(
+            "a cable",
+            gain_db=gain_db,
+            input_dbm=input_dbm,
+            branch=branch,
+            ideal=ideal or None,
+            **faults_given,
+        )
+        return CableSimulation(
+            CableScenario.from_file_data(tables, path) if path else CableScenario(**tables), seed
+        )
     if _is_link(tables, kinds, path):
         from fiberhil.reports.results.link_simulation import LinkSimulation
         from fiberhil.simulator.otdr import FiberFault, LinkScenario

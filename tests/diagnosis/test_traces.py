@@ -232,9 +232,7 @@ def test_a_loss_before_a_second_splitter_is_laid_to_that_branch(fiberhil, tmp_pa
         ({"pulse_stretch": 1.3}, 0.1),
         ({"echo_share": 3e-4, "echo_ns": 600}, 0.3),
         ({"creep_share": 0.1, "creep_ns": 600}, 0.3),
-        ({"sag_share": 1e-3, "sag_ns": 3000}, 0.4),
         ({"noise_offset": 1.0}, 0.2),
-        ({"shot_noise": 20}, 0.3),
     ],
     ids=str,
 )

@@ -37,7 +37,7 @@ _PATHS = ("time", "sensor", "frequency")
 STUDIES = {
     "multiscale-paper": Study(
         "the three multiscale models, their nine baselines, and boosting",
-        _plain(*_MAIN, *_BASELINES, "boosting"),
+        [*_plain(*_MAIN, *_BASELINES, "boosting"), Contender("boosting", {"steps_db": True})],
         5,
     ),
     "two-stage-paper": Study(

@@ -1,4 +1,4 @@
-"""Whether the events of two traces line up, whatever reels lie before and behind the link."""
+"""Whether the events of two traces line up, which is all there is to go by where their ripple cannot tell."""
 
 import itertools
 from typing import NamedTuple
@@ -6,21 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.diagnosis.traces.analysis import Analysis
+from fiberhil.diagnosis.traces.difference import USABLE_SNR_DB
 from fiberhil.diagnosis.traces.events import Event
+from fiberhil.diagnosis.traces.ripple import LONGEST_REEL_M
 
-Match = tuple[Event, Event]
 _PLAIN_LOSS_DB, _PLAIN_HEIGHT_DB = 0.15, 1.0  # an event this large can hardly be overlooked
 _TRIED_EVENTS = 12  # of each trace, whose pairs propose an alignment
 # The two readings of a splice lie either side of its loss, by the fibers' difference in backscatter. Between
 # the most unlike kinds of single-mode fiber that are spliced in practice, they are about 1 dB apart.
 _LARGEST_DISAGREEMENT_DB = 1.2
-_LONGEST_REEL_M = 2500.0  # by which one trace may begin or end before the other
+_LANDMARK_SIGMAS = 8  # a step of so many standard errors shows in every shot
 _INDEX_ERROR = 0.002  # of a distance, between two wavelengths that were both given one group index
 
 
 class _Alignment(NamedTuple):
     mirror_m: float  # the sum of an event's two positions
-    matches: list[Match]
     score: float
 
 
@@ -46,8 +46,8 @@ def _alike(one: Event, other: Event) -> bool:
     )
 
 
-def facing_events(first: Analysis, second: Analysis) -> list[Match]:
-    """Return the events that both directions measure alone, if one alignment stands out."""
+def mirror_by_events(first: Analysis, second: Analysis) -> float | None:
+    """For two directions: return the sum of an event's two positions, if one alignment stands out."""
     slack_m = max(one.tolerance_m(one.events[-1].position_m) for one in (first, second))
     stretch = second.trace.group_index / first.trace.group_index
     largest = (
@@ -60,13 +60,13 @@ def facing_events(first: Analysis, second: Analysis) -> list[Match]:
     ]
     sound = sorted(filter(None, tried), key=lambda alignment: -alignment.score)
     if not sound:
-        return []
+        return None
     best = sound[0]
     if any(
         other.score == best.score and abs(other.mirror_m - best.mirror_m) > 2 * slack_m for other in sound
     ):
-        return []
-    return [match for match in best.matches if not any("merged" in event.flags for event in match)]
+        return None
+    return best.mirror_m
 
 
 def _aligned(
@@ -75,7 +75,7 @@ def _aligned(
     """Two events must agree, or one and both ends; and more of the plain ones must have a partner than not."""
     ours_m = np.array([event.position_m for event in first.events])
     theirs_m = mirror_m - stretch * np.array([event.position_m for event in second.events])
-    if max(abs(ours_m[0] - theirs_m[-1]), abs(ours_m[-1] - theirs_m[0])) > _LONGEST_REEL_M + slack_m:
+    if max(abs(ours_m[0] - theirs_m[-1]), abs(ours_m[-1] - theirs_m[0])) > LONGEST_REEL_M + slack_m:
         return None
     gaps_m = np.abs(np.subtract.outer(ours_m, theirs_m))
     pairs = [
@@ -99,8 +99,8 @@ def _aligned(
         )
     if not (len(pairs) >= 2 or (pairs and ends == 2)) or strays >= len(pairs):
         return None
-    matches = [(first.events[row], second.events[column]) for row, column in pairs]
-    return _Alignment(mirror_m, matches, len(pairs) + ends / 2 - strays)
+    mirror_m += float(np.median([ours_m[row] - theirs_m[column] for row, column in pairs]))
+    return _Alignment(mirror_m, len(pairs) + ends / 2 - strays)
 
 
 def line_up(first: Analysis, second: Analysis) -> bool:
@@ -115,3 +115,42 @@ def line_up(first: Analysis, second: Analysis) -> bool:
             if np.abs(places_m - mark.position_m).min() > slack_m + _INDEX_ERROR * abs(mark.position_m):
                 return False
     return True
+
+
+def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
+    # Near the noise, a peak shows in one shot and not in the next.
+    lowest_db = analysis.fiber.cells.noise_db + USABLE_SNR_DB
+    inner = (event for event in analysis.events[1:] if event.position_m < before_m and event.kind != "ghost")
+    inner = (event for event in inner if event.level_db > lowest_db)
+    return [
+        event
+        for event in inner
+        if event.height_db > _PLAIN_HEIGHT_DB
+        or (
+            event.loss_sigma_db
+            and event.steps_over(max(_PLAIN_LOSS_DB, _LANDMARK_SIGMAS * event.loss_sigma_db))
+        )
+    ]
+
+
+def lacks_landmarks(now: Analysis, reference: Analysis) -> bool:
+    """For two shots from one end: return whether most of the earlier one's plain events have gone."""
+    end_m = now.events[-1].position_m
+    # Faults add events, but do not take away those before them.
+    new = [
+        event
+        for event in _landmarks(now, end_m)
+        if not reference.near(event.position_m) and event.loses_over(1)
+    ]
+    known = _landmarks(reference, min([end_m, *(event.position_m for event in new)]) - now.tolerance_m(end_m))
+    # A longer pulse joins events that a shorter one tells apart.
+    missing = [
+        event
+        for event in known
+        if not (
+            now.near(event.position_m)
+            or any(one.position_m < event.position_m < one.clear_m for one in now.events)
+        )
+    ]
+    ends_apart = abs(end_m - reference.events[-1].position_m) > now.tolerance_m(end_m)
+    return len(missing) > len(known) / 2 and (len(missing) > 1 or ends_apart)

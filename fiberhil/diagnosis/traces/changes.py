@@ -7,11 +7,11 @@ from typing import NamedTuple
 from fiberhil.diagnosis.traces import reflectors
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import Change
+from fiberhil.diagnosis.traces.comparable import check_comparable, gone_dark
 from fiberhil.diagnosis.traces.difference import Difference
 from fiberhil.diagnosis.traces.findings import Finding
 from fiberhil.diagnosis.traces.loss_changes import changed_losses
 from fiberhil.diagnosis.traces.reflection_changes import REFLECTANCE_CHANGE_DB, with_changed_reflections
-from fiberhil.diagnosis.traces.sameness import check_comparable, gone_dark
 
 NEW_EVENT_DB = 0.1  # a new event that the difference cannot confirm is worth a note from this size on
 

@@ -1,5 +1,6 @@
 """What a diagnosis has to say of a trace: a code, a place, a value and a limit, worded only when shown."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from fiberhil.core.arguments import argument
@@ -24,6 +25,10 @@ _FAILURES = {
     "change": "{change.wording}",
     "planned-part-missing": "the scenario's {subject} at {at:.0f} m is missing",
     "planned-loss": "{subject} at {at:.0f} m: loss {value:.2f} dB, where the scenario gives {limit:.2f}",
+    "one-way-loss": "{subject} at {at:.0f} m: loss {value:.2f} dB one way is over {limit:g}",
+    "bend": "a bend at {at:.0f} m: loss {value:.2f} dB, away from every closure, is over {limit:g}",
+    "broken": "a break at {at:.0f} m: seen from {subject}, it is shorter than the other fibers",
+    "crossed": "crossed with fiber {subject}: its light comes out there, or their files are swapped",
     "unplanned-end": "a branch seems to end at {at:.0f} m, where the scenario has no end",
 }
 _DOUBTS = {
@@ -60,6 +65,12 @@ _DOUBTS = {
     "reference-without-end": (
         "The reference does not show the fiber's end, so it cannot exclude a break; give {give[expected_length_m]}"
     ),
+    "closure-unmeasured": "The loss at {at:.0f} m cannot be measured well enough from either end",
+    "wrong-number": "Its far end is in {subject}, which has another number; that file is used",
+    "other-fiber": "By its ripple, {subject} is not this fiber from the other end",
+    "same-shot": "{subject}",
+    "missing-shot": "It has no shot from {subject}",
+    "unusable-shot": "{subject}",
     "no-reference": "No reference matches this file by name or IDs, wavelength and direction",
     "no-trace": "No trace matches this reference by name or IDs, wavelength and direction",
 }
@@ -94,9 +105,15 @@ _NOTES = {
     "coarser-pulse": "The two pulses differ, so the traces are compared at the longer one, of {value:g} ns",
     "reflectors-clipped": "Clipped peaks of branch ends cannot show a loss on their branch; use a shorter pulse",
     "too-short-to-compare": "No stretch of fiber is long enough to show a small change; use a shorter pulse",
+    "odd-setting": "{subject}",
+    "superseded": "{subject} is left out, since a later shot has its number",
+    "missing-fibers": "No file has the number {subject}",
+    "bend-at-closure": "At {at:.0f} m the loss grows by {value:.2f} dB with wavelength: a bend in the closure",
     "other-id": "Its cable or fiber ID is not that of the reference",
     "two-way": "True losses are the means with {subject}, from the other end; other events are judged one way",
     "two-wavelengths": "Bends and splices are told apart with {subject}",
+    "pair-unproven": "The ripple cannot tell whether {subject} is this fiber; its name and its events agree",
+    "pair-other-fiber": "Not combined with {subject}: its ripple is another fiber's",
     "pair-ambiguous": "Not combined with {subject}: more than one file could be the other direction",
     "pair-misaligned": "Not combined with {subject}: their events do not line up",
     "pair-ids-differ": "Not combined with {subject}: their IDs differ",
@@ -123,6 +140,7 @@ class Finding(NamedTuple):
     value, limit : what was measured and what is allowed, in the unit of the code's quantity.
     subject : the kind of event, or the other file, that it is about.
     excess_db : how bad a failure is. It only ranks them.
+    origin : in a cable, the file or the wavelength that shows it.
     """
 
     code: str
@@ -133,6 +151,7 @@ class Finding(NamedTuple):
     end_m: float | None = None
     excess_db: float = 0.0
     change: Change | None = None
+    origin: str = ""
 
     @property
     def effect(self) -> Effect:
@@ -141,10 +160,18 @@ class Finding(NamedTuple):
         return "doubt" if self.code in _DOUBTS else "note"
 
     def __str__(self) -> str:
-        return WORDING[self.code].format(
+        text = WORDING[self.code].format(
             at=self.position_m, end=self.end_m, give=_Arguments(), **self._asdict()
         )
+        return f"{text} ({self.origin})" if self.origin else text
 
     def to_dict(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in ("code", "position_m", "value", "limit", "effect")}
         return facts | {"message": str(self)}
+
+
+def verdict_of(findings: Iterable[Finding]) -> str:
+    effects = {finding.effect for finding in findings}
+    if "fail" in effects:
+        return "fail"
+    return "unfit" if "doubt" in effects else "pass"

@@ -19,6 +19,9 @@ class Limits(Config):
     format_version: FormatVersion = 1
     splice_db: Loss = 0.3  # TIA-568, as is the next
     connector_db: Loss = 0.75
+    # In a cable: a splice in either direction alone, and a loss away from every closure, which is IEC 60793's 0.1 dB.
+    one_way_db: Loss | None = None
+    mid_span_db: Loss = 0.1
     reflectance_db: Annotated[float, within(-90, 0)] | None = None
     attenuation_db_per_km: Annotated[float, within(0, 20)] | None = None
     change_db: Loss = 0.0  # added loss against a reference; 0 fails any that is found

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
+from fiberhil.diagnosis.traces.sameness import same_wavelength
 
 Key = tuple[str, ...]
 _SAME_LASER_NM = 20
@@ -17,14 +18,16 @@ _MOST_FILES = 8  # more than four wavelengths from two ends share a default ID, 
 _VERSION_WORDS = {"ref", "reference", "baseline"}
 
 
-def _words(text: str) -> list[str]:
+def words_of(text: str) -> list[str]:
     """Split into words and numbers, so that F3, F03 and f-003 are spelt alike."""
     words = re.findall(r"(?<![^\W_])(?:a2b|b2a)(?![^\W_])|[^\W\d_]+|[0-9]+", text.casefold())
     return [word.lstrip("0") or "0" if word.isdecimal() else word for word in words]
 
 
 def _name(path: Path) -> Key:
-    return tuple(word for word in _words(path.stem) if word not in _DIRECTIONS and word not in _VERSION_WORDS)
+    return tuple(
+        word for word in words_of(path.stem) if word not in _DIRECTIONS and word not in _VERSION_WORDS
+    )
 
 
 def fiber_name(path: Path, trace: Trace) -> Key:
@@ -39,7 +42,7 @@ def fiber_name(path: Path, trace: Trace) -> Key:
 
 def fiber_id(trace: Trace) -> Key:
     """Return nothing for an ID that instruments come with."""
-    words = tuple(_words(trace.info.get("fiber_id", "")))
+    words = tuple(words_of(trace.info.get("fiber_id", "")))
     is_default = words in _DEFAULT_IDS or (words in _FIRST_IDS and "cable_id" not in trace.info)
     return () if is_default else words
 
@@ -52,22 +55,16 @@ def fiber_keys(path: Path, trace: Trace) -> list[Key]:
     return keys
 
 
-def _direction(path: Path) -> int:
-    return next((_DIRECTIONS[word] for word in _words(path.stem) if word in _DIRECTIONS), 0)
+def direction(path: Path) -> int:
+    return next((_DIRECTIONS[word] for word in words_of(path.stem) if word in _DIRECTIONS), 0)
 
 
 def opposite(one: tuple[Path, Trace], other: tuple[Path, Trace]) -> bool:
     """Return whether two files were taken from opposite ends, by their names or their locations."""
     ends = [[trace.info.get(name, "") for name in ("location_a", "location_b")] for _, trace in (one, other)]
-    return _direction(one[0]) * _direction(other[0]) < 0 or (
+    return direction(one[0]) * direction(other[0]) < 0 or (
         ends[0] == ends[1][::-1] and ends[0][0] != ends[0][1]
     )
-
-
-def same_wavelength(one: Trace, other: Trace) -> bool:
-    if not (one.wavelength_nm and other.wavelength_nm):
-        return True
-    return abs(one.wavelength_nm - other.wavelength_nm) < _SAME_LASER_NM
 
 
 def _sharing_a_key(traces: Mapping[Path, Trace]) -> list[tuple[Path, Path]]:
@@ -152,13 +149,13 @@ def _counted_apart(one: tuple[Path, Trace], other: tuple[Path, Trace]) -> bool:
 def names_differ(one: tuple[Path, Trace], other: tuple[Path, Trace]) -> bool:
     """Return whether two files of one ID are named as two fibers: by their numbers, or beside their directions."""
     first, second = fiber_name(*one), fiber_name(*other)
-    if _direction(one[0]) and _direction(other[0]):
+    if direction(one[0]) and direction(other[0]):
         return first != second
     return bool(_numbers(first) and _numbers(second)) and _numbers(first) != _numbers(second)
 
 
 def ids_differ(one: Trace, other: Trace) -> bool:
     """Crews put the direction into an ID, as in SEANOR109 and NORSEA109, so its number counts where it has one."""
-    cables = [sorted(_words(trace.info.get("cable_id", ""))) for trace in (one, other)]
+    cables = [sorted(words_of(trace.info.get("cable_id", ""))) for trace in (one, other)]
     fibers = [_numbers(fiber_id(trace)) or fiber_id(trace) for trace in (one, other)]
     return (all(cables) and cables[0] != cables[1]) or (all(fibers) and fibers[0] != fibers[1])

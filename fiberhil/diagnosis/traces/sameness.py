@@ -1,94 +1,81 @@
-"""Whether two traces show the same link, and as much of it."""
+"""Whether two traces show one fiber, and how they align: by the ripple, else by the events, else it cannot be told."""
 
-import numpy as np
+from typing import Literal, NamedTuple
 
-from fiberhil.core.arguments import argument
-from fiberhil.core.errors import InputError
-from fiberhil.core.units import from_trace_db
+from fiberhil.core.trace import Trace
+from fiberhil.diagnosis.traces import alignment
 from fiberhil.diagnosis.traces.analysis import Analysis
-from fiberhil.diagnosis.traces.difference import USABLE_SNR_DB, Difference
-from fiberhil.diagnosis.traces.events import Event
+from fiberhil.diagnosis.traces.ripple import LONGEST_REEL_M, Agreement, Ripple, agreement
 
-_DARK_SHARE = 0.7  # of the reference's light, under which some has gone
-_NOISE_PULSES = 12  # the slowest receivers' noise has forgotten itself by then
-_LANDMARK_DB, _LANDMARK_SIGMAS, _LANDMARK_HEIGHT_DB = 0.15, 8, 1.0  # an event that no shot overlooks
-_SAME_LASER = 0.015  # of the wavelength
+Answer = Literal["same", "other", "unknown"]
+# The least of a weak ripple that two real traces share: 0.32 from opposite ends, and 0.49 from one end on two days.
+FACING_SHARE, ONE_END_SHARE = 0.25, 0.4
+_MISSED_SIGMAS = 3.5  # one fiber falls so far short of that once in 4,000 times
+_PATTERN_SIGMAS = 1.5  # one instrument leaves a faint pattern of its own on every fiber
+_SAME_LASER_NM = 20
 
 
-def gone_dark(difference: Difference) -> bool:
-    """Near the noise an end is hard to place, so a cut must also show as light that the reference had and this lacks."""
-    now, cells = difference.now, difference.old
-    end_m, old_end_m = now.events[-1].position_m, difference.reference.events[-1].position_m
-    first = cells.cell(min(end_m + 2 * difference.tolerance_m(end_m), old_end_m))
-    lost = slice(max(first, 0), cells.cell(old_end_m + 2 * cells.pulse_m))
-    if not (len(cells.level_db[lost]) and len(difference.kept)):
+class Likeness(NamedTuple):
+    """`by` says what gave the answer. Events can only show that two traces may be of one fiber.
+
+    `mirror_m` is the sum of an event's two positions, for two directions that align.
+    """
+
+    answer: Answer
+    by: Literal["ripple", "events", ""] = ""
+    mirror_m: float | None = None
+
+
+def same_wavelength(one: Trace, other: Trace) -> bool:
+    if not (one.wavelength_nm and other.wavelength_nm):
         return True
-    drift_db = np.median(difference.gain_db)
-    new, old = from_trace_db(difference.new.level_db[lost] - drift_db), from_trace_db(cells.level_db[lost])
-    noise = np.hypot(*from_trace_db([difference.new.noise_db - drift_db, cells.noise_db]))
-    return bool(
-        new.mean()
-        < _DARK_SHARE * old.mean() - 3 * noise / np.sqrt(max(len(old) / (_NOISE_PULSES * cells.pulse), 1))
-    )
+    return abs(one.wavelength_nm - other.wavelength_nm) < _SAME_LASER_NM
 
 
-def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
-    # Near the noise, a peak shows in one shot and not in the next.
-    lowest_db = analysis.fiber.cells.noise_db + USABLE_SNR_DB
-    inner = (event for event in analysis.events[1:] if event.position_m < before_m and event.kind != "ghost")
-    inner = (event for event in inner if event.level_db > lowest_db)
-    return [
-        event
-        for event in inner
-        if event.height_db > _LANDMARK_HEIGHT_DB
-        or (
-            event.loss_sigma_db
-            and event.steps_over(max(_LANDMARK_DB, _LANDMARK_SIGMAS * event.loss_sigma_db))
-        )
-    ]
+def answer_of(found: Agreement | None, facing: bool) -> Answer:
+    """It is another fiber only where even a weak ripple would have shown."""
+    if found is None:
+        return "unknown"
+    if found.sigmas >= found.needed + (0 if facing else _PATTERN_SIGMAS):
+        return "same"
+    least = found.full_sigmas * (FACING_SHARE if facing else ONE_END_SHARE)
+    return "other" if found.sigmas < least - _MISSED_SIGMAS else "unknown"
 
 
-def check_comparable(now: Analysis, reference: Analysis) -> None:
-    if reference.unfit:
-        raise InputError(f"the reference is unfit. {reference.unfit}")
-    new_nm, old_nm = now.trace.wavelength_nm, reference.trace.wavelength_nm
-    if new_nm and old_nm and abs(new_nm / old_nm - 1) > _SAME_LASER:
-        raise InputError(
-            f"wavelength_nm is {new_nm:g}, and that of the reference {old_nm:g}; measure both alike, "
-            f"or give {argument('wavelength_nm')} for a file that does not state it"
-        )
-    if now.unfit:
-        return
-    end_m, old_end_m = now.events[-1].position_m, reference.events[-1].position_m
-    has_branches = any(event.kind == "splitter" for event in reference.events)
-    if (
-        reference.end_seen
-        and not has_branches
-        and end_m > 1.003 * old_end_m + 3 * reference.tolerance_m(old_end_m)
-        and gone_dark(Difference.of(reference, now))
-    ):
-        raise InputError(
-            f"this is not the reference's link: its light goes on to {end_m:.0f} m, past {old_end_m:.0f} m; "
-            "if a break was repaired, take a new reference"
-        )
-    # Faults add events, but do not take away those before them.
-    new = [
-        event
-        for event in _landmarks(now, end_m)
-        if not reference.near(event.position_m) and event.loses_over(1)
-    ]
-    known = _landmarks(reference, min([end_m, *(event.position_m for event in new)]) - now.tolerance_m(end_m))
-    # A longer pulse joins events that a shorter one tells apart.
-    missing = [
-        event
-        for event in known
-        if not (
-            now.near(event.position_m)
-            or any(one.position_m < event.position_m < one.clear_m for one in now.events)
-        )
-    ]
-    if len(missing) > len(known) / 2 and (
-        len(missing) > 1 or abs(end_m - old_end_m) > now.tolerance_m(end_m)
-    ):
-        places = ", ".join(f"{event.position_m:.0f}" for event in missing[:5])
-        raise InputError(f"this is not the reference's link: it lacks the events at {places} m")
+def _ripples(first: Analysis, second: Analysis) -> tuple[Ripple, Ripple]:
+    pulse_m = max(first.pulse_m, second.pulse_m)
+    stretch = second.trace.group_index / first.trace.group_index
+    return Ripple.of(first, pulse_m), Ripple.of(second, pulse_m).mapped(0, stretch)
+
+
+def from_both_ends(first: Analysis, second: Analysis) -> Likeness:
+    """Compare two directions at one wavelength, whatever their reels."""
+    ends_m = [one.events[-1].position_m for one in (first, second)]
+    reach_m = LONGEST_REEL_M + 2 * max(first.pulse_m, second.pulse_m)
+    # A trace that does not show its end leaves the length open.
+    most_m = min(ends_m) + reach_m if first.end_seen and second.end_seen else sum(ends_m)
+    ours, theirs = _ripples(first, second)
+    found = agreement(ours, theirs.mapped(0, -1), max(ends_m) - reach_m, most_m)
+    if answer_of(agreement(ours, theirs, 0, 0), facing=False) == "same":
+        found = None  # a ripple is far more often like its own mirror image than like another's
+    if (answer := answer_of(found, facing=True)) == "other":
+        return Likeness("other", "ripple")
+    mirror_m = alignment.mirror_by_events(first, second)
+    if found and answer == "same":
+        # A receiver delays the ripple more than the edges, so they give the finer place where they agree with it.
+        agrees = mirror_m is not None and abs(mirror_m - found.shift_m) < 2 * first.tolerance_m(found.shift_m)
+        return Likeness("same", "ripple", mirror_m if agrees else found.shift_m)
+    return Likeness("unknown") if mirror_m is None else Likeness("same", "events", mirror_m)
+
+
+def from_one_end(now: Analysis, earlier: Analysis) -> Likeness:
+    """Compare two shots that count from the same place. Between wavelengths, real ripples need not agree."""
+    slack_m = 2 * max(now.tolerance_m(0), earlier.tolerance_m(0))
+    answer = answer_of(agreement(*_ripples(now, earlier), -slack_m, slack_m), facing=False)
+    if answer == "same":
+        return Likeness("same", "ripple")
+    if not same_wavelength(now.trace, earlier.trace):
+        return Likeness("same", "events") if alignment.line_up(now, earlier) else Likeness("unknown")
+    if answer == "other":
+        return Likeness("other", "ripple")
+    return Likeness("other", "events") if alignment.lacks_landmarks(now, earlier) else Likeness("unknown")

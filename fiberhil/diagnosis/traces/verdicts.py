@@ -8,7 +8,7 @@ from fiberhil.diagnosis.traces import evidence
 from fiberhil.diagnosis.traces.analysis import Analysis
 from fiberhil.diagnosis.traces.change import CUT_BADNESS_DB, Change
 from fiberhil.diagnosis.traces.events import Event
-from fiberhil.diagnosis.traces.findings import Finding
+from fiberhil.diagnosis.traces.findings import Finding, verdict_of
 from fiberhil.diagnosis.traces.limits import C_BAND_DB_PER_KM, Limits
 from fiberhil.diagnosis.traces.slopes import steep_sections
 from fiberhil.diagnosis.traces.splitters import with_splitters_excused
@@ -24,10 +24,7 @@ class Verdict(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        effects = {finding.effect for finding in self.findings}
-        if "fail" in effects:
-            return "fail"
-        return "unfit" if "doubt" in effects else "pass"
+        return verdict_of(self.findings)
 
 
 def judge(analysis: Analysis, limits: Limits, changes: Sequence[Change] | None = None) -> Verdict:

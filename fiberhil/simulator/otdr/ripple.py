@@ -1,6 +1,6 @@
 """The fiber's own ripple: how much more or less than usual each stretch of glass scatters.
 
-It belongs to a place on the fiber, so it is the same at any pulse and spacing, and mirrored from the far end.
+It belongs to a place on the fiber, so it is the same at any pulse and spacing, and in part mirrored from the far end.
 """
 
 import math
@@ -12,6 +12,9 @@ from fiberhil.core.units import Array
 from fiberhil.simulator.jit import kernel
 
 _BLOCK_M = 512.0  # the slow part is straight over this length, and the grains are drawn by halving it
+
+# The correlation of the two ends' ripples, as on a real cable. The rest is interference, which each laser has its own of.
+_BOTH_ENDS, _FAR_KEY = 0.4, 0x5DEECE66D
 
 
 class Ripple(NamedTuple):
@@ -58,6 +61,20 @@ def _pieces(ripple: Ripple, low_m: float, high_m: float, longest_m: float) -> tu
 @kernel
 def fill(ripple: Ripple, start_m: float, spacing_m: float, out: Array) -> None:
     """Fill in the relative ripple of each cell. Cell i lies between samples i − 1 and i."""
+    _fill(ripple, start_m, spacing_m, out)
+    if not math.isnan(ripple.far_end_m):
+        own = np.empty_like(out)
+        _fill(
+            Ripple(ripple.key ^ _FAR_KEY, ripple.grain_sqrt_m, ripple.slow, ripple.far_end_m),
+            start_m,
+            spacing_m,
+            own,
+        )
+        out[:] = _BOTH_ENDS * out + math.sqrt(1 - _BOTH_ENDS**2) * own
+
+
+@kernel
+def _fill(ripple: Ripple, start_m: float, spacing_m: float, out: Array) -> None:
     count, mirrored = len(out), not math.isnan(ripple.far_end_m)
     low_m = ripple.far_end_m - start_m - (count - 1) * spacing_m if mirrored else start_m - spacing_m
     means, first, length_m = _pieces(ripple, low_m, low_m + (count + 1) * spacing_m, spacing_m)

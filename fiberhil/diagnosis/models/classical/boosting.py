@@ -35,7 +35,9 @@ class Boosting(Config):
     leaves: Annotated[int, within(2, 4096)] = 16
     min_leaf: Annotated[int, within(1, 100_000)] = 20
     patience: Annotated[int, within(1, 100_000)] = 10
-    snr: bool = False  # as for the deep models, so that both have the same inputs
+    # Both are off so that it has the same inputs as the deep models. The second gives a window's steps in dB.
+    snr: bool = False
+    steps_db: bool = False
     max_samples: Annotated[int, within(10, 10**9)] = 1_000_000
 
     def build(self, name: str, signature: Signature) -> Model:
@@ -70,7 +72,9 @@ class BoostingModel(ClassicalModel):
         columns = [self.flattened(block, self.settings.snr), features.window_features(block.x)]
         if self.signature.takes_span:
             span_db = np.nan_to_num(block.span_db)
-            columns += [span_db, features.window_features(block.x * span_db[:, None])]
+            columns.append(span_db)
+            if self.settings.steps_db:
+                columns.append(features.window_features(block.x * span_db[:, None]))
         return np.column_stack(columns)
 
     def fit(self, train: Samples, validation: Samples, run: Run) -> None:

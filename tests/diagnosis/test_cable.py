@@ -1,0 +1,225 @@
+"""Whole cables, against what their scenarios state and what real instruments' tables say."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+import fiberhil as library
+from benchmarks.cable import ripple_answers
+from tests.diagnosis.links import restate
+
+CABLE = {"fibers": 6, "length_m": 24_000, "closures_m": [5000, 11_000, 18_000]}
+
+
+@pytest.fixture
+def job(fiberhil):
+    def make(*faults, **cable):
+        run = library.simulate({"cable": CABLE | cable, "otdr": {"averaging_s": 60}, "fault": list(faults)})
+        library.write(run, "job")
+        return run.scenario
+
+    return make
+
+
+@pytest.fixture
+def accept(fiberhil):
+    def run(folders="job/from_a job/from_b", options=""):
+        return {one["fiber"]: one for one in fiberhil("cable --json", folders, options).json}
+
+    return run
+
+
+def codes(fiber):
+    return {finding["code"] for finding in fiber["findings"]}
+
+
+def verdicts(fibers):
+    return {number: one["verdict"] for number, one in fibers.items() if one["verdict"] != "pass"}
+
+
+@pytest.mark.parametrize("reel_m", [0, 1000])
+def test_every_splice_is_measured_two_ways_at_its_closure(job, accept, reel_m):
+    scenario = job(reel_m=reel_m, mismatch_db=0.1)
+    fibers = accept()
+    assert (len(fibers), verdicts(fibers)) == (6, {})
+    for number, fiber in fibers.items():
+        parts = scenario.link(number).link
+        assert [one["position_m"] for one in fiber["splices"]] == pytest.approx(CABLE["closures_m"], abs=10)
+        splices_db = [part.loss_db for part in parts if part.type == "splice"]
+        assert [one["loss_db"] for one in fiber["splices"]] == pytest.approx(splices_db, abs=0.015)
+        glass_db = sum(
+            part.length_m * (part.attenuation_db_per_km or 0) for part in parts if part.type == "fiber"
+        )
+        joints_db = sum(part.loss_db for part in parts if part.type != "fiber")
+        assert fiber["total_loss_db"] == pytest.approx(glass_db / 1e3 + joints_db, abs=0.03)
+        assert fiber["length_m"] == pytest.approx(24_000, abs=10)
+        assert "pair-unproven" not in codes(fiber)
+
+
+def test_the_example_shows_each_of_its_faults_and_no_other(fiberhil, accept):
+    fiberhil("simulate cable -o job")
+    fibers = accept()
+    failed = {number: codes(one) for number, one in fibers.items() if one["verdict"] != "pass"}
+    assert failed == {4: {"loss"}, 9: {"crossed"}, 10: {"crossed"}, 15: {"bend"}, 22: {"broken"}}
+    assert [one["position_m"] for one in fibers[22]["findings"]] == pytest.approx([23_500, 23_500], abs=15)
+    assert fibers[9]["files"] == ["job/from_a/F009_1550.sor", "job/from_b/F010_1550.sor"]
+    text = fiberhil("cable job/from_a job/from_b").out
+    assert text.index("Splices to redo") < text.index("closure 3") < text.index("Shots to repeat")
+
+
+def test_the_limit_is_for_the_mean_and_one_way_only_if_asked(job, accept):
+    job(mismatch_db=0.2, splice_db=0.01)
+    Path("mean.toml").write_text("splice_db = 0.1")
+    Path("each.toml").write_text("splice_db = 0.1\none_way_db = 0.1")
+    assert verdicts(accept(options="--limits mean.toml")) == {}
+    assert any("one-way-loss" in codes(one) for one in accept(options="--limits each.toml").values())
+    alone = accept("job/from_a", "--limits mean.toml")
+    assert "fail" in verdicts(alone).values()
+    assert {splice["loss_db"] for one in alone.values() for splice in one["splices"]} == {None}
+
+
+def test_a_copied_file_does_not_pass_for_the_fiber_that_it_hides(job, accept):
+    job({"fiber": 3, "kind": "bad-splice", "position_m": 11_000, "loss_db": 0.5})
+    shutil.copy("job/from_b/F002_1550.sor", "job/from_b/F003_1550.sor")
+    shutil.copy("job/from_a/F005_1550.sor", "job/from_a/F006_1550.sor")
+    fibers = accept()
+    assert verdicts(fibers) == {3: "fail", 6: "unfit"}
+    assert "same-shot" in codes(fibers[3]) & codes(fibers[6])
+
+
+def test_a_fiber_that_is_shot_again_under_the_next_number_is_no_pass(job, accept):
+    scenario = job()
+    for end, link in (("a", scenario.link(1)), ("b", scenario.link(1).updated(otdr={"from_end": "far"}))):
+        library.write(link.shoot(99).trace, f"job/from_{end}/F002_1550.sor", overwrite=True)
+    assert "same-shot" in codes(accept()[2])
+
+
+def test_a_file_from_the_wrong_end_or_another_cable_is_not_combined(job, accept):
+    scenario = job(length_m=60_000)
+    shutil.copy("job/from_a/F001_1550.sor", "job/from_b/F001_1550.sor")
+    stranger = scenario.updated(fiber_seed=5).link(2).updated(otdr={"from_end": "far", "averaging_s": 60})
+    library.write(stranger.shoot().trace, "job/from_b/F002_1550.sor", overwrite=True)
+    assert verdicts(accept()) == {1: "unfit", 2: "unfit"}
+
+
+def test_a_wrong_number_missing_files_and_odd_settings_are_named(job, accept):
+    job()
+    Path("job/from_b/F002_1550.sor").rename("job/from_b/F020_1550.sor")
+    for name in ("from_b/F003", "from_a/F005", "from_b/F005"):
+        Path(f"job/{name}_1550.sor").unlink()
+    trace = library.read("job/from_a/F004_1550.sor")
+    restate("job/from_a/F004_1550.sor", group_index=1.5, spacing_m=trace.spacing_m * trace.group_index / 1.5)
+    fibers = accept()
+    assert verdicts(fibers) == {2: "unfit", 3: "unfit"}
+    found = {number: codes(one) for number, one in fibers.items()}
+    assert found == {
+        1: set(),
+        2: {"wrong-number"},
+        3: {"missing-shot"},
+        4: {"odd-setting"},
+        6: {"missing-fibers"},
+    }
+    assert fibers[2]["splices"][0]["loss_db"] is not None
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("OSLBGO{:04}_1550", "BGOOSL{:04}_1550"),
+        ("cable7 f{} ab", "cable7 f{} ba"),
+        ("east/2027-01-01 {:02}", "west/2027-01-01 {:02}"),
+    ],
+)
+def test_one_folder_may_hold_both_ends(job, accept, names):
+    job({"fiber": 3, "kind": "bad-splice", "position_m": 5000, "loss_db": 0.5})
+    for end, name in zip("ab", names, strict=True):
+        for number in range(1, 7):
+            (path := Path("all", name.format(number) + ".SOR")).parent.mkdir(parents=True, exist_ok=True)
+            Path(f"job/from_{end}/F{number:03}_1550.sor").rename(path)
+    fibers = accept("all")
+    assert verdicts(fibers) == {3: "fail"}
+    assert {len(one["files"]) for one in fibers.values()} == {2}
+
+
+def test_two_wavelengths_give_one_result_and_show_a_bend_in_a_closure(job, accept):
+    job({"fiber": 2, "kind": "bend", "position_m": 11_000, "loss_db": 0.5}, wavelengths_nm=[1310, 1550])
+    fibers = accept()
+    assert (verdicts(fibers), codes(fibers[2])) == ({2: "fail"}, {"loss", "bend-at-closure"})
+    assert (len(fibers[1]["files"]), len(fibers[1]["splices"])) == (4, 6)
+
+
+def test_a_cut_through_the_whole_cable_fails_every_fiber(job, accept):
+    job(*({"fiber": number, "kind": "cut", "position_m": 9000} for number in range(1, 7)))
+    assert set(verdicts(accept()).values()) == {"fail"}
+    assert len(verdicts(accept("job/from_a", "--expected-length-m 24000"))) == 6
+
+
+def test_what_is_handed_over_marks_failures_and_keeps_text_as_text(job, fiberhil):
+    job({"fiber": 3, "kind": "bad-splice", "position_m": 5000, "loss_db": 0.5})
+    restate("job/from_a/F001_1550.sor", info={"operator": "=1+1", "cable_id": "<b>C1"})
+    Path("job/from_a/junk.sor").write_bytes(b"junk")
+    assert fiberhil("cable job/from_a job/from_b -o c.xlsx --report c.html").status == 1
+    book = openpyxl.load_workbook("c.xlsx")
+    (marked,) = (cell for row in book["1550 nm"] for cell in row[2:] if cell.fill.fgColor.rgb == "FFFFC7CE")
+    assert marked.value == pytest.approx(0.53, abs=0.08)
+    assert [cell.data_type for row in book["Job"] for cell in row if cell.value == "=1+1"] == ["s"]
+    page = Path("c.html").read_text(encoding="utf-8")
+    assert ("&lt;b&gt;C1" in page, page.count("<img"), "junk.sor" in page) == (True, 2, True)
+    fiberhil("cable job/from_a job/from_b -o c.csv")
+    with Path("c.csv").open(encoding="utf-8") as file:
+        assert [row["fiber"] for row in csv.DictReader(file) if row["verdict"] == "fail"] == ["3"]
+
+
+def test_a_simulation_never_replaces_real_shots(job, fiberhil):
+    job()
+    restate("job/from_a/F001_1550.sor", origin="measured", info={"supplier": "Maker"})
+    assert "no simulated trace" in fiberhil("simulate cable -o job --force").err
+
+
+def test_the_ripple_tells_fibers_apart():
+    same, other = ripple_answers(30_000, 100, 30, fibers=8)
+    assert (same, other["same"]) == ({"same": 8}, 0)
+
+
+def test_a_reference_of_another_fiber_of_the_cable_is_refused(job, fiberhil):
+    job()
+    assert (
+        "ripple is not the same"
+        in fiberhil("diagnose job/from_a/F001_1550.sor --reference job/from_a/F002_1550.sor").err
+    )
+
+
+def test_a_real_cable_agrees_with_its_instruments_tables(reference):
+    report, errors_db = library.cable(*(reference / "otdr/cable" / end for end in ("from_a", "from_b"))), []
+    assert (report.verdict, report.layout.length_m) == ("pass", pytest.approx(67_550, abs=20))
+    for fiber in report.to_dict()["fibers"]:
+        near, far = (library.read(path).events for path in fiber["files"])
+        for splice in fiber["splices"]:
+            listed_db = [
+                event.loss_db
+                for events, at_m in (
+                    (near, 1002 + splice["position_m"]),
+                    (far, 68_557 - splice["position_m"]),
+                )
+                for event in events
+                if abs(event.position_m - at_m) < 100
+            ]
+            errors_db += [abs(splice["loss_db"] - np.mean(listed_db))] if len(listed_db) == 2 else []
+    assert len(errors_db) > 50
+    assert np.median(errors_db) < 0.005
+    assert max(errors_db) < 0.05
+
+
+def test_real_fibers_that_are_crossed_or_copied_are_found(reference, accept, fiberhil):
+    shutil.copytree(reference / "otdr/cable", "job", copy_function=shutil.copyfile)
+    far = {number: Path(f"job/from_b/MILELM{number:04}_1550.sor") for number in (2, 3, 5, 7)}
+    contents = {number: path.read_bytes() for number, path in far.items()}
+    for number, source in ((2, 3), (3, 2), (7, 5)):
+        far[number].write_bytes(contents[source])
+    fibers = accept()
+    assert verdicts(fibers) == {2: "fail", 3: "fail", 7: "unfit"}
+    assert "ripple is not the same" in fiberhil("diagnose", far[2], "--reference", far[5]).err
