@@ -1,5 +1,6 @@
 """Tasks that physics makes impossible, on which a model must score at chance: python -m benchmarks.leaks"""
 
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -35,6 +36,15 @@ def shuffled(path):
     return path
 
 
+def references_alone(path):
+    """Return a copy in which each window is its own reference, repeated."""
+    shutil.copy(path, copy := path.with_name("references.h5"))
+    with h5py.File(copy, "r+") as file:
+        polls = file["reference"][:]
+        file["x"][:] = polls[:, np.arange(file["x"].shape[1]) % polls.shape[1]]
+    return copy
+
+
 def checks(folder, count):
     """Yield each task's name and score. A control, which must be learnt, comes with each impossible pair."""
     edfa, attacks, windows = (Path(folder, f"{name}.h5") for name in "eaw")
@@ -43,6 +53,8 @@ def checks(folder, count):
     generate(OtdrWindows(count=count // 4), windows)
     yield "control: pump2 against passive4", score(edfa, ["pump2", "passive4"])
     yield "pd4 against passive4", score(edfa, ["pd4", "passive4"])
+    yield "voa against passive3", score(edfa, ["voa", "passive3"])
+    yield "the reference alone", score(references_alone(edfa))
     yield "control: tap against cut", score(attacks, ["tap", "cut"])
     yield "tap against bend, equal loss, one wavelength", score(attacks, ["tap", "bend"])
     yield "shuffled labels, amplifier", score(shuffled(edfa))

@@ -1,58 +1,93 @@
-"""Training fed from an HDF5 file, streamed as if it did not fit in memory, against tensors in memory."""
+"""Training's speed against the release's, and the processor time in which each kind of model reaches boosting."""
 
+import json
+import os
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from benchmarks.measure import best_of, report
-from fiberhil.datasets.generation import generate
-from fiberhil.datasets.recipes import EdfaItst, OtdrWindows
-from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis.learning import training
-from fiberhil.diagnosis.models import samples
-from fiberhil.diagnosis.models.optimizing import batches, train_epoch
+import fiberhil
+from benchmarks.measure import report
 
-# The small CNN is the hardest case, since it leaves the least time for reading.
-CASES = (
-    ("cmc-bilstm", OtdrWindows(count=2400)),
-    ("cnn", EdfaItst(count=3600)),
-    ("itst", EdfaItst(count=600)),
-)
+RELEASE, ROOT = "13bb686", Path(__file__).parents[1]
+SPEED = {
+    "otdr-windows": (4000, ["imc-bilstm", "cmc-bilstm", "smc-bilstm"]),
+    "edfa-itst": (2400, ["cblstm", "itst"]),
+}
+REACH = {"otdr-windows": (8000, ["cnn", "cmc-bilstm"]), "edfa-paper": (3600, ["cnn", "cblstm", "itst"])}
+EPOCHS = (1, 2, 4, 8, 16)
 
 
-def ratio(name, dataset):
-    data = training.TrainingData.of([dataset])
-    model = training.train(name, data, epochs=1)
-    x, y, _ = (torch.from_numpy(array) for array in next(data.train.blocks()))
-    optimizer, size, rng = (
-        torch.optim.Adam(model.net.parameters()),
-        model.settings.batch_size,
-        np.random.default_rng(0),
+def run(source, *words):
+    settings = os.environ | {"PYTHONPATH": str(source), "OMP_NUM_THREADS": "1"}
+    subprocess.run(
+        [sys.executable, "-m", "fiberhil", *map(str, words)],
+        cwd=source,
+        env=settings,
+        capture_output=True,
+        check=True,
     )
-    whole, samples.BUFFER_BYTES = samples.BUFFER_BYTES, x.nbytes - 1
-    streamed = training.TrainingData.of([dataset]).train
-    memory_s, file_s = best_of(
-        4,
-        lambda: train_epoch(
-            model.net, optimizer, ((x[rows], y[rows]) for rows in torch.randperm(len(y)).split(size))
-        ),
-        lambda: train_epoch(model.net, optimizer, batches(streamed.blocks(rng), size)),
+
+
+def epoch_s(source, name, data):
+    """Each has its own default settings. The first epoch warms up."""
+    run(source, "train", name, data, "--epochs", 2, "-o", model := data.with_name("model"), "--force")
+    return json.loads((model / "model.json").read_text())["history"][-1]["seconds"]
+
+
+def against_the_release(folder):
+    archive = subprocess.run(
+        ["git", "archive", RELEASE, "fiberhil"], cwd=ROOT, capture_output=True, check=True
     )
-    samples.BUFFER_BYTES = whole
-    report(
-        f"{name}: speed from HDF5 over speed from memory",
-        f"{memory_s / file_s:.0%}",
-        "at least 90%",
-        f"{len(y) / file_s:.0f} samples/s",
-    )
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    for recipe, (count, names) in SPEED.items():
+        fiberhil.generate(
+            recipe, data := folder / f"{recipe}.h5", count=count, progress=False, **no_reference(recipe)
+        )
+        for name in names:
+            old_s, new_s = (epoch_s(source, name, data) for source in (folder, ROOT))
+            times = f"{new_s:.2f} s an epoch against {old_s:.2f} s"
+            report(
+                f"{name}: speed over the release's",
+                f"{old_s / new_s:.2f}",
+                "at least 1.4 with bfloat16",
+                times,
+            )
+
+
+def no_reference(recipe):
+    return {"reference_polls": 0} if recipe == "edfa-itst" else {}  # the release cannot read one
+
+
+def trained(name, data, **settings):
+    """Return the validation accuracy, and the processor's time."""
+    started_s = time.process_time()
+    model = fiberhil.train(name, data, progress=False, **settings)
+    seconds = time.process_time() - started_s
+    return fiberhil.evaluate(model, data, split="validation").accuracy, seconds
+
+
+def to_reach_boosting(folder):
+    for recipe, (count, names) in REACH.items():
+        data = fiberhil.generate(recipe, folder / f"reach-{recipe}.h5", count=count, progress=False)
+        goal, goal_s = trained("boosting", data)
+        error = (goal * (1 - goal) / len(data.indices("validation"))) ** 0.5
+        for name in names:
+            for epochs in EPOCHS:
+                accuracy, seconds = trained(name, data, epochs=epochs)
+                if accuracy >= goal - error:
+                    break
+            found = f"{accuracy:.1%} after {epochs} epochs and {seconds:.1f} s, against {goal:.1%} in {goal_s:.1f} s"
+            ratio = f"{seconds / goal_s:.1f}" if accuracy >= goal - error else "not reached"
+            report(f"{name} on {recipe}: time to boosting's accuracy, over boosting's", ratio, "none", found)
 
 
 def main():
     torch.set_num_threads(1)
-    for name, recipe in CASES:
-        with tempfile.TemporaryDirectory() as folder:
-            generate(recipe, path := Path(folder, "a.h5"))
-            with Dataset(path) as dataset:
-                ratio(name, dataset)
+    with tempfile.TemporaryDirectory() as folder:
+        against_the_release(Path(folder))
+        to_reach_boosting(Path(folder))

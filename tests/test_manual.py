@@ -29,7 +29,7 @@ PROMISES = {
         ["night.png", "exchanges.jsonl"],
     ),
     "researcher": (
-        [r"\nboosting +0\.[56]", r"forest's accuracy: 0\.[56]", r"mixed +0\."],
+        [r"\nboosting +0\.[67]", r"forest's accuracy: 0\.[56]", r"mixed +0\."],
         ["windows.png", "table.md", "report.html"],
     ),
 }

@@ -96,3 +96,11 @@ def test_a_record_of_original_settings_is_restored(fiberhil, serve):
         0,
         False,
     )
+
+
+def test_a_model_of_version_2_gives_the_answers_that_it_gave_when_saved(pytestconfig):
+    folder = pytestconfig.rootpath / "tests/stored/2"
+    with Dataset("dataset.h5") as dataset:
+        span_db = np.ptp(dataset.read("x_db")[:2], axis=1)
+        answers = load_model(folder / "network").predict(dataset.read("x")[:2], span_db=span_db)
+    np.testing.assert_allclose(answers, json.loads((folder / "answers.json").read_text()), atol=1e-5)

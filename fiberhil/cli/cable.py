@@ -33,7 +33,7 @@ def cable(output: Path | None, report: Path | None, as_json: bool, overwrite: bo
     check_target(report, (".html", ".htm"), overwrite)
     result = fiberhil.cable(**given)
     for error in result.errors:
-        complain(str(error))
+        complain(error)
     if as_json:
         for fiber in result.to_dict()["fibers"]:
             print_json(fiber)

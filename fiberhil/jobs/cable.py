@@ -73,7 +73,7 @@ def cable(
     if not shots:
         raise InputError(f"no file holds a trace: {errors[0]}")
     accepted = accept(shots if second is not None else with_ends(shots), stated)
-    return CableReport(tuple(folders), stated, *accepted, tuple(errors))
+    return CableReport(tuple(folders), stated, *accepted, tuple(map(str, errors)))
 
 
 def _read(ends: dict[Path, int], show: Progress) -> tuple[list[Shot], list[FailedFile]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,11 +10,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from fiberhil.diagnosis.traces.cables.acceptance import Fiber
 from fiberhil.diagnosis.traces.cables.layout import Layout
 from fiberhil.diagnosis.traces.cables.shots import ENDS
+from fiberhil.reports.cable_tables import CableTables, Cell
 from fiberhil.reports.figures import FAULTY, HEALTHY, inline_figure
 from fiberhil.reports.pages import write_page
-
-if TYPE_CHECKING:
-    from fiberhil.reports.results.cable import CableReport, Cell
 
 _MAX_PLOTS = 60
 _TABLE_COLUMNS = 14  # of joints, which fit across a page
@@ -24,7 +21,7 @@ _END_COLORS = (HEALTHY, "#2a9d6f")
 
 
 def draw_heat_map(
-    axes: Axes, rows: Mapping[int, Sequence["Cell"]], names: Sequence[str], wavelength_nm: int
+    axes: Axes, rows: Mapping[int, Sequence[Cell]], names: Sequence[str], wavelength_nm: int
 ) -> None:
     shares = np.array(
         [[np.nan if cell.loss_db is None else cell.share for cell in row] for row in rows.values()]
@@ -73,7 +70,7 @@ def draw_fiber(axes: Axes, fiber: Fiber, layout: Layout) -> None:
     axes.legend(loc="upper center", ncols=2)
 
 
-def write_report(path: Path, report: "CableReport", force: bool) -> None:
+def write_report(path: Path, report: CableTables, force: bool) -> None:
     images: dict[str, str] = {}
     names, tables = [name for name, _ in report.columns], []
     for nm in report.wavelengths_nm:

@@ -2,16 +2,14 @@
 
 import itertools
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xlsxwriter
 
 from fiberhil.core.files import atomic_output
 from fiberhil.core.text import plain
+from fiberhil.reports.cable_tables import CableTables
 from fiberhil.reports.text import Table
-
-if TYPE_CHECKING:
-    from fiberhil.reports.results.cable import CableReport
 
 _FAILS = {"bg_color": "#FFC7CE", "font_color": "#9C0006", "bold": True}
 _VERDICTS: dict[str, dict[str, Any]] = {
@@ -48,7 +46,7 @@ class _Sheet:
                 )
 
 
-def write_workbook(path: Path, report: "CableReport", force: bool) -> None:
+def write_workbook(path: Path, report: CableTables, force: bool) -> None:
     with atomic_output(path, force) as temporary, xlsxwriter.Workbook(temporary, {"in_memory": True}) as book:
         for wavelength_nm in report.wavelengths_nm:
             _fibers_by_closures(_Sheet(book, f"{wavelength_nm} nm"), report, wavelength_nm)
@@ -58,7 +56,7 @@ def write_workbook(path: Path, report: "CableReport", force: bool) -> None:
         _Sheet(book, "Job").put_table(Table(["Job", ""], about, "<<"))
 
 
-def _fibers_by_closures(sheet: _Sheet, report: "CableReport", wavelength_nm: int) -> None:
+def _fibers_by_closures(sheet: _Sheet, report: CableTables, wavelength_nm: int) -> None:
     sheet.put(
         0, 0, f"{report.headline}. Losses in dB are two-way means; those in italics are one way.", bold=True
     )

@@ -151,7 +151,7 @@ def test_bad_input_gets_one_line(fiberhil, command, toml, message):
     [
         (["--help"], {"numpy", "pydantic"}),
         (["simulate"], {"h5py", "matplotlib", "torch"}),
-        (["diagnose", "tests/stored/1/trace.sor"], {"numba", "sklearn", "torch"}),
+        (["diagnose", "tests/stored/1/trace.sor"], {"numba", "sklearn", "matplotlib"}),
     ],
 )
 def test_the_launcher_loads_only_what_it_needs(pytestconfig, arguments, unwanted):

@@ -20,7 +20,9 @@ def test_evaluate_agrees_with_scikit_learn_and_writes_its_report(fiberhil, data)
     with Dataset(data / "windows.h5") as dataset:
         test = dataset.indices("test")
         y, snr_db = dataset.read("y")[test], dataset.read("meta/snr_db")[test]
-        probabilities = storage.load_model("m").predict(dataset.read("x")[test])
+        probabilities = storage.load_model("m").predict(
+            dataset.read("x")[test], span_db=np.ptp(dataset.read("x_db")[test], axis=1)
+        )
     predicted = probabilities.argmax(axis=1)
     assert figures["accuracy"] == pytest.approx(metrics.accuracy_score(y, predicted))
     assert figures["macro_f1"] == pytest.approx(metrics.f1_score(y, predicted, average="macro"))
@@ -41,7 +43,7 @@ def test_evaluate_agrees_with_scikit_learn_and_writes_its_report(fiberhil, data)
 
 
 def test_training_goes_on_from_a_saved_model_on_several_datasets(fiberhil, data):
-    fiberhil("train lstm", data / "windows.h5", "-o a --epochs 1")
+    fiberhil("train lstm", data / "windows.h5", "-o a --set inputs=plain --epochs 1")
     assert (
         fiberhil("train lstm", data / "other.h5", data / "windows.h5", "--from a -o b --epochs 1").status == 0
     )
@@ -141,7 +143,7 @@ def test_synthetic_and_real_training_are_scored_on_the_same_real_groups(fiberhil
     assert re.findall(r"^\w+, ([\w-]+)", result.out, re.MULTILINE) == regimes + regimes[:3]
 
 
-@pytest.mark.parametrize(("study", "count"), [("two-stage-paper", 6), ("multiscale-paper", 13)])
+@pytest.mark.parametrize(("study", "count"), [("two-stage-paper", 6), ("multiscale-paper", 14)])
 def test_both_papers_protocols_run_on_their_csv(fiberhil, data, study, count):
     fiberhil("convert", data / "other.h5", "-o OTDR_data.csv")
     result = fiberhil(
@@ -195,8 +197,8 @@ def test_look_alikes_are_never_told_apart():
         )[0]
 
     assert named(pd4=0.99) == named(pd4=0.3, passive4=0.3, pump2=0.4) == "pd4/passive4"
-    assert (named(pd3=0.9, voa=0.1), named(pump1=0.4, pump2=0.3, normal=0.3)) == (
-        "pd3/voa/passive3",
+    assert (named(passive3=0.9, voa=0.1), named(pump1=0.4, pump2=0.3, normal=0.3)) == (
+        "voa/passive3",
         "uncertain",
     )
 

@@ -60,7 +60,7 @@ def test_the_output_limit_holds(windows):
 
 
 def test_a_samples_labels_reproduce_its_telemetry():
-    recipe = EdfaItst(input_drift_db=0, daily_swing_c=0, seed=3)
+    recipe = EdfaItst(input_drift_db=0, daily_swing_c=0, partial_load_share=0, seed=3)
     batch = recipe.make(24, 48)
     for x, y, group, index in zip(batch["x"], batch["y"], batch["group"], range(24), strict=True):
         known = {

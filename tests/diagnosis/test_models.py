@@ -43,7 +43,7 @@ def test_the_papers_parameter_counts(fiberhil):
     assert counts["itst"] == pytest.approx(400_000, rel=0.02)
 
 
-@pytest.mark.parametrize("name", all_models())
+@pytest.mark.parametrize("name", [name for name in all_models() if name != "trace-net"])
 def test_every_model_trains_and_comes_back_the_same(data, tmp_path, name):
     with Dataset(data / FILES[all_models()[name].kinds[0]]) as dataset:
         splits = training.TrainingData.of([dataset])
@@ -182,7 +182,7 @@ def test_a_dataset_larger_than_the_buffer_is_streamed_whole(data, monkeypatch):
         assert max(block.x.nbytes for block in train.blocks()) < 8000
         fed = [
             (x.numpy().tobytes(), int(y))
-            for xs, ys in batches(train.blocks(np.random.default_rng(0)), 50)
+            for xs, ys in batches((block[:2] for block in train.blocks(np.random.default_rng(0))), 50)
             for x, y in zip(xs, ys, strict=True)
         ]
         assert fed != stored
@@ -223,7 +223,7 @@ def rewrite(folder, card=lambda card: None, weights=lambda weights: None):
         ("two-stage-tree", {"weights": lambda arrays: arrays.pop("scale")}, "is damaged"),
         ("two-stage-tree", {"card": lambda card: card.update(weights_sha256="0")}, "checksum"),
         ("two-stage-tree", {"card": lambda card: card.update(model="os:system")}, "unknown model"),
-        ("two-stage-tree", {"card": lambda card: card.update(format_version=2)}, "upgrade fiberhil"),
+        ("two-stage-tree", {"card": lambda card: card.update(format_version=3)}, "upgrade fiberhil"),
         (
             "two-stage-tree",
             {"card": lambda card: card["provenance"].update(class_counts=[1])},

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from fiberhil.core.trace import StoredEvent
+from fiberhil.diagnosis.models.tracenet import outputs
 from fiberhil.diagnosis.models.tracenet.cells import Cells
-from fiberhil.diagnosis.models.tracenet.detections import Detection, Edge
+from fiberhil.diagnosis.models.tracenet.detections import Detection, Edge, detection
 from fiberhil.diagnosis.traces import reflectors
 from fiberhil.diagnosis.traces.changes import compare
 from fiberhil.diagnosis.traces.difference import Difference
@@ -89,6 +90,14 @@ def changes(new, old, **told):
 @holds("LIKELY")
 def a_peak_that_is_likelier_than_not_reflects():
     return read(shot(connector()), 6000, peaks=[3000], sure=0.6).events[1].reflectance_db is not None
+
+
+@holds("SETTLED")
+def fiber_whose_last_settling_is_in_doubt_is_fiber():
+    cells = Cells.of(shot())
+    logits = np.full((len(cells), outputs.OUTPUTS), -9.0)
+    logits[:, outputs.FIBER] = np.log(0.35 / 0.65)
+    return detection(cells, logits, np.zeros(2)).is_fiber.all()
 
 
 @holds("LEAST_LOSS_DB")

@@ -46,7 +46,7 @@ def test_a_sweep_gives_the_same_kind_of_dataset_as_generate(serve, run, fiberhil
 
 
 def test_with_no_bench_file_the_bench_starts_itself(fiberhil):
-    assert "about 23.3 h in real time" in fiberhil("bench run paper-campaign --dry-run").out
+    assert "about 23.8 h in real time" in fiberhil("bench run paper-campaign --dry-run").out
     assert fiberhil("bench run otdr-campaign").status == 0
     with Dataset("otdr-campaign.h5") as dataset:
         assert dataset.read("y").tolist() == [0, 3, 4, 5] * 4

@@ -72,10 +72,10 @@ def from_one_end(now: Analysis, earlier: Analysis) -> Likeness:
     """Compare two shots that count from the same place. Between wavelengths, real ripples need not agree."""
     slack_m = 2 * max(now.tolerance_m(0), earlier.tolerance_m(0))
     answer = answer_of(agreement(*_ripples(now, earlier), -slack_m, slack_m), facing=False)
-    if answer == "same":
-        return Likeness("same", "ripple")
     if not same_wavelength(now.trace, earlier.trace):
+        if answer == "same":
+            return Likeness("same", "ripple")
         return Likeness("same", "events") if alignment.line_up(now, earlier) else Likeness("unknown")
-    if answer == "other":
-        return Likeness("other", "ripple")
-    return Likeness("other", "events") if alignment.lacks_landmarks(now, earlier) else Likeness("unknown")
+    if alignment.lacks_landmarks(now, earlier):  # two links may share their first kilometers
+        return Likeness("other", "events")
+    return Likeness(answer, "" if answer == "unknown" else "ripple")

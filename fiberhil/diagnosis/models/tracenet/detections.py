@@ -11,7 +11,9 @@ from fiberhil.diagnosis.models.tracenet import outputs
 from fiberhil.diagnosis.models.tracenet.cells import Cells
 from fiberhil.diagnosis.models.tracenet.outputs import EDGE_SIGMA_CELLS
 
-LIKELY = 0.5  # the one threshold on the network's answers: more likely than not
+LIKELY = 0.5  # of an event, and of what it is: more likely than not
+# Of plain fiber. In a dead zone the network gives nearly 0, and in between it doubts only the last 0.02 dB of a tail.
+SETTLED = 0.25
 _BELL_AREA = EDGE_SIGMA_CELLS * math.sqrt(2 * math.pi)
 _BELL_CELLS = 2  # on each side of a sharp edge
 _BLURRED_CELLS = 10  # over which the network spreads an edge that it cannot place so well
@@ -57,7 +59,7 @@ def detection(cells: Cells, each: Array, whole: Array) -> Detection:
 
     top = max(each[:, outputs.END].max(), whole.max())
     end_odds, whole_odds = np.exp(each[:, outputs.END] - top), np.exp(whole - top)
-    is_fiber, edges = each[:, outputs.FIBER] > 0, _edge_cells(heat)
+    is_fiber, edges = _probability(each[:, outputs.FIBER]) > SETTLED, _edge_cells(heat)
     if whole_odds.max() > end_odds.sum():
         ending: Literal["unseen", "no-fiber"] = (
             "unseen" if whole.argmax() == outputs.END_UNSEEN else "no-fiber"
