@@ -20,9 +20,10 @@ PROMISES = {
             r"east.sor +fail .* 900\d m, cut",
             r"south.sor +fail .* (699|700)\d m.*\+0\.(09|10)",
             "2 fail, 1 pass",
+            "6 closures: 19 pass, 5 fail",
             r"west_1550.sor: the loss at 82\d\d m grows with wavelength",
         ],
-        ["changes.html", "summary.csv"],
+        ["changes.html", "summary.csv", "cable.xlsx", "cable.html"],
     ),
     "lab-engineer": (
         ["Points: 74 of 74", "the pumps are off", "edfa: nothing to restore", r"pump2 +1\.0 +(0\.9|1\.0)"],

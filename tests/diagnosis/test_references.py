@@ -141,3 +141,9 @@ def test_a_windows_size_tells_what_its_shape_cannot(fiberhil):
         > 0.3
         > model.predict(x, span_db=9 * span_db)[:, 0].mean()
     )
+
+
+def test_a_reference_is_the_same_whatever_fault_follows_it():
+    healthy, faulty = (EdfaItst(window=4, severity_db=(db, db)).make(0, 48) for db in (0, 3))
+    assert np.array_equal(healthy["reference"], faulty["reference"])
+    assert not np.array_equal(healthy["x"], faulty["x"])

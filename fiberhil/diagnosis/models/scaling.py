@@ -56,7 +56,10 @@ class Sized:
 
 
 class Whitened(Departures):
-    """A fault is a direction among the readings, of any size. So asinh shortens each poll and keeps its direction."""
+    """A fault is a direction among the readings, of any size, so asinh shortens it.
+
+    Shortening a poll as a whole keeps its direction, and shortening each reading keeps the small ones in view.
+    """
 
     def __call__(self, block: Block) -> Array:
         course, level = self.parts(block)
@@ -66,7 +69,11 @@ class Whitened(Departures):
         departure = level + 2 * course  # smoothing has halved the course's noise
         shares = self.symptoms / np.float32(max(self.symptoms.sum(), 1))
         size = np.sqrt(departure**2 @ shares.astype(np.float32) + np.float32(1e-9))[..., None]
-        shortened, others = departure * (1.5 * np.arcsinh(size / _LINEAR_SIGMAS) / size), ~self.symptoms
+        whole, each = (
+            departure * (np.arcsinh(size / _LINEAR_SIGMAS) / size),
+            np.arcsinh(departure / _LINEAR_SIGMAS),
+        )
+        shortened, others = 0.75 * (whole + each), ~self.symptoms
         shortened[..., others] = np.arcsinh(course[..., others]) + np.arcsinh(level[..., others]) / 2
         return shortened
 

@@ -119,6 +119,9 @@ def line_up(first: Analysis, second: Analysis) -> bool:
 
 def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
     # Near the noise, a peak shows in one shot and not in the next.
+    # Behind a splitter, small ends run together differently from shot to shot.
+    split_m = next((event.position_m for event in analysis.events if event.kind == "splitter"), np.inf)
+    before_m = min(before_m, split_m + analysis.pulse_m)
     lowest_db = analysis.fiber.cells.noise_db + USABLE_SNR_DB
     inner = (event for event in analysis.events[1:] if event.position_m < before_m and event.kind != "ghost")
     inner = (event for event in inner if event.level_db > lowest_db)

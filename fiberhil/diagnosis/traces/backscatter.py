@@ -49,7 +49,7 @@ class Backscatter:
     def __init__(self, cells: Cells, fiber: Array, edges: Array, multimode_nm: int | None) -> None:
         self.cells, self.fiber = cells, fiber
         level_db = cells.level_db[fiber]
-        self.noise = Noise.measured(level_db, fiber, dimness(cells, level_db), cells.pulse)
+        self.noise = Noise.measured(level_db, fiber, dimness(cells, level_db), cells.pulse, has_ripple=True)
         self._weights = self.noise.sigma_db**-2
         self.slope_db = self._common_slope_db(edges, *_USUAL_DB_PER_KM[multimode_nm])
 

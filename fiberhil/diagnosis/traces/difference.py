@@ -42,7 +42,7 @@ class Difference:
         is_bright = np.maximum(*dims) < from_trace_db(-USABLE_SNR_DB)
         kept, both = kept[is_bright], np.hypot(*dims)[is_bright]
         gain_db = new.level_db[kept] - old.level_db[kept]
-        noise = Noise.measured(gain_db, kept, both, old.pulse) if len(kept) else None
+        noise = Noise.measured(gain_db, kept, both, old.pulse, has_ripple=False) if len(kept) else None
         drift_db = abs(float(np.median(gain_db[: 100 * old.pulse]))) if len(kept) else 0.0
         offset_db = both * (min(drift_db, _LARGEST_DRIFT_DB) + _OFFSET_DRIFT_DB)
         return cls(now, reference, new, old, kept, gain_db, offset_db, noise)

@@ -31,7 +31,9 @@ class Noise:
     shrink: Array
 
     @classmethod
-    def measured(cls, values_db: Array, cells: Array, dimness: Array, pulse: int) -> "Noise":
+    def measured(
+        cls, values_db: Array, cells: Array, dimness: Array, pulse: int, has_ripple: bool
+    ) -> "Noise":
         """Take the values at some `cells`, in order, and the receiver's noise over the light at each.
 
         Second differences leave any slope out, and medians the few steps.
@@ -40,7 +42,7 @@ class Noise:
         lag = 8 * pulse
         if len(_unbroken(cells, 2 * lag, 1)) < max(len(cells) / 3, _FEWEST * lag):
             lag = 2 * pulse
-        sigma_db = _each_cell_db(values_db, cells, dimness, lag)
+        sigma_db = _each_cell_db(values_db, cells, dimness, lag, has_ripple)
         sums, lengths, shrink = np.concatenate([[0], np.cumsum(values_db)]), [1], [1.0]
         for length in (max(pulse, 2) * 3**power for power in range(6)):
             apart, stride = max(length, lag), max(length // 3, len(cells) // _MOST_USED, 1)
@@ -83,7 +85,7 @@ def _robust_sigma(values: Array) -> float:
     return _SIGMA_PER_MEDIAN * float(np.partition(np.abs(values), middle)[middle])
 
 
-def _each_cell_db(values_db: Array, cells: Array, dimness: Array, lag: int) -> Array:
+def _each_cell_db(values_db: Array, cells: Array, dimness: Array, lag: int, has_ripple: bool) -> Array:
     stride = len(cells) // _MOST_USED + 1
     if len(at := _unbroken(cells, 2 * lag, stride)) < _FEWEST:
         return np.hypot(_RIPPLE_DB, TRACE_DB_PER_NEPER * dimness)
@@ -105,4 +107,4 @@ def _each_cell_db(values_db: Array, cells: Array, dimness: Array, lag: int) -> A
     # that is ripple stays.
     sigma_db = np.exp(np.interp(np.log(dimness), np.log(middles), np.log(sigmas_db)))
     grown_db = sigma_db * np.maximum(dimness / middles[-1], 1)
-    return np.minimum(grown_db, np.hypot(sigma_db, TRACE_DB_PER_NEPER * dimness))
+    return np.minimum(grown_db, np.hypot(sigma_db, TRACE_DB_PER_NEPER * dimness)) if has_ripple else grown_db
