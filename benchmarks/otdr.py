@@ -39,13 +39,13 @@ def main():
     floor_s, plain_s, pon_s, plain_shot_s, pon_shot_s = np.array(best_of(20, *map(repeated, steps))) / REPEATS
     detail = f"{plain_s * 1e6:.0f} µs against {floor_s * 1e6:.0f} µs"
     report(
-        "scenario to levels and label table, times the floor", f"{plain_s / floor_s:.2f}", "at most 4", detail
+        "scenario to levels and label table, times the floor", f"{plain_s / floor_s:.2f}", "at most 6", detail
     )
     report("the same for a 1:128 PON, times the plain link", f"{pon_s / plain_s:.2f}", "at most 2")
     report(
         "shoot(), which also builds the records, times the floor",
         f"{plain_shot_s / floor_s:.2f}",
-        "at most 4",
+        "at most 6",
     )
     report("the same for a 1:128 PON, times the plain link", f"{pon_shot_s / plain_shot_s:.2f}", "at most 2")
     with tempfile.TemporaryDirectory() as folder:

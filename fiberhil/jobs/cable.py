@@ -72,7 +72,7 @@ def cable(
     shots, errors = _read(ends, show)
     if not shots:
         raise InputError(f"no file holds a trace: {errors[0]}")
-    accepted = accept(shots if second is not None else with_ends(shots), stated)
+    accepted = accept(shots if second is not None else with_ends(shots), stated, second is not None)
     return CableReport(tuple(folders), stated, *accepted, tuple(map(str, errors)))
 
 

@@ -223,3 +223,64 @@ def test_real_fibers_that_are_crossed_or_copied_are_found(reference, accept, fib
     fibers = accept()
     assert verdicts(fibers) == {2: "fail", 3: "fail", 7: "unfit"}
     assert "ripple is not the same" in fiberhil("diagnose", far[2], "--reference", far[5]).err
+
+
+SHORT = {"fibers": 4, "length_m": 9000, "closures_m": [3000, 6000], "mismatch_db": 0.1}
+
+
+def cuts(position_m, *numbers):
+    return [{"fiber": number, "kind": "cut", "position_m": position_m} for number in numbers]
+
+
+@pytest.mark.parametrize("cut", [(1, 2, 3, 4), (1, 2, 3)])
+def test_breaks_in_most_fibers_are_placed_rightly(job, accept, cut):
+    job(*cuts(7000, *cut), **SHORT)
+    fibers = accept()
+    assert verdicts(fibers) == dict.fromkeys(cut, "fail")
+    assert [one["position_m"] for one in fibers[1]["findings"][:2]] == pytest.approx([7000, 7000], abs=15)
+    assert len(verdicts(accept("job/from_a"))) == len(cut) % 4
+
+
+def test_a_cut_in_the_very_middle_is_no_pass(job, accept):
+    job(*cuts(4500, 1, 2, 3, 4), **SHORT)
+    assert len(verdicts(accept())) == 4
+
+
+def test_a_file_of_a_longer_cable_spoils_only_its_own_fiber(job, accept):
+    other = job().updated(
+        cable=CABLE | {"length_m": 40_000, "closures_m": [2000, 9000, 14_000, 30_000], "mismatch_db": 0.2}
+    )
+    library.write(other.link(3).shoot().trace, "job/from_b/F003_1550.sor", overwrite=True)
+    assert verdicts(accept()) == {3: "unfit"}
+
+
+@pytest.mark.parametrize("name", ["R{ribbon}_F{place}", "{counter}_F{number}", "tube {ribbon} fibre {place}"])
+def test_names_may_count_ribbons_or_shots(job, accept, name):
+    job({"fiber": 2, "kind": "bad-splice", "position_m": 5000, "loss_db": 0.5})
+    for counter, path in enumerate(sorted(Path("job").glob("*/*")), 101):
+        ribbon, place = divmod((number := int(path.name[1:4])) - 1, 4)
+        path.rename(
+            path.with_stem(name.format(ribbon=ribbon + 1, place=place + 1, counter=counter, number=number))
+        )
+    fibers = accept()
+    assert (list(fibers), verdicts(fibers)) == ([1, 2, 3, 4, 5, 6], {2: "fail"})
+
+
+def test_what_was_not_shot_or_cannot_be_read_is_no_pass(job, accept):
+    job(wavelengths_nm=[1310, 1550], **SHORT)
+    for path in Path("job").glob("*/F00[234]_1550.sor"):
+        path.unlink()
+    assert verdicts(accept()) == dict.fromkeys((2, 3, 4), "unfit")
+    for path in Path("job/from_b").iterdir():
+        path.write_bytes(b"")
+    assert len(verdicts(accept())) == 4
+
+
+def test_a_loss_in_the_dead_zone_shows_beside_the_other_fibers(job, accept):
+    job({"fiber": 2, "kind": "bend", "position_m": 10, "loss_db": 5}, reel_m=0, **SHORT)
+    assert list(verdicts(accept())) == [2]
+
+
+def test_a_cable_may_be_shorter_than_its_reels(job, accept):
+    job(length_m=200, closures_m=[])
+    assert verdicts(accept(options="--expected-length-m 200")) == {}

@@ -114,7 +114,7 @@ def test_a_reference_that_stops_short_excludes_no_break(shoot, diagnose):
 def test_traces_whose_events_do_not_line_up_are_judged_alone(shoot, diagnose, other):
     result = diagnose(shoot("f_ab.sor", link=span(0.45)), shoot("f_ba.sor", link=other))["f_ab.sor"]
     assert (result["verdict"], result["events"][1]["true_loss_db"]) == ("fail", None)
-    assert "Not combined with f_ba.sor: their events do not line up" in result["notes"]
+    assert "Not combined with f_ba.sor" in " ".join(result["notes"])
 
 
 @pytest.mark.parametrize(
@@ -147,3 +147,18 @@ def test_a_file_with_no_partner_never_passes_and_each_has_a_row(shoot, fiberhil)
     for name, reason in (("today/F3.sor", "No reference matches"), ("accepted/F2.sor", "No trace matches")):
         assert reason in rows[name]["reason"]
         assert reason in Path("a.html").read_text()
+
+
+@pytest.mark.parametrize("seed", [0, 1], ids=["a copy", "a second shot"])
+def test_a_shot_from_the_same_end_is_not_the_other_direction(shoot, diagnose, seed):
+    link = [fiber(2000), splice(0.5), fiber(3000), splice(0.06), fiber(2000)]
+    results = diagnose(shoot("f_ab.sor", link=link), shoot("f_ba.sor", link=link, seed=seed))
+    assert [one["verdict"] for one in results.values()] == ["fail", "fail"]
+
+
+@pytest.mark.parametrize(
+    "names", ["hard/long_haul_{}", "hard/no_receive_reel_{}", "sor/wavetek_{}_1310", "sor/wavetek_{}_1550"]
+)
+def test_real_pairs_are_combined(diagnose, reference, names):
+    results = diagnose(*(reference / f"otdr/{names.format(way)}.sor" for way in ("ab", "ba")))
+    assert all("two-way" in [finding["code"] for finding in one["findings"]] for one in results.values())

@@ -117,6 +117,14 @@ def line_up(first: Analysis, second: Analysis) -> bool:
     return True
 
 
+def run_the_same_way(first: Analysis, second: Analysis) -> bool:
+    """Return whether each plain event of either trace lies at the same place on the other."""
+    pairs = ((first, second), (second, first))
+    return all(
+        that.near(event.position_m) for this, that in pairs for event in _inner(this) if _is_plain(event)
+    )
+
+
 def _landmarks(analysis: Analysis, before_m: float) -> list[Event]:
     # Near the noise, a peak shows in one shot and not in the next.
     # Behind a splitter, small ends run together differently from shot to shot.

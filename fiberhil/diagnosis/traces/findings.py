@@ -68,6 +68,11 @@ _DOUBTS = {
     "closure-unmeasured": "The loss at {at:.0f} m cannot be measured well enough from either end",
     "wrong-number": "Its far end is in {subject}, which has another number; that file is used",
     "other-fiber": "By its ripple, {subject} is not this fiber from the other end",
+    "ends-disagree": (
+        "Neither ripple nor closures show that the two ends are of one unbroken cable; check the folders, or give "
+        "{give[expected_length_m]}"
+    ),
+    "weak-start": "Its backscatter starts {value:.1f} dB under the other fibers': a loss near that end",
     "same-shot": "{subject}",
     "missing-shot": "It has no shot from {subject}",
     "unusable-shot": "{subject}",
@@ -113,7 +118,7 @@ _NOTES = {
     "two-way": "True losses are the means with {subject}, from the other end; other events are judged one way",
     "two-wavelengths": "Bends and splices are told apart with {subject}",
     "pair-unproven": "The ripple cannot tell whether {subject} is this fiber; its name and its events agree",
-    "pair-other-fiber": "Not combined with {subject}: its ripple is another fiber's",
+    "pair-other-fiber": "Not combined with {subject}: by its ripple, it is not this fiber from the other end",
     "pair-ambiguous": "Not combined with {subject}: more than one file could be the other direction",
     "pair-misaligned": "Not combined with {subject}: their events do not line up",
     "pair-ids-differ": "Not combined with {subject}: their IDs differ",

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from fiberhil.core.trace import Trace
 from fiberhil.diagnosis.traces import alignment
 from fiberhil.diagnosis.traces.analysis import Analysis
@@ -50,6 +52,8 @@ def _ripples(first: Analysis, second: Analysis) -> tuple[Ripple, Ripple]:
 
 def from_both_ends(first: Analysis, second: Analysis) -> Likeness:
     """Compare two directions at one wavelength, whatever their reels."""
+    if np.array_equal(first.fiber.cells.level_db, second.fiber.cells.level_db):
+        return Likeness("other", "ripple")
     ends_m = [one.events[-1].position_m for one in (first, second)]
     reach_m = LONGEST_REEL_M + 2 * max(first.pulse_m, second.pulse_m)
     # A trace that does not show its end leaves the length open.
@@ -57,6 +61,8 @@ def from_both_ends(first: Analysis, second: Analysis) -> Likeness:
     ours, theirs = _ripples(first, second)
     found = agreement(ours, theirs.mapped(0, -1), max(ends_m) - reach_m, most_m)
     if answer_of(agreement(ours, theirs, 0, 0), facing=False) == "same":
+        if alignment.run_the_same_way(first, second):
+            return Likeness("other", "ripple")
         found = None  # a ripple is far more often like its own mirror image than like another's
     if (answer := answer_of(found, facing=True)) == "other":
         return Likeness("other", "ripple")

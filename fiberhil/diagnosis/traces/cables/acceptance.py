@@ -9,16 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.core.errors import InputError
+from fiberhil.core.units import to_trace_db
 from fiberhil.diagnosis.traces.cables import judging, layout, losses, matching
 from fiberhil.diagnosis.traces.cables.layout import Layout, Span
 from fiberhil.diagnosis.traces.cables.losses import Measurement
 from fiberhil.diagnosis.traces.cables.shots import ENDS, Shot, numbered, series_of
 from fiberhil.diagnosis.traces.findings import Finding, verdict_of
 from fiberhil.diagnosis.traces.limits import Limits
-from fiberhil.diagnosis.traces.sameness import from_both_ends
+from fiberhil.diagnosis.traces.sameness import from_both_ends, from_one_end
 
 _RIBBON = 12  # fibers
 _USUAL_NM = 1550  # a fiber's headline figures are at the wavelength nearest to this
+_WEAK_START_DB = 1.5  # twice what a sound connector may lose
 _TRIED_PAIRS = 5  # to tell which way a series of files faces
 _SETTINGS: dict[str, Callable[[Shot], float | None]] = {
     "pulse_width_ns": lambda shot: shot.trace.pulse_width_ns,
@@ -84,19 +86,24 @@ def _face(ours: Sequence[Shot], theirs: Sequence[Shot]) -> bool:
     return 2 * sum(from_both_ends(first[one], second[one]).answer == "same" for one in common) > len(common)
 
 
-def accept(shots: Sequence[Shot], limits: Limits) -> Accepted:
+def accept(shots: Sequence[Shot], limits: Limits, both_ends: bool) -> Accepted:
+    """With `both_ends`, every fiber needs a shot from each."""
     notes: dict[int, list[Finding]] = defaultdict(list)
     files: dict[int, list[Path]] = defaultdict(list)
     series = _chosen(shots, notes, files)
     if not series:
         raise InputError("no file shows any fiber")
     spans, cable = _laid_out(series, limits)
-    ends = sorted({shot.end for shot in shots})
+    ends = (0, 1) if both_ends else sorted({shot.end for shot in shots})
     wavelengths_nm = sorted({wavelength_nm for wavelength_nm, _ in series})
     pairs = {nm: matching.matched(spans.get((nm, 0), {}), spans.get((nm, 1), {})) for nm in wavelengths_nm}
     numbers = sorted(set(notes).union(*pairs.values()))
-    # A wavelength is expected of every fiber if most have it.
-    expected = [nm for nm in wavelengths_nm if 2 * len(pairs[nm]) >= max(map(len, pairs.values()))]
+    # One file alone at a wavelength was taken by mistake. More mean that every fiber needs it.
+    expected = [
+        nm for nm in wavelengths_nm if sum(shot.wavelength_nm == nm for shot in shots) > 1
+    ] or wavelengths_nm
+    for number, finding in (*_weak_starts(spans), *_unconfirmed(spans, pairs, cable, limits)):
+        notes[number].append(finding)
     fibers = []
     for earlier, number in zip([numbers[0] - 1, *numbers], numbers, strict=False):
         findings, measurements = list(notes[number]), []
@@ -122,6 +129,58 @@ def accept(shots: Sequence[Shot], limits: Limits) -> Accepted:
     return Accepted(cable, tuple(fibers), tuple(shot for own in series.values() for shot in own))
 
 
+def _weak_starts(spans: dict[Series, dict[int, Span]]) -> Iterator[tuple[int, Finding]]:
+    """With no reel, a loss in the OTDR's dead zone shows only as less light than the other fibers get."""
+    for own in spans.values():
+        bare = [span.shot for span in own.values() if span.first_m + span.shot.trace.launch_lead_m == 0]
+        levels_db = [
+            shot.analysis.events[0].level_db - to_trace_db(shot.trace.pulse_width_ns or 1) for shot in bare
+        ]
+        for shot, level_db in zip(bare, levels_db, strict=True):
+            if (lack_db := float(np.quantile(levels_db, 0.75) - level_db)) > _WEAK_START_DB:
+                yield shot.number, Finding("weak-start", None, lack_db, _WEAK_START_DB, origin=_name(shot))
+
+
+def _unconfirmed(
+    spans: dict[Series, dict[int, Span]],
+    pairs: dict[int, dict[int, matching.Pair]],
+    cable: Layout,
+    limits: Limits,
+) -> Iterator[tuple[int, Finding]]:
+    """Where no ripple proves a pair, the folders could be of two cables, or of the two halves of a cut one."""
+    whole = [
+        (number, pair) for own in pairs.values() for number, pair in own.items() if pair.near and pair.far
+    ]
+    unproven = {number for number, pair in whole if any(one.code == "pair-unproven" for one in pair.findings)}
+    if any(number not in unproven and pair.near and pair.near.broken_m is None for number, pair in whole):
+        return
+    every = [span for own in spans.values() for span in own.values()]
+    if cable.closures_m:
+        agrees = layout.shown_from_both_ends(every, cable)
+    else:
+        has_reel = (span.shot.analysis.events[-1].position_m > span.last_m + cable.slack_m for span in every)
+        agrees = bool(limits.expected_length_m) or any(has_reel)
+    if not agrees:
+        yield from ((number, Finding("ends-disagree")) for number in unproven)
+
+
+def _name(shot: Shot) -> str:
+    return f"{shot.path.parent.name}/{shot.path.name}"
+
+
+def _superseded(earlier: Shot, later: Shot) -> Finding:
+    if (
+        earlier.analysis.unfit
+        or later.analysis.unfit
+        or from_one_end(later.analysis, earlier.analysis).answer != "other"
+    ):
+        return Finding("superseded", subject=earlier.path.name)
+    return Finding(
+        "unusable-shot",
+        subject=f"{_name(earlier)} has its number too, shows another fiber, and is not judged",
+    )
+
+
 def _chosen(
     shots: Sequence[Shot], notes: dict[int, list[Finding]], files: dict[int, list[Path]]
 ) -> dict[Series, list[Shot]]:
@@ -135,15 +194,18 @@ def _chosen(
             numbered(own), key=lambda shot: (shot.trace.unix_time_s, len(shot.path.name), shot.path)
         ):
             if shot.number in latest:
-                notes[shot.number].append(Finding("superseded", subject=latest[shot.number].path.name))
+                notes[shot.number].append(_superseded(latest[shot.number], shot))
             latest[shot.number] = shot
             files[shot.number].append(shot.path)
         for shot in latest.values():
             if unfit := shot.analysis.unfit:
                 notes[shot.number].append(Finding("unusable-shot", subject=str(unfit), origin=shot.path.name))
         if usable := [shot for shot in latest.values() if not shot.analysis.unfit]:
-            chosen[key] = usable
-            for number, finding in _odd_settings(usable):
+            for shot in (strangers := layout.strangers(usable)):
+                text = f"{_name(shot)} is of another cable: it is longer, and lacks the closures"
+                notes[shot.number].append(Finding("unusable-shot", subject=text))
+            chosen[key] = [shot for shot in usable if shot not in strangers]
+            for number, finding in _odd_settings(chosen[key]):
                 notes[number].append(finding)
     return chosen
 
@@ -161,9 +223,7 @@ def _laid_out(
     series: dict[Series, list[Shot]], limits: Limits
 ) -> tuple[dict[Series, dict[int, Span]], Layout]:
     reels = {key: layout.reels_of(shots) for key, shots in series.items()}
-    own_m = {key: one.last_m - one.first_m for key, one in reels.items()}
-    # If all the fibers are cut, or fade, one end sees less of the cable than the other.
-    longest_m = {nm: max(length_m for key, length_m in own_m.items() if key[0] == nm) for nm, _ in series}
+    longest_m = {nm: layout.length_m([one for key, one in reels.items() if key[0] == nm]) for nm, _ in series}
     cable_m = longest_m[min(longest_m, key=lambda nm: abs(nm - _USUAL_NM))]
     spans = {
         key: {

@@ -27,6 +27,8 @@ def findings_of(measurement: Measurement, layout: Layout, limits: Limits) -> Ite
     if not spans:
         return
     limits = limits.for_trace(spans[0].shot.trace)
+    if not layout.closures_m:  # then any step may be at one whose other splices are too good to show
+        limits = limits.model_copy(update={"mid_span_db": max(limits.mid_span_db, limits.splice_db)})
     for joint in measurement.joints:
         yield from _of_joint(joint, limits, is_broken=bool(breaks))
     total_db, length_m = measurement.total_loss_db, measurement.length_m

@@ -15,7 +15,8 @@ from fiberhil.diagnosis.traces.ripple import LONGEST_REEL_M
 _REEL_SHARE = 0.5  # of an end's shots show a reel's connector; an angled one may not reflect enough for all
 _CLOSURE_SHARE = 1 / 3  # of the fibers show a closure's splice; the others are too good to be found
 _FEWEST_FOR_BENDS = 3  # among fewer fibers, every splice may be at a closure
-_REEL_REACH = 0.45  # of a trace's length, within which a connector can be a reel's
+_LENGTH_SPREAD = 0.005  # of the length, between the tubes of one cable
+_REEL_REACH = 0.49  # of a trace's length, within which a connector can be a reel's
 
 
 class Reels(NamedTuple):
@@ -24,6 +25,7 @@ class Reels(NamedTuple):
     first_m: float
     last_m: float
     light_m: float
+    is_usual: bool  # most of the fibers are seen to end there
 
 
 class Span(NamedTuple):
@@ -85,13 +87,51 @@ def common_places(places_m: Array, owners: Array, slack_m: float) -> list[tuple[
     return sorted(found)
 
 
+def strangers(shots: Sequence[Shot]) -> list[Shot]:
+    """Return the shots that are longer than most and lack their closures. With those closures, the others are broken."""
+    usual_m = _usual_end_m(shots)
+    slack_m = float(np.median([shot.analysis.tolerance_m(usual_m) for shot in shots]))
+    longer = [shot for shot in shots if _end_m(shot) > (1 + _LENGTH_SPREAD) * usual_m + slack_m]
+    others = [shot for shot in shots if shot not in longer]
+    steps = [
+        (one.position_m, shot.number)
+        for shot in others
+        for one in shot.analysis.events[1:-1]
+        if not one.height_db
+    ]
+    places_m, owners = np.reshape(steps, (-1, 2)).T
+    known_m = [
+        at_m
+        for at_m, count in common_places(places_m, owners, slack_m)
+        if count >= max(_CLOSURE_SHARE * len(others), 2)
+    ]
+
+    def is_strange(shot: Shot) -> bool:
+        shown_m = np.array(
+            [one.position_m for one in shot.analysis.events[1:] if one.position_m < usual_m] + [-np.inf]
+        )
+        shared = sum(np.abs(shown_m - at_m).min() <= slack_m for at_m in known_m)
+        # One sound splice may be too good to show, but then it has no others of its own either.
+        return shared < _CLOSURE_SHARE * len(known_m) and (len(known_m) > 2 or len(shown_m) > 2 + shared)
+
+    return list(filter(is_strange, longer))
+
+
+def _end_m(shot: Shot) -> float:
+    return shot.analysis.events[-1].position_m
+
+
+def _usual_end_m(shots: Sequence[Shot]) -> float:
+    return float(np.quantile(list(map(_end_m, shots)), 0.5, method="higher"))
+
+
 def reels_of(shots: Sequence[Shot]) -> Reels:
-    """Take shots of one end and wavelength. A lead that the files or the user declare is taken as it is."""
-    analyses = [shot.analysis for shot in shots]
-    ends_m = np.array([one.events[-1].position_m for one in analyses])
+    """Take shots of one end and wavelength. A lead that the files declare is taken as it is."""
+    analyses, ends_m = [shot.analysis for shot in shots], np.array(list(map(_end_m, shots)))
     slack_m = max(one.tolerance_m(ends_m.max()) for one in analyses)
-    # A break only shortens a fiber, so the light ends where the longer half of them do.
-    light_m = float(np.quantile(ends_m, 0.75, method="higher"))
+    # A break only shortens a fiber, so the longest are whole.
+    is_whole = ends_m >= (1 - _LENGTH_SPREAD) * ends_m.max() - slack_m
+    light_m = float(np.quantile(ends_m[is_whole], 0.5, method="higher"))
     joints = [
         (event.position_m, owner)
         for owner, one in enumerate(analyses)
@@ -113,11 +153,36 @@ def reels_of(shots: Sequence[Shot]) -> Reels:
     if last_m == light_m:
         # Counted back from each fiber's own end, since their lengths differ.
         back_m = ends_m[owners.astype(int)] - places_m
-        common = common_places(back_m[back_m < reach_m], owners[back_m < reach_m], slack_m)
+        near = is_whole[owners.astype(int)] & (back_m < reach_m) & (places_m > first_m + slack_m)
+        common = common_places(back_m[near], owners[near], slack_m)
         last_m -= next(
-            (at_m for at_m, count in common if count >= _REEL_SHARE * len(shots) and at_m > slack_m), 0.0
+            (at_m for at_m, count in common if count >= _REEL_SHARE * is_whole.sum() and at_m > slack_m), 0.0
         )
-    return Reels(first_m, last_m, light_m)
+    is_usual = 2 * sum(one.end_seen and whole for one, whole in zip(analyses, is_whole, strict=True)) > len(
+        shots
+    )
+    return Reels(first_m, last_m, light_m, is_usual)
+
+
+def length_m(ends: Sequence[Reels]) -> float:
+    """Return the cable's length from its one or two ends. If all its fibers are cut, each end sees its own part."""
+    lengths_m = [one.last_m - one.first_m for one in ends]
+    if len(ends) < 2 or not all(one.is_usual and one.last_m == one.light_m for one in ends):
+        return max(lengths_m)
+    # Where no reel was found, one that does not show could be the difference.
+    least_m = _LENGTH_SPREAD * max(lengths_m) + (0 if all(one.first_m for one in ends) else LONGEST_REEL_M)
+    return sum(lengths_m) if np.ptp(lengths_m) > least_m else max(lengths_m)
+
+
+def shown_from_both_ends(spans: Sequence[Span], layout: Layout) -> bool:
+    """Return whether more closures show from both ends than from one alone."""
+    shown = np.zeros((2, len(layout.closures_m)), bool)
+    for span in spans:
+        for event in span.own_events():
+            shown[span.shot.end] |= (
+                np.abs(np.subtract(layout.closures_m, span.on_cable(event.position_m))) <= layout.slack_m
+            )
+    return bool(shown.all(axis=0).sum() > (shown[0] ^ shown[1]).sum())
 
 
 def span_of(shot: Shot, reels: Reels, length_m: float, cable_m: float, limits: Limits) -> Span:

@@ -14,6 +14,7 @@ from fiberhil.diagnosis.traces import pairing
 from fiberhil.diagnosis.traces.analysis import Analysis
 
 ENDS = ("A", "B")
+_FIBER_WORDS, _RIBBON_WORDS = ("f", "fib", "fiber", "fibre"), ("r", "rib", "ribbon", "t", "tube")
 _LARGEST_NUMBER = 9999  # a larger one is a date, a time or a job
 _OWN_NUMBERS = 0.6  # of a series' files must differ in the number that counts fibers; the others are reshots
 
@@ -56,7 +57,8 @@ def numbered(shots: Sequence[Shot]) -> list[Shot]:
     """Number the shots of one end and wavelength: by their names, else by their fiber IDs, else in order."""
     by_name = [pairing.fiber_name(shot.path, shot.trace) for shot in shots]
     for keys in (by_name, [pairing.fiber_id(shot.trace) for shot in shots]):
-        if numbers := _fiber_numbers([[int(word) for word in key if _counts(word)] for key in keys]):
+        plain = [[int(word) for word in key if _counts(word)] for key in keys]
+        if numbers := _labelled_numbers(keys) or _fiber_numbers(plain):
             return [replace(shot, number=number) for shot, number in zip(shots, numbers, strict=True)]
     in_order = sorted(shots, key=lambda shot: shot.path.name.casefold())
     return [replace(shot, number=number) for number, shot in enumerate(in_order, 1)]
@@ -64,6 +66,27 @@ def numbered(shots: Sequence[Shot]) -> list[Shot]:
 
 def _counts(word: str) -> bool:
     return word.isdecimal() and len(word) <= len(str(_LARGEST_NUMBER))
+
+
+def _labelled_numbers(keys: list[pairing.Key]) -> list[int] | None:
+    """Take the numbers that every name calls a fiber's, and a ribbon's, as in R02_F07."""
+
+    def after(labels: tuple[str, ...]) -> list[int] | None:
+        found = [
+            [int(word) for label, word in itertools.pairwise(key) if label in labels and _counts(word)]
+            for key in keys
+        ]
+        return [numbers[-1] for numbers in found] if all(found) else None
+
+    fibers, ribbons = after(_FIBER_WORDS), after(_RIBBON_WORDS)
+    if fibers and ribbons and len(set(zip(ribbons, fibers, strict=True))) > len(set(fibers)):
+        return _through_ribbons(ribbons, fibers)
+    return fibers if fibers and len(set(fibers)) > 1 else None
+
+
+def _through_ribbons(ribbons: list[int], fibers: list[int]) -> list[int]:
+    first = min(*ribbons, 1)
+    return [(ribbon - first) * max(fibers) + fiber for ribbon, fiber in zip(ribbons, fibers, strict=True)]
 
 
 def _fiber_numbers(names: list[list[int]]) -> list[int] | None:
@@ -74,8 +97,8 @@ def _fiber_numbers(names: list[list[int]]) -> list[int] | None:
         return columns[-1] if columns else None
     best = max(columns, key=lambda column: len(set(column)), default=[])
     for ribbons, fibers in itertools.pairwise(columns[:width]):
-        together = [(ribbon - 1) * max(fibers) + fiber for ribbon, fiber in zip(ribbons, fibers, strict=True)]
-        if len(set(best)) <= _OWN_NUMBERS * len(set(together)) and min(together) > 0:
+        together = _through_ribbons(ribbons, fibers)
+        if len(set(best)) <= _OWN_NUMBERS * len(set(together)):
             best = together
     return best if len(set(best)) >= _OWN_NUMBERS * len(names) else None
 
