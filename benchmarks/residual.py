@@ -1,6 +1,6 @@
 """Score `edfa-residual` on simulated units that it has never met: python -m benchmarks.residual [PART...]
 
-The parts are passive, loads, mismatch, learnt and probe. FIBERHIL_GILES_TABLE names the other fiber of `mismatch`.
+The parts are passive, loads, mismatch and probe. FIBERHIL_GILES_TABLE names the other fiber of `mismatch`.
 """
 
 import contextlib
@@ -17,16 +17,12 @@ from benchmarks.benches import served_bench
 from fiberhil.cli.main import run
 from fiberhil.core.examples import example_path
 from fiberhil.core.faults import AMPLIFIER_CLASSES, look_alike_groups
-from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
+from fiberhil.core.telemetry import Telemetry
 from fiberhil.datasets.loading import load
-from fiberhil.datasets.store import Dataset, Description, labels, write_dataset
 from fiberhil.diagnosis.amplifiers.course import readings_of
 from fiberhil.diagnosis.amplifiers.expectation import Population
 from fiberhil.diagnosis.amplifiers.inference import judge
 from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
-from fiberhil.diagnosis.amplifiers.windows import name_fault, with_prior
-from fiberhil.diagnosis.learning import training
-from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, Operation, loop
 from fiberhil.simulator.edfa.hardware import severity_row
 
@@ -39,7 +35,6 @@ OTHER_DESIGNS = {
         "coil2_length_m": 20,
     },
 }
-RAW = [FEATURE_NAMES.index(name) for name in ("pd1_dbm", "gain_set_db", "case_temperature_c")]
 
 
 def window(unit, operation, faults, rng):
@@ -79,40 +74,6 @@ def residual(population):
     def name(baseline, now):
         points = (points_of(columns_of(Telemetry(np.arange(40.0), values))) for values in (baseline, now))
         return judge(population, *points).fault
-
-    return name
-
-
-def against_baseline(baseline, now):
-    """What a learnt model is given: each feature less its baseline, and the operating point."""
-    return np.column_stack([now - baseline.mean(axis=0), now[:, RAW]]).astype(np.float32)
-
-
-def learnt(folder, model_name, **settings):
-    path, rng = Path(folder, "pairs.h5"), np.random.default_rng(2)
-
-    def batches():
-        for number in range(600):
-            unit = Amplifier(unit=[2, 5, number])
-            x = [
-                against_baseline(*pair(unit, {fault: rng.uniform(0.1, 3)}, rng))
-                for fault in AMPLIFIER_CLASSES
-            ]
-            yield {"x": np.array(x)} | labels(range(len(x)), number, int(number % 6 == 0))
-
-    names = (*(f"change_of_{name}" for name in FEATURE_NAMES), *(f"raw_{place}" for place in RAW))
-    if not path.exists():
-        write_dataset(
-            path, Description("telemetry-windows", AMPLIFIER_CLASSES, names, "simulated", {}, 2), batches()
-        )
-    with Dataset(path) as dataset:
-        model = training.train(
-            model_name, training.TrainingData.of([dataset], Signature.of([dataset])), **settings
-        )
-
-    def name(baseline, now):
-        probabilities = model.predict(against_baseline(baseline, now)[None])
-        return name_fault(AMPLIFIER_CLASSES, with_prior(model, probabilities)[0])[0]
 
     return name
 
@@ -181,10 +142,6 @@ def main(part):
             for told, known in (("not told", {}), ("told", design)):
                 name = residual(Population(AmplifierDesign(**known)))
                 print(label, told, score(name, cases(design, 4, SEVERITIES_DB[2:])), flush=True)
-    elif part == "learnt":
-        with tempfile.TemporaryDirectory() as folder:
-            for model, settings in (("boosting", {}), ("itst", {"epochs": 10, "batch_size": 64})):
-                print(model, score(learnt(folder, model, **settings), cases({}, 12)), flush=True)
     elif part == "probe":
         results = list(probe(Population(), 10))
         wanted = {"voa": "voa/passive3", "passive3": "voa/passive3"}
@@ -202,5 +159,5 @@ def main(part):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["passive", "loads", "mismatch", "learnt", "probe"]:
+    for part in sys.argv[1:] or ["passive", "loads", "mismatch", "probe"]:
         main(part)

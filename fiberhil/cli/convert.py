@@ -35,6 +35,7 @@ from fiberhil.cli.output import batch_status, print_line, print_parts
 @click.option(
     "--seed", type=click.IntRange(0, 2**53), default=0, help="Seed of a dataset's splits.  [default: 0]"
 )
+@options.columns
 @options.force
 def convert(**given: Any) -> int:
     """Convert traces, telemetry and windows, or build a dataset from your own files.

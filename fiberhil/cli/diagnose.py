@@ -48,12 +48,19 @@ from fiberhil.core.files import check_target
 @click.option("--group-index", type=float, help="In place of the file's.")
 @click.option("--pulse-width-ns", type=float, help="In place of the file's; CSV has none.")
 @click.option("--wavelength-nm", type=float, help="In place of the file's; CSV has none.")
+@options.columns
+@click.option(
+    "--line",
+    multiple=True,
+    metavar="A,B,C",
+    help="The amplifiers of a table in the light's order, to follow the spans.",
+)
 @click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Write the results: .csv or .json.")
 @click.option(
     "--report",
     type=options.PATH,
     metavar="FILE.html",
-    help="Write a report of traces, with plots and link maps.",
+    help="Write a report, with plots and link maps.",
 )
 @options.as_json
 @options.force

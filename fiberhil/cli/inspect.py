@@ -20,10 +20,13 @@ from fiberhil.reports.progress import say
 
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="FILE...")
+@options.columns
 @options.plot
 @options.as_json
 @options.force
-def inspect(paths: tuple[Path, ...], plot: Path | None, as_json: bool, overwrite: bool) -> int:
+def inspect(
+    paths: tuple[Path, ...], columns: dict[str, str], plot: Path | None, as_json: bool, overwrite: bool
+) -> int:
     """Check and summarize traces, telemetry and datasets.
 
     Each FILE is a .sor, .csv or .h5 file, a sharded dataset, or a folder of them.
@@ -36,7 +39,7 @@ def inspect(paths: tuple[Path, ...], plot: Path | None, as_json: bool, overwrite
     files, plotted, failed = files_in(paths, Progress()), list[Summary](), 0
     for path in files:
         try:
-            summary = fiberhil.inspect(path)
+            summary = fiberhil.inspect(path, columns=columns)
             if plotted and not (isinstance(summary, TraceSummary) and isinstance(plotted[0], TraceSummary)):
                 raise InputError("--plot takes one file, or several traces")
             print_result(summary, as_json)

@@ -15,7 +15,7 @@ force = click.option("--force", "overwrite", is_flag=True, help="Overwrite exist
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 plot = click.option("--plot", type=PATH, metavar="FILE", help="Save a plot: .png, .svg or .pdf.")
 epochs = click.option(
-    "--epochs", type=click.IntRange(1), help="At most so many, for networks.  [default: the paper's]"
+    "--epochs", type=click.IntRange(1), help="At most so many, for networks.  [default: the model's]"
 )
 device = click.option(
     "--device", default="auto", help="cpu, cuda, cuda:N or mps.  [default: the best there is]"
@@ -58,4 +58,22 @@ settings = click.option(
     callback=_settings,
     metavar="KEY=VALUE",
     help="Change a model's setting; repeatable.",
+)
+
+
+def _columns(
+    _context: click.Context, _option: click.Parameter, assignments: tuple[str, ...]
+) -> dict[str, str]:
+    if wrong := [one for one in assignments if not all(one.partition("="))]:
+        raise InputError(f"--column {wrong[0]}: write it as NAME=HEADER, such as pd1_dbm=InputPower")
+    return dict(one.split("=", 1) for one in assignments)
+
+
+columns = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    callback=_columns,
+    metavar="NAME=HEADER",
+    help="A table's own header for a feature, time or unit; repeatable.",
 )

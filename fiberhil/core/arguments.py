@@ -6,7 +6,13 @@ from contextvars import ContextVar
 
 _on_command_line = ContextVar("on_command_line", default=False)
 _SWITCHES = {"overwrite", "allow_register_writes", "finish", "dry_run"}
-_OPTIONS = {"overwrite": "force", "severity_db": "severity", "start": "from", "settings": "set"}
+_OPTIONS = {
+    "overwrite": "force",
+    "severity_db": "severity",
+    "start": "from",
+    "settings": "set",
+    "columns": "column",
+}
 
 
 def argument(name: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from fiberhil.core.checks import in_range
+from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.core.values import Comparable, json_ready
@@ -59,6 +59,7 @@ FEATURES = (
 )
 MAX_READING, MAX_TIME_S = 1e6, 1e13
 REFERENCE_POLLS = 10  # healthy ones that go with a window; their mean is quieter than a detector's last digit
+OUTPUT_TARGET = "output_set_dbm"  # which some units in constant power report, beside the features
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 
 
@@ -73,6 +74,8 @@ class Telemetry(Comparable):
     names : the features that this source reports; a real module may lack some.
     origin : "simulated", "measured" or "unknown".
     truth : series that only a simulation knows, such as severities. Never model input.
+    unit : the amplifier's name, where its file gives one.
+    notes : what was irregular in the file.
     """
 
     time_s: Array
@@ -80,6 +83,8 @@ class Telemetry(Comparable):
     names: tuple[str, ...] = FEATURE_NAMES
     origin: str = "unknown"
     truth: dict[str, Array] = field(default_factory=dict)
+    unit: str = ""
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Telemetry({len(self.time_s):,} polls of {len(self.names)} features, origin {self.origin})"
@@ -109,3 +114,14 @@ class Telemetry(Comparable):
 
     def __getitem__(self, name: str) -> Array:
         return self.values[:, self.names.index(name)]
+
+
+@dataclass(frozen=True)
+class Amplifiers:
+    """The telemetry of several amplifiers from one table. `amplifiers["ILA-2"]` is one's."""
+
+    units: tuple[Telemetry, ...]
+
+    def __getitem__(self, name: str) -> Telemetry:
+        by_name = {one.unit: one for one in self.units}
+        return by_name[one_of("amplifier", name, by_name)]

@@ -144,7 +144,7 @@ def _cut(record: object, label: Label, window: int, rng: np.random.Generator) ->
         )
         return _Piece(label, y, record.origin, ("level",), windows.window_arrays(cut[0][None]) | known)
     if not isinstance(record, Telemetry):
-        raise InputError("the file holds neither a trace nor telemetry")
+        raise InputError("the file holds neither a trace nor one amplifier's telemetry")
     y = _class_of(label, AMPLIFIER_CLASSES)
     start_s, end_s = _stretch_s(label)
     polls: Array = np.flatnonzero((record.time_s >= start_s) & (record.time_s < end_s))

@@ -5,26 +5,26 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.partial import PARTIAL, partial_folder
 from fiberhil.datasets.shards import is_sharded
 from fiberhil.datasets.store import Dataset
 from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
-from fiberhil.formats.records import SUFFIXES, read_record
+from fiberhil.formats.records import SUFFIXES, Columns, read_record
 
-Record = Trace | Telemetry | PaperRows | Dataset
+Record = Trace | Telemetry | Amplifiers | PaperRows | Dataset
 
 
-def load(path: str | os.PathLike[str]) -> Record:
+def load(path: str | os.PathLike[str], columns: Columns | None = None) -> Record:
     """Read a record, or open a dataset, which is to be closed after use."""
     path = Path(path)
     if not path.exists() and partial_folder(path).exists():
         raise InputError(f"{path}: incomplete; run the command that was writing it again")
     if path.is_dir() or (path.suffix.lower() in hdf5.SUFFIXES and hdf5.content_of(path) == "dataset"):
         return Dataset(path)
-    return read_record(path)
+    return read_record(path, columns)
 
 
 def expand(paths: Iterable[Path]) -> tuple[dict[Path, Path], list[Path]]:

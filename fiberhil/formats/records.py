@@ -1,11 +1,13 @@
 """Read or write one record, in the format that its file's ending names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from fiberhil.core.arguments import argument
+from fiberhil.core.checks import fold, one_of
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import Trace, TrueEvent
 from fiberhil.formats import hdf5, paper_csv, record_hdf5, telemetry_csv, trace_csv
 from fiberhil.formats.paper_csv import PaperRows
@@ -17,10 +19,12 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 TELEMETRY_SUFFIXES = (".csv", *hdf5.SUFFIXES)
 TRACE_SUFFIXES = (".sor", *TELEMETRY_SUFFIXES)
 SUFFIXES = (".sor", *hdf5.SUFFIXES, *TEXT_SUFFIXES)
+Columns = Mapping[str, str]  # a table's own header for each of our names
+_NAMES = (*telemetry_csv.COLUMNS, "distance_m", "distance_km", "level_db")
 _COLUMNS = "distance_m and level_db (a trace), time_s and pd1_dbm (telemetry), or SNR, P1 to P30 and Class"
 
 
-def read_record(path: Path) -> Trace | Telemetry | PaperRows:
+def read_record(path: Path, columns: Columns | None = None) -> Trace | Telemetry | Amplifiers | PaperRows:
     """Read a file by its ending and, for CSV, by its columns."""
     suffix = path.suffix.lower()
     if suffix in hdf5.SUFFIXES:
@@ -33,12 +37,16 @@ def read_record(path: Path) -> Trace | Telemetry | PaperRows:
         )
     if suffix not in TEXT_SUFFIXES:  # instruments give SOR files other endings too, such as .001
         return read_sor(path)
-    table = read_table(
-        path,
-        lambda cell: paper_csv.recognize(cell) or telemetry_csv.recognize(cell) or trace_csv.recognize(cell),
-        _COLUMNS,
-        MAX_CSV_MB,
-    )
+    named = {fold(header): one_of("column", name, _NAMES) for name, header in (columns or {}).items()}
+
+    def recognize(cell: str) -> str | None:
+        own = paper_csv.recognize(cell) or telemetry_csv.recognize(cell) or trace_csv.recognize(cell)
+        return named.get(cell) or (None if own in named.values() else own)
+
+    table = read_table(path, recognize, f"{_COLUMNS}; {argument('columns')} names others", MAX_CSV_MB)
+    for name, header in (columns or {}).items():
+        if named[fold(header)] not in table.columns:
+            raise InputError(f"{path}: no column {header}, which {argument('columns')} gives for {name}")
     if "P1" in table.columns:
         return paper_csv.rows_from(table)
     return trace_csv.trace_from(table) if "level_db" in table.columns else telemetry_csv.telemetry_from(table)

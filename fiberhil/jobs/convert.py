@@ -9,7 +9,7 @@ from fiberhil.core.arguments import argument
 from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike, check_target
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets import paper_layout
 from fiberhil.datasets.labelled import build_labelled
@@ -17,7 +17,7 @@ from fiberhil.datasets.loading import Record, is_batch, load
 from fiberhil.datasets.store import Dataset, write_dataset
 from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
-from fiberhil.formats.records import SUFFIXES, write_record
+from fiberhil.formats.records import SUFFIXES, Columns, write_record
 from fiberhil.jobs import inputs
 from fiberhil.jobs.write import write
 from fiberhil.reports.progress import Progress
@@ -45,6 +45,7 @@ def convert(
     pulse_width_ns: float | None = None,
     origin: str | None = None,
     seed: int = 0,
+    columns: Columns | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Conversion:
@@ -68,6 +69,8 @@ def convert(
         "measured" or "simulated", for files that do not state it.
     seed : int
         Of a dataset's splits.
+    columns : dict, optional
+        A table's own header for each of our names, such as `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
     overwrite, progress : bool
         Replace files that are there; show errors and warnings as they come.
 
@@ -96,13 +99,13 @@ def convert(
 
     def read(path: Path) -> Record:
         """Load a file, and fill in what it does not state itself."""
-        record = load(path)
+        record = load(path, columns)
+        for note in record.notes if isinstance(record, Trace | Telemetry) else ():
+            show.say(f"Warning: {path}: {note}")
         if isinstance(record, Trace | Telemetry) and record.origin == "unknown":
             record = dataclasses.replace(record, origin=origin)
         if not isinstance(record, Trace):
             return record
-        for note in record.notes:
-            show.say(f"Warning: {path}: {note}")
         return dataclasses.replace(
             record,
             wavelength_nm=record.wavelength_nm or wavelength_nm,
@@ -146,6 +149,8 @@ def _targets(sources: list[Path], files: dict[Path, Path], output: Path, to: str
 
 
 def _write(record: Record, source: Path, target: Path, origin: str, seed: int, overwrite: bool) -> None:
+    if isinstance(record, Amplifiers):
+        raise InputError(f"it holds {len(record.units)} amplifiers; in Python, write each of its `units`")
     if isinstance(record, Dataset):
         check_target(target, [".csv", *hdf5.SUFFIXES], overwrite)
         write(record, target, overwrite=overwrite)

@@ -10,9 +10,12 @@ from fiberhil.core.trace import Trace
 from fiberhil.datasets.loading import Record, is_batch
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.traces.limits import Limits
+from fiberhil.formats.records import Columns
 from fiberhil.jobs import inputs
-from fiberhil.jobs.diagnoser import Diagnoser, Settings
+from fiberhil.jobs.diagnoser import Diagnoser
+from fiberhil.jobs.inputs import Settings
 from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
+from fiberhil.reports.results.batch import Diagnoses
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
 
 
@@ -29,7 +32,9 @@ def diagnose(
     group_index: float | None = None,
     pulse_width_ns: float | None = None,
     wavelength_nm: float | None = None,
-) -> TraceDiagnosis | AmplifierDiagnosis:
+    columns: Columns | None = None,
+    line: inputs.Names = (),
+) -> TraceDiagnosis | AmplifierDiagnosis | Diagnoses:
     """Find and judge the events of an OTDR trace, or name an amplifier's fault from its telemetry.
 
     Parameters
@@ -49,12 +54,16 @@ def diagnose(
         [m] Fiber before and after the link.
     group_index, pulse_width_ns, wavelength_nm : float, optional
         In place of the trace's own [ns, nm].
+    columns : dict, optional
+        A table's own header for each of our names, such as `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
+    line : list of str
+        The amplifiers of a table in the light's order, to follow the spans between them.
 
     Returns
     -------
     TraceDiagnosis or AmplifierDiagnosis
         `verdict` is "pass", "fail" or "unfit". Each of the `findings` has a `code`, and `str()` words it. A trace's
-        has `events` and `changes`, and an amplifier's has `fault`.
+        has `events` and `changes`, and an amplifier's has `fault`. A table of several amplifiers gives their `results`.
 
     Examples
     --------
@@ -65,8 +74,10 @@ def diagnose(
     for name, given in (("record", record), ("reference", reference)):
         if isinstance(given, str | os.PathLike) and is_batch(inputs.path_of(name, given)):
             raise InputError(f"{argument(name)} is a folder, {given}; `fiberhil.diagnose_files` takes those")
-    file, record = inputs.record_of("record", record)
-    reference_file, healthy = (None, None) if reference is None else inputs.record_of("reference", reference)
+    file, record = inputs.record_of("record", record, columns)
+    reference_file, healthy = (
+        (None, None) if reference is None else inputs.record_of("reference", reference, columns)
+    )
     diagnoser = Diagnoser(
         healthy,
         reference_file,
@@ -74,15 +85,17 @@ def diagnose(
         scenario,
         limits,
         expected_length_m,
+        line,
         launch_lead_m=launch_lead_m,
         receive_lead_m=receive_lead_m,
         group_index=group_index,
         pulse_width_ns=pulse_width_ns,
         wavelength_nm=wavelength_nm,
     )
-    if isinstance(record, Trace) and diagnoser.takes_traces and diagnoser.method:
+    if isinstance(record, Trace) and diagnoser.method:
         earlier = diagnoser.method.analyze(healthy) if isinstance(healthy, Trace) else None
         return diagnoser.judged(file, diagnoser.method.examine(record, earlier), reference_file)
     if isinstance(healthy, Trace):
         raise InputError("the reference is a trace, and the record is not")
-    return diagnoser.amplifier(file, record)
+    results = diagnoser.amplifiers.diagnose(file, record)
+    return results[0] if len(results) == 1 else Diagnoses(tuple(results))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,8 @@ def diagnose_files(
     Yields
     ------
     Diagnosis
-        One for each file, in order. A file that cannot be read has the verdict "error", and a reference that no
+        One for each file, or each amplifier in it, in order.
+        A file that cannot be read has the verdict "error", and a reference that no
         trace matches has "missing".
 
     Examples
@@ -75,12 +76,12 @@ class _Batch:
     def __init__(
         self, paths: list[Path], reference: Record | PathLike | None, show: Progress, options: dict[str, Any]
     ) -> None:
-        self.paths, self.show = paths, show
+        self.paths, self.show, self.columns = paths, show, options.pop("columns", None)
         self.folder = self.single = self.single_file = None
         if isinstance(reference, str | os.PathLike) and is_batch(inputs.path_of("reference", reference)):
             self.folder = inputs.path_of("reference", reference)
         elif reference is not None:
-            self.single_file, self.single = inputs.record_of("reference", reference)
+            self.single_file, self.single = inputs.record_of("reference", reference, self.columns)
         self.diagnoser = Diagnoser(self.single, self.single_file, **options)
         self.references = pairing.References(self._references())
         # References may lie inside the folder that is being diagnosed.
@@ -99,7 +100,7 @@ class _Batch:
         headers = {}
         for path in inputs.files_in([self.folder], self.show) if self.folder else ():
             try:
-                if not isinstance(record := load(path), Trace):
+                if not isinstance(record := load(path, self.columns), Trace):
                     raise InputError(f"{path} is no trace, so it cannot be a reference")
                 headers[path] = dataclasses.replace(record, level_db=_NO_SAMPLES)
             except InputError as error:
@@ -107,20 +108,20 @@ class _Batch:
         return headers
 
     def _analyze_reference(self, path: Path | None) -> Analysis:
-        trace = load(path) if path and self.folder else self.single
+        trace = load(path, self.columns) if path and self.folder else self.single
         assert self.diagnoser.method and isinstance(trace, Trace)
         return self.diagnoser.method.analyze(trace)
 
     def results(self) -> Iterator[Diagnosis]:
         headers = {path: _header(path) for path in self.files}
         companions, unnamed = pairing.companions(headers), pairing.without_a_fiber_id(headers)
-        ready: dict[Path, Diagnosis] = {}
+        ready: dict[Path, Sequence[Diagnosis]] = {}
         has_traces = False
         for path in self.files:
             if path not in ready:
                 ready |= self._together(sorted(companions[path]), unnamed)
-            has_traces |= isinstance(ready[path], TraceDiagnosis | FailedFile)
-            yield ready.pop(path)
+            has_traces |= isinstance(ready[path][0], TraceDiagnosis | FailedFile)
+            yield from ready.pop(path)
         if not (self.diagnoser.method and self.references.traces):
             return
         if not has_traces:
@@ -132,23 +133,23 @@ class _Batch:
                 if path not in self.paired and path not in headers:
                     yield TraceDiagnosis(path, None, self.diagnoser.method.limits)
 
-    def _together(self, paths: list[Path], unnamed: set[Path]) -> dict[Path, Diagnosis]:
+    def _together(self, paths: list[Path], unnamed: set[Path]) -> dict[Path, Sequence[Diagnosis]]:
         """Diagnose files that may show one fiber."""
-        results: dict[Path, Diagnosis] = {}
+        results: dict[Path, Sequence[Diagnosis]] = {}
         traces: dict[Path, tuple[Examined, Path | None]] = {}
         for path in paths:
             try:
-                if isinstance(record := load(path), Trace) and self.diagnoser.takes_traces:
+                if isinstance(record := load(path, self.columns), Trace) and self.diagnoser.method:
                     traces[path] = self._examine(path, record)
                 else:
-                    results[path] = self.diagnoser.amplifier(path, record)
+                    results[path] = self.diagnoser.amplifiers.diagnose(path, record)
             except InputError as error:
-                results[path] = FailedFile(path, str(error))
+                results[path] = [FailedFile(path, str(error))]
         analyses = combined({path: examined.analysis for path, (examined, _) in traces.items()}, unnamed)
         for path, (examined, reference_file) in traces.items():
-            results[path] = self.diagnoser.judged(
-                path, examined._replace(analysis=analyses[path]), reference_file
-            )
+            results[path] = [
+                self.diagnoser.judged(path, examined._replace(analysis=analyses[path]), reference_file)
+            ]
         return results
 
     def _examine(self, path: Path, trace: Trace) -> tuple[Examined, Path | None]:

@@ -17,12 +17,13 @@ from fiberhil.datasets import paper_layout
 from fiberhil.datasets.loading import Record, expand, load
 from fiberhil.datasets.store import Dataset, write_dataset
 from fiberhil.formats.paper_csv import PaperRows
-from fiberhil.formats.records import SUFFIXES
+from fiberhil.formats.records import SUFFIXES, Columns
 from fiberhil.formats.toml import read_config
 from fiberhil.reports.progress import Progress
 
 Kind = TypeVar("Kind", bound=Config)
 Data = Dataset | PathLike | Iterable[Dataset | PathLike]
+Settings = Config | dict[str, Any] | PathLike
 Names = str | Iterable[str]
 
 
@@ -32,7 +33,7 @@ def path_of(name: str, given: object) -> Path:
     return Path(given).expanduser() if isinstance(given, str) and given.startswith("~/") else Path(given)
 
 
-def record_of(name: str, given: object) -> tuple[Path | None, Record]:
+def record_of(name: str, given: object, columns: Columns | None = None) -> tuple[Path | None, Record]:
     """Take a record, a simulation of one, or its file. Returns the file too, where there is one."""
     given = getattr(given, "record", given)
     if isinstance(given, Record):
@@ -41,7 +42,7 @@ def record_of(name: str, given: object) -> tuple[Path | None, Record]:
         raise InputError(
             f"{argument(name)} must be a trace, telemetry or a path, and is a {type(given).__name__}"
         )
-    return path_of(name, given), load(path_of(name, given))
+    return path_of(name, given), load(path_of(name, given), columns)
 
 
 def listed(given: Any) -> list[Any]:

@@ -16,7 +16,8 @@ from fiberhil.instruments import safety
 from fiberhil.instruments.drivers.roles import Edfa, Otdr
 from fiberhil.instruments.rig import TelemetryReader, opened
 from fiberhil.jobs import inputs
-from fiberhil.jobs.diagnoser import Diagnoser, Settings
+from fiberhil.jobs.diagnoser import Diagnoser
+from fiberhil.jobs.inputs import Settings
 from fiberhil.monitoring import monitor as announcing
 from fiberhil.monitoring import watchers
 from fiberhil.reports.progress import Progress

@@ -2,22 +2,25 @@
 
 from fiberhil.core.files import PathLike
 from fiberhil.datasets.loading import Record, load
+from fiberhil.formats.records import Columns
 from fiberhil.jobs.inputs import path_of
 
 
-def read(path: PathLike) -> Record:
+def read(path: PathLike, *, columns: Columns | None = None) -> Record:
     """Read a trace, telemetry or a dataset.
 
     Parameters
     ----------
     path : str or Path
         A .sor, .csv or .h5 file, or a folder of shards.
+    columns : dict, optional
+        A table's own header for each of our names, such as `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
 
     Returns
     -------
     Trace, Telemetry or Dataset
         Distances are in m, and levels in the OTDR's one-way dB. A dataset stays on disk, and is read as it is used.
-        The papers' `OTDR_data.csv` gives its rows.
+        The papers' `OTDR_data.csv` gives its rows, and a table of several amplifiers gives their `units`.
 
     Examples
     --------
@@ -25,4 +28,4 @@ def read(path: PathLike) -> Record:
     >>> fiberhil.read("link.sor").wavelength_nm
     1550
     """
-    return load(path_of("path", path))
+    return load(path_of("path", path), columns)

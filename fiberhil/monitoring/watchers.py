@@ -10,7 +10,10 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
+from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
+from fiberhil.diagnosis.amplifiers import checks
+from fiberhil.diagnosis.amplifiers.spells import spells_of
 from fiberhil.diagnosis.amplifiers.windows import name_fault
 from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.traces.analysis import Analysis
@@ -143,7 +146,26 @@ class AmplifierWatcher:
         self._polls.append(values)
         if len(self._polls) >= _AVERAGED_POLLS and not {"los", "disabled"} & raised:
             self._update_drift()
+        if "disabled" not in raised:
+            alarms |= self._checked()
         return alarms | {f"edfa/drift/{name}": self._drift_facts(name) for name in sorted(self._drifting)}
+
+    def _checked(self) -> Alarms:
+        """Return what `diagnose` finds, with no reference, at each of the last few polls."""
+        recent = list(self._polls)[-_AVERAGED_POLLS:]
+        if len(recent) < _AVERAGED_POLLS or not set(checks.POWERS) <= set(recent[0]):
+            return {}
+        time_s = np.arange(float(len(recent)))
+        polls = Telemetry(time_s, np.array([list(poll.values()) for poll in recent]), tuple(recent[0]))
+        whole = (
+            one
+            for one in spells_of(time_s, checks.plain_marks(polls))
+            if (one.start_s, one.end_s) == (0, time_s[-1])
+        )
+        return {
+            f"edfa/{one.code}": {"kind": one.code, "value": one.value, "message": one.wording}
+            for one in whole
+        }
 
     def _same_point(self, one: dict[str, float], other: dict[str, float]) -> bool:
         return all(

@@ -1,13 +1,16 @@
 """Plots of an amplifier: healthy against faulty, a telemetry series, and a transient."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.text import plain
 from fiberhil.core.units import Array, thz_to_nm, unit_of
+from fiberhil.diagnosis.amplifiers.spells import Spell
 from fiberhil.reports.figures import FAULTY, HEALTHY
 from fiberhil.simulator.edfa import SteadyState, TransientResult
 
@@ -58,6 +61,36 @@ def draw_currents(axes: Axes, telemetry: Telemetry) -> None:
         axes.plot(time, telemetry[name], label=name.removesuffix("_dbm"))
     axes.set(xlabel=label, ylabel="Current (mA)" if currents else "Power (dBm)")
     axes.legend()
+
+
+def draw_powers(axes: Axes, units: Sequence[Telemetry], spells: Sequence[Spell] = ()) -> None:
+    """Draw each unit's input and output, and shade the findings."""
+    start_s = min(one.time_s[0] for one in units)
+    span_s = np.array([start_s, max(one.time_s[-1] for one in units)])
+    (_, last), label = _time_axis(span_s)
+    per_s = last / max(np.ptp(span_s), 1e-9)
+    for place, one in enumerate(units):
+        for name, side, style in (("pd1_dbm", "input", "--"), ("pd4_dbm", "output", "-")):
+            if name in one.names:
+                text = plain(f"{one.unit} {side}".strip())
+                axes.plot(
+                    per_s * (one.time_s - start_s),
+                    one[name],
+                    style,
+                    color=f"C{place}",
+                    linewidth=0.9,
+                    label=text,
+                )
+    for place, code in enumerate(dict.fromkeys(spell.code for spell in spells)):
+        spans = [
+            (per_s * (one.start_s - start_s), per_s * (one.end_s - one.start_s))
+            for one in spells
+            if one.code == code
+        ]
+        color, whole = f"C{3 + place}", axes.get_xaxis_transform()
+        axes.broken_barh(spans, (0, 1), transform=whole, color=color, alpha=0.25, label=code)
+    axes.set(xlabel=label, ylabel="Power (dBm)")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def draw_probabilities(axes: Axes, time_s: Array, probabilities: dict[str, Array]) -> None:

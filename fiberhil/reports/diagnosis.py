@@ -1,10 +1,11 @@
-"""The HTML report of diagnosed traces."""
+"""The HTML report of diagnosed traces and amplifiers."""
 
 from pathlib import Path
 from typing import Any
 
 from fiberhil.reports.figures import inline_figure
 from fiberhil.reports.pages import write_page
+from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
 from fiberhil.reports.results.diagnosis import FailedFile
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis, alternatives
 from fiberhil.reports.trace import close_ups, draw_trace
@@ -13,7 +14,11 @@ MAX_PLOTS = 100
 
 
 def write_report(
-    path: Path, results: list[TraceDiagnosis | FailedFile], summary: list[list[Any]], force: bool
+    path: Path,
+    results: list[TraceDiagnosis | FailedFile],
+    summary: list[list[Any]],
+    amplifiers: list[AmplifierDiagnosis],
+    force: bool,
 ) -> None:
     """`results` come worst first, each with its row of the `summary`. The first hundred are drawn."""
     images: dict[str, str] = {}
@@ -25,12 +30,17 @@ def write_report(
             draw_trace(
                 figure, result.analysis.trace, marks, result.reference.trace if result.reference else None
             )
+    for amplifier in amplifiers[:MAX_PLOTS]:
+        with inline_figure((11, 3.6), images, amplifier.name) as figure:
+            amplifier.draw(figure.subplots())
+    names = [one.name for one in (*results, *amplifiers)]
     write_page(
         path,
         "diagnosis.html",
         force,
-        title=f"Diagnosis of {Path(results[0].name).name if len(results) == 1 else f'{len(results)} files'}",
+        title=f"Diagnosis of {Path(names[0]).name if len(names) == 1 else f'{len(names)} records'}",
         results=results,
+        amplifiers=amplifiers,
         summary=summary,
         images=images,
         columns=("File", "Verdict", "nm", "Length, m", "Loss, dB", "Events", "Changes", "Reason"),

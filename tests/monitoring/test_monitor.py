@@ -68,6 +68,11 @@ def test_an_aging_pump_is_noticed(watch):
     assert [(line["state"], line["id"]) for line in lines] == [("raised", "edfa/drift/pump2_current_ma")]
 
 
+def test_a_dead_pump_raises_what_diagnose_finds(watch):
+    lines = watch([{"fault": "pump2", "severity_db": 30}], [], [], [])
+    assert "edfa/no-output" in [line["id"] for line in lines]
+
+
 def test_a_lost_link_is_survived(watch):
     lines = watch(
         [{"link": "disconnect", "role": "otdr", "seconds": 2}],

@@ -13,7 +13,7 @@ from fiberhil.core.units import Array, to_db
 LAUNCH, METER = "launch_dbm", "meter_dbm"
 PUMPS = tuple(f"pump{n}_{quantity}" for quantity in ("current_ma", "backfacet_mw") for n in (1, 2))
 SYMPTOMS = ("pd2_dbm", "pd3_dbm", "pd4_dbm", *PUMPS, "voa_drive_v", LAUNCH, METER)
-_NEEDED = ("pd1_dbm", "gain_set_db", "pump1_current_ma", "pump2_current_ma")
+NEEDED = ("pd1_dbm", "gain_set_db", "pump1_current_ma", "pump2_current_ma")
 _INPUT_STEP_DB = 0.5
 
 
@@ -37,7 +37,7 @@ def in_db(name: str, values: Array) -> Array:
 def columns_of(telemetry: Telemetry, extra: Mapping[str, Array] | None = None) -> dict[str, Array]:
     columns = {name: telemetry[name].astype(float) for name in telemetry.names}
     columns |= {name: values for name, values in (extra or {}).items() if np.isfinite(values).all()}
-    if missing := [name for name in _NEEDED if name not in columns]:
+    if missing := [name for name in NEEDED if name not in columns]:
         raise InputError(f"edfa-residual needs {', '.join(missing)}")
     return columns
 

@@ -2,13 +2,16 @@
 
 import itertools
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fiberhil.core.arguments import either
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.diagnosis.amplifiers.spells import FAULTS, Spell
 from fiberhil.diagnosis.amplifiers.standing import Standing
 from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Window
 from fiberhil.reports.results.base import Rows
@@ -21,42 +24,86 @@ if TYPE_CHECKING:
     from fiberhil.diagnosis.amplifiers.course import Stage
 
 _MAX_ROWS = 40
-
-
-class Spell(NamedTuple):
-    """A stretch of time with one fault, which is its `code`. `value` is that fault's probability at the end."""
-
-    code: str
-    start_s: float
-    end_s: float
-    value: float
-
-    def __str__(self) -> str:
-        return (
-            f"{self.code} from {self.start_s:,.0f} to {self.end_s:,.0f} s, with probability {self.value:.2f}"
-        )
+_LAST_POLLS = 5  # so that one poll, taken while the input moved, decides nothing
 
 
 @dataclass(frozen=True, repr=False)
 class AmplifierDiagnosis(Diagnosis):
+    """`checks` is what its powers show, with or without a model. `span_loss_db` is the usual loss before it in a line."""
+
+    record: Telemetry | None = field(default=None, kw_only=True)
+    checks: tuple[Spell, ...] = field(default=(), kw_only=True)
+    span_loss_db: float | None = field(default=None, kw_only=True)
+
+    @property
+    def unit(self) -> str:
+        return self.record.unit if self.record else ""
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}, {self.unit}" if self.unit else super().name
+
+    @property
+    def fault(self) -> str:
+        """What stands at the end in the amplifier itself: normal, a fault, or look-alikes such as "pd4/passive4"."""
+        return "no-output" if "no-output" in self.standing_codes else self._fault
+
     @property
     @abstractmethod
-    def fault(self) -> str:
-        """What stands at the end: normal, a fault, or a group of look-alikes such as "pd4/passive4"."""
+    def _fault(self) -> str: ...
 
     @property
     @abstractmethod
     def _windows(self) -> Sequence[Window]: ...
 
     @property
+    def standing_codes(self) -> set[str]:
+        """The checks that hold at most of the last polls, and have no cause upstream."""
+        last_s = self.record.time_s[-_LAST_POLLS:] if self.record else ()
+        counts = Counter(
+            one.code
+            for one in self.checks
+            if not one.cause
+            for at_s in last_s
+            if one.start_s <= at_s <= one.end_s
+        )
+        return {code for code, count in counts.items() if 2 * count > len(last_s)}
+
+    @property
     def verdict(self) -> str:
-        return {"normal": "pass", UNCERTAIN: "unfit", "unknown": "unfit"}.get(self.fault, "fail")
+        if self.fault not in ("normal", UNCERTAIN, "unknown") or self.standing_codes & {
+            "low-input",
+            "span-loss",
+        }:
+            return "fail"
+        return "pass" if self.fault == "normal" else "unfit"
 
     @property
     def findings(self) -> tuple[Spell, ...]:
         runs = [list(run) for _, run in itertools.groupby(self._windows, lambda window: window.fault)]
         spells = (Spell(run[0].fault, run[0].start_s, run[-1].end_s, run[-1].probability) for run in runs)
-        return tuple(spell for spell in spells if spell.code != "normal")
+        return (*(spell for spell in spells if spell.code != "normal"), *self.checks)
+
+    def _about(self) -> dict[str, Any]:
+        findings = [spell.to_dict() for spell in self.findings]
+        return super()._about() | {
+            "unit": self.unit or None,
+            "findings": findings,
+            "span_loss_db": self.span_loss_db,
+        }
+
+    def _check_parts(self) -> list[Part]:
+        parts: list[Part] = list(self.record.notes if self.record else ())
+        if self.span_loss_db is not None:
+            parts.append(f"The span before it usually loses {self.span_loss_db:.1f} dB")
+        rows = [[one.code, f"{one.start_s:.10g}", f"{one.end_s:.10g}", one.wording] for one in self.checks]
+        if rows:
+            parts.append(Table(["finding", "start_s", "end_s", ""], rows[-_MAX_ROWS:], "<>><"))
+        if len(rows) > _MAX_ROWS:
+            parts.append(
+                f"Not listed: {len(rows) - _MAX_ROWS} earlier findings, which {either('findings', '--json')} gives"
+            )
+        return parts
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.amplifier import draw_probabilities
@@ -77,7 +124,7 @@ class WindowDiagnosis(AmplifierDiagnosis):
     standing: Standing
 
     @property
-    def fault(self) -> str:
+    def _fault(self) -> str:
         return self.standing.fault
 
     @property
@@ -120,7 +167,7 @@ class WindowDiagnosis(AmplifierDiagnosis):
         if len(rows) > _MAX_ROWS:
             giving = either("to_frame() gives", "-o and --json give")
             parts.append(f"Not listed: {len(rows) - _MAX_ROWS} earlier stretches, which {giving}")
-        return parts
+        return parts + self._check_parts()
 
 
 def _likeliest(windows: list[Window]) -> str:
@@ -137,7 +184,7 @@ class BaselineDiagnosis(AmplifierDiagnosis):
     hours_to_limit: dict[str, float]
 
     @property
-    def fault(self) -> str:
+    def _fault(self) -> str:
         return self.stages[-1].judgement.fault
 
     @property
@@ -156,7 +203,11 @@ class BaselineDiagnosis(AmplifierDiagnosis):
             | {"causes": [cause._asdict() for cause in judged.causes]}
             for start_s, end_s, judged in self.stages
         ]
-        return self._about() | windows[-1] | {"hours_to_limit": self.hours_to_limit, "windows": windows}
+        return (
+            self._about()
+            | windows[-1]
+            | {"fault": self.fault, "hours_to_limit": self.hours_to_limit, "windows": windows}
+        )
 
     def rows(self) -> Rows:
         header = ["start_s", "end_s", "fault", "probability", "severity_db", "note"]
@@ -172,7 +223,7 @@ class BaselineDiagnosis(AmplifierDiagnosis):
             parts.append(
                 f"At its recent rate, {pump} reaches its current limit in about {float(f'{left_h:.2g}'):,.0f} h"
             )
-        return parts
+        return parts + self._check_parts()
 
 
 def _cells(stage: "Stage") -> list[Any]:
@@ -180,3 +231,44 @@ def _cells(stage: "Stage") -> list[Any]:
         f"{one.severity_db:.2f} ({one.low_db:.2f} to {one.high_db:.2f})" for one in stage.judgement.causes
     )
     return [stage.judgement.fault, round(stage.judgement.probability, 2), " + ".join(sizes)]
+
+
+@dataclass(frozen=True, repr=False)
+class CheckedDiagnosis(AmplifierDiagnosis):
+    """An amplifier that reports too little for a model, by its `checks` alone. `note` says what they cannot show."""
+
+    note: str
+
+    @property
+    def _fault(self) -> str:
+        # A low input is the line's doing, also where it takes the unit past its reference.
+        usual = (
+            "unknown"
+            if self.standing_codes & {"outside-reference", "low-input"} == {"outside-reference"}
+            else "normal"
+        )
+        return next((code for code in FAULTS if code in self.standing_codes), usual)
+
+    @property
+    def _windows(self) -> Sequence[Window]:
+        return ()
+
+    def facts(self) -> dict[str, Any]:
+        return self._about() | {"fault": self.fault, "note": self.note}
+
+    def rows(self) -> Rows:
+        spells = [[one.code, one.start_s, one.end_s, one.wording] for one in self.checks] or [
+            [None, None, None, None]
+        ]
+        return ["code", "start_s", "end_s", "finding", "file_fault", "note"], [
+            [*row, self.fault, self.note] for row in spells
+        ]
+
+    def parts(self) -> list[Part]:
+        return [f"{self.name}: {self.fault} at the end", *self._check_parts(), self.note]
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.amplifier import draw_powers
+
+        assert self.record
+        draw_powers(axes, [self.record], self.checks)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from fiberhil.core.arguments import either
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output, write_file
 from fiberhil.diagnosis.traces.events import BENT
@@ -89,8 +88,14 @@ class Diagnoses(Result):
                 "traces and telemetry do not fit in one table; write .json, or diagnose them apart"
             )
         if self.amplifiers:
-            rows = [[one.name, *row] for one in self.amplifiers for row in one.rows()[1]]
-            return ["file", *self.amplifiers[0].rows()[0]], rows
+            tables = [(one, *one.rows()) for one in self.amplifiers]
+            # Amplifiers that report different readings have different columns.
+            names = list(dict.fromkeys(name for _, header, _ in tables for name in header))
+            return ["file", *names, "unit"], [
+                [str(one.file or one.name), *map(dict(zip(header, row, strict=True)).get, names), one.unit]
+                for one, header, rows in tables
+                for row in rows
+            ]
         if len(self.results) != 1 or not self.traces:
             return [*SUMMARY, "notes"], [[*summary_row(one), _notes(one)] for one in self.worst_first]
         (result,) = self.traces
@@ -101,8 +106,11 @@ class Diagnoses(Result):
         ]
 
     def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.amplifier import draw_powers
         from fiberhil.reports.trace import draw_overlay
 
+        if units := [one.record for one in self.amplifiers if one.record]:
+            return draw_powers(axes, units, [spell for one in self.amplifiers for spell in one.checks])
         draw_overlay(axes, {one.name: one.analysis.trace for one in self.traces if one.analysis})
 
     def save(self, path: Path, overwrite: bool) -> None:
@@ -118,16 +126,11 @@ class Diagnoses(Result):
             table = self.rows()
             with atomic_output(path, overwrite) as temporary:
                 return write_table(temporary, *table)
-        if not self.traces:
-            raise InputError(
-                either(
-                    "a report is for traces; for telemetry, write .csv",
-                    "--report is for traces; for telemetry, use -o",
-                )
-            )
         from fiberhil.reports.diagnosis import write_report
 
-        write_report(path, self.worst_first, list(map(summary_row, self.worst_first)), overwrite)
+        write_report(
+            path, self.worst_first, list(map(summary_row, self.worst_first)), self.amplifiers, overwrite
+        )
 
 
 def _badness(result: TraceDiagnosis | FailedFile) -> tuple[int, float]:

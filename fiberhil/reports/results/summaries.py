@@ -9,7 +9,7 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import FIBER_CLASSES
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import StoredEvent, Trace
 from fiberhil.datasets import summary
 from fiberhil.datasets.paper_layout import copies
@@ -144,7 +144,8 @@ class TelemetrySummary(Summary):
     def _details(self) -> list[Part]:
         header, rows = self.rows()
         return [
-            Table(header, [[name, *(f"{value:.6g}" for value in values)] for name, *values in rows], "<>>>>")
+            Table(header, [[name, *(f"{value:.6g}" for value in values)] for name, *values in rows], "<>>>>"),
+            *self.record.notes,
         ]
 
     def draw(self, axes: "Axes") -> None:
@@ -158,6 +159,34 @@ class TelemetrySummary(Summary):
 
         with saved_figure(path, self._heading, (14, 11), overwrite) as figure:
             draw_telemetry(figure, self.record)
+
+
+@dataclass(frozen=True, repr=False)
+class AmplifiersSummary(Summary):
+    record: Amplifiers
+
+    @property
+    def title(self) -> str:
+        return f"telemetry of {len(self.record.units)} amplifiers"
+
+    def _facts(self) -> dict[str, Any]:
+        header, rows = self.rows()
+        return {"content": "telemetry", "units": [dict(zip(header, row, strict=True)) for row in rows]}
+
+    def rows(self) -> Rows:
+        rows = [
+            [one.unit, len(one.time_s), ", ".join(one.names), ". ".join(one.notes)]
+            for one in self.record.units
+        ]
+        return ["unit", "polls", "features", "notes"], rows
+
+    def _details(self) -> list[Part]:
+        return [Table(*self.rows(), "<><<").without_empty_columns()]
+
+    def draw(self, axes: "Axes") -> None:
+        from fiberhil.reports.amplifier import draw_powers
+
+        draw_powers(axes, self.record.units)
 
 
 @dataclass(frozen=True, repr=False)

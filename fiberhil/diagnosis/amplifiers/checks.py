@@ -1,0 +1,80 @@
+"""What an amplifier's input and output power show by themselves, with no reference."""
+
+import numpy as np
+
+from fiberhil.core.telemetry import OUTPUT_TARGET, Telemetry
+from fiberhil.core.units import Array, from_db, to_db
+from fiberhil.diagnosis.amplifiers.spells import Marks, marked
+
+POWERS = ("pd1_dbm", "pd4_dbm")
+_LOST_DBM = -35.0  # units shut their pumps off at about this input, or lower
+_TARGET_DB = 1.0  # as a module's own alarm allows
+_MOST_ASE_DBM = -20.0  # referred to the input: a noise figure of 12 dB over the whole band
+_LEAST_LIMIT_DBM, _AT_LIMIT_DB = (
+    16.0,
+    0.3,
+)  # no line amplifier's output is limited lower; and how near it then stays
+_MOVED_DB, _HELD_SHARE = 0.5, 0.15  # an output that follows so little of such a move of the input is held
+
+
+def spread(values: Array) -> float:
+    return float(np.ptp(np.quantile(values, [0.05, 0.95])))
+
+
+def is_working(telemetry: Telemetry) -> Array:
+    return telemetry["pd4_dbm"] > telemetry["pd1_dbm"]
+
+
+def holds_power(telemetry: Telemetry) -> bool | None:
+    """Tell constant power from constant gain. None where the input has not moved, or ASE would hide that it has."""
+    if "gain_set_db" not in telemetry.names and OUTPUT_TARGET in telemetry.names:
+        return True
+    working = is_working(telemetry)
+    input_dbm, output_dbm = (telemetry[name][working] for name in POWERS)
+    if not working.any() or spread(to_db(from_db(input_dbm) + from_db(_MOST_ASE_DBM - 10))) < _MOVED_DB:
+        return None
+    return spread(output_dbm) < _HELD_SHARE * spread(input_dbm)
+
+
+def at_its_limit(telemetry: Telemetry) -> Array:
+    """A unit lowers its gain to keep its output under a limit."""
+    if "output_limited" in telemetry.names:
+        return telemetry["output_limited"] > 0
+    output_dbm = telemetry["pd4_dbm"]
+    return output_dbm > max(output_dbm.max() - _AT_LIMIT_DB, _LEAST_LIMIT_DBM)
+
+
+def dark(telemetry: Telemetry) -> Marks:
+    input_dbm, output_dbm = (telemetry[name] for name in POWERS)
+    is_lost = telemetry["los_alarm"] > 0 if "los_alarm" in telemetry.names else input_dbm < _LOST_DBM
+    is_dark = ~is_working(telemetry)
+    return {
+        "no-output": marked(is_dark & ~is_lost, output_dbm),
+        "low-input": marked(is_dark & is_lost, input_dbm),
+    }
+
+
+def plain_marks(telemetry: Telemetry) -> Marks:
+    miss_db = _miss_db(telemetry)
+    is_missed = is_working(telemetry) & (np.abs(miss_db) > _TARGET_DB)
+    if "gain_alarm" in telemetry.names:  # the unit knows its own mode
+        is_missed &= telemetry["gain_alarm"] > 0
+    marks = {**dark(telemetry), "target-missed": marked(is_missed, miss_db)}
+    if "pump_alarm" in telemetry.names:
+        marks["pump-limit"] = marked(telemetry["pump_alarm"] > 0, telemetry["pump_alarm"])
+    return marks
+
+
+def _miss_db(telemetry: Telemetry) -> Array:
+    """Return how far the output lies outside what its target allows. With both targets, either may be the one in use."""
+    (input_dbm, output_dbm), is_held = (telemetry[name] for name in POWERS), holds_power(telemetry)
+    misses_db = []
+    if OUTPUT_TARGET in telemetry.names and is_held is not False:
+        misses_db.append(output_dbm - telemetry[OUTPUT_TARGET])
+    elif is_held:
+        misses_db.append(output_dbm - np.median(output_dbm))
+    if "gain_set_db" in telemetry.names and not is_held:
+        least_dbm = np.where(at_its_limit(telemetry), -np.inf, input_dbm + telemetry["gain_set_db"])
+        most_dbm = to_db(from_db(input_dbm) + from_db(_MOST_ASE_DBM)) + telemetry["gain_set_db"]
+        misses_db.append(output_dbm - output_dbm.clip(least_dbm, most_dbm))
+    return min(misses_db, key=lambda miss_db: np.median(np.abs(miss_db)), default=np.zeros(len(output_dbm)))

@@ -1,0 +1,202 @@
+"""Send each amplifier to the diagnosis that its readings allow."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fiberhil.core.arguments import argument
+from fiberhil.core.errors import InputError
+from fiberhil.core.telemetry import Amplifiers, Telemetry
+from fiberhil.core.trace import Trace
+from fiberhil.core.units import Array
+from fiberhil.datasets.loading import Record
+from fiberhil.datasets.recordings import recorded_series
+from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.amplifiers import checks, lines, points
+from fiberhil.diagnosis.amplifiers.behavior import Behavior
+from fiberhil.diagnosis.amplifiers.spells import Marks, spells_of
+from fiberhil.diagnosis.amplifiers.standing import standing
+from fiberhil.diagnosis.amplifiers.windows import diagnose_telemetry
+from fiberhil.diagnosis.learning.storage import shipped_classifier
+from fiberhil.diagnosis.models.base import Classifier
+from fiberhil.jobs import inputs
+from fiberhil.reports.results.amplifier_diagnosis import (
+    AmplifierDiagnosis,
+    BaselineDiagnosis,
+    CheckedDiagnosis,
+    WindowDiagnosis,
+)
+
+if TYPE_CHECKING:  # the simulator takes longer to load than any diagnosis, so only `edfa-residual` loads it
+    from fiberhil.diagnosis.amplifiers.expectation import Population
+
+BY_BASELINE = "edfa-residual"  # named as a model, though nothing of it is saved
+
+
+class AmplifierDiagnoser:
+    """`model` is the user's own, or `BY_BASELINE`. Left out, each amplifier gets the best that its readings allow."""
+
+    def __init__(
+        self,
+        reference: Record | None,
+        reference_file: Path | None,
+        model: Classifier | str | None,
+        scenario: inputs.Settings | None,
+        line: Sequence[str],
+    ) -> None:
+        self.reference, self.reference_file = reference, reference_file or Path("the reference")
+        self.model, self.scenario, self.line = model, scenario, line
+        if model == BY_BASELINE and reference is None:
+            raise InputError(
+                f"{BY_BASELINE} needs {argument('reference')}: this unit's telemetry or probe from when it was healthy"
+            )
+        if not (reference is None or isinstance(reference, Telemetry | Amplifiers | Dataset)):
+            raise InputError(f"{self.reference_file} holds no amplifier telemetry")
+        if reference is not None and isinstance(model, Classifier) and not model.signature.takes_reference:
+            raise InputError(
+                f"{self.reference_file} is no trace, and this model takes no reference; train one on data that has "
+                f"/reference, or leave {argument('model')} out"
+            )
+
+    def diagnose(self, file: Path | None, record: Record) -> list[AmplifierDiagnosis]:
+        """Return a result for each amplifier of the record."""
+        if isinstance(record, Dataset):
+            return [self._by_a_model(file, record, self._reference_of(None))]
+        if not isinstance(record, Telemetry | Amplifiers):
+            is_trace = isinstance(record, Trace)
+            raise InputError(
+                "it is a trace, and the reference is not"
+                if is_trace
+                else "it holds neither a trace nor telemetry"
+            )
+        units = record.units if isinstance(record, Amplifiers) else (record,)
+        line = [Amplifiers(units)[name] for name in self.line]
+        if len({one.unit for one in line}) < len(line) or not all(map(_has_powers, line)):
+            raise InputError(
+                f"{argument('line')} must name each amplifier once, and each needs pd1_dbm and pd4_dbm"
+            )
+        references = {one.unit: self._reference_of(one) for one in units}
+        spans = lines.span_marks(
+            line,
+            {
+                name: one
+                for name, one in references.items()
+                if _has_powers(one) and isinstance(one, Telemetry)
+            },
+        )
+        results, spells = {}, {}
+        for one in units:
+            results[one.unit], marks = self._of_one(file, one, references[one.unit])
+            marks = {**marks, **spans.get(one.unit, (None, {}))[1]}
+            spells[one.unit] = sorted(spells_of(one.time_s, marks), key=lambda spell: spell.start_s)
+        spells |= lines.with_causes(line, spells)
+        in_order = {one.unit: one for one in (*line, *units)}
+        return [
+            replace(
+                results[name],
+                record=one,
+                checks=tuple(spells[name]),
+                span_loss_db=spans.get(name, (None, {}))[0],
+            )
+            for name, one in in_order.items()
+        ]
+
+    def _reference_of(self, unit: Telemetry | None) -> Record | None:
+        reference, name = self.reference, unit.unit if unit else ""
+        known = reference.units if isinstance(reference, Amplifiers) else (reference,)
+        for one in known:
+            own = one.unit if isinstance(one, Telemetry) else ""
+            if own == name or (len(known) == 1 and not (own and name)):
+                return one
+        raise InputError(
+            f"{self.reference_file} does not say which of its amplifiers is {name or 'this one'}"
+        )
+
+    def _of_one(
+        self, file: Path | None, unit: Telemetry, reference: Record | None
+    ) -> tuple[AmplifierDiagnosis, Marks]:
+        if not _has_powers(unit):
+            return self._by_a_model(file, unit, reference), {}
+        if self.model or self._suits_a_model(unit, reference):
+            return self._by_a_model(file, unit, reference), checks.dark(unit)
+        if reference is None:
+            return CheckedDiagnosis(file, _unseen(unit, None)), checks.plain_marks(unit)
+        if not (isinstance(reference, Telemetry) and _has_powers(reference)):
+            raise InputError(f"{self.reference_file} needs pd1_dbm and pd4_dbm")
+        return CheckedDiagnosis(file, _unseen(unit, reference)), Behavior(reference).marks(unit)
+
+    def _suits_a_model(self, unit: Telemetry, reference: Record | None) -> bool:
+        if reference is None:
+            signature = shipped_classifier().signature
+            return set(signature.features) <= set(unit.names) and len(unit.time_s) >= signature.steps
+        if not isinstance(reference, Telemetry):
+            return True
+        has_pumps = set(points.NEEDED) <= set(unit.names) & set(reference.names)
+        return has_pumps and not (_has_powers(reference) and checks.holds_power(reference))
+
+    def _by_a_model(self, file: Path | None, record: Record, reference: Record | None) -> AmplifierDiagnosis:
+        if reference is None or isinstance(self.model, Classifier):
+            return self._by_windows(file, record, reference)
+        from fiberhil.diagnosis.amplifiers.course import course, hours_to_limit, readings_of
+
+        now = readings_of(record, file or Path("the record"))
+        stages = course(self._population, readings_of(reference, self.reference_file), now)
+        return BaselineDiagnosis(file, tuple(stages), hours_to_limit(self._population, now, stages))
+
+    @functools.cached_property
+    def _population(self) -> "Population":
+        from fiberhil.diagnosis.amplifiers.expectation import Population
+        from fiberhil.simulator.edfa.scenario import AmplifierScenario
+
+        design = inputs.config_of("scenario", self.scenario or {}, AmplifierScenario)
+        return Population(design.amplifier, design.channels)
+
+    def _by_windows(self, file: Path | None, record: Record, reference: Record | None) -> WindowDiagnosis:
+        model, series = self.model if isinstance(self.model, Classifier) else shipped_classifier(), None
+        if isinstance(record, Dataset):
+            with record:
+                record, series = recorded_series(record)
+        assert isinstance(record, Telemetry)
+        healthy = None if reference is None else self._healthy_polls(reference, model)
+        windows = diagnose_telemetry(model, record, file or Path("the telemetry"), series, healthy)
+        last_began_s = record.time_s[0 if series is None else np.argmax(series == series[-1])]
+        last = [window for window in windows if window.start_s >= last_began_s] or windows[-1:]
+        stands = standing(record, last)
+        if model.signature.takes_reference and not last[-1].has_reference:
+            cause = (
+                "none was given"
+                if healthy is None
+                else "none of its polls is at this gain and near this input"
+            )
+            note = f"This model was trained with a healthy reference, and {cause}, so it sees only what changes in a window"
+            stands = stands._replace(note=". ".join(filter(None, [note, stands.note])))
+        return WindowDiagnosis(file, tuple(windows), stands)
+
+    def _healthy_polls(self, reference: Record, model: Classifier) -> Array:
+        if isinstance(reference, Dataset):
+            with reference:
+                telemetry, _ = recorded_series(reference)
+                is_healthy = (reference.read("series/severity_db") == 0).all(axis=1)
+        else:
+            assert isinstance(reference, Telemetry)
+            telemetry, is_healthy = reference, np.ones(len(reference.time_s), bool)
+        return telemetry.values[is_healthy][
+            :, model.signature.columns(self.reference_file, telemetry.names, model.name)
+        ]
+
+
+def _has_powers(record: Record | None) -> bool:
+    return isinstance(record, Telemetry) and set(checks.POWERS) <= set(record.names)
+
+
+def _unseen(unit: Telemetry, reference: Telemetry | None) -> str:
+    """The controller holds the output whatever wears, so wear shows only in what it takes to do that."""
+    if reference is None:
+        return f"Only a gross fault shows without a healthy reference; give {argument('reference')}"
+    if any(name.endswith("current_ma") for name in set(unit.names) & set(reference.names)):
+        return "More current may be the pump, a detector or a loss; both pumps' currents and back facets would tell"
+    return "These readings cannot show a worn pump, a drifting detector or a loss inside; the pump currents would"

@@ -1,0 +1,175 @@
+"""Amplifiers that report little, in tables as operators export them."""
+
+import csv
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fiberhil as library
+from fiberhil.core.telemetry import Telemetry
+
+LINE_COLUMNS = {"unit": "ID", "pd1_dbm": "InputPower", "pd4_dbm": "OutputPower"}
+UNITS = [
+    f"{kind}_{site}"
+    for kind in ("booster", "preamp")
+    for site in ("rdm1-co1", "rdm1-lg1", "rdm3-co1", "rdm5-co1")
+]
+
+
+def polls(input_dbm, output_dbm, **more):
+    columns = {"pd1_dbm": input_dbm, "pd4_dbm": output_dbm} | more
+    values = np.column_stack(np.broadcast_arrays(*columns.values())).round(2)
+    return Telemetry(10.0 * np.arange(len(values)), values, tuple(columns))
+
+
+def in_constant_gain(input_dbm, gain_db=20.0, less_db=0.0, **more):
+    return polls(
+        input_dbm,
+        gain_db + 10 * np.log10(10 ** (input_dbm / 10) + 0.002) - less_db,
+        gain_set_db=gain_db,
+        **more,
+    )
+
+
+def spells(result):
+    return [(one.code, one.start_s, one.end_s) for one in result.findings]
+
+
+INPUTS_DBM = np.linspace(-30, -10, 30)
+
+
+def test_ase_is_no_missed_target_and_a_weak_output_is():
+    assert library.diagnose(in_constant_gain(INPUTS_DBM)).findings == ()
+    result = library.diagnose(in_constant_gain(INPUTS_DBM, less_db=2 * (INPUTS_DBM > -15)))
+    assert (result.fault, spells(result)) == ("target-missed", [("target-missed", 220, 290)])
+
+
+@pytest.mark.parametrize(
+    ("input_dbm", "fault", "code"), [(-5, "no-output", "no-output"), (-45, "normal", "low-input")]
+)
+def test_a_dark_output_is_the_units_fault_only_if_light_comes_in(input_dbm, fault, code):
+    result = library.diagnose(polls(np.full(8, input_dbm), -50))
+    assert (result.fault, result.verdict, spells(result)) == (fault, "fail", [(code, 0, 70)])
+
+
+@pytest.mark.parametrize(("less_db", "fault"), [(0, "normal"), (0.05, "normal"), (0.3, "target-missed")])
+def test_a_reference_carries_over_to_other_inputs_in_either_mode(less_db, fault):
+    later = INPUTS_DBM[5:-5] + 0.3
+    assert (
+        library.diagnose(in_constant_gain(later, less_db=less_db), in_constant_gain(INPUTS_DBM)).fault
+        == fault
+    )
+    assert library.diagnose(polls(later, 3.01 - less_db), polls(INPUTS_DBM, 3.01)).fault == fault
+
+
+def test_what_the_reference_does_not_cover_is_said_and_not_blamed():
+    result = library.diagnose(
+        in_constant_gain(np.full(9, -10.0), less_db=0.5), in_constant_gain(np.full(9, -28.0))
+    )
+    assert (result.fault, {one.code for one in result.findings}) == (
+        "unknown",
+        {"outside-reference"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "fault"),
+    [("pump1_current_ma", 1.26, "pump-current"), ("voa_loss_db", 1.1, "mid-stage")],
+)
+def test_one_current_or_the_voa_shows_what_the_output_hides(name, factor, fault):
+    healthy = {"pump1_current_ma": 100 + 3 * (INPUTS_DBM + 30), "voa_loss_db": 6.0}
+    worn, reference = healthy | {name: factor * healthy[name]}, in_constant_gain(INPUTS_DBM, **healthy)
+    assert library.diagnose(reference, reference).fault == "normal"
+    assert library.diagnose(in_constant_gain(INPUTS_DBM, **worn), reference).fault == fault
+
+
+def write_line(name, span_db=0.0, dead=False):
+    """Three amplifiers of 20 dB behind spans of 20 dB. From the tenth poll on, the second span or amplifier is at fault."""
+    rows = ["timestamp;name;state/input-power-total/instant;state/output-power-total/instant;target-gain;BER"]
+    for poll in range(20):
+        input_dbm, time = -15.0, f"2027-01-01T00:{poll:02}:00+01:00"
+        for unit in "ABC":
+            input_dbm -= span_db * (unit == "B" and poll >= 10)
+            output_dbm = -50 if input_dbm < -35 or (dead and unit == "B" and poll >= 10) else input_dbm + 20
+            rows.append(
+                f"{time};{unit};{input_dbm:.2f};{'' if poll == 3 else output_dbm};20;".replace(".", ",")
+            )
+            input_dbm = max(output_dbm - 20, -50)
+        rows.append(f"{time};receiver;;;;0,001")
+    Path(name).write_text("\n".join(rows))
+
+
+@pytest.mark.parametrize(
+    ("trouble", "faults", "causes"),
+    [
+        (
+            {"span_db": 2},
+            ["normal"] * 3,
+            [
+                [],
+                [("low-input", "the span before B"), ("span-loss", None)],
+                [("low-input", "the span before B")],
+            ],
+        ),
+        (
+            {"dead": True},
+            ["normal", "no-output", "normal"],
+            [[], [("no-output", None)], [("low-input", "B")]],
+        ),
+    ],
+)
+def test_a_line_says_where_trouble_begins(fiberhil, trouble, faults, causes):
+    write_line("old.csv")
+    write_line("new.csv", **trouble)
+    results = fiberhil(
+        "diagnose new.csv --reference old.csv --line A,B,C --json -o a.csv --report a.html"
+    ).json
+    assert [one["fault"] for one in results] == faults
+    assert [[(spell["code"], spell["cause"]) for spell in one["findings"]] for one in results] == causes
+    assert [one["span_loss_db"] for one in results] == [None, 20, 20]
+    assert results[2]["findings"][0]["start_s"] == 1_798_758_600  # 23:10 UTC the day before
+    assert "1 of 20 polls lack a reading" in Path("a.html").read_text(encoding="utf-8")
+    assert "telemetry of 3 amplifiers" in fiberhil("inspect new.csv --plot a.png").out
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "message"),
+    [
+        ("When,In,Out\n1,2,3", "", "--column"),
+        ("time,In,Out\n1,2,3", "--column pd1_dbm=In --column pd4_dbm=Output", "no column Output"),
+        ("time,pd1_dbm\n01/02/2027,3", "", "line 2: the time '01/02/2027'"),
+        ("time,pd1_dbm\n1,3", "--column pd1", "NAME=HEADER"),
+    ],
+)
+def test_a_table_that_cannot_be_read_says_why(fiberhil, text, option, message):
+    Path("a.csv").write_text(text)
+    assert message in fiberhil("diagnose a.csv", option).err
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_real_units_are_normal_after_seven_months_and_not_once_lowered(reference, unit):
+    old, new = (
+        library.read(reference / f"edfa/telemetry/{unit}_{when}.csv") for when in ("baseline", "later")
+    )
+    lowered = dataclasses.replace(new, values=new.values - 0.3 * (np.array(new.names) == "pd4_dbm"))
+    assert library.diagnose(new, old).findings == library.diagnose(new).findings == ()
+    assert library.diagnose(lowered, old).fault == "target-missed"
+
+
+def test_a_real_dead_unit_needs_no_reference(reference):
+    assert library.diagnose(reference / "edfa/telemetry/preamp_dead.csv").fault == "no-output"
+
+
+def test_a_real_lines_staged_losses_are_laid_to_the_line(reference):
+    old, new = (reference / f"edfa/telemetry/line_{when}.csv" for when in ("baseline", "later"))
+    results = library.diagnose(new, old, columns=LINE_COLUMNS).results
+    assert [one.fault for one in results] == ["normal"] * 4
+    assert {spell.code for one in results for spell in one.findings} == {"low-input"}
+    with new.open() as file:
+        rows = [row for row in csv.DictReader(file) if row["ID"] == results[0].unit]
+    time_s, staged = np.array([(float(row["Timestamp"]), bool(row["Failure"])) for row in rows]).T
+    low = np.any([(one.start_s <= time_s) & (time_s <= one.end_s) for one in results[0].findings], axis=0)
+    assert low[staged > 0].mean() > 0.95
+    assert low[staged == 0].mean() < 0.01
