@@ -34,6 +34,7 @@ _OPENCONFIG = {
     "name": "unit",
 }
 _OPENCONFIG_LEAF = re.compile(r"(?:.*_state_|state_)?(.*?)(?:_instant)?")
+_SHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2100
 _LATEST_UNIX_S = 1e10  # a larger time counts milliseconds, microseconds or nanoseconds
 
 
@@ -84,6 +85,11 @@ def _times_s(table: Table) -> Array:
     texts = table.text("time")
     if re.fullmatch(r"[\d.,eE+]+", texts[0]):
         times = table.numbers(["time"])[:, 0]
+        if _SHEET_DAYS[0] < times.min() <= times.max() < _SHEET_DAYS[1] and (times % 1).any():
+            raise InputError(
+                f"{table.path}: the time {texts[0][:40]} may be a spreadsheet's days; save the dates as in "
+                "2027-01-31 14:05:00 or, if they are seconds, name the column time_s"
+            )
         return times / 1000 ** math.ceil(math.log(max(times.max() / _LATEST_UNIX_S, 1), 1000))
     times = np.empty(len(texts))
     for row, text in enumerate(texts):

@@ -140,6 +140,7 @@ def test_a_line_says_where_trouble_begins(fiberhil, trouble, faults, causes):
         ("When,In,Out\n1,2,3", "", "--column"),
         ("time,In,Out\n1,2,3", "--column pd1_dbm=In --column pd4_dbm=Output", "no column Output"),
         ("time,pd1_dbm\n01/02/2027,3", "", "line 2: the time '01/02/2027'"),
+        ("time,pd1_dbm\n46400.41736,3", "", "a spreadsheet's days"),
         ("time,pd1_dbm\n1,3", "--column pd1", "NAME=HEADER"),
     ],
 )
