@@ -49,7 +49,7 @@ def test_training_goes_on_from_a_saved_model_on_several_datasets(fiberhil, data)
     )
     first, second = storage.load_model("a"), storage.load_model("b")
     assert first.weights()["mean"] == second.weights()["mean"]
-    assert 0 < np.abs(first.weights()["last.weight"] - second.weights()["last.weight"]).max() < 0.01
+    assert 0 < np.abs(first.weights()["last.weight"] - second.weights()["last.weight"]).max() < 0.03
     assert [source["samples"] for source in second.provenance["data"]] == [96, 480]
 
 

@@ -31,7 +31,7 @@ def standing(telemetry: Telemetry, windows: list[Window]) -> Standing:
     if since_start and since_start.fault != "normal":
         return since_start
     if since_start:  # it clears every fault that it could have shown
-        unseen = set(since_start.hidden) - {"passive1"}  # a window takes any fall of the input for that
+        unseen = set(since_start.hidden) - {"pd1", "passive1"}  # a window takes a fall of the input for these
         named = [finding for finding in named if unseen & set(finding.fault.split("/"))]
     if named:
         note = "It began in the log, and these readings cannot show that it has gone"
