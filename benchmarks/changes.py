@@ -120,7 +120,8 @@ def paper_pon(taps, pairs, seed=3):
 
 
 if __name__ == "__main__":
-    print(f"{false_alarms(PAIRS)} of {PAIRS} healthy pairs of random links show a change", flush=True)
+    alarms = sum(false_alarms(PAIRS, seed) for seed in (7, 21))
+    print(f"{alarms} of {2 * PAIRS} healthy pairs of random links show a change", flush=True)
     print(
         "paper-pon: {} of 100 taps are named, and {} of 1,000 healthy pairs show a change".format(
             *paper_pon(100, PAIRS)

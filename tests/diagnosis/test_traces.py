@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.changes import false_alarms, paper_pon
+from benchmarks.changes import false_alarms, paper_pon, pon
 from fiberhil import fit
 from fiberhil.core.trace import StoredEvent
+from fiberhil.diagnosis.traces.pipeline import Method
 from fiberhil.formats.toml import read_toml, write_toml
 from fiberhil.simulator.otdr import LinkScenario
 from tests.diagnosis.links import LINK, PON, at, connector, fiber, restate
@@ -241,3 +242,15 @@ def test_a_twin_recovers_what_its_receiver_does(effect, within):
     truth = LinkScenario(link=link, otdr={"averaging_s": 60, "range_m": 14_000}, receiver=effect)
     receiver = fit(truth.shoot().trace, progress=False).scenario.receiver
     assert {key: getattr(receiver, key) for key in effect} == pytest.approx(effect, rel=within)
+
+
+def test_a_large_tap_blames_no_drop_whose_reflector_is_as_it_was():
+    healthy = pon(8, 60, "reflector")
+    method, tap = (
+        Method().with_scenario(healthy),
+        {"kind": "tap", "position_m": 5500, "loss_db": 5, "branch": 1},
+    )
+    changes = method.examine(
+        healthy.updated(fault=[tap]).shoot(10).trace, method.analyze(healthy.shoot().trace)
+    ).changes
+    assert [[suspect.branch for suspect in change.branches] for change in changes] == [["1"], ["1"]]

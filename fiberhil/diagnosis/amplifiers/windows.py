@@ -15,6 +15,8 @@ from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.models.signature import TELEMETRY
 
 UNCERTAIN = "uncertain"
+# Chosen on validation data, for 2 % false alarms. A model with no reference misses too much already, and has even odds.
+_HEALTHY_ODDS = 3
 _SURE, _PIECE = 0.5, 1024
 
 
@@ -37,7 +39,7 @@ def name_fault(classes: tuple[str, ...], probabilities: Array) -> tuple[str, flo
 
 
 def with_prior(model: Classifier, probabilities: Array) -> Array:
-    """Take a window to be healthy as often as not. Training data has each fault as often as none."""
+    """Weigh healthy windows as the field has them. Training data has each fault as often as none."""
     classes, counts = model.signature.classes, model.provenance.get("class_counts")
     if (
         "normal" not in classes
@@ -45,8 +47,8 @@ def with_prior(model: Classifier, probabilities: Array) -> Array:
         or not 0 < counts[normal := classes.index("normal")] < sum(counts)
     ):
         return probabilities
-    weighted = probabilities.copy()
-    weighted[:, normal] *= (sum(counts) - counts[normal]) / counts[normal]
+    weighted, odds = probabilities.copy(), _HEALTHY_ODDS if model.signature.takes_reference else 1
+    weighted[:, normal] *= odds * (sum(counts) - counts[normal]) / counts[normal]
     return weighted / weighted.sum(axis=1, keepdims=True)
 
 

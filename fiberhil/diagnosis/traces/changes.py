@@ -34,6 +34,14 @@ def compare(now: Analysis, reference: Analysis) -> Comparison:
     changes = with_changed_reflections(
         difference, changed_losses(difference), [peak.position_m for peak in peaks]
     )
+    # A branch's end steps less only if its branch is dimmed, which its peak would show better.
+    sound_m = [peak.position_m for peak in set(peaks) - set(reflectors.weakened(peaks))]
+    changes = [
+        one
+        for one in changes
+        if one.loses_more
+        or not any(abs(one.position_m - at_m) <= difference.tolerance_m(at_m) for at_m in sound_m)
+    ]
     grown = [peak for peak in peaks if -2 * peak.loss_db > REFLECTANCE_CHANGE_DB]
     for peak in (*reflectors.weakened(peaks), *grown):
         changes = _with_peak(changes, peak, difference.tolerance_m(peak.position_m))
