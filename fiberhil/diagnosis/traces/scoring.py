@@ -150,6 +150,8 @@ def score(detector: Detector, truths: Iterable[Truth]) -> dict[str, Any]:
     figures = {"model": detector.name, "samples": sum(one.what == "end" for one in outcomes)} | _figures(
         outcomes
     )
+    if not any(row["events"] for row in by["snr_db"].values()):  # an instrument's table gives no SNR
+        del by["snr_db"]
     return figures | {"by": {name: table for name, table in by.items() if table}, "errors": errors}
 
 
