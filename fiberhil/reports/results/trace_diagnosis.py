@@ -76,8 +76,10 @@ class TraceDiagnosis(Diagnosis):
         """The worst failure, or what keeps the trace from passing."""
         if failing := [finding for finding in self._found if finding.effect == "fail"]:
             return max(failing, key=lambda finding: finding.excess_db)
-        doubts = (finding for finding in self._found if finding.effect == "doubt")
-        return (self.analysis and self.analysis.unfit) or next(doubts, None)
+        doubts = [finding for finding in self._found if finding.effect == "doubt"]
+        # A reading that no fiber gives explains the other doubts, and their advice would not help.
+        doubts.sort(key=lambda finding: not finding.code.startswith("impossible-"))
+        return (self.analysis and self.analysis.unfit) or next(iter(doubts), None)
 
     @property
     def analysis(self) -> Analysis | None:
