@@ -13,7 +13,7 @@ demo: .venv/installed
 	$(BIN)/fiberhil inspect demo/edfa.h5 --plot demo/edfa.png --force
 
 test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs 2 lint kernels
+	$(MAKE) --no-print-directory --jobs 2 lint kernels .venv/gnpy/installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
@@ -33,6 +33,12 @@ bench: .venv/installed-dev
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) .
+	touch $@
+
+# A test peer whose pins clash with ours.
+.venv/gnpy/installed:
+	$(PYTHON) -m venv .venv/gnpy
+	.venv/gnpy/bin/python -m pip install --quiet --no-compile gnpy==3.0.1
 	touch $@
 
 .venv/installed-dev: .venv/installed

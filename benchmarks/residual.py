@@ -1,14 +1,13 @@
 """Score `edfa-residual` on simulated units that it has never met: python -m benchmarks.residual [PART...]
 
-The parts are passive, loads, mismatch and probe. FIBERHIL_GILES_TABLE names the other fiber of `mismatch`.
+The parts are the keys of `CASES`, and probe. Each goes through the whole diagnosis, with no `--scenario`.
 """
 
 import contextlib
 import io
-import os
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -16,24 +15,55 @@ import numpy as np
 from benchmarks.benches import served_bench
 from fiberhil.cli.main import run
 from fiberhil.core.examples import example_path
-from fiberhil.core.faults import AMPLIFIER_CLASSES, look_alike_groups
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.faults import AMPLIFIER_CLASSES
+from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
 from fiberhil.datasets.loading import load
 from fiberhil.diagnosis.amplifiers.course import readings_of
 from fiberhil.diagnosis.amplifiers.expectation import Population
 from fiberhil.diagnosis.amplifiers.inference import judge
-from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
+from fiberhil.diagnosis.amplifiers.points import points_of
+from fiberhil.jobs.diagnose_amplifiers import AmplifierDiagnoser
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, Operation, loop
 from fiberhil.simulator.edfa.hardware import severity_row
 
-SEVERITIES_DB, HEALTHY_CASES = (0.1, 0.25, 0.5, 1, 2, 3), 34
-OTHER_DESIGNS = {
-    "coils 40 % longer": {"coil1_length_m": 18.2, "coil2_length_m": 21},
-    "another fiber": {
-        "fiber": {"table": os.environ.get("FIBERHIL_GILES_TABLE")},
-        "coil1_length_m": 16,
-        "coil2_length_m": 20,
+SEVERITIES_DB, HEALTHY_CASES = (0.5, 1, 2, 3), 30
+UNITS, SEED = 8, 11  # the settings were chosen with seed 1
+_POWERS = ("pd1_dbm", "pd4_dbm", "gain_db", "gain_set_db", "tilt_set_db", "pump1_current_ma")
+_PUMPS = [f"pump{n}_{name}" for n in (1, 2) for name in ("tec_current_ma", "temperature_c")]
+COLUMNS = {
+    "all 34": FEATURE_NAMES,
+    "Lumentum": (
+        *_POWERS,
+        "pd2_dbm",
+        "pd3_dbm",
+        "voa_loss_db",
+        "pump2_current_ma",
+        *_PUMPS,
+        "coil_temperature_c",
+    ),
+    "OpenConfig": _POWERS,
+}
+CASES = {
+    "default": {},
+    "long-coils": {"design": {"coil1_length_m": 18.2, "coil2_length_m": 21}},
+    "other-fiber": {
+        "design": {
+            "fiber": {"peak_absorption_db_per_m": 9, "saturation_per_m_s": 4e15},
+            "coil1_length_m": 9,
+            "coil2_length_m": 10,
+        }
     },
+    "one-loop": {
+        "design": {
+            "layout": "one-loop",
+            "pump1_share": 0.4,
+            "coil1_length_m": 8,
+            "coil2_length_m": 20,
+            "stage1_gain_db": 16,
+        }
+    },
+    "loads": {"new_load": True},
+    "power": {"mode": "power"},
 }
 
 
@@ -44,56 +74,67 @@ def window(unit, operation, faults, rng):
     return unit.read(loop.Response(**repeated), rng)
 
 
-def pair(unit, faults, rng, new_load=False):
-    """Return a baseline and a later window: at one gain setting, but up to 3 dB of input and 25 °C apart."""
+def pair(unit, faults, rng, new_load=False, mode="gain"):
+    """Return a baseline and a later window: at one setting, but up to 3 dB of input and 25 °C apart."""
     gain_db, input_dbm = int(rng.integers(19, 36)), rng.uniform(-30, -2)
+    setting = (
+        {"gain_db": gain_db} if mode == "gain" else {"mode": mode, "output_dbm": min(input_dbm + gain_db, 20)}
+    )
     old, new = (
-        Operation(gain_db=gain_db, input_dbm=input_dbm + step_db, temperature_c=rng.uniform(20, 45))
+        Operation(**setting, input_dbm=input_dbm + step_db, temperature_c=rng.uniform(20, 45))
         for step_db in (rng.uniform(-3, 3), 0)
     )
     if new_load:  # a block of one to six of the nine channels goes dark, and the others keep their power
         count = rng.integers(1, 7)
-        new = new.updated(
-            input_dbm=old.input_dbm, dark_channels=(rng.integers(1, 11 - count) + np.arange(count)).tolist()
-        )
+        dark = (rng.integers(1, 11 - count) + np.arange(count)).tolist()
+        new = new.updated(input_dbm=old.input_dbm, dark_channels=dark)
     return window(unit, old, {}, rng), window(unit, new, faults, rng)
 
 
-def cases(design, units, severities_db=SEVERITIES_DB, seed=1, new_load=False):
+def cases(units, seed, design=None, **conditions):
     rng = np.random.default_rng(seed)
-    faults = [(fault, db) for fault in AMPLIFIER_CLASSES[1:] for db in severities_db] + [
+    faults = [(fault, db) for fault in AMPLIFIER_CLASSES[1:] for db in SEVERITIES_DB] + [
         ("normal", 0)
     ] * HEALTHY_CASES
     for number in range(units):
-        unit = Amplifier(AmplifierDesign(**design), unit=[seed, 5, number])
+        unit = Amplifier(AmplifierDesign(**design or {}), unit=[seed, 5, number])
         for fault, severity_db in faults:
-            yield fault, severity_db, *pair(unit, {fault: severity_db}, rng, new_load)
+            yield fault, severity_db, *pair(unit, {fault: severity_db}, rng, **conditions)
 
 
-def residual(population):
-    def name(baseline, now):
-        points = (points_of(columns_of(Telemetry(np.arange(40.0), values))) for values in (baseline, now))
-        return judge(population, *points).fault
-
-    return name
-
-
-def is_right(named, fault):
-    """With no launch power known, passive1 is rightly called normal."""
-    group = next(
-        alike for name in look_alike_groups(AMPLIFIER_CLASSES) if fault in (alike := set(name.split("/")))
+def outcomes(cases, names):
+    """Yield each true fault and severity, with the diagnosis from these columns."""
+    diagnoser, kept = (
+        AmplifierDiagnoser(None, None, None, None, ()),
+        [FEATURE_NAMES.index(name) for name in names],
     )
-    return set(named.split("/")) <= group | ({"normal"} if fault == "passive1" else set())
+    for fault, severity_db, *windows in cases:
+        diagnoser.reference, now = (
+            Telemetry(np.arange(40.0), values[:, kept], tuple(names)) for values in windows
+        )
+        yield fault, severity_db, diagnoser.diagnose(None, now)[0]
 
 
-def score(name, cases):
-    """Return the percentage named rightly, by severity (0 is healthy) and, from 0.5 dB on, by fault."""
-    right = defaultdict(list)
-    for fault, severity_db, baseline, now in cases:
-        good = is_right(name(baseline, now), fault)
-        for key in [severity_db] + [fault, "all"] * (severity_db >= 0.5):
-            right[key].append(good)
-    return {key: round(100 * float(np.mean(values)), 1) for key, values in right.items()}
+def score(outcomes):
+    """A fault is unseen if the unit is called normal, with a note that these readings cannot show that fault."""
+    counts, sizes = Counter(), []
+    for fault, _, result in outcomes:
+        named, hidden = result.fault.split("/"), ("passive1", *result.stages[-1].judgement.hidden)
+        if fault == "normal":
+            counts["healthy"] += 1
+            counts["false alarms"] += result.fault not in ("normal", "unknown")
+            counts["healthy unknown"] += result.fault == "unknown"
+        elif fault in named:
+            counts["named"] += 1
+            sizes.append(len(named))
+        else:
+            counts["unseen" if result.fault == "normal" and fault in hidden else "wrong"] += 1
+    faulty = counts["named"] + counts["unseen"] + counts["wrong"]
+    figures = {name: 100 * counts[name] / faulty for name in ("named", "unseen", "wrong")}
+    figures |= {name: 100 * counts[name] / counts["healthy"] for name in ("false alarms", "healthy unknown")}
+    return {name: round(value, 1) for name, value in figures.items()} | {
+        "faults in a group": round(float(np.mean(sizes)), 1)
+    }
 
 
 def probe(population, units, seed=3):
@@ -130,18 +171,9 @@ def probe(population, units, seed=3):
 
 
 def main(part):
-    if part == "passive":
-        print("edfa-residual", score(residual(Population()), cases({}, 12)))
-    elif part == "loads":
-        print(
-            "other channels lit",
-            score(residual(Population()), cases({}, 12, SEVERITIES_DB[2:], new_load=True)),
-        )
-    elif part == "mismatch":
-        for label, design in OTHER_DESIGNS.items():
-            for told, known in (("not told", {}), ("told", design)):
-                name = residual(Population(AmplifierDesign(**known)))
-                print(label, told, score(name, cases(design, 4, SEVERITIES_DB[2:])), flush=True)
+    if part in CASES:
+        for label, names in COLUMNS.items():
+            print(part, label, score(outcomes(cases(UNITS, SEED, **CASES[part]), names)), flush=True)
     elif part == "probe":
         results = list(probe(Population(), 10))
         wanted = {"voa": "voa/passive3", "passive3": "voa/passive3"}
@@ -159,5 +191,5 @@ def main(part):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["passive", "loads", "mismatch", "probe"]:
+    for part in sys.argv[1:] or [*CASES, "probe"]:
         main(part)

@@ -13,7 +13,9 @@ from fiberhil.cli.output import batch_status, print_line, print_parts
 @click.argument("sources", nargs=-1, required=True, type=options.PATH, metavar="SOURCE...")
 @click.option("-o", "--output", type=options.PATH, required=True, help="A file, or a folder for a batch.")
 @click.option(
-    "--to", type=click.Choice(["csv", "sor", "h5"], False), help="Format of a batch.  [default: csv]"
+    "--to",
+    type=click.Choice(["csv", "sor", "h5", "gnpy"], False),
+    help="Format of a batch; gnpy exports a twin.  [default: csv]",
 )
 @click.option(
     "--labels",
@@ -47,6 +49,7 @@ def convert(**given: Any) -> int:
     fiberhil convert windows.h5 -o windows.csv
     fiberhil convert shards/ -o merged.h5
     fiberhil convert traces/ --labels labels.csv -o mine.h5
+    fiberhil convert twin.toml -o amplifier.json --to gnpy
     """
     done = fiberhil.convert(**given)
     if done.dataset is not None:

@@ -18,8 +18,8 @@ from fiberhil.cli.stopping import until_stopped
 @click.option(
     "--reference",
     type=options.PATH,
-    metavar="FILE.sor",
-    help="The healthy trace, whose settings are used.  [default: the first]",
+    metavar="FILE",
+    help="The healthy trace, whose settings are used, or the amplifier's telemetry.  [default: the first]",
 )
 @click.option(
     "--scenario", type=options.PATH, metavar="FILE", help="The link, to name the branch behind a change."

@@ -36,6 +36,9 @@ from fiberhil.reports.progress import say
 @click.option("--position-m", type=float, help="Where a fiber fault lies, from the start of the link.")
 @click.option("--branch", help="The PON branch of a fiber fault, such as 2 or 2.3.")
 @click.option(
+    "--amplifier", type=int, help="In a line: the fault's amplifier, or the one after its span.  [default: 2]"
+)
+@click.option(
     "--ideal", is_flag=True, help="Leave out noise, and on a trace ripple, ghosts and the receiver."
 )
 @click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="Seed of the noise.  [default: 0]")
@@ -50,7 +53,7 @@ from fiberhil.reports.progress import say
 @options.as_json
 @options.force
 def simulate(output: Path | None, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
-    """Simulate an amplifier or an OTDR trace, with faults.
+    """Simulate an amplifier, a line of them, an OTDR trace or a cable, with faults.
 
     SCENARIO is a TOML file that sets everything else, or one that `fiberhil list examples` names.
     Without one, the fault's name chooses between an amplifier and a 15 km link.

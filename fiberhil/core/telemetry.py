@@ -1,6 +1,6 @@
 """Amplifier telemetry: the record, and the 34 features that a module can report."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from fiberhil.core.checks import in_range, one_of
@@ -111,6 +111,14 @@ class Telemetry(Comparable):
         for name in self.names:
             in_range(name, self[name], -MAX_READING, MAX_READING)
         return self
+
+    def at(self, polls: Array | slice) -> Self:
+        """Return these polls alone."""
+        truth = {name: series[polls] for name, series in self.truth.items()}
+        return replace(self, time_s=self.time_s[polls], values=self.values[polls], truth=truth)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
 
     def __getitem__(self, name: str) -> Array:
         return self.values[:, self.names.index(name)]

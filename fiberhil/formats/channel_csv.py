@@ -13,9 +13,9 @@ from fiberhil.formats.table import Table, read_table
 
 MAX_MB, MAX_RECORDS, MAX_CHANNELS = 20, 5000, 400
 _NEEDED = {
-    "target_gain_db": (10, 35),
+    "target_gain_db": (5, 40),
     "frequency_thz": (190.5, 197),
-    "input_dbm": (-50, 10),
+    "input_dbm": (-55, 15),
     "output_dbm": (-50, 30),
 }
 _READINGS = {
@@ -36,6 +36,8 @@ class ChannelRecords:
     input_dbm: Array
     output_dbm: Array
     readings: dict[str, Array]
+    noise_figure_db: Array | None = None  # where a spectrum analyzer gave the powers, which then hold no ASE
+    temperature_c: float = 25.0
 
 
 def read_channels_or_trace(path: Path) -> Table:

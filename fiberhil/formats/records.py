@@ -54,22 +54,24 @@ def read_record(path: Path, columns: Columns | None = None) -> Trace | Telemetry
 
 def write_record(
     path: Path,
-    record: Trace | Telemetry,
+    record: Trace | Telemetry | Amplifiers,
     force: bool = False,
     provenance: object = None,
     truth: Sequence[TrueEvent] = (),
 ) -> None:
     """Write a record. Only HDF5 keeps `provenance` and `truth`."""
     suffix = path.suffix.lower()
-    allowed = TRACE_SUFFIXES if isinstance(record, Trace) else TELEMETRY_SUFFIXES
+    allowed: tuple[str, ...] = TRACE_SUFFIXES if isinstance(record, Trace) else TELEMETRY_SUFFIXES
+    if isinstance(record, Amplifiers):
+        allowed = (".csv",)
     if suffix not in allowed:
         raise InputError(f"{path}: the name must end in one of {', '.join(allowed)}")
-    if suffix in hdf5.SUFFIXES:
+    if suffix in hdf5.SUFFIXES and not isinstance(record, Amplifiers):
         if isinstance(record, Trace):
             return record_hdf5.write_trace(path, record, truth, provenance, force)
         return record_hdf5.write_telemetry(path, record, provenance, force)
     with atomic_output(path, force) as temporary:
-        if isinstance(record, Telemetry):
+        if not isinstance(record, Trace):
             telemetry_csv.write_telemetry_csv(temporary, record)
         elif suffix == ".csv":
             trace_csv.write_trace_csv(temporary, record)

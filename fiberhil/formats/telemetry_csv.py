@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -44,10 +45,23 @@ def recognize(cell: str) -> str | None:
     return cell if cell in COLUMNS else _OPENCONFIG.get(leaf[1] if leaf else "")
 
 
-def write_telemetry_csv(path: Path, telemetry: Telemetry) -> None:
+def write_telemetry_csv(path: Path, record: Telemetry | Amplifiers) -> None:
     """Write the readings, and nothing that a real module could not report."""
-    rows = np.column_stack([telemetry.time_s, telemetry.values]).round(9) + 0.0  # + 0.0 clears -0.0
-    write_table(path, ["time_s", *telemetry.names], (row.tolist() for row in rows))
+    units = record.units if isinstance(record, Amplifiers) else (record,)
+    names, is_named = (
+        list(dict.fromkeys(name for one in units for name in one.names)),
+        any(one.unit for one in units),
+    )
+
+    def rows() -> Iterator[list[object]]:
+        for one in units:
+            values = np.column_stack([one.time_s, one.values]).round(9) + 0.0  # + 0.0 clears -0.0
+            places = [1 + one.names.index(name) if name in one.names else None for name in names]
+            for row in values.tolist():
+                cells = [row[0], *("" if place is None else row[place] for place in places)]
+                yield [one.unit, *cells] if is_named else cells
+
+    write_table(path, ["unit", "time_s", *names] if is_named else ["time_s", *names], rows())
 
 
 def telemetry_from(table: Table) -> Telemetry | Amplifiers:

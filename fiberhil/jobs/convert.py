@@ -1,6 +1,7 @@
 """`fiberhil.convert`"""
 
 import dataclasses
+import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -8,8 +9,8 @@ from typing import NamedTuple
 from fiberhil.core.arguments import argument
 from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import PathLike, check_target
-from fiberhil.core.telemetry import Amplifiers, Telemetry
+from fiberhil.core.files import PathLike, check_target, write_file
+from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets import paper_layout
 from fiberhil.datasets.labelled import build_labelled
@@ -58,7 +59,7 @@ def convert(
     output : str or Path
         A file, or a folder for several.
     to : str, optional
-        The format in that folder: "csv", which is the default, "sor" or "h5".
+        The format in that folder: "csv", which is the default, "sor" or "h5". "gnpy" exports an amplifier's twin.
     labels : path, optional
         A table of labels, with which all sources go into one dataset.
     window : int
@@ -112,6 +113,8 @@ def convert(
             pulse_width_ns=record.pulse_width_ns or pulse_width_ns,
         )
 
+    if to and to.lower() == "gnpy":
+        return _to_gnpy(paths, target, overwrite, show)
     files = inputs.files_in(paths, show)
     if labels is not None:
         check_target(target, hdf5.SUFFIXES, overwrite)
@@ -135,6 +138,28 @@ def convert(
     return done
 
 
+def _to_gnpy(sources: list[Path], target: Path, overwrite: bool, show: Progress) -> Conversion:
+    from fiberhil.simulator.edfa.gnpy import gnpy_amplifier
+    from fiberhil.simulator.edfa.scenario import AmplifierScenario
+
+    if len(sources) != 1:
+        raise InputError(
+            f"{argument('to')} gnpy takes one twin or amplifier scenario, and {len(sources)} are given"
+        )
+    spectra = target.with_name(f"{target.stem}_config.json")
+    for path in (target, spectra):
+        check_target(path, [".json"], overwrite)
+    exported = gnpy_amplifier(
+        inputs.config_of("sources", sources[0], AmplifierScenario), target.stem, spectra.name
+    )
+    write_file(spectra, json.dumps(exported.config, indent=1), overwrite)
+    write_file(target, json.dumps(exported.equipment, indent=1), overwrite)
+    show.say(f"Give GNPy both files: --extra-equipment {target} --extra-config {spectra}")
+    for note in exported.notes:
+        show.say(f"Note: {note}")
+    return Conversion({sources[0]: target}, [])
+
+
 def _targets(sources: list[Path], files: dict[Path, Path], output: Path, to: str | None) -> dict[Path, Path]:
     is_one_file = len(sources) == 1 and not is_batch(sources[0])
     if is_one_file and not (output.is_dir() or (to and not output.suffix)):
@@ -149,8 +174,6 @@ def _targets(sources: list[Path], files: dict[Path, Path], output: Path, to: str
 
 
 def _write(record: Record, source: Path, target: Path, origin: str, seed: int, overwrite: bool) -> None:
-    if isinstance(record, Amplifiers):
-        raise InputError(f"it holds {len(record.units)} amplifiers; in Python, write each of its `units`")
     if isinstance(record, Dataset):
         check_target(target, [".csv", *hdf5.SUFFIXES], overwrite)
         write(record, target, overwrite=overwrite)

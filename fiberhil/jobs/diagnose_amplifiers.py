@@ -35,6 +35,9 @@ if TYPE_CHECKING:  # the simulator takes longer to load than any diagnosis, so o
     from fiberhil.diagnosis.amplifiers.expectation import Population
 
 BY_BASELINE = "edfa-residual"  # named as a model, though nothing of it is saved
+_NO_CURRENT = (
+    "These readings cannot show a worn pump, a drifting detector or a loss inside; the pump currents would"
+)
 
 
 class AmplifierDiagnoser:
@@ -121,22 +124,23 @@ class AmplifierDiagnoser:
     ) -> tuple[AmplifierDiagnosis, Marks]:
         if not _has_powers(unit):
             return self._by_a_model(file, unit, reference), {}
-        if self.model or self._suits_a_model(unit, reference):
+        if not (reference is None or isinstance(reference, Telemetry)) or isinstance(self.model, Classifier):
             return self._by_a_model(file, unit, reference), checks.dark(unit)
         if reference is None:
-            return CheckedDiagnosis(file, _unseen(unit, None)), checks.plain_marks(unit)
-        if not (isinstance(reference, Telemetry) and _has_powers(reference)):
-            raise InputError(f"{self.reference_file} needs pd1_dbm and pd4_dbm")
-        return CheckedDiagnosis(file, _unseen(unit, reference)), Behavior(reference).marks(unit)
-
-    def _suits_a_model(self, unit: Telemetry, reference: Record | None) -> bool:
-        if reference is None:
             signature = shipped_classifier().signature
-            return set(signature.features) <= set(unit.names) and len(unit.time_s) >= signature.steps
-        if not isinstance(reference, Telemetry):
-            return True
-        has_pumps = set(points.NEEDED) <= set(unit.names) & set(reference.names)
-        return has_pumps and not (_has_powers(reference) and checks.holds_power(reference))
+            if set(signature.features) <= set(unit.names) and len(unit.time_s) >= signature.steps:
+                return self._by_a_model(file, unit, None), checks.dark(unit)
+            note = f"Only a gross fault shows without a healthy reference; give {argument('reference')}"
+            return CheckedDiagnosis(file, note), checks.plain_marks(unit)
+        if self.model or points.shows_wear(set(unit.names) & set(reference.names)):
+            marks = Behavior(reference).marks(unit) if _has_powers(reference) else checks.dark(unit)
+            # The simulated units reach further than the unit's own law.
+            return self._by_a_model(file, unit, reference), {
+                code: marks[code] for code in marks if code != "outside-reference"
+            }
+        if not _has_powers(reference):
+            raise InputError(f"{self.reference_file} needs pd1_dbm and pd4_dbm")
+        return CheckedDiagnosis(file, _NO_CURRENT), Behavior(reference).marks(unit)
 
     def _by_a_model(self, file: Path | None, record: Record, reference: Record | None) -> AmplifierDiagnosis:
         if reference is None or isinstance(self.model, Classifier):
@@ -144,15 +148,24 @@ class AmplifierDiagnoser:
         from fiberhil.diagnosis.amplifiers.course import course, hours_to_limit, readings_of
 
         now = readings_of(record, file or Path("the record"))
-        stages = course(self._population, readings_of(reference, self.reference_file), now)
-        return BaselineDiagnosis(file, tuple(stages), hours_to_limit(self._population, now, stages))
+        stages, spells = course(self._population, readings_of(reference, self.reference_file), now)
+        design, read = self._population.design, now.columns
+        outside = (
+            design.calibration.outside(read.get("gain_set_db"), read.get("tilt_set_db"), read["pd1_dbm"])
+            if design
+            else ""
+        )
+        hours = hours_to_limit(self._population, now, stages)
+        return BaselineDiagnosis(file, tuple(stages), tuple(spells), hours, outside)
 
     @functools.cached_property
     def _population(self) -> "Population":
         from fiberhil.diagnosis.amplifiers.expectation import Population
         from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
-        design = inputs.config_of("scenario", self.scenario or {}, AmplifierScenario)
+        if self.scenario is None:
+            return Population()
+        design = inputs.config_of("scenario", self.scenario, AmplifierScenario)
         return Population(design.amplifier, design.channels)
 
     def _by_windows(self, file: Path | None, record: Record, reference: Record | None) -> WindowDiagnosis:
@@ -191,12 +204,3 @@ class AmplifierDiagnoser:
 
 def _has_powers(record: Record | None) -> bool:
     return isinstance(record, Telemetry) and set(checks.POWERS) <= set(record.names)
-
-
-def _unseen(unit: Telemetry, reference: Telemetry | None) -> str:
-    """The controller holds the output whatever wears, so wear shows only in what it takes to do that."""
-    if reference is None:
-        return f"Only a gross fault shows without a healthy reference; give {argument('reference')}"
-    if any(name.endswith("current_ma") for name in set(unit.names) & set(reference.names)):
-        return "More current may be the pump, a detector or a loss; both pumps' currents and back facets would tell"
-    return "These readings cannot show a worn pump, a drifting detector or a loss inside; the pump currents would"

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fiberhil.formats.records import TEXT_SUFFIXES
 from fiberhil.jobs import inputs
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.twins import AmplifierTwin, LinkTwin
+from fiberhil.simulator.edfa.design import Calibration
 
 
 def fit(
@@ -87,17 +89,31 @@ def _link(
 
 
 def _amplifier(path: Path, records: ChannelRecords, test: ChannelRecords | None) -> AmplifierTwin:
-    from fiberhil.diagnosis.amplifiers.twin import check_covered, fit_amplifier
+    from fiberhil.diagnosis.amplifiers.twin_fitting import check_covered, fit_amplifier, total_dbm
 
-    if test:
-        with about(f"{argument('test')} lies outside the twin's range, so fit records nearer to it"):
-            check_covered(records, test)
     with about(path):
         twin = fit_amplifier(records)
-    errors = {name: (one, twin.errors(one)[0]) for name, one in (("fit", records), ("test", test)) if one}
-    figures = {
-        f"{name}_mae_db": float(np.nanmean(np.abs(error_db))) for name, (_, error_db) in errors.items()
+    notes = [f"Left out as outliers: records {', '.join(twin.outliers)}"] if twin.outliers else []
+    if test:
+        with about(f"{argument('test')} lies outside the twin's range, so fit records nearer to it"):
+            check_covered(twin, test)
+        fitted = Calibration(**twin.base["calibration"])
+        notes += filter(None, [fitted.outside(test.gain_db, test.tilt_db, total_dbm(test.input_dbm))])
+    sets = {name: one for name, one in (("fit", records), ("test", test)) if one}
+    errors = {name: twin.errors(one) for name, one in sets.items()}
+    figures: dict[str, Any] = {}
+    for name, found in errors.items():
+        figures[f"{name}_mae_db"] = float(np.nanmean(np.abs(found.gain_db)))
+        if found.noise_figure_db is not None:
+            figures[f"{name}_noise_figure_mae_db"] = float(np.nanmean(np.abs(found.noise_figure_db)))
+    figures |= {
+        "layout": twin.base["layout"],
+        "reading_mae_db": {
+            name: float(np.abs(one).mean()) for name, one in errors["fit"].readings_db.items()
+        },
+        "outliers": twin.outliers,
+        "parameters": twin.values,
+        "undetermined": twin.undetermined,
     }
-    facts = {"outliers": twin.outliers, "parameters": twin.values, "undetermined": twin.undetermined}
-    notes = (f"Left out as outliers: records {', '.join(twin.outliers)}",) if twin.outliers else ()
-    return AmplifierTwin(path, twin.tables(), figures | facts, notes, errors)
+    residuals = {name: (sets[name], found.gain_db) for name, found in errors.items()}
+    return AmplifierTwin(path, twin.tables(), figures, tuple(notes), residuals)

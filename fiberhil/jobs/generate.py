@@ -61,6 +61,8 @@ def generate(
             f"{output}: the name must end in .h5 or .hdf5, or have no ending for a folder of shards"
         )
     show = Progress(progress)
+    if chosen.note:
+        show.say(f"Note: {chosen.note}")
     with show.resumable(output), show.bar(chosen.recipe, chosen.total) as advance:
         resumed = generation.generate(
             chosen, output, workers=workers or 1, scheduler=scheduler, force=overwrite, progress=advance

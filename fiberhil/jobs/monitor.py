@@ -8,6 +8,7 @@ from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
 from fiberhil.core.examples import file_or_example
 from fiberhil.core.files import PathLike, check_output
+from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.core.values import json_ready
 from fiberhil.diagnosis.learning.storage import shipped_classifier
@@ -26,7 +27,7 @@ from fiberhil.reports.progress import Progress
 def monitor(
     bench: PathLike,
     *,
-    reference: Trace | PathLike | None = None,
+    reference: Trace | Telemetry | PathLike | None = None,
     scenario: Settings | None = None,
     model: Model | PathLike | None = None,
     traces: PathLike = "alarms",
@@ -45,10 +46,11 @@ def monitor(
     ----------
     bench : path
         A bench file. Its amplifier is only read.
-    reference : Trace or path, optional
-        The healthy trace, whose settings are used. Left out, it is the first that is taken.
+    reference : Trace, Telemetry or path, optional
+        The healthy trace, whose settings are used; left out, it is the first that is taken. Or the amplifier's
+        healthy telemetry, against which its polls are diagnosed.
     scenario : scenario or path, optional
-        The link, to name the branch behind a change.
+        The link, to name the branch behind a change. With telemetry as the reference, the amplifier.
     model : model or path, optional
         A `trace-net` in place of the shipped one.
     traces : path
@@ -79,9 +81,15 @@ def monitor(
         in_range("range_km", range_km, 0.1, 500)
     check_output(folder / "new.sor", force=True)
     healthy = None if reference is None else inputs.record_of("reference", reference)[1]
-    if not (healthy is None or isinstance(healthy, Trace)):
-        raise InputError("the reference is no trace")
-    method = Diagnoser(None, None, model, scenario).method
+    if healthy is None or isinstance(healthy, Trace):
+        of_traces = of_amplifiers = Diagnoser(None, None, model, scenario)
+    else:
+        of_traces, of_amplifiers, healthy = (
+            Diagnoser(None, None, model),
+            Diagnoser(healthy, None, None, scenario),
+            None,
+        )
+    method = of_traces.method
     if method is None:
         raise InputError(f"{argument('model')} must be a trace-net")
     bench_file = file_or_example(inputs.path_of("bench", bench))
@@ -97,7 +105,12 @@ def monitor(
             watching.append(watchers.OtdrWatcher(otdr, setup, folder, healthy, method))
         if edfa := rig.get(Edfa):
             reader = TelemetryReader(edfa, rig.register_map())
-            watching.append(watchers.AmplifierWatcher(reader, shipped_classifier()))
+            diagnose = of_amplifiers.amplifiers.diagnose
+            watching.append(
+                watchers.AmplifierWatcher(
+                    reader, shipped_classifier(), lambda polls: diagnose(None, polls)[0].findings
+                )
+            )
         if not watching:
             raise InputError(f"{bench} has neither an [otdr] nor an [edfa] to watch")
         show.say(

@@ -18,6 +18,7 @@ from fiberhil.formats.toml import read_toml
 if TYPE_CHECKING:  # each simulator is loaded only when it is needed
     from fiberhil.reports.results.amplifier_simulation import AmplifierSimulation
     from fiberhil.reports.results.cable_simulation import CableSimulation
+    from fiberhil.reports.results.line_simulation import LineSimulation
     from fiberhil.reports.results.link_simulation import LinkSimulation
 
 Fault = TypeVar("Fault")
@@ -34,10 +35,11 @@ def simulate(
     input_dbm: float | None = None,
     position_m: float | None = None,
     branch: int | str | None = None,
+    amplifier: int | None = None,
     ideal: bool = False,
     seed: int = 0,
-) -> "LinkSimulation | AmplifierSimulation | CableSimulation":
-    """Simulate an OTDR trace, a cable or an amplifier, with faults.
+) -> "LinkSimulation | AmplifierSimulation | CableSimulation | LineSimulation":
+    """Simulate an OTDR trace, a cable, an amplifier or a line of them, with faults.
 
     Parameters
     ----------
@@ -54,6 +56,8 @@ def simulate(
         [m] Where a fiber fault lies, from the start of the link.
     branch : int or str, optional
         The PON branch of a fiber fault, such as 2 or "2.3".
+    amplifier : int, optional
+        In a line, the amplifier of a fault, or the one after the span of a "span-loss". By default the second.
     ideal : bool
         Leave out noise, and on a trace also ripple, ghosts and the receiver.
     seed : int
@@ -64,6 +68,7 @@ def simulate(
     LinkSimulation or AmplifierSimulation
         Its `record` is the Trace or the Telemetry, and its `scenario` has the faults added. A scenario with a
         `[cable]` gives a CableSimulation, which `fiberhil.write` turns into a folder of traces from each end.
+        One with a `[line]` gives a LineSimulation.
 
     Examples
     --------
@@ -80,6 +85,7 @@ def simulate(
         from fiberhil.simulator.otdr.cable import CableScenario
 
         faults_given = {
+            "amplifier": amplifier,
             "fault": kinds or None,
             "severity_db": severities_db or None,
             "position_m": position_m,
@@ -95,6 +101,19 @@ def simulate(
         return CableSimulation(
             CableScenario.from_file_data(tables, path) if path else CableScenario(**tables), seed
         )
+    if "line" in map(fold, tables):
+        from fiberhil.reports.results.line_simulation import LineSimulation
+        from fiberhil.simulator import line
+
+        _refuse("a line", position_m=position_m, branch=branch)
+        chain = line.LineScenario.from_file_data(tables, path) if path else line.LineScenario(**tables)
+        stay, grow = _to_vary(chain.fault, line.LineFault, kinds, severities_db, amplifier is not None)
+        chain = chain.updated(
+            operation=chain.operation.updated(gain_db=gain_db, input_dbm=input_dbm),
+            fault=(*stay, *(one.updated(severity_db=db, amplifier=amplifier) for one, db in grow)),
+        )
+        return LineSimulation(chain, line.record(chain, None if ideal else seed))
+    _refuse("anything but a line", amplifier=amplifier)
     if _is_link(tables, kinds, path):
         from fiberhil.reports.results.link_simulation import LinkSimulation
         from fiberhil.simulator.otdr import FiberFault, LinkScenario
@@ -122,12 +141,10 @@ def simulate(
         operation=unit.operation.updated(gain_db=gain_db, input_dbm=input_dbm),
         fault=(*worn, *(one.updated(severity_db=db) for one, db in wearing)),
     )
-    amplifier, faults = unit.build(), unit.severities_db()
-    healthy, faulty = (amplifier.steady_state(unit.operation, given) for given in ({}, faults))
-    transient = (
-        simulate_transient(amplifier, unit.operation, unit.transient, faults) if unit.transient else None
-    )
-    return AmplifierSimulation(unit, seed, ideal, amplifier, healthy, faulty, transient)
+    built, faults = unit.build(), unit.severities_db()
+    healthy, faulty = (built.steady_state(unit.operation, given) for given in ({}, faults))
+    transient = simulate_transient(built, unit.operation, unit.transient, faults) if unit.transient else None
+    return AmplifierSimulation(unit, seed, ideal, built, healthy, faulty, transient)
 
 
 def _tables(scenario: Config | dict[str, Any] | PathLike | None) -> tuple[Path | None, dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike, check_target
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets import paper_layout
 from fiberhil.datasets.store import Dataset, write_dataset
@@ -42,9 +42,9 @@ def write(item: Any, path: PathLike, *, overwrite: bool = False) -> None:
     >>> fiberhil.write(fiberhil.diagnose(run.record), "bent.html")
     """
     path = path_of("path", path)
-    if isinstance(item, Trace | Telemetry | Dataset) and path.suffix.lower() in PLOT_SUFFIXES:
+    if isinstance(item, Trace | Telemetry | Amplifiers | Dataset) and path.suffix.lower() in PLOT_SUFFIXES:
         inspect(item).save(path, overwrite)
-    elif isinstance(item, Trace | Telemetry):
+    elif isinstance(item, Trace | Telemetry | Amplifiers):
         write_record(path, item, overwrite)
     elif isinstance(item, Dataset):
         _write_dataset(item, path, overwrite)

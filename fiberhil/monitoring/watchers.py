@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from fiberhil.core.files import write_file
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
 from fiberhil.diagnosis.amplifiers import checks
-from fiberhil.diagnosis.amplifiers.spells import spells_of
+from fiberhil.diagnosis.amplifiers.spells import Spell
 from fiberhil.diagnosis.amplifiers.windows import name_fault
 from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.traces.analysis import Analysis
@@ -129,8 +130,10 @@ class AmplifierWatcher:
 
     role = "edfa"
 
-    def __init__(self, reader: TelemetryReader, model: Classifier) -> None:
-        self.reader, self.model = reader, model
+    def __init__(
+        self, reader: TelemetryReader, model: Classifier, findings_of: Callable[[Telemetry], Sequence[Spell]]
+    ) -> None:
+        self.reader, self.model, self.findings_of = reader, model, findings_of
         self._polls: deque[dict[str, float]] = deque(maxlen=model.signature.steps)
         self._baselines: list[dict[str, float]] = []
         self._drifting: set[str] = set()
@@ -151,20 +154,16 @@ class AmplifierWatcher:
         return alarms | {f"edfa/drift/{name}": self._drift_facts(name) for name in sorted(self._drifting)}
 
     def _checked(self) -> Alarms:
-        """Return what `diagnose` finds, with no reference, at each of the last few polls."""
+        """Return what `diagnose` finds at each of the last few polls."""
         recent = list(self._polls)[-_AVERAGED_POLLS:]
         if len(recent) < _AVERAGED_POLLS or not set(checks.POWERS) <= set(recent[0]):
             return {}
         time_s = np.arange(float(len(recent)))
         polls = Telemetry(time_s, np.array([list(poll.values()) for poll in recent]), tuple(recent[0]))
-        whole = (
-            one
-            for one in spells_of(time_s, checks.plain_marks(polls))
-            if (one.start_s, one.end_s) == (0, time_s[-1])
-        )
         return {
             f"edfa/{one.code}": {"kind": one.code, "value": one.value, "message": one.wording}
-            for one in whole
+            for one in self.findings_of(polls)
+            if (one.start_s, one.end_s) == (0, time_s[-1])
         }
 
     def _same_point(self, one: dict[str, float], other: dict[str, float]) -> bool:

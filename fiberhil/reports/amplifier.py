@@ -126,7 +126,7 @@ def _steady_states(row: Array, states: dict[str, SteadyState]) -> None:
         noise.plot(
             wavelength_nm, state.channel_noise_figure_db[order], line, color=color, markersize=4, label=name
         )
-        currents_ma = [state.readings[f"pump{pump}_current_ma"] for pump in (1, 2)]
+        currents_ma = [state.readings.get(f"pump{pump}_current_ma", np.nan) for pump in (1, 2)]
         bars = pumps.bar(
             np.arange(2) + 0.36 * (place + 0.5 - len(states) / 2), currents_ma, 0.34, color=color, label=name
         )

@@ -2,12 +2,13 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import simpy
 
 from fiberhil.core.faults import COMPONENTS
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
 from fiberhil.core.units import Array, to_db
 from fiberhil.simulator.edfa import aging, loop
 from fiberhil.simulator.edfa.amplifier import Amplifier
@@ -85,24 +86,44 @@ def play(scenario: AmplifierScenario) -> list[Period]:
     return [period for period in _Life(scenario).periods if period.time_h]
 
 
+class Conditions(NamedTuple):
+    """What holds at each poll: the steps and channel powers for `loop.settle`, and each worn part's severity."""
+
+    time_h: Array
+    steps: Array
+    input_mw: Array
+    severity_db: dict[str, Array]
+
+
+def conditions(scenario: AmplifierScenario, amplifier: Amplifier) -> Conditions:
+    periods = play(scenario)
+    by_period = [amplifier.conditions(period.operation, np.array(period.severity_db)) for period in periods]
+    steps, input_mw = (np.concatenate(parts) for parts in zip(*by_period, strict=True))
+    severity_db = np.concatenate([period.severity_db for period in periods])
+    worn = {kind: severity_db[:, COMPONENTS.index(kind)] for kind in scenario.severities_db()}
+    return Conditions(np.concatenate([period.time_h for period in periods]), steps, input_mw, worn)
+
+
+def telemetry(
+    amplifier: Amplifier,
+    life: Conditions,
+    response: loop.Response,
+    rng: np.random.Generator | None,
+    unit: str = "",
+) -> Telemetry:
+    weights = np.where(life.input_mw.any(axis=1, keepdims=True), life.input_mw, amplifier.channels.shares())
+    truth = {f"{kind}_severity_db": series for kind, series in life.severity_db.items()}
+    truth["true_gain_db"] = to_db(np.average(response.gain, axis=1, weights=weights))
+    names = amplifier.design.features
+    values = amplifier.read(response, rng)[:, [FEATURE_NAMES.index(name) for name in names]]
+    return Telemetry(3600 * life.time_h, values, names, "simulated", truth, unit)
+
+
 def record(
     scenario: AmplifierScenario, seed: int | None = 0, amplifier: Amplifier | None = None
 ) -> Telemetry:
     """Return the telemetry of the scenario's timeline. With `seed=None` it has no noise or rounding."""
     amplifier = amplifier or scenario.build()
-    periods = play(scenario)
-    conditions = [amplifier.conditions(period.operation, np.array(period.severity_db)) for period in periods]
-    steps, input_mw = (np.concatenate(parts) for parts in zip(*conditions, strict=True))
-    response = loop.settle(amplifier.optics, steps, input_mw)
-    severity_db = np.concatenate([period.severity_db for period in periods])
-    weights = np.where(input_mw.any(axis=1, keepdims=True), input_mw, amplifier.channels.shares())
-    truth = {
-        f"{kind}_severity_db": severity_db[:, COMPONENTS.index(kind)] for kind in scenario.severities_db()
-    }
-    truth["true_gain_db"] = to_db(np.average(response.gain, axis=1, weights=weights))
-    return Telemetry(
-        time_s=3600 * np.concatenate([period.time_h for period in periods]),
-        values=amplifier.read(response, None if seed is None else np.random.default_rng(seed)),
-        origin="simulated",
-        truth=truth,
-    )
+    life = conditions(scenario, amplifier)
+    response = loop.settle(amplifier.optics, life.steps, life.input_mw)
+    return telemetry(amplifier, life, response, None if seed is None else np.random.default_rng(seed))

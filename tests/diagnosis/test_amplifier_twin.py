@@ -84,7 +84,19 @@ def test_a_real_unit_is_predicted_better_than_by_trees(fiberhil, reference):
     (result,) = fiberhil(
         "fit -o twin.toml --json", folder / "rdm1-co1_fit.csv", "--test", folder / "rdm1-co1_test.csv"
     ).json
-    assert result["test_mae_db"] < 0.08
+    assert result["test_mae_db"] < 0.055
+
+
+def test_a_real_units_detectors_are_followed_at_no_cost_to_its_gains(fiberhil, reference):
+    folder = reference / "edfa"
+    (result,) = fiberhil(
+        "fit -o twin.toml --json",
+        folder / "twin_more/rdm1-co1_with_monitors.csv",
+        "--test",
+        folder / "twin/rdm1-co1_test.csv",
+    ).json
+    assert (result["layout"], result["test_mae_db"] < 0.055) == ("one-loop", True)
+    assert max(result["reading_mae_db"].values()) < 0.15
 
 
 @pytest.mark.parametrize(
@@ -104,11 +116,16 @@ def test_a_unit_that_is_not_at_work_gets_no_twin(fiberhil, gain_db, message):
 
 
 def test_a_twin_covers_lower_gains_and_is_not_scored_outside_them(fiberhil):
-    for name, gain_db in (("m.csv", 20), ("near.csv", 16), ("far.csv", 14)):
+    for name, gain_db in (("m.csv", 20), ("near.csv", 16), ("far.csv", 27)):
         rows = [f"{record},{gain_db},{thz},-15,{gain_db - 15}" for record in range(6) for thz in (193, 193.2)]
         Path(name).write_text("\n".join([HEADER, *rows]))
-    assert "allowed: 15 to 25 dB" in fiberhil("fit m.csv --test far.csv -o twin.toml").err
-    assert fiberhil("fit m.csv --test near.csv -o twin.toml --json").json[0]["test_mae_db"] < 0.1
+    assert "allowed: 5 to 25 dB" in fiberhil("fit m.csv --test far.csv -o twin.toml").err
+    near = fiberhil("fit m.csv --test near.csv -o twin.toml --json")
+    assert near.json[0]["test_mae_db"] < 0.1
+    outside = "outside what it was fitted on: gains of 20 to 20 dB"
+    assert outside in near.err
+    assert outside in fiberhil("simulate twin.toml --gain-db 16").out
+    assert "outside" not in fiberhil("simulate twin.toml").out
 
 
 def test_real_units_that_are_dead_or_used_at_another_gain(fiberhil, reference):

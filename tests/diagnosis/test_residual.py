@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.residual import probe, window
+import fiberhil as library
+from benchmarks.residual import CASES, COLUMNS, probe, window
 from fiberhil.core.telemetry import FEATURE_NAMES, Telemetry
 from fiberhil.diagnosis.amplifiers.expectation import Population
 from fiberhil.diagnosis.amplifiers.inference import judge
 from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
-from fiberhil.simulator.edfa import Amplifier, Operation
+from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, Operation
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +52,56 @@ def test_faults_are_named_with_an_interval_that_holds_their_severity(diagnose, f
     assert [cause.fault for cause in causes] == names
     for cause, severity_db in zip(causes, faults.values(), strict=False):
         assert cause.low_db < severity_db < cause.high_db < cause.low_db + 1
+
+
+def diagnosed(names, old, new, faults=None, **design):
+    unit, rng, kept = (
+        Amplifier(AmplifierDesign(**design), unit=3),
+        np.random.default_rng(0),
+        [*map(FEATURE_NAMES.index, names)],
+    )
+    windows = window(unit, Operation(**new), faults or {}, rng), window(unit, Operation(**old), {}, rng)
+    return library.diagnose(*(Telemetry(np.arange(40.0), one[:, kept], tuple(names)) for one in windows))
+
+
+POWER = {"mode": "power", "output_dbm": 14}
+
+
+@pytest.mark.parametrize("columns", COLUMNS)
+@pytest.mark.parametrize(
+    ("old", "new", "design"),
+    [
+        (POWER, POWER | {"input_dbm": -13}, {}),
+        ({"input_dbm": -6}, {"input_dbm": -3}, {}),  # into the output limit
+        ({"input_dbm": -3}, {"input_dbm": -6}, {}),
+        ({}, {"dark_channels": [3, 4, 5, 6]}, {}),
+        ({}, {"input_dbm": -7}, CASES["long-coils"]["design"]),
+        ({}, {"input_dbm": -7}, CASES["one-loop"]["design"]),
+    ],
+)
+def test_another_mode_load_or_design_is_no_fault(columns, old, new, design):
+    assert diagnosed(COLUMNS[columns], old, new, **design).fault == "normal"
+
+
+def test_few_columns_name_a_group_and_the_reading_that_would_narrow_it():
+    result = diagnosed(COLUMNS["Lumentum"], POWER, POWER, {"pump2": 1})
+    assert result.fault == "pump2/pd4/passive4"
+    assert "pump2_backfacet_mw" in result.note
+    assert diagnosed(FEATURE_NAMES, POWER, POWER, {"pump2": 1}).fault == "pump2"
+    unseen = diagnosed(COLUMNS["Lumentum"], {}, {}, {"voa": 1})
+    assert unseen.fault == "normal"
+    assert "voa" in unseen.stages[-1].judgement.hidden
+    assert "voa_drive_v" in unseen.note
+
+
+def test_far_from_the_reference_no_fault_is_named():
+    result = diagnosed(
+        COLUMNS["OpenConfig"],
+        {"input_dbm": -30, "gain_db": 19},
+        {"input_dbm": 0, "gain_db": 19},
+        {"pump1": 9},
+    )
+    assert (result.fault, [one.code for one in result.findings]) == ("unknown", ["outside-reference"])
 
 
 def test_a_pattern_that_no_fault_makes_is_unknown(diagnose):

@@ -5,6 +5,7 @@ from pathlib import Path
 from fiberhil.core.checks import one_of
 from fiberhil.datasets.recipes.base import Recipe
 from fiberhil.datasets.recipes.edfa_itst import EdfaItst
+from fiberhil.datasets.recipes.edfa_line import EdfaLine
 from fiberhil.datasets.recipes.edfa_paper import EdfaPaper
 from fiberhil.datasets.recipes.otdr_traces import OtdrTraces
 from fiberhil.datasets.recipes.otdr_windows import OtdrWindows, PonAttacks
@@ -12,7 +13,7 @@ from fiberhil.formats.toml import read_kind
 
 RECIPES: dict[str, type[Recipe]] = {
     recipe.model_fields["recipe"].default: recipe
-    for recipe in (EdfaItst, EdfaPaper, OtdrWindows, PonAttacks, OtdrTraces)
+    for recipe in (EdfaItst, EdfaPaper, EdfaLine, OtdrWindows, PonAttacks, OtdrTraces)
 }
 
 

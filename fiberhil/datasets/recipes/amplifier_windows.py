@@ -68,12 +68,14 @@ class AmplifierWindows(Recipe):
     scenario: FilePath | None = None  # such as a twin; its amplifier and channels replace the two above
     splits: SplitShares = SplitShares(train=2905, validation=726, test=1432)
     window: Annotated[int, within(1, 2000)] = 40
-    # Left out, these two span the amplifier's ranges. Gain goes in steps of 1 dB from its lowest value.
+    # Left out, these two span the amplifier's ranges, or what a twin was fitted on.
+    # Gain goes in steps of 1 dB from its lowest value.
     gain_db: Annotated[tuple[Level, Level], ASCENDING] | None = None
     input_dbm: Annotated[tuple[Level, Level], ASCENDING] | None = None
 
     @model_validator(mode="after")
     def _within_the_design(self) -> Self:
+        self._built.amplifier.require_two_stages("a recipe of all twelve classes")
         in_range(
             "gain_db",
             self._gain_range_db,
@@ -93,11 +95,22 @@ class AmplifierWindows(Recipe):
 
     @property
     def _gain_range_db(self) -> tuple[float, float]:
-        return self.gain_db or (self._built.amplifier.gain_min_db, self._built.amplifier.gain_max_db)
+        design = self._built.amplifier
+        return self.gain_db or design.calibration.fitted_gain_db or (design.gain_min_db, design.gain_max_db)
 
     @property
     def _input_range_dbm(self) -> tuple[float, float]:
-        return self.input_dbm or (self._built.amplifier.input_min_dbm, self._built.amplifier.input_max_dbm)
+        design = self._built.amplifier
+        return (
+            self.input_dbm
+            or design.calibration.fitted_input_dbm
+            or (design.input_min_dbm, design.input_max_dbm)
+        )
+
+    @property
+    def note(self) -> str:
+        tilt_db = getattr(self, "tilt_db", 0.0)
+        return self._built.amplifier.calibration.outside(self._gain_range_db, tilt_db, self._input_range_dbm)
 
     @property
     def default_count(self) -> int:

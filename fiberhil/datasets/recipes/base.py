@@ -38,6 +38,11 @@ class Recipe(Config):
         """Return samples `start` to `stop`."""
 
     @property
+    def note(self) -> str:
+        """What the user should know of the data before it is made."""
+        return ""
+
+    @property
     def total(self) -> int:
         return self.count or self.default_count
 

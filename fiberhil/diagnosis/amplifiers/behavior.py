@@ -15,7 +15,6 @@ from fiberhil.diagnosis.amplifiers import checks
 from fiberhil.diagnosis.amplifiers.spells import Marks, marked
 
 TOLERANCE_DB = 0.1  # real units stayed within 0.04 dB of their laws over seven months
-CURRENT_TOLERANCE_DB = 0.5  # temperature and the channels that are lit move a current by less
 LOW_INPUT_DB = 1.0  # under the reference's lowest
 _SIGMAS, _COVERED_DB = 3.0, 0.25  # a law whose own doubt is larger says nothing
 _USUAL_ASE_MW, _SCATTER_DB = from_db(-27.0), 0.03
@@ -54,33 +53,39 @@ class Behavior:
     def __init__(self, reference: Telemetry) -> None:
         if not (working := checks.is_working(reference)).any():
             raise InputError("the reference has no poll with the amplifier at work")
-        self.old = Telemetry(reference.time_s[working], reference.values[working], reference.names)
-        self.holds_power = checks.holds_power(self.old)
+        whole = reference.at(working)
+        self.holds_power, self.lowest_input_dbm = checks.holds_power(whole), whole["pd1_dbm"].min()
+        # Polls at an output limit show what output it holds, and nothing of its gain.
+        is_free = np.ones(len(whole.time_s), bool) if self.holds_power else ~checks.is_held_down(whole)
+        self.old, self.shows_gain = whole.at(is_free) if is_free.any() else whole, bool(is_free.any())
+        # Where it does not, the setting may be one that a unit in constant power has no use for.
+        self.keeps_its_setting = bool(checks.follows_its_setting(whole).mean() > 0.5)
 
     def marks(self, now: Telemetry) -> Marks:
         marks, working = dict(checks.plain_marks(now)), checks.is_working(now)
-        is_low = now["pd1_dbm"] < self.old["pd1_dbm"].min() - LOW_INPUT_DB
+        is_low = now["pd1_dbm"] < self.lowest_input_dbm - LOW_INPUT_DB
         marks["low-input"] = np.fmin(marks["low-input"], marked(is_low, now["pd1_dbm"]))
         miss_db, slack_db = self._output(now, is_low)
         is_covered = np.isfinite(slack_db)
+        plain_db = marks["target-missed"] if self.keeps_its_setting else np.nan
         marks["target-missed"] = np.where(
-            is_covered, marked(working & (np.abs(miss_db) > slack_db), miss_db), marks["target-missed"]
+            is_covered, marked(working & (np.abs(miss_db) > slack_db), miss_db), plain_db
         )
         marks["outside-reference"] = marked(working & ~is_covered, now["pd1_dbm"])
         usable = working & is_covered
-        if self._has(now, "voa_loss_db") and self.holds_power is not True:
-            law = self._by_settings(now, self.old["voa_loss_db"], [-1, -1.3, 0], [0.02, 0.7, 0.001])
-            moved_db, slack_db = self._against(law, now["voa_loss_db"], TOLERANCE_DB)
+        if self._has(now, "voa_loss_db") and self.shows_gain and self.holds_power is not True:
+            moved_db, slack_db = self._against(self._voa_law(now), now["voa_loss_db"])
             marks["mid-stage"] = marked(
-                usable & ~checks.at_its_limit(now) & (np.abs(moved_db) > slack_db), moved_db
+                usable & self._is_in_gain(now) & (np.abs(moved_db) > slack_db), moved_db
             )
-        for name in (name for name in ("pump1_current_ma", "pump2_current_ma") if self._has(now, name)):
-            old_db, new_db = (to_db(one[name].clip(1)) for one in (self.old, now))
-            law = self._by_settings(now, old_db, [0.3, 0, 0.3], [0.4, 0.3, 0.4], curved=True)
-            moved_db, slack_db = self._against(law, new_db, CURRENT_TOLERANCE_DB)
-            risen_db = marked(usable & (moved_db > slack_db), moved_db)
-            marks["pump-current"] = np.fmax(marks.get("pump-current", np.nan), risen_db)
         return marks
+
+    def _is_in_gain(self, now: Telemetry) -> Array:
+        """The VOA follows the gain that is made, which is the set one only in constant gain."""
+        is_sure = self.holds_power is False or (self.keeps_its_setting and "gain_db" in now)
+        return (
+            is_sure & ~checks.at_its_limit(now) & (checks.follows_its_setting(now) | ("gain_db" not in now))
+        )
 
     def _has(self, now: Telemetry, name: str) -> bool:
         return name in now.names and name in self.old.names
@@ -91,31 +96,18 @@ class Behavior:
             return np.zeros(len(self.old.time_s)), np.zeros(len(now.time_s))
         return self.old[name] - (usual := np.median(self.old[name])), now[name] - usual
 
-    def _against(self, law: _Law, values_db: Array, tolerance_db: float) -> tuple[Array, Array]:
+    def _against(self, law: _Law, values_db: Array) -> tuple[Array, Array]:
         """Return how far the values lie from the law, and how far they may; infinitely, where it says nothing."""
-        slack_db = max(tolerance_db, 4 * law.scatter) + _SIGMAS * law.sigma + _last_digit(values_db)
-        return values_db - law.expected, np.where(
-            law.sigma < max(_COVERED_DB, tolerance_db), slack_db, np.inf
-        )
+        slack_db = max(TOLERANCE_DB, 4 * law.scatter) + _SIGMAS * law.sigma + _last_digit(values_db)
+        return values_db - law.expected, np.where(law.sigma < _COVERED_DB, slack_db, np.inf)
 
-    def _by_settings(
-        self, now: Telemetry, seen_db: Array, usual: list[float], spreads: list[float], curved: bool = False
-    ) -> _Law:
-        """`usual` and `spreads` are the dB for each dB of gain, tilt and input."""
-        changes = zip(
-            *(self._changes(now, name) for name in ("gain_set_db", "tilt_set_db", "pd1_dbm")), strict=True
-        )
-        old, new = (
-            np.column_stack([np.ones(len(gain)), gain, tilt, level, curved * level**2])
-            for gain, tilt, level in changes
-        )
+    def _voa_law(self, now: Telemetry) -> _Law:
+        """Its loss falls by a dB for each dB of gain, and by about 1.3 for each dB of tilt."""
+        changes = zip(*(self._changes(now, name) for name in ("gain_set_db", "tilt_set_db")), strict=True)
+        old, new = (np.column_stack([np.ones(len(gain)), gain, tilt]) for gain, tilt in changes)
+        seen_db = self.old["voa_loss_db"]
         return _fitted(
-            old,
-            seen_db,
-            np.ones(len(seen_db)),
-            new,
-            [float(np.median(seen_db)), *usual, 0],
-            [10, *spreads, 0.03],
+            old, seen_db, np.ones(len(seen_db)), new, [float(np.median(seen_db)), -1, -1.3], [10, 0.02, 0.7]
         )
 
     def _output(self, now: Telemetry, is_low: Array) -> tuple[Array, Array]:
@@ -125,14 +117,17 @@ class Behavior:
             has_changed = bool(checks.holds_power(now)) and not self.holds_power
             miss_db, slack_db = by_power if self.holds_power else by_gain
             return miss_db, np.where(has_changed, np.inf, slack_db)
-        suits_power = np.abs(by_power[0]) < np.abs(by_gain[0])
+        is_nearer = (np.abs(by_power[0]) < np.abs(by_gain[0])) & self.shows_gain
+        is_limited = checks.at_its_limit(now) & np.isinf(by_gain[1])
+        is_held = (np.abs(by_power[0]) < by_power[1]) & np.isfinite(by_power[1])
+        suits_power = is_held | (is_nearer & ~is_limited)
         return np.where(suits_power, by_power[0], by_gain[0]), np.where(suits_power, by_power[1], by_gain[1])
 
     def _by_power(self, now: Telemetry, is_low: Array) -> tuple[Array, Array]:
         old_db, new_db = self._changes(now, OUTPUT_TARGET)
         held_dbm = self.old["pd4_dbm"] - old_db
         law = _Law(np.median(held_dbm) + new_db, 0 * new_db, checks.spread(held_dbm) / 4)
-        miss_db, slack_db = self._against(law, now["pd4_dbm"], TOLERANCE_DB)
+        miss_db, slack_db = self._against(law, now["pd4_dbm"])
         # With too little input, a sound unit runs out of gain.
         return miss_db, np.where(is_low & (miss_db < -slack_db), np.inf, slack_db)
 
@@ -166,10 +161,12 @@ class Behavior:
         in_db = _Law(
             to_db(expected_mw) + usual_db + new_gain_db, law.sigma / expected_mw / NEPER_PER_DB, law.scatter
         )
-        miss_db, slack_db = self._against(in_db, now["pd4_dbm"], TOLERANCE_DB)
+        miss_db, slack_db = self._against(in_db, now["pd4_dbm"])
         # Past the reference's highest output, a lower one may be the unit's limit.
         is_limited = checks.at_its_limit(now) & (now["pd4_dbm"] > self.old["pd4_dbm"].max() - TOLERANCE_DB)
+        if "gain_db" in self.old and not self.keeps_its_setting:
+            return miss_db, np.full(len(miss_db), np.inf)
         is_past = (
             is_limited & (miss_db < -slack_db) & (now["pd1_dbm"] > self.old["pd1_dbm"].max() + TOLERANCE_DB)
         )
-        return miss_db, np.where(is_past, np.inf, slack_db)
+        return miss_db, np.where(is_past | (not self.shows_gain), np.inf, slack_db)

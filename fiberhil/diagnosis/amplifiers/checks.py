@@ -1,5 +1,7 @@
 """What an amplifier's input and output power show by themselves, with no reference."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from fiberhil.core.telemetry import OUTPUT_TARGET, Telemetry
@@ -14,6 +16,9 @@ _LEAST_LIMIT_DBM, _AT_LIMIT_DB = (
     16.0,
     0.3,
 )  # no line amplifier's output is limited lower; and how near it then stays
+_ON_SETTING_DB = 0.1  # how near a unit in constant gain keeps to it
+_LIKELY_ASE_DBM = -24.0  # referred to the input; the real units that we have seen have less
+_SHORT_DB = 0.05  # a few counts of a detector
 _MOVED_DB, _HELD_SHARE = 0.5, 0.15  # an output that follows so little of such a move of the input is held
 
 
@@ -36,12 +41,30 @@ def holds_power(telemetry: Telemetry) -> bool | None:
     return spread(output_dbm) < _HELD_SHARE * spread(input_dbm)
 
 
+def follows_its_setting(columns: Telemetry | Mapping[str, Array]) -> Array:
+    if "gain_set_db" not in columns:
+        return np.zeros(len(columns["pd1_dbm"]), bool)
+    if "gain_db" in columns:
+        return np.abs(columns["gain_db"] - columns["gain_set_db"]) < _ON_SETTING_DB
+    referred_dbm = columns["pd4_dbm"] - columns["gain_set_db"]
+    most_dbm = to_db(from_db(columns["pd1_dbm"]) + from_db(_LIKELY_ASE_DBM))
+    return np.abs(referred_dbm - referred_dbm.clip(columns["pd1_dbm"], most_dbm)) < _ON_SETTING_DB
+
+
 def at_its_limit(telemetry: Telemetry) -> Array:
     """A unit lowers its gain to keep its output under a limit."""
     if "output_limited" in telemetry.names:
         return telemetry["output_limited"] > 0
     output_dbm = telemetry["pd4_dbm"]
     return output_dbm > max(output_dbm.max() - _AT_LIMIT_DB, _LEAST_LIMIT_DBM)
+
+
+def is_held_down(telemetry: Telemetry) -> Array:
+    """Tell the polls that are at the limit for sure: their gain is short of its setting."""
+    if "output_limited" in telemetry.names or "gain_set_db" not in telemetry.names:
+        return at_its_limit(telemetry) & ("output_limited" in telemetry.names)
+    short_db = telemetry["pd1_dbm"] + telemetry["gain_set_db"] - telemetry["pd4_dbm"]
+    return at_its_limit(telemetry) & (short_db > _SHORT_DB)
 
 
 def dark(telemetry: Telemetry) -> Marks:

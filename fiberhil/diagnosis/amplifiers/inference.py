@@ -9,8 +9,8 @@ from scipy import interpolate, linalg, special
 
 from fiberhil.core.faults import AMPLIFIER_FAULTS, COMPONENTS, look_alike_groups
 from fiberhil.core.units import Array, to_db
-from fiberhil.diagnosis.amplifiers.expectation import Population, load_covariance, observed, simulate
-from fiberhil.diagnosis.amplifiers.points import LAUNCH, SYMPTOMS, Point
+from fiberhil.diagnosis.amplifiers.expectation import Hypothesis, Population, observed, of_names, simulate
+from fiberhil.diagnosis.amplifiers.points import LAUNCH, METER, SYMPTOMS, Point
 from fiberhil.simulator.edfa import Amplifier
 
 UNKNOWN = "unknown"
@@ -22,17 +22,27 @@ _SEVERITIES_DB = np.concatenate(
 _PAIR_STRIDE = 2
 _FOR_PAIRS = (_SEVERITIES_DB > 0) & (np.arange(len(_SEVERITIES_DB)) % _PAIR_STRIDE == 0)
 _NEGATIVE_ODDS = 0.2  # a detector or the VOA can drift either way, but wear mostly takes light away
-_FAULT_ODDS, _SECOND_FAULT_ODDS = 0.1, 0.003
+_FAULT_ODDS, _SECOND_FAULT_ODDS = 0.2, 0.0015
 # The odds that other channels are lit. That is likely where the input has stepped by whole channels of the plan,
 # and unlikely where it has stayed as it was.
-_LOAD_ODDS_BY_CHANNELS, _LOAD_ODDS_AT_OTHER_INPUT, _LOAD_ODDS_AT_SAME_INPUT = 5.0, 0.2, 0.02
+_LOAD_ODDS_BY_CHANNELS, _LOAD_ODDS_AT_OTHER_INPUT, _LOAD_ODDS_AT_SAME_INPUT = 40.0, 0.4, 0.04
 _CHANNEL_STEP_DB, _SAME_INPUT_DB = 0.05, 0.2
 # The flattening filter lies in the mid-stage, so which channels are lit changes the loss there.
 _MID_STAGE = ("pd3", "voa", "passive3")
 _LIKE_A_LOAD = "A healthy unit with other channels lit would read much the same; the probe can tell"
-_WORTH_SAYING, _ALIKE_ODDS = 0.05, 0.5
-_PLAIN_DB, _SHOWS_SIGMAS = 2.0, 3  # a fault that does not show at this severity is hidden
+_OUTSIDE = "The reference does not cover this setting or input, so no fault is named; take one nearer to it"
+_WORTH_SAYING, _ALIKE_ODDS = (
+    0.05,
+    0.04,
+)  # a fault is named beside the likeliest down to these odds
+_PLAIN_DB, _SHOWS_SIGMAS = 1.0, 4  # a fault that does not show at this severity is hidden
+_HIDING_SHARE = 0.25  # of the probability, which the hypotheses that hide it must have
+_TELLING_DB = (
+    0.3  # a further reading must move by so much, for a fault of that severity, to be worth asking for
+)
+_COVERED_DB = 10.0  # of gain, tilt and input together; with no design given, a reference reaches no further
 _SIGNATURE_DOUBT = 0.08  # of each symptom: the unit is not quite the simulated one
+_HOPELESS = 12.0  # log odds under the best, which no sum over severities makes up
 _MISFIT_SIGMAS, _COVERED = 6, 0.95
 
 
@@ -53,19 +63,21 @@ class Judgement(NamedTuple):
     causes: list[Cause]
     probabilities: dict[str, float]
     note: str = ""
-    hidden: tuple[str, ...] = ()  # the faults that "normal" does not rule out
+    hidden: tuple[str, ...] = ()  # the faults that these readings would not show
+    covered: bool = True  # whether the reference reaches to this operating point
 
 
-def _signatures(
-    unit: Amplifier, points: Sequence[Point], names: Sequence[str], faults: Sequence[str]
-) -> Array:
-    """Return what each fault adds to the symptoms, (faults, severities, symptoms)."""
+def _signatures(unit: Amplifier, points: Sequence[Point], faults: Sequence[str]) -> Array:
+    """Return what each fault adds to every symptom, (faults, severities, points, symptoms)."""
     rows = [
         np.eye(len(COMPONENTS))[COMPONENTS.index(fault)]
         * _SOLVED_DB[:, None].clip(AMPLIFIER_FAULTS[fault].lowest_severity_db)
+        * (fault in unit.design.components)
         for fault in faults
     ]
-    table = simulate(unit, points, names, np.concatenate(rows)).reshape(len(faults), len(_SOLVED_DB), -1)
+    table = simulate(unit, points, np.concatenate(rows)).reshape(
+        len(faults), len(_SOLVED_DB), len(points), -1
+    )
     return interpolate.make_interp_spline(_SOLVED_DB, table - table[:, _SOLVED_DB == 0], k=1, axis=1)(
         _SEVERITIES_DB
     )
@@ -74,7 +86,7 @@ def _signatures(
 def _cause(faults: Sequence[str], weights: Array) -> Cause:
     """`weights` is the probability of each fault of a group at each severity."""
     shares = weights.sum(axis=1) / weights.sum()
-    named = [fault for fault, share in zip(faults, shares, strict=True) if share > (1 - _COVERED) / 2]
+    named = [fault for fault, share in zip(faults, shares, strict=True) if share > _ALIKE_ODDS * shares.max()]
     total = np.cumsum(weights.sum(axis=0)) / weights.sum()
     grid_db = _SEVERITIES_DB if len(total) == len(_SEVERITIES_DB) else _SEVERITIES_DB[_FOR_PAIRS]
     low, middle, high = grid_db[np.searchsorted(total, [(1 - _COVERED) / 2, 0.5, (1 + _COVERED) / 2])]
@@ -86,55 +98,87 @@ def _cause(faults: Sequence[str], weights: Array) -> Cause:
 
 
 class _Weighing(NamedTuple):
-    """`odds` has the log odds of no fault, each look-alike group and each two, by member and severity."""
+    """The log odds of no fault, of each by severity, and of each two, under one hypothesis."""
 
-    odds: dict[tuple[int, ...], Array]
+    healthy: float
+    single: Array  # (faults, severities)
+    double: (
+        Array | None
+    )  # (faults, severities, faults, severities); None where one fault or none explains all
     hidden: list[str]  # the faults that these readings would not show
     fits: bool  # whether the best of them explains the readings at all
 
 
-def _weigh(departure: Array, covariance: Array, signatures: Array, faults: Sequence[str]) -> _Weighing:
-    root = linalg.cholesky(covariance, lower=True)
-    residual = linalg.solve_triangular(root, departure, lower=True)
-    signatures = linalg.solve_triangular(root, signatures.T, lower=True).T
-
-    # Log odds against a healthy unit, of each fault at each severity, and of each two together.
+def _log_prior(unit: Amplifier, faults: Sequence[str]) -> Array:
     prior = np.array(
         [
             np.where(_SEVERITIES_DB > 0, 1, _NEGATIVE_ODDS * (AMPLIFIER_FAULTS[fault].lowest_severity_db < 0))
+            * (fault in unit.design.components)
             for fault in faults
         ]
     ).ravel()
-    log_prior = np.log(prior / np.sum(_SEVERITIES_DB > 0), where=prior > 0, out=np.full(len(prior), -np.inf))
-    fit = signatures @ residual - (signatures**2).sum(axis=1) / 2
-    single = (fit + log_prior + np.log(_FAULT_ODDS)).reshape(len(faults), -1)
-    coarse = np.tile(_FOR_PAIRS, len(faults))
-    both = fit[coarse, None] + fit[coarse] - signatures[coarse] @ signatures[coarse].T
-    pair_prior = log_prior[coarse] + np.log(_PAIR_STRIDE)
-    double = both + pair_prior[:, None] + pair_prior + np.log(_FAULT_ODDS * _SECOND_FAULT_ODDS)
-    double = double.reshape(len(faults), _FOR_PAIRS.sum(), len(faults), -1)
+    return np.log(prior / np.sum(_SEVERITIES_DB > 0), where=prior > 0, out=np.full(len(prior), -np.inf))
 
-    groups = list(look_alike_groups(tuple(faults)).values())
-    odds: dict[tuple[int, ...], Array] = {(): np.zeros(1)}
-    odds |= {(one,): single[members] for one, members in enumerate(groups)}
-    odds |= {
-        (a, b): double[groups[a]][:, :, groups[b]] for a, b in itertools.combinations(range(len(groups)), 2)
-    }
-    misfit = residual @ residual - 2 * max(0, fit[prior > 0].max(), both.max())
+
+def _weigh(
+    hypothesis: Hypothesis, seen: Array, variance: Array, signatures: Array, faults: Sequence[str]
+) -> _Weighing:
+    departure = seen - hypothesis.healthy
+    covariance = hypothesis.covariance + np.diag(variance + (_SIGNATURE_DOUBT * departure) ** 2)
+    root = linalg.cholesky(covariance, lower=True)
+    residual = linalg.solve_triangular(root, departure, lower=True)
+    signatures = linalg.solve_triangular(root, signatures.reshape(-1, len(seen)).T, lower=True).T
+    healthy = hypothesis.log_odds - residual @ residual / 2 - np.log(np.diag(root)).sum()
+
+    log_prior = _log_prior(hypothesis.unit, faults)
+    fit = signatures @ residual - (signatures**2).sum(axis=1) / 2  # against a healthy unit
+    single = (healthy + fit + log_prior + np.log(_FAULT_ODDS)).reshape(len(faults), -1)
+    misfit, double = residual @ residual - 2 * max(0, fit[np.isfinite(log_prior)].max()), None
+    if misfit / 2 > -np.log(_SECOND_FAULT_ODDS):  # with less left to explain, a second fault cannot win
+        coarse = np.tile(_FOR_PAIRS, len(faults))
+        both = fit[coarse, None] + fit[coarse] - signatures[coarse] @ signatures[coarse].T
+        pair_prior = log_prior[coarse] + np.log(_PAIR_STRIDE)
+        double = healthy + both + pair_prior[:, None] + pair_prior + np.log(_FAULT_ODDS * _SECOND_FAULT_ODDS)
+        double = double.reshape(len(faults), _FOR_PAIRS.sum(), len(faults), -1)
+        misfit = min(misfit, residual @ residual - 2 * both.max())
     plain = signatures.reshape(len(faults), len(_SEVERITIES_DB), -1)[
         :, _SEVERITIES_DB.searchsorted(_PLAIN_DB)
     ]
-    plain_sigmas = np.linalg.norm(plain, axis=1)
-    healthy = -(residual @ residual) / 2 - np.log(np.diag(root)).sum()
     return _Weighing(
-        {key: table + healthy for key, table in odds.items()},
-        [fault for fault, sigmas in zip(faults, plain_sigmas, strict=True) if sigmas < _SHOWS_SIGMAS],
+        float(healthy),
+        single,
+        double,
+        [
+            fault
+            for fault, shown in zip(faults, plain, strict=True)
+            if np.linalg.norm(shown) < _SHOWS_SIGMAS and fault in hypothesis.unit.design.components
+        ],
         bool(misfit <= len(residual) + _MISFIT_SIGMAS * np.sqrt(2 * len(residual))),
     )
 
 
-def _load_odds(unit: Amplifier, step_db: float) -> float:
-    count = len(unit.channels.shares())
+def _summed(tables: Sequence[Array]) -> Array:
+    """Add up log odds."""
+    top = max(table.max() for table in tables)
+    return top + np.log(sum(np.exp(table - top) for table in tables) + 1e-300)
+
+
+def _odds(weighings: Sequence[_Weighing], groups: Sequence[list[int]]) -> dict[tuple[int, ...], Array]:
+    """Return the log odds of no fault, of each group and of each two, by member and severity."""
+    single = _summed([one.single for one in weighings])
+    odds: dict[tuple[int, ...], Array] = {
+        (): np.array([special.logsumexp([one.healthy for one in weighings])])
+    }
+    odds |= {(place,): single[members] for place, members in enumerate(groups)}
+    rival = max(single.max(), odds[()][0]) - _HOPELESS
+    if doubles := [one.double for one in weighings if one.double is not None and one.double.max() > rival]:
+        double = _summed(doubles)
+        pairs = itertools.combinations(range(len(groups)), 2)
+        odds |= {(a, b): double[groups[a]][:, :, groups[b]] for a, b in pairs}
+    return odds
+
+
+def _load_odds(count: int, step_db: float) -> float:
     if step_db < _SAME_INPUT_DB:
         return _LOAD_ODDS_AT_SAME_INPUT
     if (np.abs(step_db - to_db(count / np.arange(1, count))) < _CHANNEL_STEP_DB).any():
@@ -142,68 +186,141 @@ def _load_odds(unit: Amplifier, step_db: float) -> float:
     return _LOAD_ODDS_AT_OTHER_INPUT
 
 
+def _further_readings(
+    plain: Array, names: Sequence[str], faults: Sequence[str], named: Sequence[str], hidden: Sequence[str]
+) -> list[str]:
+    """Say which readings would show more. `plain` is what each fault adds to each symptom at one severity."""
+    lacking = [name for name in SYMPTOMS if name not in names]
+    moves_db = {
+        fault: dict(zip(SYMPTOMS, row, strict=True)) for fault, row in zip(faults, plain, strict=True)
+    }
+
+    def asked(readings: set[str]) -> str:
+        words = ("the probe" if name in (LAUNCH, METER) else name for name in lacking if name in readings)
+        return " and ".join(dict.fromkeys(words))
+
+    def best(sizes_db: dict[str, float]) -> set[str]:
+        """The module's own readings come first, since a probe disturbs traffic."""
+        return set([name for name in lacking if sizes_db[name] > _TELLING_DB][:1])
+
+    notes, shown_by = [], set[str]()
+    if len(named) > 1:
+        pairs = itertools.combinations([moves_db[fault] for fault in named], 2)
+        telling = set().union(*(best({name: abs(a[name] - b[name]) for name in lacking}) for a, b in pairs))
+        notes.append(
+            f"{', '.join(named)} read alike" + (f"; {asked(telling)} would narrow it" if telling else "")
+        )
+    for fault in hidden:
+        shown_by |= best({name: abs(moves_db[fault][name]) for name in lacking})
+    if hidden:
+        notes.append(
+            f"These readings cannot show {_PLAIN_DB:g} dB of {', '.join(hidden)}"
+            + (f"; {asked(shown_by)} would show more" if shown_by else "")
+        )
+    return notes
+
+
+def _likeliest(
+    odds: dict[tuple[int, ...], Array],
+    chances: dict[tuple[int, ...], float],
+    faults: Sequence[str],
+    groups: Sequence[list[int]],
+) -> tuple[list[Cause], float]:
+    """Return the causes, and their probability. With few readings, several groups explain them equally well."""
+    singles = {key: chance for key, chance in chances.items() if len(key) == 1}
+    # A fault that these readings do not show keeps its prior odds, and so stays under no fault at all.
+    least = max(_ALIKE_ODDS * max(singles.values()), chances[()])
+    alike = [key for key, chance in singles.items() if chance > least]
+    best, chance = max(chances, key=lambda key: chances[key]), sum(chances[key] for key in alike)
+    if chance > chances[best] or len(best) == 1:
+        members = sorted(place for (group,) in alike for place in groups[group])
+        table = np.concatenate([odds[key] for key in alike])[
+            np.argsort([place for (group,) in alike for place in groups[group]])
+        ]
+        return [_cause([faults[place] for place in members], np.exp(table - table.max()))], chance
+    if not best:
+        return [], chances[()]
+    # Each of two faults has its look-alikes too: those that do as well beside the other.
+    causes = []
+    for other in best[::-1]:
+        rivals = [
+            (group, key) for group in range(len(groups)) if (key := tuple(sorted((group, other)))) in chances
+        ]
+        rivals = [(group, key) for group, key in rivals if chances[key] > _ALIKE_ODDS * chances[best]]
+        margins = [
+            np.exp(odds[key] - odds[best].max()).sum(axis=(2, 3) if key[0] == group else (0, 1))
+            for group, key in rivals
+        ]
+        causes.append(
+            _cause([faults[place] for group, _ in rivals for place in groups[group]], np.concatenate(margins))
+        )
+    return causes, chances[best]
+
+
 def judge(population: Population, baseline: Sequence[Point], points: Sequence[Point]) -> Judgement:
     if not points:
         return Judgement(UNKNOWN, 1.0, [], {})
     points = points[:_MAX_POINTS]
-    baseline = sorted(
-        baseline, key=lambda old: min(np.abs(np.subtract(old[:3], new[:3])).sum() for new in points)
-    )[:_MAX_POINTS]
+    distances = np.abs(np.array([old[:3] for old in baseline])[:, None] - [new[:3] for new in points]).sum(
+        axis=2
+    )
+    baseline = [baseline[place] for place in distances.min(axis=1).argsort(kind="stable")[:_MAX_POINTS]]
     names = [name for name in SYMPTOMS if name in baseline[0].symptoms and name in points[0].symptoms]
     # With no launch power known, a loss before the first detector is just a weaker input.
     faults = [fault for fault in COMPONENTS if fault != "passive1" or LAUNCH in names]
-    healthy, covariance, unit = population.expect(baseline, points, names)
+    # A probe has its own source, but a line's channels may have changed.
+    step_db = abs(baseline[0].pd1_dbm - points[0].pd1_dbm)
+    load_odds = 0.0 if LAUNCH in names else _load_odds(len(population.channels.shares()), step_db)
+    hypotheses = population.hypotheses(baseline, points, names, load_odds)
     seen, variance = observed(points, names)
-    covariance = covariance + np.diag(variance + (_SIGNATURE_DOUBT * (seen - healthy)) ** 2)
-    signatures = _signatures(unit, points, names, faults).reshape(-1, len(seen))
-    odds, hidden, fits = _weigh(seen - healthy, covariance, signatures, faults)
-    by_load = -np.inf  # the log odds of a healthy unit under another load
-    hidden_by_load = hidden
-    if LAUNCH not in names:  # a probe has its own source, but a line's channels may have changed
-        loaded = _weigh(seen - healthy, covariance + load_covariance(unit, points, names), signatures, faults)
-        log_odds = np.log(_load_odds(unit, abs(baseline[0].pd1_dbm - points[0].pd1_dbm)))
-        by_load = loaded.odds[()][0] + log_odds
-        odds = {key: np.logaddexp(table, loaded.odds[key] + log_odds) for key, table in odds.items()}
-        fits, hidden_by_load = fits or loaded.fits, loaded.hidden
-    if not fits:
-        return Judgement(UNKNOWN, 1.0, [], {})
+    signatures = {
+        unit: _signatures(unit, points, faults) for unit in dict.fromkeys(one.unit for one in hypotheses)
+    }
+    weighings = [
+        _weigh(one, seen, variance, of_names(signatures[one.unit], names), faults) for one in hypotheses
+    ]
 
     group_names, groups = zip(*look_alike_groups(tuple(faults)).items(), strict=True)
-    chances = dict(
-        zip(
-            odds, special.softmax([special.logsumexp(table) for table in odds.values()]).tolist(), strict=True
-        )
-    )
-    best = max(chances, key=lambda key: chances[key])
+    odds = _odds(weighings, groups)
+    top = max(table.max() for table in odds.values())
+    totals = np.array([np.exp(table - top).sum() for table in odds.values()])
+    chances = dict(zip(odds, (totals / totals.sum()).tolist(), strict=True))
+    causes, chance = _likeliest(odds, chances, faults, groups)
 
-    by_name = {
-        " + ".join(group_names[one] for one in key) or "normal": round(chance, 4)
-        for key, chance in chances.items()
-        if chance >= 0.005
-    }
+    is_covered = population.design is not None or np.median(distances.min(axis=0)) <= _COVERED_DB
+    is_explained = any(one.fits for one in weighings)
+    if not is_covered and (causes or not is_explained):
+        return Judgement(UNKNOWN, 1.0, [], {}, _OUTSIDE, covered=False)
+    if not is_explained:
+        return Judgement(UNKNOWN, 1.0, [], {})
 
-    def causes_of(key: tuple[int, ...]) -> list[Cause]:
-        weights = np.exp(odds[key] - odds[key].max())
-        margins = [weights] if len(key) < 2 else [weights.sum(axis=(2, 3)), weights.sum(axis=(0, 1))]
-        return [
-            _cause([faults[place] for place in groups[one]], margin)
-            for one, margin in zip(key, margins, strict=False)
-        ]
-
-    causes, chance = causes_of(best), chances[best]
-    if len(best) == 1:  # with few readings, other faults may look just the same
-        alike = [key for key in chances if len(key) == 1 and chances[key] > _ALIKE_ODDS * chance]
-        causes = [causes[0]._replace(fault="/".join(causes_of(key)[0].fault for key in alike))]
-        chance = sum(chances[key] for key in alike)
-    load_share = np.exp(by_load - odds[()][0])  # of the chance that the unit is healthy
-    if causes:
-        note = _LIKE_A_LOAD if load_share * chances[()] > _WORTH_SAYING else ""
-        return Judgement(" + ".join(cause.fault for cause in causes), chance, causes, by_name, note)
-    note = f"These readings cannot show a fault of {', '.join(hidden)}" if hidden else ""
-    if load_share > 0.5:
-        hidden = [fault for fault in faults if fault in (*_MID_STAGE, *hidden_by_load)]
-        note = (
+    shares = special.softmax([one.healthy for one in weighings])  # of the chance that the unit is healthy
+    load_share = shares @ [one.other_load for one in hypotheses]
+    weights = special.softmax([special.logsumexp(one.single) for one in weighings]) if causes else shares
+    named = [fault for cause in causes for fault in cause.fault.split("/")]
+    hidden = [
+        fault
+        for fault in faults
+        if fault not in named and weights @ [fault in one.hidden for one in weighings] > _HIDING_SHARE
+    ]
+    notes = []
+    if causes and load_share * chances[()] > _WORTH_SAYING:
+        notes.append(_LIKE_A_LOAD)
+    if not causes and load_share > 0.5:
+        hidden = [fault for fault in faults if fault in (*_MID_STAGE, *hidden)]
+        notes.append(
             f"Other channels seem to be lit than in the reference, which can hide a fault of {', '.join(hidden)}; "
             "a reference at this load, or the probe, would show one"
         )
-    return Judgement("normal", chance, [], by_name, note, tuple(hidden))
+    else:
+        plain = signatures[hypotheses[int(weights.argmax())].unit][
+            :, _SEVERITIES_DB.searchsorted(_PLAIN_DB), 0
+        ]
+        notes += _further_readings(plain, names, faults, named if len(causes) == 1 else [], hidden)
+    by_name = {
+        " + ".join(group_names[one] for one in key) or "normal": round(share, 4)
+        for key, share in chances.items()
+        if share >= 0.005
+    }
+    fault = " + ".join(cause.fault for cause in causes) or "normal"
+    return Judgement(fault, chance, causes, by_name, ". ".join(notes), tuple(hidden))

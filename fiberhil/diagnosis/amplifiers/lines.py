@@ -32,7 +32,7 @@ def span_loss_db(before: Telemetry, after: Telemetry) -> Array:
 def span_marks(
     line: Sequence[Telemetry], references: Mapping[str, Telemetry]
 ) -> dict[str, tuple[float | None, Marks]]:
-    """Return, by each amplifier but the first, the usual loss of the span before it, and where that has grown."""
+    """Return, by each amplifier but the first, the usual loss of the span before it, and where that has changed."""
     found: dict[str, tuple[float | None, Marks]] = {}
     for before, after in itertools.pairwise(line):
         loss_db = span_loss_db(before, after)
@@ -46,7 +46,8 @@ def span_marks(
             found[after.unit] = None, {}
             continue
         grown_db = loss_db - (middle_db := float(np.nanmedian(usual_db)))
-        found[after.unit] = middle_db, {"span-loss": marked(grown_db > SPAN_CHANGE_DB, grown_db)}
+        changes = {"span-loss": grown_db > SPAN_CHANGE_DB, "span-gain": grown_db < -SPAN_CHANGE_DB}
+        found[after.unit] = middle_db, {code: marked(where, grown_db) for code, where in changes.items()}
     return found
 
 

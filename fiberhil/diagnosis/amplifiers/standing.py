@@ -10,7 +10,6 @@ from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Window
 _SETTLED_FAULTS = "No fault is growing. A settled one, older than the log, needs a reference to show: give {}"
 _LIKE_THE_LINE = "A weaker input reads the same; the probe can tell"
 _UNMOVED_DB = 0.05  # a few counts of a detector
-_HELD_GAIN_DB = 0.5  # from its set point; further off, the unit is in another mode
 _WEAKER_INPUT_DB = 1.0  # more than a line wanders
 
 
@@ -44,7 +43,7 @@ def standing(telemetry: Telemetry, windows: list[Window]) -> Standing:
 
 def _since_the_start(telemetry: Telemetry, first: Window, last: Window) -> Standing | None:
     """Judge the log's end with its beginning as the baseline. None where `edfa-residual` cannot be used."""
-    from fiberhil.diagnosis.amplifiers.points import columns_of, points_of
+    from fiberhil.diagnosis.amplifiers.points import columns_of, points_of, with_modes
 
     try:
         columns = columns_of(telemetry)
@@ -56,17 +55,14 @@ def _since_the_start(telemetry: Telemetry, first: Window, last: Window) -> Stand
         for window in (first, last)
     )
     rows = slice(start[0], start[1] + 1), slice(end[1], end[2] + 1)
-    baseline, now = (points_of(columns, part) for part in rows)
+    old, new = ({name: values[part] for name, values in columns.items()} for part in rows)
+    baseline, now = map(points_of, with_modes(old, new))
     if not (baseline and now):
         return None
     if all(
         abs(mean - baseline[0].symptoms[name][0]) < _UNMOVED_DB for name, (mean, _) in now[0].symptoms.items()
     ):
         return Standing("normal", 1.0, "")
-    held = columns.get("gain_db", columns["gain_set_db"]) - columns["gain_set_db"]
-    limited = columns.get("output_limited")
-    if abs(held[start[0]]) > _HELD_GAIN_DB and not (limited is not None and limited[start[0]]):
-        return None  # it is not in constant gain
 
     # The simulator takes longer to load than all the rest, so it is loaded only when something has moved.
     from fiberhil.diagnosis.amplifiers.expectation import Population

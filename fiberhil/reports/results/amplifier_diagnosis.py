@@ -59,7 +59,7 @@ class AmplifierDiagnosis(Diagnosis):
     @property
     def standing_codes(self) -> set[str]:
         """The checks that hold at most of the last polls, and have no cause upstream."""
-        last_s = self.record.time_s[-_LAST_POLLS:] if self.record else ()
+        last_s = self._last_s
         counts = Counter(
             one.code
             for one in self.checks
@@ -68,6 +68,26 @@ class AmplifierDiagnosis(Diagnosis):
             if one.start_s <= at_s <= one.end_s
         )
         return {code for code, count in counts.items() if 2 * count > len(last_s)}
+
+    @property
+    def origins(self) -> list[str]:
+        """Where trouble that stands at the end begins: in the span before this amplifier, or in the amplifier."""
+        places = {
+            f"the line before {self.unit}": self.standing_codes & {"low-input", "span-loss"} == {"low-input"},
+            f"the span before {self.unit}": "span-loss" in self.standing_codes,
+            self.unit: self.fault not in ("normal", UNCERTAIN, "unknown"),
+        }
+        return [place for place, is_at_fault in places.items() if is_at_fault]
+
+    def _checked_fault(self, is_known: bool) -> str:
+        """A low input is the line's doing, also where it takes the unit past its reference."""
+        is_low = any(one.code == "low-input" and one.end_s >= self._last_s[0] for one in self.checks)
+        usual = "normal" if is_known or is_low else "unknown"
+        return next((code for code in FAULTS if code in self.standing_codes), usual)
+
+    @property
+    def _last_s(self) -> Sequence[float]:
+        return self.record.time_s[-_LAST_POLLS:].tolist() if self.record else ()
 
     @property
     def verdict(self) -> str:
@@ -92,11 +112,14 @@ class AmplifierDiagnosis(Diagnosis):
             "span_loss_db": self.span_loss_db,
         }
 
-    def _check_parts(self) -> list[Part]:
+    def _check_parts(self, named: Sequence[Spell] = ()) -> list[Part]:
         parts: list[Part] = list(self.record.notes if self.record else ())
         if self.span_loss_db is not None:
             parts.append(f"The span before it usually loses {self.span_loss_db:.1f} dB")
-        rows = [[one.code, f"{one.start_s:.10g}", f"{one.end_s:.10g}", one.wording] for one in self.checks]
+        rows = [
+            [one.code, f"{one.start_s:.10g}", f"{one.end_s:.10g}", one.wording]
+            for one in (*named, *self.checks)
+        ]
         if rows:
             parts.append(Table(["finding", "start_s", "end_s", ""], rows[-_MAX_ROWS:], "<>><"))
         if len(rows) > _MAX_ROWS:
@@ -106,13 +129,15 @@ class AmplifierDiagnosis(Diagnosis):
         return parts
 
     def draw(self, axes: "Axes") -> None:
-        from fiberhil.reports.amplifier import draw_probabilities
+        from fiberhil.reports.amplifier import draw_powers, draw_probabilities
 
         windows = self._windows
         names = dict.fromkeys(name for window in windows for name in window.probabilities)
         series = {
             name: np.array([window.probabilities.get(name, 0.0) for window in windows]) for name in names
         }
+        if self.record and self.checks and {one.fault for one in windows} == {"normal"}:
+            return draw_powers(axes, [self.record], self.checks)
         draw_probabilities(axes, np.array([window.end_s for window in windows]), series)
 
 
@@ -181,11 +206,24 @@ class BaselineDiagnosis(AmplifierDiagnosis):
     """Stretches of a log, each against the unit's baseline. `hours_to_limit` is for each pump that is wearing."""
 
     stages: "tuple[Stage, ...]"
+    spells: tuple[Spell, ...]
     hours_to_limit: dict[str, float]
+    twin_note: str = ""
 
     @property
     def _fault(self) -> str:
-        return self.stages[-1].judgement.fault
+        last = self.stages[-1].judgement
+        if last.causes:
+            return last.fault
+        return self._checked_fault(is_known=last.fault == "normal")
+
+    @property
+    def findings(self) -> tuple[Spell, ...]:
+        return (*self.spells, *self.checks)
+
+    @property
+    def note(self) -> str:
+        return ". ".join(filter(None, [self.stages[-1].judgement.note, self.twin_note]))
 
     @property
     def _windows(self) -> Sequence[Window]:
@@ -206,7 +244,12 @@ class BaselineDiagnosis(AmplifierDiagnosis):
         return (
             self._about()
             | windows[-1]
-            | {"fault": self.fault, "hours_to_limit": self.hours_to_limit, "windows": windows}
+            | {
+                "fault": self.fault,
+                "note": self.note,
+                "hours_to_limit": self.hours_to_limit,
+                "windows": windows,
+            }
         )
 
     def rows(self) -> Rows:
@@ -215,15 +258,15 @@ class BaselineDiagnosis(AmplifierDiagnosis):
 
     def parts(self) -> list[Part]:
         parts: list[Part] = [f"{self.name}: {self.fault} at the end"]
-        if note := self.stages[-1].judgement.note:
-            parts.append(note)
+        if self.note:
+            parts.append(self.note)
         rows = [[f"{(one.end_s - self.stages[0].start_s) / 3600:,.1f}", *_cells(one)] for one in self.stages]
         parts.append(Table(["at, h", "fault", "probability", "severity, dB"], rows, "><><"))
         for pump, left_h in self.hours_to_limit.items():
             parts.append(
                 f"At its recent rate, {pump} reaches its current limit in about {float(f'{left_h:.2g}'):,.0f} h"
             )
-        return parts + self._check_parts()
+        return parts + self._check_parts(self.spells)
 
 
 def _cells(stage: "Stage") -> list[Any]:
@@ -241,13 +284,7 @@ class CheckedDiagnosis(AmplifierDiagnosis):
 
     @property
     def _fault(self) -> str:
-        # A low input is the line's doing, also where it takes the unit past its reference.
-        usual = (
-            "unknown"
-            if self.standing_codes & {"outside-reference", "low-input"} == {"outside-reference"}
-            else "normal"
-        )
-        return next((code for code in FAULTS if code in self.standing_codes), usual)
+        return self._checked_fault(is_known="outside-reference" not in self.standing_codes)
 
     @property
     def _windows(self) -> Sequence[Window]:

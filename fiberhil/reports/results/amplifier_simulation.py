@@ -66,6 +66,11 @@ class AmplifierSimulation(Result):
         return f"Simulated amplifier, {named or 'no fault'}: {_describe(self.scenario.operation)}"
 
     @property
+    def note(self) -> str:
+        points = [(one.gain_db, one.tilt_db, one.input_dbm) for _, one in self.scenario.operating_points()]
+        return self.scenario.amplifier.calibration.outside(*zip(*points, strict=True))
+
+    @property
     def _states(self) -> dict[str, SteadyState]:
         if self.scenario.severities_db():
             return {"healthy": self.healthy, "faulty": self.faulty}
@@ -78,6 +83,8 @@ class AmplifierSimulation(Result):
             if state.readings["output_limited"]:
                 flags.append("output_limited")
             parts.append(f"Status, {name}: {', '.join(flags) or 'no alarm'}")
+        if self.note:
+            parts.append(self.note)
         if self.transient and (figures := _transient_figures(self.transient)):
             parts.append(
                 f"Transient: surviving channels move by {figures['undershoot_db']:+.2f} to "
@@ -86,7 +93,7 @@ class AmplifierSimulation(Result):
         return parts
 
     def facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"faults": self.scenario.severities_db()}
+        facts: dict[str, Any] = {"faults": self.scenario.severities_db(), "note": self.note}
         facts |= {"healthy": _values(self.healthy), "faulty": _values(self.faulty)}
         if self.transient:
             facts["transient"] = _transient_figures(self.transient) | vars(self.transient)
@@ -157,7 +164,7 @@ def _states_table(states: dict[str, SteadyState]) -> Table:
         return [f"  {label}", *(f"{value:z.{digits}f}" for value in values), *changes, unit_of(name)]
 
     names = [*states, "change"] if len(states) > 1 else list(states)
-    rows = [row(name, label) for name, label in _REPORTED.items()]
+    rows = [row(name, label) for name, label in _REPORTED.items() if name in columns[0]]
     rows.append(["Known only to the simulation", *("" for _ in names), ""])
     rows += [row(name, label) for name, label in _TRUE.items()]
     return Table(["Reported by the module", *names, ""], rows, f"<{'>' * len(names)}<")

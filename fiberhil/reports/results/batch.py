@@ -62,7 +62,15 @@ class Diagnoses(Result):
             if len(self.worst_first) > 1
             else [part for one in self.traces for part in one.parts()]
         )
-        return parts + [part for one in self.amplifiers for part in one.parts()]
+        parts += [part for one in self.amplifiers for part in one.parts()]
+        if any(one.span_loss_db is not None for one in self.amplifiers):
+            origins = [place for one in self.amplifiers for place in one.origins]
+            parts.append(
+                f"Trouble begins in {', and in '.join(origins)}"
+                if origins
+                else "No trouble stands on the line"
+            )
+        return parts
 
     def _overview(self) -> list[Part]:
         results = self.worst_first

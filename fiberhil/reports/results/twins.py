@@ -91,8 +91,8 @@ class AmplifierTwin(Twin):
     def _comment(self) -> str:
         nominal = [name for name in self.figures["undetermined"] if not name.startswith("monitor.")]
         return (
-            "Fitted to measured channel powers: [amplifier.calibration], and any pump or passive key below.\n"
-            "Assumed: the gain range, coil lengths and stage 1 gain, scaled to the gains in use, and every key left out.\n"
+            "Fitted to measured channel powers. Other layouts and coils may give the same gains.\n"
+            "Assumed: the gain range, the limits, and every key left out.\n"
             f"Nominal, as the records do not determine them: {', '.join(nominal) or 'none'}"
         )
 

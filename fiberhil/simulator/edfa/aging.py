@@ -31,10 +31,15 @@ class Fault(Config):
     exponent: Annotated[float, within(0.1, 5)] = 0.75
     activation_ev: Annotated[float, within(0, 2)] = 0.55
 
+    @property
+    def part(self) -> str:
+        """The class of amplifier fault that it acts as."""
+        return self.kind
+
     @model_validator(mode="after")
     def _severity_is_possible(self) -> Self:
         in_range(
-            "severity_db", self.severity_db, AMPLIFIER_FAULTS[self.kind].lowest_severity_db, MAX_SEVERITY_DB
+            "severity_db", self.severity_db, AMPLIFIER_FAULTS[self.part].lowest_severity_db, MAX_SEVERITY_DB
         )
         return self
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fiberhil.core.checks import one_of
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.simulator.edfa import controller, factory, loop
@@ -21,7 +22,7 @@ class SteadyState:
 
     Attributes
     ----------
-    readings : the 34 features, as the module would report them.
+    readings : the features, as the module would report them.
     alarms : the names of the alarms that are raised.
     true_gain_db : signal out over signal in, from port to port.
     true_output_dbm : signal and ASE at the output port.
@@ -41,7 +42,7 @@ class SteadyState:
 
 
 class Amplifier:
-    """A two-stage amplifier with its controller. One instance serves one thread.
+    """An amplifier with its controller. One instance serves one thread.
 
     Parameters
     ----------
@@ -67,13 +68,16 @@ class Amplifier:
     ) -> SteadyState:
         """Solve one operating point, with `faults` as severities [dB] by name."""
         operation = operation or Operation()
+        for fault in faults or {}:
+            one_of("fault", fault, ("normal", *self.design.components))
         response = loop.settle(self.optics, *self.conditions(operation, severity_row(faults or {})[None]))
         shares = self.channels.shares(operation.dark_channels)
         shares = shares if shares.any() else self.channels.shares()
         gain = response.gain[0]
         gain_db, noise_figure_db = to_db(gain), to_db((response.ase_photons[0] + 1) / gain)
+        readings = dict(zip(FEATURE_NAMES, self.read(response)[0].tolist(), strict=True))
         return SteadyState(
-            readings=dict(zip(FEATURE_NAMES, self.read(response)[0].tolist(), strict=True)),
+            readings={name: readings[name] for name in self.design.features},
             alarms=tuple(alarm for alarm in controller.ALARMS if response.report[alarm][0]),
             true_gain_db=float(to_db(np.average(gain, weights=shares))),
             true_output_dbm=float(to_db(max(response.truth["power_mw"][0, 3], 1e-12))),

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from fiberhil.core.units import NEPER_PER_DB, Array
+from fiberhil.simulator.edfa.design import LAYOUTS
 from fiberhil.simulator.edfa.operation import MAX_VOA_DB, MODES, Operation
 from fiberhil.simulator.jit import kernel
 
 Record = Any  # one element of a structured array
 
 GAIN, POWER, MANUAL, OFF = range(len(MODES))
+TWO_LOOPS, ONE_LOOP, SINGLE_STAGE = range(len(LAYOUTS))
 DARK_MW = 1e-6
 LOS_HYSTERESIS_DB = 1.0
 GAIN_ALARM_DB = 1.0
@@ -36,6 +38,9 @@ SETTINGS = np.dtype(
 )
 REGISTERS = np.dtype(
     [
+        ("layout", np.int64),
+        ("pump1_share", float),  # with one loop: pump 1's current is the next, plus this times pump 2's
+        ("pump1_bias_ma", float),
         ("detector_offset_db", float, (4,)),  # added to each reading
         ("pump_drive_db", float, (2,)),  # true current over the commanded one
         ("pump_limit_ma", float, (2,)),
@@ -95,6 +100,8 @@ def decibels(value: float) -> float:
 @kernel
 def _voa_for(registers: Record, gain_db: float, tilt_db: float) -> float:
     """Keep the sum of gain and VOA loss, and so the coils' inversion, at its flat value."""
+    if registers.layout == SINGLE_STAGE:
+        return 0.0
     covered_db = min(max(gain_db, registers.gain_min_db), registers.gain_max_db)
     wanted_db = registers.voa_at_max_gain_db + registers.gain_max_db - covered_db
     return min(max(wanted_db - registers.voa_per_tilt * tilt_db, 0.0), MAX_VOA_DB)
@@ -129,8 +136,8 @@ def plan(registers: Record, settings: Record, report: Record) -> None:
 
 @kernel
 def stage_target_mw(registers: Record, report: Record, stage: int) -> float:
-    """Return what the detector after a stage should read."""
-    if stage == 1:
+    """Return what the detector that steers a pump should read."""
+    if stage == 1 or registers.layout == SINGLE_STAGE:
         return report.output_target_mw
     return ratio(registers.stage1_gain_db) * (report.detector_mw[0] + registers.stage1_ase_mw)
 
@@ -138,10 +145,21 @@ def stage_target_mw(registers: Record, report: Record, stage: int) -> float:
 @kernel
 def fixed_current_ma(registers: Record, settings: Record, report: Record, stage: int) -> float:
     """Return a pump's current where no loop sets it, else NaN."""
-    if not report.pumping:
+    if not report.pumping or (stage == 1 and registers.layout == SINGLE_STAGE):
         return 0.0
     current_ma = settings.pump_ma[stage]
     return current_ma if math.isnan(current_ma) else min(current_ma, registers.pump_limit_ma[stage])
+
+
+@kernel
+def following_current_ma(registers: Record, settings: Record, report: Record, pump2_ma: float) -> float:
+    """Return pump 1's current where one loop drives both pumps."""
+    fixed_ma = fixed_current_ma(registers, settings, report, 0)
+    if not math.isnan(fixed_ma):
+        return fixed_ma
+    return min(
+        max(registers.pump1_bias_ma + registers.pump1_share * pump2_ma, 0.0), registers.pump_limit_ma[0]
+    )
 
 
 @kernel

@@ -4,20 +4,28 @@ import functools
 from typing import Annotated, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import model_validator
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.config import Config, FilePath, named, within
+from fiberhil.core.config import ASCENDING, Config, FilePath, named, within
 from fiberhil.core.errors import InputError
+from fiberhil.core.faults import COMPONENTS
+from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, from_db
 from fiberhil.simulator.edfa.fiber import SATURATION_PER_M_S, ErbiumFiber
 
+# Pump 1 holds stage 1's gain; or takes a fixed share of pump 2's current; or is the only pump.
+LAYOUTS = ("two-loops", "one-loop", "single-stage")
 DEFAULT_BAND_THZ = (191.7, 195.7)
 MAX_GAIN_RANGE_DB = 25
 MAX_CHANNELS = 1000
+_NEAR_FIT_DB = 0.5  # an input wanders by as much
+_OF_TWO_STAGES = ("pd2", "pd3", "stage", "tilt", "voa", "pump2", "passive2", "passive3")
 Frequency = Annotated[float, within(190.5, 197.0)]
 PassiveLoss = Annotated[float, within(0, 10)]
 Offset = Annotated[float, within(-10, 10)]
+Span = Annotated[tuple[Annotated[float, within(-80, 60)], Annotated[float, within(-80, 60)]], ASCENDING]
 
 
 class FiberDesign(Config):
@@ -57,11 +65,31 @@ class PumpDesign(Config):
         return self
 
 
+class HoleBurning(Config):
+    """Channels lower the gain near their own frequency. By default they do not.
+
+    `depth_db` is the hole of one strong channel at 193.7 THz, and grows by `growth_per_thz` of itself toward 1530 nm.
+    It is half as deep at an output of `knee_dbm`.
+    """
+
+    depth_db: Annotated[float, within(0, 5)] = 0.0
+    growth_per_thz: Annotated[float, within(-0.3, 1)] = 0.5
+    width_thz: Annotated[float, within(0.05, 3)] = 0.53  # at half depth
+    knee_dbm: Annotated[float, within(-20, 30)] = 3.0
+
+    def depths_db(self, light_thz: Array, channel_thz: Array) -> Array:
+        """Return the hole that each channel burns at each frequency, (frequencies, channels)."""
+        shape = 0.5 ** ((2 * (light_thz[:, None] - channel_thz) / self.width_thz) ** 2)
+        return self.depth_db * np.exp(self.growth_per_thz * (channel_thz - np.mean(DEFAULT_BAND_THZ))) * shape
+
+
 class Calibration(Config):
     """How a measured unit departs from its design. `fit` writes it, and by default nothing departs."""
 
     gain_error_db: Offset = 0.0  # the output detector reads so much low
     input_error_db: Offset = 0.0  # the input detector reads so much high
+    pd2_error_db: Offset = 0.0  # these two read so much high, and the controller allows for it
+    pd3_error_db: Offset = 0.0
     stage1_error_db: Offset = 0.0  # stage 1 gives so much more, and stage 2 less
     midstage_error_db: Offset = 0.0  # the VOA is set to lose so much more, which tilts the gain
     tilt_ratio: Annotated[float, within(-3, 3)] = 1.0  # the tilt made over that asked for
@@ -70,6 +98,10 @@ class Calibration(Config):
     # The filter's extra loss, in straight lines between these frequencies.
     ripple_thz: tuple[Frequency, ...] = ()
     ripple_db: tuple[Offset, ...] = ()
+    # What the fitted records covered.
+    fitted_gain_db: Span | None = None
+    fitted_tilt_db: Span | None = None
+    fitted_input_dbm: Span | None = None
 
     @model_validator(mode="after")
     def _ripple_is_a_curve(self) -> Self:
@@ -77,16 +109,35 @@ class Calibration(Config):
             raise InputError("ripple_thz must ascend, and have one value for each of ripple_db")
         return self
 
+    def outside(self, gain_db: ArrayLike | None, tilt_db: ArrayLike | None, input_dbm: ArrayLike) -> str:
+        """Say how these operating points lie outside what the twin was fitted on, if they do."""
+        asked = (
+            ("gains", gain_db, self.fitted_gain_db, "dB"),
+            ("tilts", tilt_db, self.fitted_tilt_db, "dB"),
+            ("inputs", input_dbm, self.fitted_input_dbm, "dBm"),
+        )
+        spans = [
+            f"{name} of {span[0]:g} to {span[1]:g} {unit}"
+            for name, values, span, unit in asked
+            if span
+            and values is not None
+            and (np.min(values) < span[0] - _NEAR_FIT_DB or np.max(values) > span[1] + _NEAR_FIT_DB)
+        ]
+        return f"The twin is used outside what it was fitted on: {', and '.join(spans)}" if spans else ""
+
     def ripple_at_db(self, frequency_thz: Array) -> Array:
         return np.interp(frequency_thz, self.ripple_thz or [0], self.ripple_db or [0])
 
 
 class AmplifierDesign(Config):
-    """A two-stage amplifier. The flattening filter and the calibration follow from these values.
+    """An amplifier. The flattening filter and the calibration follow from these values.
 
     passive1, PD1, coil 1, passive2, PD2, VOA, passive3 with the filter, PD3, coil 2, passive4, PD4
+
+    A single stage is passive1, PD1, coil 1, the filter, passive4, PD4, and is flat at `gain_max_db` alone.
     """
 
+    layout: Annotated[str, named("layout", LAYOUTS)] = "two-loops"
     fiber: FiberDesign = FiberDesign()
     pump1: PumpDesign = PumpDesign()
     pump2: PumpDesign = PumpDesign()
@@ -107,7 +158,37 @@ class AmplifierDesign(Config):
     los_threshold_dbm: Annotated[float, within(-55, 0)] = -37.0
     # PD2 and PD3 then see the VOA alone, so its loop does not depend on which channels are lit.
     filter_after_pd3: bool = False
+    # With one loop: pump 1's current over its threshold, as a share of pump 2's.
+    pump1_share: Annotated[float, within(0.05, 3)] = 0.5
+    hole_burning: HoleBurning = HoleBurning()
     calibration: Calibration = Calibration()
+
+    @property
+    def is_single_stage(self) -> bool:
+        return self.layout == "single-stage"
+
+    @property
+    def passives_db(self) -> Array:
+        inner = 0.0 if self.is_single_stage else 1.0
+        return np.array(
+            [self.passive1_db, inner * self.passive2_db, inner * self.passive3_db, self.passive4_db]
+        )
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """What such a module reports."""
+        lacking = _OF_TWO_STAGES if self.is_single_stage else ()
+        return tuple(name for name in FEATURE_NAMES if not name.startswith(lacking))
+
+    @property
+    def components(self) -> tuple[str, ...]:
+        """What can wear in it."""
+        lacking = _OF_TWO_STAGES if self.is_single_stage else ()
+        return tuple(name for name in COMPONENTS if not name.startswith(lacking))
+
+    def require_two_stages(self, user: str) -> None:
+        if self.is_single_stage:
+            raise InputError(f"{user} needs an amplifier of two stages, and its layout is single-stage")
 
     @model_validator(mode="after")
     def _ranges_are_ordered(self) -> Self:
@@ -116,6 +197,29 @@ class AmplifierDesign(Config):
         )
         in_range("input_min_dbm", self.input_min_dbm, self.los_threshold_dbm, self.input_max_dbm)
         return self
+
+
+def scaled_coils(
+    layout: str, gain_max_db: float, voa_margin_db: float, stage1_share: float, ratios: tuple[float, float]
+) -> dict[str, float]:
+    """Return the default design's coils, scaled to another gain: an 18 dB booster is no 35 dB unit turned down.
+
+    `stage1_share` is of what both coils gain, and `ratios` are of the lengths that keep the default's inversion.
+    """
+    usual = AmplifierDesign()
+    passives_db = float(usual.passives_db.sum())
+    total_db = gain_max_db + voa_margin_db + passives_db
+    usual_db = usual.gain_max_db + usual.voa_margin_db + passives_db
+    total_m = (usual.coil1_length_m + usual.coil2_length_m) * total_db / usual_db
+    if layout == "single-stage":
+        return {"coil1_length_m": round(ratios[0] * total_m, 4)}
+    stage1_db = min(max(stage1_share * total_db, 5), 35)
+    first_m = usual.coil1_length_m * stage1_db / usual.stage1_gain_db
+    return {
+        "stage1_gain_db": round(stage1_db, 4),
+        "coil1_length_m": round(ratios[0] * first_m, 4),
+        "coil2_length_m": round(ratios[1] * (total_m - first_m), 4),
+    }
 
 
 class ChannelPlan(Config):

@@ -8,11 +8,18 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.units import NEPER_PER_DB, Array, from_db, nm_to_thz, to_db
 from fiberhil.simulator.edfa import controller, giles, loop
 from fiberhil.simulator.edfa.controller import Record
-from fiberhil.simulator.edfa.design import DEFAULT_BAND_THZ, AmplifierDesign, Calibration, ChannelPlan
+from fiberhil.simulator.edfa.design import (
+    DEFAULT_BAND_THZ,
+    LAYOUTS,
+    AmplifierDesign,
+    Calibration,
+    ChannelPlan,
+)
 from fiberhil.simulator.edfa.optics import STEP, Optics, Stage
 
 CALIBRATION_C = 25.0
 _MAX_INVERSION = 0.92
+_NO_COIL_M = 1e-5  # stands for the coil that a single stage lacks; it loses under 0.0001 dB
 _RIPPLE_PERIODS_THZ = np.array([3.1, 1.7, 0.9])
 
 
@@ -34,7 +41,7 @@ def build(
     ase_thz, bin_thz = giles.ase_bins(fiber, channel_thz, giles.ASE_BAND_THZ)
     light_thz = np.concatenate([channel_thz, ase_thz])
     bandwidth_thz = np.concatenate([np.zeros(len(channel_thz)), np.full(len(ase_thz), bin_thz), [0]])
-    lengths_m = traits["erbium_ratio"] * np.array([design.coil1_length_m, design.coil2_length_m])
+    lengths_m = traits["erbium_ratio"] * np.array(_lengths_m(design))
     first, second = (
         Stage(
             giles.make_coil(
@@ -48,16 +55,28 @@ def build(
     )
 
     # Every unit gets the design's filter, with a ripple of its own.
-    total_m = design.coil1_length_m + design.coil2_length_m
+    total_m = sum(_lengths_m(design))
     excess_db = _gain_db(design, light_thz, sum(flat.inverted_m), total_m) - _flat_total_db(design)
     phase = 2 * np.pi * light_thz[:, None] / _RIPPLE_PERIODS_THZ + traits["ripple_phase"]
     filter_db = excess_db.clip(0) + np.sin(phase) @ traits["ripple_db"]
     filter_db += design.calibration.ripple_at_db(light_thz)
-    path = Optics(first, second, from_db(-filter_db), design.filter_after_pd3)
+    holes = design.hole_burning
+    depths_db = holes.depths_db(light_thz, channel_thz) if holes.depth_db else np.empty((0, 0))
+    knee_mw = float(from_db(holes.knee_dbm))
+    path = Optics(
+        first,
+        second,
+        from_db(-filter_db),
+        design.filter_after_pd3,
+        depths_db,
+        knee_mw,
+        np.ones(len(light_thz)),
+    )
 
     registers = _design_registers(design, flat)
     stage1_gain = from_db(_gain_db(design, channel_thz, flat.inverted_m[0], design.coil1_length_m))
-    passive_db = hardware["passive_db"][0]
+    passive_db, thresholds_ma = hardware["passive_db"][0], hardware["threshold_ma"][0]
+    registers["pump1_bias_ma"] = thresholds_ma[0] - design.pump1_share * thresholds_ma[1]
     registers["detector_offset_db"][0, 0] = passive_db[0]  # so that PD1 reads the power at the port
     registers["stage1_gain_db"] = to_db(stage1_gain @ channels.shares()) - passive_db[:2].sum()
     # The VOA takes up what this unit's passives and erbium differ by, so that its gain is flat too.
@@ -74,11 +93,13 @@ def build(
 def _miscalibrate(errors: Calibration, registers: Array) -> None:
     registers["detector_offset_db"] += [
         errors.input_error_db,
-        0,
-        0,
+        errors.pd2_error_db,
+        errors.pd3_error_db,
         errors.input_error_db - errors.gain_error_db,
     ]
-    registers["stage1_gain_db"] += errors.stage1_error_db - errors.input_error_db
+    registers["stage1_gain_db"] += errors.stage1_error_db + errors.pd2_error_db - errors.input_error_db
+    for name in ("filter_signal", "filter_ase"):
+        registers[name] *= from_db(errors.pd3_error_db - errors.pd2_error_db)
     registers["voa_at_max_gain_db"] += errors.midstage_error_db
     registers["voa_per_tilt"] *= errors.tilt_ratio
     registers["ase_mw"] *= from_db(errors.ase_error_db)
@@ -99,14 +120,18 @@ def _tilt_db(band_thz: Array, gain_db: Array) -> float:
 
 def _flat_total_db(design: AmplifierDesign) -> float:
     """Return what both coils must give, after the filter, at every frequency."""
-    passives_db = design.passive1_db + design.passive2_db + design.passive3_db + design.passive4_db
-    return design.gain_max_db + design.voa_margin_db + passives_db
+    margin_db = 0.0 if design.is_single_stage else design.voa_margin_db
+    return design.gain_max_db + margin_db + float(design.passives_db.sum())
+
+
+def _lengths_m(design: AmplifierDesign) -> tuple[float, float]:
+    return design.coil1_length_m, _NO_COIL_M if design.is_single_stage else design.coil2_length_m
 
 
 def _flat_gain(design: AmplifierDesign, channel_thz: Array) -> _FlatGain:
     edges_thz = [*DEFAULT_BAND_THZ, *channel_thz]
     band_thz = np.linspace(min(edges_thz), max(edges_thz), 81)
-    length1_m, length2_m = design.coil1_length_m, design.coil2_length_m
+    length1_m, length2_m = _lengths_m(design)
     per_inverted_m = _gain_db(design, band_thz, 1, 0)
     if per_inverted_m.min() <= 0:
         raise InputError("the fiber has neither gain nor absorption in part of the signal band")
@@ -115,6 +140,8 @@ def _flat_gain(design: AmplifierDesign, channel_thz: Array) -> _FlatGain:
     total_m = np.max((_flat_total_db(design) - unpumped_db_per_m * (length1_m + length2_m)) / per_inverted_m)
     coil1_db = design.stage1_gain_db + design.passive1_db + design.passive2_db
     first_m = (coil1_db - unpumped_db_per_m.mean() * length1_m) / per_inverted_m.mean()
+    if design.is_single_stage:
+        first_m = total_m
     for number, inversion in ((1, first_m / length1_m), (2, (total_m - first_m) / length2_m)):
         if inversion > _MAX_INVERSION:
             raise InputError(
@@ -128,6 +155,7 @@ def _design_registers(design: AmplifierDesign, flat: _FlatGain) -> Array:
     registers = np.zeros(1, controller.REGISTERS)
     for name in ("gain_min_db", "gain_max_db", "output_limit_dbm", "los_threshold_dbm"):
         registers[name] = getattr(design, name)
+    registers["layout"], registers["pump1_share"] = LAYOUTS.index(design.layout), design.pump1_share
     registers["pump_limit_ma"] = [design.pump1.limit_ma, design.pump2.limit_ma]
     per_inverted_m = _gain_db(design, flat.band_thz, 1, 0)
     registers["voa_per_tilt"] = per_inverted_m.mean() / -_tilt_db(flat.band_thz, per_inverted_m)

@@ -71,11 +71,10 @@ def manufacture(design: AmplifierDesign, rng: np.random.Generator | None) -> tup
         return np.zeros(shape) if rng is None else rng.uniform(-1, 1, shape)
 
     pumps = (design.pump1, design.pump2)
-    passives = [design.passive1_db, design.passive2_db, design.passive3_db, design.passive4_db]
     hardware = np.zeros(1, HARDWARE)
     hardware["threshold_ma"] = [pump.threshold_ma for pump in pumps] * (1 + 0.45 * spread((2,)))
     hardware["slope_w_per_a"] = [pump.slope_w_per_a for pump in pumps] * (1 + 0.185 * spread((2,)))
-    hardware["passive_db"] = passives * (1 + 0.4 * spread((4,)))
+    hardware["passive_db"] = design.passives_db * (1 + 0.4 * spread((4,)))
     hardware["detector_error_db"] = 0.25 * spread((4,))
     hardware["voa_excess_db"] = 0.3 * spread(())
     traits = np.zeros(1, TRAITS)

@@ -67,18 +67,15 @@ def _settle(
             giles.set_temperature(stage.coil, step.coil_c)
         optics.launch(path, step, input_mw[i], report, truth)
         controller.plan(step.registers, step.settings, report)
-        if not _settle_stage(path.first, step, report, truth, memory[0]):
-            return i
-        report.voa_command_db = report.voa_set_db
-        for _ in range(3):  # the VOA is linear in dB, so only an end stop takes a second correction
-            optics.cross_midstage(path, step, report, truth)
-            command_db = controller.corrected_voa_db(report, 1.0)
-            if abs(command_db - report.voa_command_db) < 1e-9:
-                break
-            report.voa_command_db = command_db
-        else:
-            optics.cross_midstage(path, step, report, truth)
-        if not _settle_stage(path.second, step, report, truth, memory[1]):
+        optics.burn_holes(path, input_mw[i], report)
+        layout = step.registers.layout
+        if layout != controller.ONE_LOOP:
+            if not _settle_pump(path, path.first, step, report, truth, memory[0]):
+                return i
+            _settle_midstage(path, step, report, truth)
+        if layout != controller.SINGLE_STAGE and not _settle_pump(
+            path, path.second, step, report, truth, memory[1]
+        ):
             return i
         controller.supervise(step.registers, step.settings, report, step.case_c)
         optics.channel_response(path, step, report, gain[i], ase_photons[i])
@@ -86,7 +83,19 @@ def _settle(
 
 
 @kernel
-def _try_current(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> float:
+def _settle_midstage(path: Optics, step: Record, report: Record, truth: Record) -> None:
+    report.voa_command_db = report.voa_set_db
+    for _ in range(3):  # the VOA is linear in dB, so only an end stop takes a second correction
+        optics.cross_midstage(path, step, report, truth)
+        command_db = controller.corrected_voa_db(report, 1.0)
+        if abs(command_db - report.voa_command_db) < 1e-9:
+            return
+        report.voa_command_db = command_db
+    optics.cross_midstage(path, step, report, truth)
+
+
+@kernel
+def _pumped(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> float:
     """Return the stage's output reading at this current, or NaN if the coil does not converge."""
     optics.drive_pump(stage, step, current_ma, report, truth)
     if not giles.relax(stage.coil, _COIL_TOLERANCE_DB):
@@ -95,13 +104,33 @@ def _try_current(stage: Stage, step: Record, current_ma: float, report: Record, 
 
 
 @kernel
-def _settle_stage(stage: Stage, step: Record, report: Record, truth: Record, memory: Array) -> bool:
-    """Find the current at which the stage's detector reads its target, or the limit that stops it."""
+def _try_current(
+    path: Optics, stage: Stage, step: Record, current_ma: float, report: Record, truth: Record
+) -> float:
+    """Return the reading that steers this stage's pump, or NaN."""
+    layout = step.registers.layout
+    if layout == controller.TWO_LOOPS:
+        return _pumped(stage, step, current_ma, report, truth)
+    first_ma, second_ma = current_ma, 0.0
+    if layout == controller.ONE_LOOP:
+        first_ma = controller.following_current_ma(step.registers, step.settings, report, current_ma)
+        second_ma = current_ma
+    if math.isnan(_pumped(path.first, step, first_ma, report, truth)):
+        return math.nan
+    _settle_midstage(path, step, report, truth)
+    return _pumped(path.second, step, second_ma, report, truth)
+
+
+@kernel
+def _settle_pump(
+    path: Optics, stage: Stage, step: Record, report: Record, truth: Record, memory: Array
+) -> bool:
+    """Find the current at which the pump's detector reads its target, or the limit that stops it."""
     pump = stage.number
     fixed_ma = controller.fixed_current_ma(step.registers, step.settings, report, pump)
     if not math.isnan(fixed_ma):
         memory[:] = 0.0
-        return not math.isnan(_try_current(stage, step, fixed_ma, report, truth))
+        return not math.isnan(_try_current(path, stage, step, fixed_ma, report, truth))
 
     # The search steps in log pump power, where the response is smooth. That is only a way to reach,
     # in a few trials, the current at which the controller's integrator would stop.
@@ -120,7 +149,7 @@ def _settle_stage(stage: Stage, step: Record, report: Record, truth: Record, mem
     for _ in range(_MAX_TRIALS):
         power = min(max(power, floor), ceiling)
         current_ma = min(threshold_ma + math.exp(power) / slope, limit_ma)
-        error = math.log(_try_current(stage, step, current_ma, report, truth)) - target
+        error = math.log(_try_current(path, stage, step, current_ma, report, truth)) - target
         if math.isnan(error):
             return False
         if abs(power - last_power) > 3e-4:

@@ -32,7 +32,7 @@ class Operation(Config):
 
     @model_validator(mode="after")
     def _mode_has_its_set_point(self) -> Self:
-        needs = {"power": ["output_dbm"], "manual": ["pump1_current_ma", "pump2_current_ma"]}
+        needs = {"power": ["output_dbm"], "manual": ["pump1_current_ma"]}
         if missing := [name for name in needs.get(self.mode, []) if getattr(self, name) is None]:
             raise InputError(f"mode {self.mode!r} needs {' and '.join(missing)}")
         if self.output_dbm is not None and self.mode != "power":
@@ -42,7 +42,11 @@ class Operation(Config):
     def check(self, design: AmplifierDesign) -> None:
         """Refuse what this design cannot be set to. A weak input is allowed: it is a loss of signal."""
         in_range("gain_db", self.gain_db, design.gain_min_db, design.gain_max_db)
+        if design.is_single_stage and (self.tilt_db or self.voa_db or self.pump2_current_ma):
+            raise InputError("a single stage has no tilt_db, voa_db or pump2_current_ma")
         in_range("input_dbm", self.input_dbm, -math.inf, design.input_max_dbm)
+        if self.mode == "manual" and self.pump2_current_ma is None and not design.is_single_stage:
+            raise InputError("mode 'manual' needs pump2_current_ma")
         if self.output_dbm is not None:
             in_range("output_dbm", self.output_dbm, -10, design.output_limit_dbm)
         in_range("pump1_current_ma", self.pump1_current_ma or 0, 0, design.pump1.limit_ma)

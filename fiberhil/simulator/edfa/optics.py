@@ -6,7 +6,7 @@ import numpy as np
 
 from fiberhil.core.units import Array
 from fiberhil.simulator.edfa import giles
-from fiberhil.simulator.edfa.controller import DARK_MW, REGISTERS, SETTINGS, Record, ratio
+from fiberhil.simulator.edfa.controller import DARK_MW, REGISTERS, SETTINGS, SINGLE_STAGE, Record, ratio
 from fiberhil.simulator.edfa.hardware import HARDWARE
 from fiberhil.simulator.jit import kernel
 
@@ -46,6 +46,9 @@ class Optics(NamedTuple):
     second: Stage
     filter: Array  # transmission of each beam but the pump
     filter_after_pd3: bool
+    hole_depths_db: Array  # (beams but the pump, channels), or empty
+    hole_knee_mw: float
+    holes: Array  # transmission of each beam but the pump, under the present load
 
 
 @kernel
@@ -80,6 +83,20 @@ def launch(optics: Optics, step: Record, input_mw: Array, report: Record, truth:
 
 
 @kernel
+def burn_holes(optics: Optics, input_mw: Array, report: Record) -> None:
+    """Each channel's hole follows its share of the output. It is taken as a loss ahead of coil 2."""
+    if not optics.hole_depths_db.size:
+        return
+    gain = report.output_target_mw / (report.detector_mw[0] + report.ase_mw)
+    per_input_mw = gain / (gain * input_mw.sum() + optics.hole_knee_mw)
+    for k in range(len(optics.holes)):
+        depth_db = 0.0
+        for channel in range(len(input_mw)):
+            depth_db += optics.hole_depths_db[k, channel] * input_mw[channel]
+        optics.holes[k] = ratio(-depth_db * per_input_mw)
+
+
+@kernel
 def drive_pump(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> None:
     """Turn a commanded current into pump light at the coil."""
     pump = stage.number
@@ -105,6 +122,8 @@ def detect_output(stage: Stage, step: Record, report: Record, truth: Record) -> 
 @kernel
 def _between_coils(step: Record, report: Record) -> float:
     """Return the transmission from coil 1 to coil 2, apart from the filter's shape."""
+    if step.registers.layout == SINGLE_STAGE:
+        return 1.0
     hardware = step.hardware
     voa_db = report.voa_command_db + step.registers.voa_offset_db + hardware.voa_excess_db
     return ratio(-hardware.passive_db[1] - max(voa_db, 0.0) - hardware.passive_db[2])
@@ -120,9 +139,8 @@ def cross_midstage(optics: Optics, step: Record, report: Record, truth: Record) 
             leaving[-1, k] * transmission * (1.0 if optics.filter_after_pd3 else optics.filter[k])
         )
     _detect(step, report, truth, 2, optics.second, 0, 1.0)
-    if optics.filter_after_pd3:
-        for k in range(len(optics.filter)):
-            entering[0, k] *= optics.filter[k]
+    for k in range(len(optics.filter)):
+        entering[0, k] *= optics.holes[k] * (optics.filter[k] if optics.filter_after_pd3 else 1.0)
 
 
 @kernel
@@ -133,8 +151,8 @@ def channel_response(optics: Optics, step: Record, report: Record, gain: Array, 
     giles.amplify(optics.first.coil, gain, ase_photons)
     between = _between_coils(step, report)
     for k in range(len(gain)):
-        gain[k] *= between * optics.filter[k]
-        ase_photons[k] *= between * optics.filter[k]
+        gain[k] *= between * optics.filter[k] * optics.holes[k]
+        ase_photons[k] *= between * optics.filter[k] * optics.holes[k]
     giles.amplify(optics.second.coil, gain, ase_photons)
     last = ratio(-step.hardware.passive_db[3])
     for k in range(len(gain)):

@@ -78,6 +78,7 @@ class AmplifierScenario(Config):
         channels = len(self.channels.frequencies_thz())
         in_range("polls times channels", self.timeline.polls * channels, 1, MAX_CHANNEL_STEPS)
         for fault in self.fault:
+            one_of("fault", fault.kind, ("normal", *self.amplifier.components))
             in_range("onset_h", fault.onset_h or 0, 0, self.timeline.duration_h)
         for _, operation in self.operating_points():
             operation.check(self.amplifier)

@@ -106,25 +106,38 @@ def _follow(
         feed_ma = _FEED_FORWARD_MA_PER_MW * controller.stage_target_mw(step.registers, report, pump)
         integral_ma[pump] = report.pump_ma[pump] - feed_ma
     for i in range(len(progress)):
-        optics.launch(path, step, before_mw + progress[i] * (after_mw - before_mw), report, truth)
+        input_mw = before_mw + progress[i] * (after_mw - before_mw)
+        optics.launch(path, step, input_mw, report, truth)
         controller.plan(step.registers, step.settings, report)
-        _advance(path.first, step, report, truth, integral_ma)
+        optics.burn_holes(path, input_mw, report)
+        _advance(path.first, step, report, truth)
         optics.cross_midstage(path, step, report, truth)
-        _advance(path.second, step, report, truth, integral_ma)
+        _advance(path.second, step, report, truth)
+        second_ma = _steered_ma(1, step, report, integral_ma)
+        if step.registers.layout == controller.ONE_LOOP:
+            first_ma = controller.following_current_ma(step.registers, step.settings, report, second_ma)
+        else:
+            first_ma = _steered_ma(0, step, report, integral_ma)
+        optics.drive_pump(path.first, step, first_ma, report, truth)
+        optics.drive_pump(path.second, step, second_ma, report, truth)
         optics.channel_response(path, step, report, gain[i], ase_photons)
         current_ma[i, 0], current_ma[i, 1] = report.pump_ma[0], report.pump_ma[1]
         report.voa_command_db = controller.corrected_voa_db(report, STEP_S / _VOA_RESPONSE_S)
 
 
 @kernel
-def _advance(stage: optics.Stage, step: Record, report: Record, truth: Record, integral_ma: Array) -> None:
-    """Let one time step pass in a coil, then run its pump's feed-forward and PI loop on the new reading."""
+def _advance(stage: optics.Stage, step: Record, report: Record, truth: Record) -> None:
+    """Let one time step pass in a coil."""
     inversion = stage.coil.inversion.copy()
     giles.sweep(stage.coil, -1, inversion, LIFETIME_S / STEP_S)
     giles.sweep(stage.coil, 1, inversion, LIFETIME_S / STEP_S)
-    reading_mw = optics.detect_output(stage, step, report, truth)
+    optics.detect_output(stage, step, report, truth)
 
-    pump = stage.number
+
+@kernel
+def _steered_ma(pump: int, step: Record, report: Record, integral_ma: Array) -> float:
+    """Run a pump's feed-forward and PI loop on the new reading."""
+    reading_mw = report.detector_mw[1 if pump == 0 and step.registers.layout == controller.TWO_LOOPS else 3]
     current_ma = controller.fixed_current_ma(step.registers, step.settings, report, pump)
     if math.isnan(current_ma):
         target_mw = controller.stage_target_mw(step.registers, report, pump)
@@ -133,4 +146,4 @@ def _advance(stage: optics.Stage, step: Record, report: Record, truth: Record, i
         current_ma = min(max(wanted_ma, 0.0), step.registers.pump_limit_ma[pump])
         if (wanted_ma - current_ma) * correction_ma <= 0:  # no wind-up against a limit
             integral_ma[pump] += correction_ma * STEP_S / _INTEGRAL_S
-    optics.drive_pump(stage, step, current_ma, report, truth)
+    return current_ma
