@@ -1,14 +1,27 @@
-"""Run every benchmark, or those named: `python -m benchmarks [amplifier]`. All but `scale` get one core."""
+"""Run every benchmark, or those named: `python -m benchmarks [amplifier]`. The last two get all cores."""
 
 import importlib
 import os
 import sys
 
-NAMES = ["startup", "amplifier", "otdr", "drivers", "emulation", "training", "diagnosis", "cable", "scale"]
+NAMES = [
+    "startup",
+    "amplifier",
+    "otdr",
+    "drivers",
+    "campaign",
+    "emulation",
+    "training",
+    "diagnosis",
+    "cable",
+    "commands",
+    "folders",
+    "scale",
+]
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 cores = sorted(os.sched_getaffinity(0))
 for name in sys.argv[1:] or NAMES:
-    os.sched_setaffinity(0, cores if name == "scale" else cores[-1:])
+    os.sched_setaffinity(0, cores if name in ("folders", "scale") else cores[-1:])
     print(f"\n{name}", flush=True)
     importlib.import_module(f"benchmarks.{name}").main()

@@ -18,8 +18,7 @@ def served_bench(folder, pty=False, timeout_s=0.5, **tables):
         **{role: one.updated(timeout_s=timeout_s) for role, one in bench.instruments.items()}
     )
     bench = bench.updated(**{name: getattr(bench, name).updated(**keys) for name, keys in tables.items()})
-    drivers = {role: instrument.driver for role, instrument in bench.instruments.items()}
-    with VirtualBench(drivers, bench.virtual.updated(pty=pty), SPEED) as served:
-        bench = bench.at(served.addresses, speed=SPEED, control_port=served.control_port)
+    with VirtualBench(bench.updated(virtual=bench.virtual.updated(pty=pty)), SPEED) as served:
+        bench = bench.at(served.addresses, served.keys, speed=SPEED, control_port=served.control_port)
         (folder / "bench.toml").write_text(tomli_w.dumps(bench.model_dump(mode="json", exclude_none=True)))
         yield served

@@ -17,7 +17,8 @@ def gaps(fault, cases):
     layout, world = RegisterMap.read(VIRTUAL_MAP), World(AmplifierScenario(unit=7), [], 0, 1)
     module = TelecomEdfa(world)
     originals = {
-        name: int(module.dump(str(word.address)).split()[1], 16) for name, word in layout.registers.items()
+        name: int(module.dump(str(word.address), "1").split()[1], 16)
+        for name, word in layout.registers.items()
     }
 
     def state(faults, words, input_dbm):

@@ -22,9 +22,7 @@ import h5py
 import numpy as np
 
 from benchmarks.benches import served_bench
-from fiberhil.core.faults import AMPLIFIER_CLASSES
-from fiberhil.core.telemetry import FEATURE_NAMES
-from fiberhil.simulator.edfa import Amplifier, Operation
+from benchmarks.nights import NIGHTS, POINTS_A_STRIKE
 
 SIGNALS = {"SIGTERM": signal.SIGTERM, "Ctrl-C": signal.SIGINT, "SIGQUIT": signal.SIGQUIT}
 BAD_REPLIES = {"dropped link": "disconnect", "late reply": "delay", "garbled reply": "garbage"}
@@ -38,20 +36,10 @@ KINDS = (
     "Ctrl-C in an outage",
     "kill -9 in an outage",
 )
-OUTAGE_S, PATIENCE_S = 60, 120
+OUTAGE_S, PATIENCE_S, TIMEOUT_S = 60, 120, 0.25
 RUN = ("run", "campaign.toml", "--bench", "bench.toml", "-o", "a.h5", "--log", "log.jsonl")
-POINTS_A_KIND = 24
-CAMPAIGN = """
-campaign = "sweep"
-gain_db = [21, 27]
-input_dbm = -12
-window = 3
-reference_every = 0
-repeats = {}
-seed = {}
-"""
-WATCHED = ("pd1_dbm", "pd4_dbm", "pump1_current_ma", "pump2_current_ma", "voa_drive_v")
-TOLERANCES = (0.06, 0.06, 1.5, 1.5, 0.01)
+# The sweep is struck as often as the others together, on TCP and ptys in turn.
+ORDER = ("sweep", "sweep", "twin", "lumentum-roadm20", "sweep", "sweep", "twin", "openconfig-amplifier")
 
 
 def heed_signals():
@@ -90,28 +78,26 @@ def watchdog_of(process):
     return int(child)
 
 
-def settings_of(world):
-    return world.registers.tobytes(), world.attenuation_db, world.attenuator_nm, world.settings["gain_db"]
+def settings_of(bench):
+    world, analyzer = bench.world, bench.wires["spectrum_analyzer"].device
+    amplifier = world.registers.tobytes(), world.settings["gain_db"]
+    return amplifier, world.attenuation_db, world.attenuator_nm, analyzer.start_m, analyzer.resolution_m
 
 
 class Trial:
     """One campaign. Each method interrupts it in one way, and checks the bench."""
 
-    def __init__(self, folder, bench, draws, outage_s):
-        self.folder, self.bench, self.world, self.draws, self.outage_s = (
-            folder,
-            bench,
-            bench.world,
-            draws,
-            outage_s,
-        )
-        self.before, self.process = settings_of(bench.world), None
+    def __init__(self, folder, bench, night, draws, outage_s):
+        self.folder, self.bench, self.world, self.night = folder, bench, bench.world, night
+        self.draws, self.outage_s = draws, outage_s
+        self.before, self.process = settings_of(bench), None
 
     def is_restored(self):
+        """An amplifier in service must stay lit."""
         return (
-            settings_of(self.world) == self.before
+            settings_of(self.bench) == self.before
             and self.world.shutter_open
-            and not self.world.pumps_enabled
+            and self.world.pumps_enabled == self.night.only_reads
         )
 
     def points(self):
@@ -135,19 +121,25 @@ class Trial:
             assert self.is_restored(), kind
         assert self.points() >= taken
 
+    def any_role(self):
+        return self.draws.choice(["edfa", *self.night.replies])
+
     def spoil_a_reply(self, link):
-        role = self.draws.choice(["edfa", "edfa", "edfa", "power_meter", "attenuator"])
-        self.fault(role, link, self.draws.uniform(0.3, 0.7) * (link == "delay"))
+        role = self.any_role()
+        timeout_s = self.night.tables.get(role, {}).get("timeout_s", TIMEOUT_S)
+        self.fault(role, link, self.draws.uniform(1.2, 2.8) * timeout_s * (link == "delay"))
 
     def fault(self, role, link, seconds):
-        after = self.draws.randrange(100 if role == "edfa" else 2)
+        after = self.draws.randrange(self.night.replies[role])
         self.bench.inject(link=link, role=role, seconds=seconds, after=after)
         wait_for(lambda: not self.bench.wires[role].faults)
 
     def lose(self, role):
         """Cut a link until `mend`. The light must go out through whatever can still be reached."""
         self.fault(role, "disconnect", 3600)
-        if role != "attenuator":
+        if self.night.only_reads:
+            return
+        if self.bench.wires[role] is not self.bench.wires["attenuator"]:
             wait_for(lambda: not self.world.shutter_open)
         if role != "edfa":
             wait_for(lambda: not self.world.pumps_enabled)
@@ -158,7 +150,7 @@ class Trial:
 
     def outage(self):
         back_s = time.monotonic() + self.outage_s
-        self.lose(self.draws.choice(["edfa", "edfa", "power_meter", "attenuator"]))
+        self.lose(self.any_role())
         time.sleep(max(back_s - time.monotonic(), 0))
         self.mend()
 
@@ -166,6 +158,12 @@ class Trial:
         if kind in SIGNALS:
             self.process.send_signal(SIGNALS[kind])
             assert finished(self.process)[0] == 130
+        elif self.night.only_reads and kind != "full disk":  # it has nothing to restore
+            if kind.endswith("outage"):
+                self.lose("edfa")
+            self.process.send_signal(signal.SIGINT if kind.startswith("Ctrl-C") else signal.SIGKILL)
+            assert "PUMPS" not in finished(self.process)[1]
+            self.mend()
         elif kind == "kill -9":
             self.process.kill()
             assert "its watchdog has restored" in finished(self.process)[1]
@@ -190,50 +188,37 @@ class Trial:
             wait_for(self.is_restored)  # by the watchdog
 
 
-def trial(folder, seed, kinds, pty=False, outage_s=OUTAGE_S):
-    """Interrupt one campaign once for each of `kinds`, finish it, and check it. Returns the kinds that struck."""
-    (folder / "campaign.toml").write_text(CAMPAIGN.format(len(kinds), seed))
-    with served_bench(folder, pty, timeout_s=0.25) as bench:
-        bench.world.attenuator_nm = 1310.0
-        night = Trial(folder, bench, random.Random(seed), outage_s)
+def trial(folder, seed, kinds, pty=False, outage_s=OUTAGE_S, name="sweep"):
+    """Interrupt one campaign once for each of `kinds`, finish it, and check it."""
+    night = NIGHTS[name]
+    (folder / "campaign.toml").write_text(night.campaign.format(strikes=len(kinds), seed=seed))
+    with served_bench(folder, pty, TIMEOUT_S, **night.tables) as bench:
+        if not night.only_reads:
+            bench.world.attenuator_nm = 1310.0
+        struck = Trial(folder, bench, night, random.Random(seed), outage_s)
         for kind in kinds:
-            night.strike(kind)
-        status, text = finished(night.process or fiberhil(folder, *RUN))
-        assert (status, night.is_restored()) == (0, True), text
-    check_dataset(folder / "a.h5", len(kinds))
-    return Counter(kinds)
-
-
-def check_dataset(path, repeats):
-    """Every point must be there once, and each of its polls must be what a unit with its fault would read."""
-    amplifier, places = Amplifier(), [FEATURE_NAMES.index(name) for name in WATCHED]
-    with h5py.File(path) as file:
-        x, y, gains_db = file["x"][:], file["y"][:], file["meta/gain_db"][:]
-        assert file["meta/point"][:].tolist() == list(range(POINTS_A_KIND * repeats))
+            struck.strike(kind)
+        status, text = finished(struck.process or fiberhil(folder, *RUN))
+        assert (status, struck.is_restored()) == (0, True), text
+        assert not night.only_reads or set(bench.wires["edfa"].device.operations) == {"get"}
+    with h5py.File(folder / "a.h5") as file:
+        assert file["meta/point"][:].tolist() == list(range(POINTS_A_STRIKE * len(kinds)))
         assert np.all(np.diff(file["series/unix_time_s"][:]) > 0)
-    assert Counter(zip(y, gains_db, strict=True)) == {
-        (label, gain): repeats for label in range(12) for gain in (21, 27)
-    }
-    for window, label, gain_db in zip(x, y, gains_db, strict=True):
-        state = amplifier.steady_state(
-            Operation(gain_db=float(gain_db), input_dbm=-12), {AMPLIFIER_CLASSES[label]: 1}
-        )
-        assert np.all(np.abs(window[:, places] - [state.readings[name] for name in WATCHED]) < TOLERANCES), (
-            label,
-            window,
-        )
+    night.check(folder / "a.h5", len(kinds))
 
 
 def every_kind(seed):
+    name, kinds = ORDER[seed % len(ORDER)], random.Random(seed).sample(KINDS, len(KINDS))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FIBERHIL_STATE_DIR"] = folder
-        return trial(Path(folder), seed, random.Random(seed).sample(KINDS, len(KINDS)), pty=seed % 2 == 1)
+        trial(Path(folder), seed, kinds, name == "sweep" and seed % 2 == 1, name=name)
+    return Counter({name: len(kinds)})
 
 
 def main(count=300):
     with ProcessPoolExecutor(3) as pool:  # a trial spends most of its time waiting
         struck = sum(pool.map(every_kind, range(count // len(KINDS))), Counter())
-    print(f"{struck.total()} interruptions, on TCP and ptys in turn, and every check held: {dict(struck)}")
+    print(f"{struck.total()} interruptions, and every check held: {dict(struck)}")
 
 
 if __name__ == "__main__":

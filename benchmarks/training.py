@@ -1,9 +1,6 @@
 """Training's speed against the release's, and the processor time in which each kind of model reaches boosting."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,25 +9,14 @@ import torch
 
 import fiberhil
 from benchmarks.measure import report
+from benchmarks.release import ROOT, run, unpack
 
-RELEASE, ROOT = "13bb686", Path(__file__).parents[1]
 SPEED = {
     "otdr-windows": (4000, ["imc-bilstm", "cmc-bilstm", "smc-bilstm"]),
     "edfa-itst": (2400, ["cblstm", "itst"]),
 }
 REACH = {"otdr-windows": (8000, ["cnn", "cmc-bilstm"]), "edfa-paper": (3600, ["cnn", "cblstm", "itst"])}
 EPOCHS = (1, 2, 4, 8, 16)
-
-
-def run(source, *words):
-    settings = os.environ | {"PYTHONPATH": str(source), "OMP_NUM_THREADS": "1"}
-    subprocess.run(
-        [sys.executable, "-m", "fiberhil", *map(str, words)],
-        cwd=source,
-        env=settings,
-        capture_output=True,
-        check=True,
-    )
 
 
 def epoch_s(source, name, data):
@@ -40,10 +26,7 @@ def epoch_s(source, name, data):
 
 
 def against_the_release(folder):
-    archive = subprocess.run(
-        ["git", "archive", RELEASE, "fiberhil"], cwd=ROOT, capture_output=True, check=True
-    )
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    unpack(folder)
     for recipe, (count, names) in SPEED.items():
         fiberhil.generate(
             recipe, data := folder / f"{recipe}.h5", count=count, progress=False, **no_reference(recipe)

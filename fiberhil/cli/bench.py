@@ -1,5 +1,6 @@
 """`fiberhil bench`"""
 
+import json
 import time
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,12 @@ def bench() -> None:
 )
 @click.option("--otdr", metavar="DRIVER", help="Which OTDR to imitate.  [default: viavi-mts4000]")
 @click.option("--edfa", metavar="DRIVER", help="Which amplifier to imitate.  [default: telecom-edfa]")
+@click.option("--attenuator", metavar="DRIVER", help="Which attenuator to imitate.  [default: hp-8156a]")
+@click.option("--switch", metavar="DRIVER", help="Which switch to imitate.  [default: dicon-gp600]")
+@click.option("--power-meter", metavar="DRIVER", help="Which meter to imitate.  [default: thorlabs-pm100]")
+@click.option(
+    "--amplifier", type=options.PATH, metavar="FILE", help="The amplifier's scenario, or an example's name."
+)
 @click.option("--seed", type=int, help="Seed of the noise.")
 @options.as_json
 @options.force
@@ -45,6 +52,8 @@ def serve(as_json: bool, **given: Any) -> None:
 
     with until_stopped(), job.serve(**given) as served:
         print_json(served.addresses)
+        for role, keys in served.keys.items():
+            say(f"Under [{role}]: {', '.join(f'{key} = {json.dumps(value)}' for key, value in keys.items())}")
         target = given["output"] or served.control_port
         say(f"Serving until Ctrl-C. To inject faults: fiberhil bench inject {target} --help")
         while True:
@@ -59,6 +68,9 @@ def serve(as_json: bool, **given: Any) -> None:
 @click.option("--position-m", type=float)
 @click.option("--branch")
 @click.option("--temperature-c", type=float, help="The amplifier's case temperature.")
+@click.option(
+    "--analyzer-at", metavar="input|output", help="Plug the spectrum analyzer in there, as if by hand."
+)
 @click.option("--link", metavar="delay|garbage|disconnect", help="Spoil one reply of an instrument.")
 @click.option("--role", help="Whose reply.  [default: edfa]")
 @click.option("--seconds", type=float, help="How late the reply is, or how long the link stays down.")
@@ -137,6 +149,34 @@ def run(
     with fiberhil.open_bench(bench_file, roles=chosen.roles, **given) as opened:
         result = opened.dry_run(chosen) if dry_run else opened.run(chosen, output, overwrite=overwrite)
     print_result(result)
+
+
+@bench.command()
+@click.argument("campaign", default="twin-campaign")
+@click.option(
+    "--bench",
+    "bench_file",
+    type=options.PATH,
+    metavar="BENCH.toml",
+    help="[default: a virtual bench of its own]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    required=True,
+    metavar="FILE.csv",
+    help="For the campaign's input_spectrum.",
+)
+@options.log
+@options.force
+def spectrum(campaign: str, bench_file: Path | None, output: Path, log: Path | None, overwrite: bool) -> None:
+    """Take a twin campaign's input spectrum, with the analyzer plugged into the amplifier's input cord by hand."""
+    with fiberhil.open_bench(
+        bench_file, roles=("edfa", "attenuator", "spectrum_analyzer"), log=log
+    ) as opened:
+        opened.input_spectrum(output, campaign, overwrite=overwrite)
+    say(f"Wrote {output}. Now plug the cord into the amplifier, and the analyzer into its output")
 
 
 @bench.command()

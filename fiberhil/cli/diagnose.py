@@ -1,5 +1,6 @@
 """`fiberhil diagnose`"""
 
+import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,11 @@ from fiberhil.cli.output import (
     print_result,
     save,
 )
+from fiberhil.core.cores import usable_cores
 from fiberhil.core.files import check_target
+from fiberhil.reports.progress import say
+
+_PATIENCE_S = 5.0
 
 
 @click.command()
@@ -55,29 +60,42 @@ from fiberhil.core.files import check_target
     metavar="A,B,C",
     help="The amplifiers of a table in the light's order, to follow the spans.",
 )
-@click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Write the results: .csv or .json.")
+@click.option(
+    "-o", "--output", type=options.PATH, metavar="FILE", help="Write the results: .csv, .json or .jsonl."
+)
 @click.option(
     "--report",
     type=options.PATH,
     metavar="FILE.html",
     help="Write a report, with plots and link maps.",
 )
+@click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: one for each core]")
 @options.as_json
 @options.force
-def diagnose(output: Path | None, report: Path | None, as_json: bool, overwrite: bool, **given: Any) -> int:
+def diagnose(
+    output: Path | None,
+    report: Path | None,
+    as_json: bool,
+    workers: int | None,
+    overwrite: bool,
+    **given: Any,
+) -> int:
     """Find and judge the events of OTDR traces, or name an amplifier's fault from its telemetry.
 
     Each PATH is a trace, a telemetry file, a bench recording, or a folder of them.
     """
     from fiberhil.reports.results.batch import Diagnoses
 
-    check_target(output, (".csv", ".json"), overwrite)
+    check_target(output, (".csv", ".json", ".jsonl"), overwrite)
     check_target(report, (".html", ".htm"), overwrite)
-    results, verdicts = [], Counter[str]()
-    for result in fiberhil.diagnose_files(**given):
+    results, verdicts, table_due_s = [], Counter[str](), time.monotonic() + _PATIENCE_S
+    samples: Any = "pictures" if report else False
+    for result in fiberhil.diagnose_files(**given, workers=workers or usable_cores(), samples=samples):
         verdicts[result.verdict] += 1
         if result.verdict == "error":
             complain(str(result))
+        elif not as_json and result.verdict != "pass" and time.monotonic() > table_due_s:
+            say(f"{result.name}: {result.verdict}")  # the table comes only at the end
         if as_json:
             print_json(result.to_dict())
         if output or report or not as_json:

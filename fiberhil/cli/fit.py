@@ -26,6 +26,7 @@ from fiberhil.core.files import check_target
 )
 @click.option("--wavelength-nm", type=float, help="For a trace that does not state it.")
 @click.option("--pulse-width-ns", type=float, help="For a trace that does not state it.")
+@options.columns
 @options.plot
 @options.as_json
 @options.force

@@ -1,5 +1,6 @@
 """Read files of bounded size, and write files whole or not at all."""
 
+import errno
 import json
 import os
 import shutil
@@ -11,8 +12,10 @@ from typing import Any
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.text import decoded
 
 PathLike = str | os.PathLike[str]
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # how a file system says that it has none
 
 
 def require_file(path: Path) -> None:
@@ -34,18 +37,17 @@ def read_bytes(path: Path, limit_mb: float) -> bytes:
 
 
 def read_text(path: Path, limit_mb: float) -> str:
-    """Return a UTF-8 file's text, with plain line ends. Bytes that are not UTF-8 become U+FFFD."""
-    text = read_bytes(path, limit_mb).decode("utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path}: not UTF-8 text (binary, or UTF-16); save it as UTF-8")
+    """Return a file's text, with plain line ends."""
+    if (text := decoded(read_bytes(path, limit_mb))) is None or "\0" in text:
+        raise InputError(f"{path}: not a text file")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path, limit_mb: float) -> dict[str, Any]:
     """Return the object in a JSON file."""
-    text = read_text(path, limit_mb)
+    data = read_bytes(path, limit_mb)
     try:
-        return {**json.loads(text)}
+        return {**json.loads(data)}
     except (ValueError, TypeError, RecursionError):
         raise InputError(f"{path} is damaged: it is no JSON object, or is nested too deeply") from None
 

@@ -72,6 +72,7 @@ class Trace(Comparable):
     origin : "simulated", "measured" or "unknown".
     info : the file's text fields, such as `fiber_id` and `supplier`.
     notes : what was irregular in the file.
+    stored : a SOR file's other settings and results, such as `averaging_s` and `return_loss_db`.
     """
 
     level_db: Array
@@ -87,6 +88,7 @@ class Trace(Comparable):
     info: dict[str, str] = field(default_factory=dict)
     events: tuple[StoredEvent, ...] = ()
     notes: tuple[str, ...] = ()
+    stored: dict[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         stated = [(self.wavelength_nm, "nm"), (self.pulse_width_ns, "ns")]

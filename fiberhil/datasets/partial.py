@@ -12,7 +12,7 @@ import filelock
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import FiberhilError, InputError
-from fiberhil.core.files import read_text, write_file, writing
+from fiberhil.core.files import NO_LOCKS, read_text, write_file, writing
 
 _WORK = ("shard-", "journal", "checkpoint", "manifest")
 PARTIAL, PLAN, _LOCK = ".partial", "plan.json", "lock"
@@ -23,6 +23,12 @@ def partial_folder(path: Path) -> Path:
     """Return where unfinished work for `path` is kept."""
     path = path if path.name not in ("", "..") else path.resolve()
     return path.with_name(path.name + PARTIAL)
+
+
+def unfinished_work(path: Path) -> Path | None:
+    """Return the folder of unfinished work that `path` is, or that stands for it while it does not exist."""
+    folder = path if path.suffix == PARTIAL or path.exists() else partial_folder(path)
+    return folder if folder.suffix == PARTIAL and folder.is_dir() else None
 
 
 def work_in(folder: Path) -> list[Path]:
@@ -61,7 +67,8 @@ def locked(path: Path) -> Iterator[Path]:
     except filelock.Timeout:
         raise InputError(f"another run is writing into {folder}") from None
     except OSError as error:
-        raise FiberhilError(f"cannot write {folder}: {error.strerror}") from None
+        if error.errno not in NO_LOCKS:  # without locks, only the plan keeps two runs apart
+            raise FiberhilError(f"cannot write {folder}: {error.strerror}") from None
     try:
         for leftover in folder.glob(".*.tmp"):
             leftover.unlink(missing_ok=True)

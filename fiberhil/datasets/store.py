@@ -142,7 +142,7 @@ class Dataset:
     def _open(self, number: int) -> h5py.File:
         status = (path := self._file_path(number)).stat()
         if self._checked.get(number) == (stamp := (status.st_ino, status.st_size, status.st_mtime_ns)):
-            return h5py.File(path, "r")  # checking it again would take many times as long as a read
+            return hdf5.open_to_read(path)  # checking it again would take many times as long as a read
         file = hdf5.open_checked(path, "dataset")
         expected = {
             name: one.with_rows(int(self._starts[name][number + 1] - self._starts[name][number]))

@@ -3,18 +3,16 @@
 import functools
 import itertools
 import multiprocessing.connection
-import os
 import signal
-import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
 from fiberhil.core.errors import FiberhilError
 from fiberhil.core.interrupts import held
+from fiberhil.core.parallel import exit_when_closed
 from fiberhil.datasets import cluster
 
 Result = TypeVar("Result")
@@ -45,7 +43,7 @@ def _in_processes(
     running: set[Future[Result]] = set()
     context = multiprocessing.get_context("spawn")
     watched, lifeline = context.Pipe(duplex=False)
-    pool = ProcessPoolExecutor(workers, context, _follow_parent, (watched,))
+    pool = ProcessPoolExecutor(workers, context, exit_when_closed, (watched,))
     try:
         while True:
             for task in itertools.islice(waiting, 2 * workers - len(running)):
@@ -76,13 +74,3 @@ def _submit(
         return pool.submit(function, *task)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _follow_parent(watched: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def exit_with_parent() -> None:
-        multiprocessing.connection.wait([watched])  # until the parent closes its end, or dies
-        os._exit(1)
-
-    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fiberhil.core.checks import in_range
+from fiberhil.core.checks import fold, in_range
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.units import Array
 from fiberhil.formats import trace_csv
-from fiberhil.formats.table import Table, read_table
+from fiberhil.formats.table import Columns, NoTableError, Renamed, Table, read_table
 
 MAX_MB, MAX_RECORDS, MAX_CHANNELS = 20, 5000, 400
 _NEEDED = {
@@ -18,11 +18,11 @@ _NEEDED = {
     "input_dbm": (-55, 15),
     "output_dbm": (-50, 30),
 }
-_READINGS = {
+READINGS = {
     **dict.fromkeys(("pd1_dbm", "pd2_dbm", "pd3_dbm", "pd4_dbm"), (-60, 35)),
     **dict.fromkeys(("pump1_current_ma", "pump2_current_ma"), (1, 3000)),
 }
-_RANGES = _NEEDED | {"target_tilt_db": (-3, 3)} | _READINGS
+_RANGES = _NEEDED | {"target_tilt_db": (-3, 3)} | READINGS
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,22 @@ class ChannelRecords:
     temperature_c: float = 25.0
 
 
-def read_channels_or_trace(path: Path) -> Table:
-    def recognize(cell: str) -> str | None:
-        return cell if cell == "record" or cell in _RANGES else trace_csv.recognize(cell)
-
-    expected = f"record, {', '.join(_NEEDED)} (an amplifier), or distance_m and level_db (a trace)"
-    return read_table(path, recognize, expected, MAX_MB)
+def read_channels_or_trace(path: Path, columns: Columns | None = None) -> Table | None:
+    """Return the table if it is one of channel powers, and None if it may be a trace."""
+    names = ("record", *_RANGES)
+    if any(fold(name) in trace_csv.COLUMNS for name in columns or {}):
+        return None
+    expected = f"record, {', '.join(_NEEDED)}"
+    try:
+        return read_table(
+            path,
+            lambda cell: cell if cell in names else None,
+            expected,
+            MAX_MB,
+            renamed=Renamed(columns, names),
+        )
+    except NoTableError:
+        return None
 
 
 def records_from(table: Table) -> ChannelRecords:
@@ -86,5 +96,5 @@ def records_from(table: Table) -> ChannelRecords:
         columns["target_tilt_db"][first],
         powers_dbm[0],
         powers_dbm[1],
-        {name: columns[name][first] for name in _READINGS if name in columns},
+        {name: columns[name][first] for name in READINGS if name in columns},
     )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ import h5py
 import numpy as np
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import atomic_output, require_file
+from fiberhil.core.files import NO_LOCKS, atomic_output, require_file
 from fiberhil.core.interrupts import held
 from fiberhil.core.units import Array
 from fiberhil.core.version import __version__
@@ -128,11 +129,23 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: damaged, or not a fiberhil HDF5 file: {reason}") from None
 
 
+def open_to_read(path: Path) -> h5py.File:
+    """Another program that has the file open for writing holds a lock on it. Some network disks have no locks."""
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        if error.errno in NO_LOCKS:
+            return h5py.File(path, "r", locking=False)
+        if re.search("unable to lock|already open|flags? .*don't match", str(error)):
+            raise InputError(f"{path} is in use: close it in the program that has it open") from None
+        raise
+
+
 def open_checked(path: Path, content: str | None = None) -> h5py.File:
     """Open a whole fiberhil file that refers to no other file."""
     require_file(path)
     with reading(path):
-        file = h5py.File(path, "r")
+        file = open_to_read(path)
         try:
             with held():
                 _check_header(file, path, content)

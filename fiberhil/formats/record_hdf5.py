@@ -32,10 +32,11 @@ class _TraceFacts(Config):
     unix_time_s: Annotated[int, within(0, 2**32 - 1)] = 0
     origin: str = "unknown"
     info: dict[str, str]
+    stored: dict[str, Finite | str]
     events: Annotated[tuple[tuple[Finite, Finite, Finite | None, str, Finite, str], ...], at_most(65_535)]
 
 
-_TRACE_FIELDS = [name for name in _TraceFacts.model_fields if name not in ("info", "events")]
+_TRACE_FIELDS = [name for name in _TraceFacts.model_fields if name not in ("info", "events", "stored")]
 
 
 def write_telemetry(path: Path, telemetry: Telemetry, provenance: object = None, force: bool = False) -> None:
@@ -43,6 +44,7 @@ def write_telemetry(path: Path, telemetry: Telemetry, provenance: object = None,
     with hdf5.create(path, "telemetry", force) as file:
         file.attrs.update(
             origin=telemetry.origin,
+            unit=telemetry.unit,
             feature_names=list(telemetry.names),
             feature_units=[unit_of(name) for name in telemetry.names],
             provenance=hdf5.to_json(provenance),
@@ -61,6 +63,7 @@ def read_telemetry(path: Path) -> Telemetry:
             hdf5.texts(file.attrs["feature_names"]),
             str(file.attrs["origin"]),
             {name: array[:] for name, array in file.get("truth", {}).items()},
+            str(file.attrs.get("unit", "")),
         ).checked()
 
 
@@ -75,6 +78,7 @@ def write_trace(
         file.attrs.update(
             info=hdf5.to_json(trace.info),
             events=hdf5.to_json(trace.events),
+            stored=hdf5.to_json(trace.stored),
             provenance=hdf5.to_json(provenance),
         )
         hdf5.append(file, "level_db", trace.level_db)
@@ -90,6 +94,7 @@ def read_trace(path: Path) -> Trace:
         facts = _TraceFacts(
             info=json.loads(file.attrs["info"]),
             events=json.loads(file.attrs["events"]),
+            stored=json.loads(file.attrs.get("stored", "{}")),
             **{name: np.asarray(file.attrs[name]).item() for name in _TRACE_FIELDS if name in file.attrs},
         )
         (points,) = file["level_db"].shape
@@ -97,6 +102,17 @@ def read_trace(path: Path) -> Trace:
         in_range("level_db", level_db := _numbers(file, "level_db"), -5000, 300)
     events = tuple(StoredEvent(*event) for event in facts.events)
     return Trace(level_db, events=events, **facts.model_dump(exclude={"events"}))
+
+
+def read_provenance(path: Path) -> tuple[object, list[TrueEvent]]:
+    """Return how a record was made, and a simulated trace's own events."""
+    with hdf5.open_checked(path) as file, hdf5.reading(path):
+        columns = [file[f"truth/{name}"][:].tolist() for name in TrueEvent._fields if f"truth/{name}" in file]
+        cells = (
+            [cell.decode() if isinstance(cell, bytes) else cell for cell in row]
+            for row in zip(*columns, strict=True)
+        )
+        return json.loads(file.attrs.get("provenance", "null")), [TrueEvent._make(row) for row in cells]
 
 
 def _numbers(file: h5py.File, name: str) -> Array:

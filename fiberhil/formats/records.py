@@ -1,55 +1,109 @@
 """Read or write one record, in the format that its file's ending names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fiberhil.core.arguments import argument
-from fiberhil.core.checks import fold, one_of
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import atomic_output
-from fiberhil.core.telemetry import Amplifiers, Telemetry
+from fiberhil.core.files import atomic_output, require_file
+from fiberhil.core.telemetry import FEATURE_NAMES, Amplifiers, Telemetry
 from fiberhil.core.trace import Trace, TrueEvent
 from fiberhil.formats import hdf5, paper_csv, record_hdf5, telemetry_csv, trace_csv
+from fiberhil.formats.lines import WORKBOOK_SUFFIXES
 from fiberhil.formats.paper_csv import PaperRows
 from fiberhil.formats.sor import encode_sor, read_sor
-from fiberhil.formats.table import read_table
+from fiberhil.formats.table import (
+    Columns,
+    FirstRow,
+    NoTableError,
+    Recognizer,
+    Renamed,
+    Table,
+    column_option,
+    read_table,
+)
 
 MAX_CSV_MB = 200
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 TELEMETRY_SUFFIXES = (".csv", *hdf5.SUFFIXES)
 TRACE_SUFFIXES = (".sor", *TELEMETRY_SUFFIXES)
-SUFFIXES = (".sor", *hdf5.SUFFIXES, *TEXT_SUFFIXES)
-Columns = Mapping[str, str]  # a table's own header for each of our names
-_NAMES = (*telemetry_csv.COLUMNS, "distance_m", "distance_km", "level_db")
+SUFFIXES = (".sor", *hdf5.SUFFIXES, *TABLE_SUFFIXES)
 _COLUMNS = "distance_m and level_db (a trace), time_s and pd1_dbm (telemetry), or SNR, P1 to P30 and Class"
+_AS_SOR = "export it as Bellcore .sor, one for each wavelength, from the instrument or from"
+# Files that users have and that we do not read, with what to do.
+OTHER_FORMATS = {
+    ".trc": f"is in EXFO's own format; {_AS_SOR} FastReporter",
+    ".bdr": f"is EXFO's file of both directions; {_AS_SOR} FastReporter, for each direction",
+    ".iolm": f"is EXFO's link map; {_AS_SOR} FastReporter",
+    ".msor": f"is VIAVI's file of several wavelengths; {_AS_SOR} FiberTrace",
+    ".json": "is JSON, which holds results and not a record that we read; export a trace as .sor, or a table as .csv",
+    ".toml": "holds settings, not data; `simulate`, `generate` and `bench` take such files",
+    **dict.fromkeys((".xls", ".ods"), "is a workbook of another kind; save it as .xlsx or .csv"),
+}
 
 
 def read_record(path: Path, columns: Columns | None = None) -> Trace | Telemetry | Amplifiers | PaperRows:
-    """Read a file by its ending and, for CSV, by its columns."""
+    """Read a file by its ending and, for a table, by its columns."""
     suffix = path.suffix.lower()
     if suffix in hdf5.SUFFIXES:
         if hdf5.content_of(path) == "trace":
             return record_hdf5.read_trace(path)
         return record_hdf5.read_telemetry(path)
-    if suffix == ".toml":
-        raise InputError(
-            f"{path} holds settings, not data; `simulate`, `generate` and `bench` take such files"
-        )
-    if suffix not in TEXT_SUFFIXES:  # instruments give SOR files other endings too, such as .001
+    if suffix in OTHER_FORMATS:
+        require_file(path)
+        with suppress(InputError):  # some makers give a SOR file such an ending
+            return read_sor(path)
+        raise InputError(f"{path} {OTHER_FORMATS[suffix]}")
+    if suffix not in TABLE_SUFFIXES:  # instruments give SOR files other endings too, such as .001
         return read_sor(path)
-    named = {fold(header): one_of("column", name, _NAMES) for name, header in (columns or {}).items()}
-
-    def recognize(cell: str) -> str | None:
-        own = paper_csv.recognize(cell) or telemetry_csv.recognize(cell) or trace_csv.recognize(cell)
-        return named.get(cell) or (None if own in named.values() else own)
-
-    table = read_table(path, recognize, f"{_COLUMNS}; {argument('columns')} names others", MAX_CSV_MB)
-    for name, header in (columns or {}).items():
-        if named[fold(header)] not in table.columns:
-            raise InputError(f"{path}: no column {header}, which {argument('columns')} gives for {name}")
+    table = _table(path, columns)
     if "P1" in table.columns:
         return paper_csv.rows_from(table)
-    return trace_csv.trace_from(table) if "level_db" in table.columns else telemetry_csv.telemetry_from(table)
+    is_telemetry = any(name in table.columns for name in FEATURE_NAMES)
+    if not is_telemetry and table.columns.keys() & {"level_db", "loss_db"}:
+        return trace_csv.trace_from(table)
+    return telemetry_csv.telemetry_from(table)
+
+
+def _table(path: Path, columns: Columns | None) -> Table:
+    renamed = Renamed(columns, (*telemetry_csv.COLUMNS, *trace_csv.COLUMNS))
+
+    def read(of_traces: Recognizer) -> Table:
+        def recognize(cell: str) -> str | None:
+            return paper_csv.recognize(cell) or telemetry_csv.recognize(cell) or of_traces(cell)
+
+        return read_table(path, recognize, _COLUMNS, MAX_CSV_MB, renamed=renamed)
+
+    with suppress(NoTableError):
+        return read(trace_csv.recognize)
+    try:
+        return read(trace_csv.recognize_with_loss)
+    except NoTableError as error:
+        raise NoTableError(f"{error}. {_how_to_name(error.first_row)}", error.first_row) from None
+
+
+def _how_to_name(row: FirstRow | None) -> str:
+    if row is None:
+        return f"Others can be named with {argument('columns')}"
+    headers = [header[:40] for header in row.headers] if all(row.headers) else []
+    first, second, *rest = headers or [str(number) for number in range(1, len(row.cells) + 1)]
+    if not rest:
+        return f"If it is a trace, add {column_option(distance_m=first, level_db=second)}, with distance_km for kilometers"
+    return f"Name its columns as in {column_option(time=first, pd1_dbm=second, pd4_dbm=rest[0])}"
+
+
+def holds_only_notes(path: Path) -> bool:
+    """Tell a README or a job sheet, which may lie in any folder, from a table that we cannot read."""
+    if path.suffix.lower() not in (".txt", *WORKBOOK_SUFFIXES):
+        return False
+    try:
+        _table(path, None)
+    except NoTableError as error:
+        return error.first_row is None
+    except InputError:
+        pass
+    return False
 
 
 def write_record(
@@ -77,3 +131,18 @@ def write_record(
             trace_csv.write_trace_csv(temporary, record)
         else:
             temporary.write_bytes(encode_sor(record))
+
+
+def left_out(record: Trace | Telemetry | Amplifiers, path: Path, has_truth: bool) -> list[str]:
+    """Return what a record holds and a file of this name cannot."""
+    suffix, is_hdf5 = path.suffix.lower(), path.suffix.lower() in hdf5.SUFFIXES
+    has = {"the simulation's truth and provenance": has_truth and not is_hdf5}
+    if isinstance(record, Trace):
+        has[f"the maker's own blocks ({record.stored.get('maker_blocks')})"] = "maker_blocks" in record.stored
+        if suffix == ".csv":
+            has["the wavelength, pulse width and index"] = bool(record.wavelength_nm or record.pulse_width_ns)
+            has["the event table"] = bool(record.events)
+            has["the IDs, the date and the instrument's settings"] = bool(
+                record.info or record.unix_time_s or record.stored
+            )
+    return [what for what, is_lost in has.items() if is_lost]

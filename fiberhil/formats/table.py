@@ -1,33 +1,83 @@
 """Read tables as people and spreadsheets save them.
 
 Every CSV reader goes through `read_table`, which copes with any common separator, decimal commas,
-letter case, a title above the header, comments, and empty rows and columns.
+letter case, a title above the header, a row of units under it, comments, and empty rows and columns.
 """
 
 import csv
 import itertools
 import math
 import re
+import shlex
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from fiberhil.core.checks import fold
+from fiberhil.core.arguments import argument, either
+from fiberhil.core.checks import fold, one_of
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import read_text
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, unit_of
+from fiberhil.formats.lines import MAX_COLUMNS, pages
 
 MAX_TITLE_ROWS = 200
-MAX_LINES, MAX_COLUMNS = 5_000_000, 1000
-MAX_LINE_CHARS, MAX_TEXT_CHARS = 100_000, 255
+MAX_TEXT_CHARS = 255
+TORN = "The last line is cut short, and is left out"
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _SEPARATORS = "\t;|, "
 
 # Maps a folded header cell to the column's name, or to None for a column that is not wanted.
 Recognizer = Callable[[str], str | None]
+Columns = Mapping[str, str]  # for each of our names, a table's own header, or the column's number from 1
+# How loggers and spreadsheets write a reading that they lack.
+_GAPS = {"", "-", "--", "---", "nan", "na", "n/a", "#n/a", "null", "none"}
+_UNIT = re.compile(
+    r"[\[(]?(k?m|nm|ft|dbm?|db/k?m|[mµu]?[awvs]|h|min|[°º]?c|degc|[tg]hz|utc|%|-)[\])]?", re.IGNORECASE
+)
+
+
+class NoTableError(InputError):
+    """The file has no header that is known. `first_row` is None if it has no row of numbers either."""
+
+    def __init__(self, message: str, first_row: "FirstRow | None" = None) -> None:
+        super().__init__(message)
+        self.first_row = first_row
+
+
+class Renamed:
+    """The user's own names for columns, which go before those that are recognized."""
+
+    def __init__(self, columns: Columns | None = None, valid: Iterable[str] = ()) -> None:
+        self.headers = {
+            one_of("column", name, valid): str(header) for name, header in (columns or {}).items()
+        }
+        self._names = {fold(header): name for name, header in self.headers.items()}
+
+    @property
+    def places(self) -> dict[str, int]:
+        """The columns by their places, if all are given by number."""
+        is_numbered = all(
+            header.isdecimal() and 0 < int(header) <= MAX_COLUMNS for header in self.headers.values()
+        )
+        return {name: int(header) - 1 for name, header in self.headers.items() if is_numbered}
+
+    def name(self, cell: str, unit: str, recognize: Recognizer) -> str | None:
+        header, both = fold(cell), fold(f"{cell} {unit}")
+        if given := self._names.get(header) or self._names.get(both):
+            return given
+        own = (recognize(both) or recognize(header)) if cell else None
+        return None if own in self.headers else own
+
+
+def column_option(**headers: str) -> str:
+    """Return how to name these columns."""
+    return either(
+        f"columns={headers!r}",
+        " ".join(f"--column {shlex.quote(f'{name}={header}')}" for name, header in headers.items()),
+    )
 
 
 @dataclass(frozen=True)
@@ -40,10 +90,36 @@ class Table:
     lines: list[str]
     first: int
     separator: str
+    header: int | None = None  # the line's number, from 0
+    is_torn: bool = False  # whether a last line that was cut short has been left out
+
+    def cells(self, number: int) -> list[str]:
+        return _split(self.lines[number], self.separator)
+
+    def heading(self, name: str) -> str:
+        """Return a column's own header, or else its number."""
+        return (
+            str(self.columns[name] + 1)
+            if self.header is None
+            else self.cells(self.header)[self.columns[name]]
+        )
+
+    def without_a_torn_line(self) -> "Table":
+        """A logger that is stopped, or a file that is copied while it grows, leaves its last line unfinished."""
+        cells = self.cells(-1)
+        if len(self.lines) - 1 <= self.first or not any(cells):
+            return self
+        is_short = len(cells) < len(self.cells(-2)) or bool(
+            re.fullmatch(r"[-+]|[-+]?[\d.,]+[eE][-+]?", cells[-1])
+        )
+        return replace(self, lines=self.lines[:-1], is_torn=True) if is_short else self
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Yield the line number and the cells of each row that holds anything."""
-        header, needed = self.lines[self.first - 1] if self.first else None, max(self.columns.values()) + 1
+        header, needed = (
+            None if self.header is None else self.lines[self.header],
+            max(self.columns.values()) + 1,
+        )
         for number in range(self.first, len(self.lines)):
             line = self.lines[number]
             cells = _split(line, self.separator)
@@ -67,7 +143,7 @@ class Table:
 
     def other_columns(self) -> list[str]:
         """Return the folded names of the columns that were not recognized."""
-        cells = _split(self.lines[self.first - 1], self.separator)
+        cells = [] if self.header is None else self.cells(self.header)
         return [
             fold(cell)[:80] for place, cell in enumerate(cells) if cell and place not in self.columns.values()
         ]
@@ -96,10 +172,22 @@ class Table:
             )
         return texts
 
+    def _plain_numbers(self, places: list[int]) -> Array | None:
+        """Most files hold only numbers with decimal points, which NumPy reads ten times as fast. None for any other."""
+        if self.separator not in ",\t" or not any(self.lines[self.first :]):
+            return None
+        try:
+            rows = np.loadtxt(self.lines[self.first :], delimiter=self.separator, comments=None, ndmin=2)
+        except ValueError:
+            return None
+        return rows[:, places] if rows.shape[1] == self.width and np.isfinite(rows).all() else None
+
     def numbers(self, names: Sequence[str], blank_ok: bool = False) -> Array:
-        """Return columns as finite numbers, (rows, columns). With `blank_ok`, an empty cell is NaN."""
+        """Return columns as finite numbers, (rows, columns). With `blank_ok`, a gap is NaN, and −∞ stays."""
         self.require(names)
         places = [self.columns[name] for name in names]
+        if (plain := self._plain_numbers(places)) is not None:
+            return plain
         values = array("d")
         comma_line = point_line = 0
         # The mark that this separator's users group thousands with, and a number that may do so.
@@ -124,7 +212,9 @@ class Table:
                 row = list(map(_number, wanted))
             if not math.isfinite(sum(row)):
                 for name, cell, value in zip(names, wanted, row, strict=True):
-                    if not math.isfinite(value) and (cell or not blank_ok):
+                    if not math.isfinite(value) and not (
+                        blank_ok and (cell.lower() in _GAPS or value == -math.inf)
+                    ):
                         raise InputError(
                             f"{self.path}, line {line}: {name} is {cell[:40]!r}, not a finite number"
                         )
@@ -140,14 +230,64 @@ class Table:
 
 
 def read_table(
-    path: Path, recognize: Recognizer, expected: str, limit_mb: float, unnamed: Sequence[str] = ()
+    path: Path,
+    recognize: Recognizer,
+    expected: str,
+    limit_mb: float,
+    unnamed: Sequence[str] = (),
+    renamed: Renamed | None = None,
 ) -> Table:
-    """Find the table in a text file.
+    """Find the table in a text file, or in the first sheet of a workbook that has one.
 
     The header is the first row that names two known columns. `unnamed` gives the columns, in order,
     of a file that may lack a header. `expected` describes the columns, for the error message.
     """
-    lines = _lines(path, limit_mb)
+    renamed, first_row = renamed or Renamed(), None
+    for lines in pages(path, limit_mb):
+        if table := _found(path, lines, recognize, unnamed, renamed):
+            for name in renamed.headers.keys() - table.columns.keys():
+                raise InputError(
+                    f"{path}: no column {renamed.headers[name]}, which {argument('columns')} gives for {name}"
+                )
+            return table
+        first_row = first_row or _first_row(lines)
+    raise NoTableError(f"{path}: no table found; expected the columns {expected}", first_row)
+
+
+class FirstRow(NamedTuple):
+    """The first row of numbers in a file whose header is not known, and the cells above it, if they are as many."""
+
+    cells: list[str]
+    headers: list[str]
+
+
+def _is_data(line: str, cells: list[str], separator: str) -> bool:
+    """One bad cell must not turn the first row into a title. Titles split at spaces have more words."""
+    filled = [cell for cell in cells if cell]
+    numbers = sum(math.isfinite(_number(cell)) for cell in filled)
+    return numbers >= max(2, len(filled) - (separator != " " or "nan" in line.lower()))
+
+
+def _first_row(lines: list[str]) -> FirstRow | None:
+    for number, line in enumerate(lines[:MAX_TITLE_ROWS]):
+        for separator in _SEPARATORS:
+            if _is_data(line, cells := _split(line, separator), separator):
+                above = _split(lines[number - 1], separator) if number else []
+                return FirstRow(cells, above if len(above) == len(cells) else [])
+    return None
+
+
+def _units_under(lines: list[str], number: int, separator: str) -> list[str]:
+    cells = _split(lines[number + 1], separator) if number + 1 < len(lines) else []
+    filled = [cell for cell in cells if cell]
+    units = [cell for cell in filled if _UNIT.fullmatch(cell)]
+    has_numbers = any(math.isfinite(_number(cell)) for cell in filled)
+    return cells if units and 2 * len(units) >= len(filled) and not has_numbers else []
+
+
+def _found(
+    path: Path, lines: list[str], recognize: Recognizer, unnamed: Sequence[str], renamed: Renamed
+) -> Table | None:
     found, too_wide = None, False
     for number, line in enumerate(lines[:MAX_TITLE_ROWS]):
         for separator in _SEPARATORS:
@@ -155,52 +295,49 @@ def read_table(
             if any(cells[MAX_COLUMNS:]):
                 too_wide |= separator != " "
                 continue
-            names = [recognize(fold(cell)) if cell else None for cell in cells[:MAX_COLUMNS]]
-            columns = {name: place for place, name in enumerate(names) if name}
-            # A title may name the columns in a sentence, so a header split at spaces holds nothing else.
-            if len(columns) >= max(2, len(unnamed)) and (separator != " " or all(names)):
-                if twice := [name for name in columns if names.count(name) > 1]:
-                    raise InputError(f"{path}, line {number + 1}: two columns hold {twice[0]}")
-                found = Table(path, columns, len(cells), lines, number + 1, separator)
-                break
-            filled = [place for place, cell in enumerate(cells) if cell]
-            numbers = sum(math.isfinite(_number(cells[place])) for place in filled)
-            # One bad cell must not turn the first row into a title. Titles split at spaces have more words.
-            is_data = numbers >= max(2, len(filled) - (separator != " " or "nan" in line.lower()))
+            is_data = _is_data(line, cells, separator) and not line.lstrip().startswith(("# ", "%"))
             if is_data and found:
                 return found
-            if is_data and len(filled) == len(unnamed) and not line.lstrip().startswith(("# ", "%")):
+            filled = [place for place, cell in enumerate(cells) if cell]
+            if is_data and len(renamed.places) > 1 and max(renamed.places.values()) < len(cells):
+                return Table(path, renamed.places, len(cells), lines, number, separator)
+            if is_data and len(filled) == len(unnamed):
                 return Table(
                     path, dict(zip(unnamed, filled, strict=True)), len(cells), lines, number, separator
                 )
+            units = _units_under(lines, number, separator)
+            pairs = itertools.zip_longest(
+                cells[:MAX_COLUMNS], units[: min(len(cells), MAX_COLUMNS)], fillvalue=""
+            )
+            names = [renamed.name(cell, unit, recognize) for cell, unit in pairs]
+            columns = {name: place for place, name in enumerate(names) if name}
+            # A title may name the columns in a sentence, so a header split at spaces holds nothing else.
+            if not is_data and len(columns) >= max(2, len(unnamed)) and (separator != " " or all(names)):
+                if twice := [name for name in columns if names.count(name) > 1]:
+                    raise InputError(
+                        f"{path}, line {number + 1}: two columns hold {twice[0]}; say which with {argument('columns')}"
+                    )
+                units = (
+                    units if any(map(unit_of, columns)) or "time" in columns else []
+                )  # else it is a row of names
+                _check_units(path, number + 2, columns, units)
+                found = Table(path, columns, len(cells), lines, number + 1 + bool(units), separator, number)
+                break
         if found and not unnamed:
             return found
-    if found:
-        return found
-    if too_wide:
+    if too_wide and not found:
         raise InputError(f"{path}: more than the limit of {MAX_COLUMNS} columns")
-    raise InputError(f"{path}: no table found; expected the columns {expected}")
+    return found
 
 
-def _lines(path: Path, limit_mb: float) -> list[str]:
-    text = read_text(path, limit_mb)
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{path}: more than the limit of {MAX_LINES:,} lines")
-    lines = text.split("\n")
-    if '"' in text:
-        _join_quoted(lines)
-    if max(map(len, lines)) > MAX_LINE_CHARS:
-        raise InputError(f"{path}: a line is longer than the limit of {MAX_LINE_CHARS} characters")
-    return lines
-
-
-def _join_quoted(lines: list[str]) -> None:
-    """Put a quoted cell that holds line breaks on one line. The others become empty, so numbers stay."""
-    for number, line in enumerate(lines):
-        if line.count('"') % 2 and re.search(r'(?:^|[\t;|,])"[^"]*$', line):
-            rest = lines[number + 1 : number + 50]
-            if (last := next((n for n, more in enumerate(rest) if more.count('"') % 2), None)) is not None:
-                lines[number : number + last + 2] = [" ".join([line, *rest[: last + 1]])] + [""] * (last + 1)
+def _check_units(path: Path, line: int, columns: dict[str, int], units: list[str]) -> None:
+    for name, place in columns.items():
+        stated = fold(units[place]).removeprefix("deg") if place < len(units) else ""
+        ours = fold(unit_of(name))
+        if stated and ours and stated != ours and {stated, ours} != {"db", "dbm"}:
+            raise InputError(
+                f"{path}, line {line}: {name} must be in {unit_of(name)}, and is in {units[place][:20]}"
+            )
 
 
 def _split(line: str, separator: str) -> list[str]:

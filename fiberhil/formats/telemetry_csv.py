@@ -1,48 +1,58 @@
 """Amplifier telemetry as CSV: a time column, then one column a feature."""
 
+import dataclasses
 import difflib
-import math
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 
 from fiberhil.core.arguments import argument
-from fiberhil.core.checks import in_range
+from fiberhil.core.checks import fold, in_range
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.telemetry import FEATURE_NAMES, MAX_TIME_S, OUTPUT_TARGET, Amplifiers, Telemetry
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, unit_of
 from fiberhil.formats.csv_writer import write_table
-from fiberhil.formats.table import Table
+from fiberhil.formats.dates import unix_times_s
+from fiberhil.formats.table import TORN, Table, column_option
 
 _SECONDS = {"time_s": 1.0, "time_h": 3600.0}
 _READINGS = (*FEATURE_NAMES, OUTPUT_TARGET)
-COLUMNS = ("time", "unit", *_SECONDS, *_READINGS)
-_OPENCONFIG = {
-    "input_power_total": "pd1_dbm",
-    "input_power": "pd1_dbm",
-    "output_power_total": "pd4_dbm",
-    "output_power": "pd4_dbm",
-    "target_gain": "gain_set_db",
-    "actual_gain": "gain_db",
-    "target_gain_tilt": "tilt_set_db",
-    "target_output_power": OUTPUT_TARGET,
-    "actual_voa_attenuation": "voa_loss_db",
-    "laser_bias_current": "pump1_current_ma",
-    "timestamp": "time",
-    "name": "unit",
+COLUMNS = ("time", "date", "unit", *_SECONDS, *_READINGS)
+# OpenConfig's names and vendors', without their underscores and any unit that is ours.
+_OTHER_NAMES = {
+    "pd1_dbm": "pd1|pin|(total)?(optical)?(input|in|rx)(optical)?(power|pwr)(total)?|powerin|input",
+    "pd4_dbm": "pd4|pout|(total)?(optical)?(output|out|tx)(optical)?(power|pwr)(total)?|powerout|output",
+    "pd2_dbm": "pd2|voainputpower",
+    "pd3_dbm": "pd3|voaoutputpower",
+    "gain_set_db": "(target|set)gain|gain(target|set|setpoint|setting)",
+    "gain_db": "(actual|measured)?gain",
+    "tilt_set_db": "target(gain)?tilt|tilt(set|setpoint)",
+    OUTPUT_TARGET: "target(output)?power",
+    "voa_loss_db": "(actual)?voa(attenuation|attentuation|loss)",
+    "pump1_current_ma": "laserbiascurrent",
+    "case_temperature_c": "(case|module)temp(erature)?",
+    "time": "(date)?time(stamp)?(utc)?|unixtime|epoch",
+    "unit": "name|amplifier|device",
 }
-_OPENCONFIG_LEAF = re.compile(r"(?:.*_state_|state_)?(.*?)(?:_instant)?")
-_SHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2100
-_LATEST_UNIX_S = 1e10  # a larger time counts milliseconds, microseconds or nanoseconds
+# A current counts only where its header gives the unit.
+_CURRENT = re.compile(r"(?:pump|laser|ld)([12]?)(?:bias)?current([12]?)ma")
+_PATH = re.compile(r"(?:.*_state_|state_)?(.*?)(?:_instant)?")
+_PAUSE_POLLS = 5  # a logger that is busy may be late by a few
+_NO_POWER_DBM = -99.0
 
 
 def recognize(cell: str) -> str | None:
-    """Take our names, and OpenConfig's with or without their paths."""
-    leaf = _OPENCONFIG_LEAF.fullmatch(cell)
-    return cell if cell in COLUMNS else _OPENCONFIG.get(leaf[1] if leaf else "")
+    if cell in COLUMNS:
+        return cell
+    leaf = (found[1] if (found := _PATH.fullmatch(cell)) else "").replace("_", "")
+    if current := _CURRENT.fullmatch(leaf):
+        return f"pump{current[1] or current[2] or 1}_current_ma"
+    for name, pattern in _OTHER_NAMES.items():
+        if re.fullmatch(f"(?:{pattern})(?:{fold(unit_of(name))})?", leaf):
+            return name
+    return next((name for name in _READINGS if fold(f"{name} {unit_of(name)}") == cell), None)
 
 
 def write_telemetry_csv(path: Path, record: Telemetry | Amplifiers) -> None:
@@ -76,8 +86,12 @@ def telemetry_from(table: Table) -> Telemetry | Amplifiers:
         raise InputError(
             f"{table.path}: no feature column, such as pd1_dbm; {argument('columns')} can name one"
         )
+    table = table.without_a_torn_line()
     values, time_s = table.numbers(names, blank_ok=True), _times_s(table)
-    labels = np.array(table.text("unit") if "unit" in table.columns else ["" for _ in time_s])
+    values = np.where(
+        np.isneginf(values), [_NO_POWER_DBM if unit_of(name) == "dBm" else np.nan for name in names], values
+    )
+    labels = np.array(table.text("unit")) if "unit" in table.columns else np.full(len(time_s), "")
     has_readings = np.isfinite(values).any(axis=1)
     with about(table.path):
         units = [
@@ -86,36 +100,21 @@ def telemetry_from(table: Table) -> Telemetry | Amplifiers:
         ]
         if not units:
             raise InputError("no row holds a reading")
+    if table.is_torn:
+        units = [dataclasses.replace(one, notes=(*one.notes, TORN)) for one in units]
     return units[0] if len(units) == 1 else Amplifiers(tuple(units))
 
 
 def _times_s(table: Table) -> Array:
-    """A date is ISO 8601, and in UTC unless it says otherwise. Any other order of day and month would be a guess."""
-    clock = next((name for name in (*_SECONDS, "time") if name in table.columns), "time_s")
-    if clock != "time":
+    if clock := next((name for name in _SECONDS if name in table.columns), None):
         times = table.numbers([clock])[:, 0]
         with about(table.path):
             return in_range(clock, times, -MAX_TIME_S, MAX_TIME_S) * _SECONDS[clock]
-    texts = table.text("time")
-    if re.fullmatch(r"[\d.,eE+]+", texts[0]):
-        times = table.numbers(["time"])[:, 0]
-        if _SHEET_DAYS[0] < times.min() <= times.max() < _SHEET_DAYS[1] and (times % 1).any():
-            raise InputError(
-                f"{table.path}: the time {texts[0][:40]} may be a spreadsheet's days; save the dates as in "
-                "2027-01-31 14:05:00 or, if they are seconds, name the column time_s"
-            )
-        return times / 1000 ** math.ceil(math.log(max(times.max() / _LATEST_UNIX_S, 1), 1000))
-    times = np.empty(len(texts))
-    for row, text in enumerate(texts):
-        try:
-            moment = datetime.fromisoformat(text.upper())
-        except ValueError:
-            raise InputError(
-                f"{table.path}, line {table.line_of(row)}: the time {text[:40]!r} is neither Unix time nor as in "
-                "2027-01-31 14:05:00"
-            ) from None
-        times[row] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return times
+    if not table.columns.keys() & {"time", "date"}:
+        raise InputError(
+            f"{table.path}: no column time_s or time; name it with {column_option(time='HEADER')}"
+        )
+    return unix_times_s(table)
 
 
 def _of_one_unit(unit: str, time_s: Array, values: Array, names: tuple[str, ...]) -> Telemetry:
@@ -137,8 +136,11 @@ def _of_one_unit(unit: str, time_s: Array, values: Array, names: tuple[str, ...]
     if len(repeated := time_s[order][1:][np.diff(time_s[order]) == 0]):
         raise InputError(
             f"the time {repeated[0]:.10g} s occurs twice; keep each run in a file of its own, "
-            f"or name the column of the amplifiers as unit in {argument('columns')}"
+            f"or name the column of the amplifiers with {column_option(unit='HEADER')}"
         )
+    steps_s = np.diff(time_s[order])
+    if len(steps_s) and (pauses := np.count_nonzero(steps_s > _PAUSE_POLLS * np.median(steps_s))):
+        notes.append(f"Pauses of over {_PAUSE_POLLS} polls: {pauses:,}, the longest {steps_s.max():,.0f} s")
     kept = tuple(np.array(names)[is_reported].tolist())
     return Telemetry(
         time_s[order], values[order][:, is_reported], kept, unit=unit, notes=tuple(notes)

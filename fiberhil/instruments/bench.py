@@ -1,9 +1,11 @@
 """The bench file: which instruments there are, where they are, and what they must never exceed."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from fiberhil.core.config import Config, FilePath, FormatVersion, Seed, at_most, named, within
 from fiberhil.core.errors import InputError
@@ -13,8 +15,11 @@ from fiberhil.instruments.drivers import driver_class
 from fiberhil.instruments.drivers.roles import ROLES
 
 VIRTUAL = "virtual"
+_COMMON_KEYS = ("driver", "address", "timeout_s", "baud_rate", "register_map", "prefix")
 DEFAULT_BENCH = Path(__file__).parents[1] / "examples" / "bench.toml"
 Power = Annotated[float, within(-60, 40)]
+Port = Annotated[int, within(1, 1024)]
+Text = Annotated[str, Field(max_length=2000)]
 
 
 class Instrument(Config):
@@ -22,6 +27,9 @@ class Instrument(Config):
     address: str  # a VISA resource name, or "virtual" for one that starts and ends with the command
     timeout_s: Annotated[float, within(0.01, 600)] | None = None  # left out, the driver's own
     baud_rate: Annotated[int, within(300, 4_000_000)] | None = None
+    # Of a module in a mainframe.
+    slot: Annotated[int, within(0, 17)] | None = None
+    channel: Annotated[int, within(1, 4)] | None = None
 
 
 class AmplifierInstrument(Instrument):
@@ -29,6 +37,16 @@ class AmplifierInstrument(Instrument):
     register_map: FilePath | None = None
     # Which amplifier of a telecom module that has two.
     prefix: Annotated[str, named("prefix", ["TX", "RX"])] | None = None
+    # Of a NETCONF amplifier. Its password is never in the file.
+    host_key: Text | None = None  # as in known_hosts, where it is looked up if it is left out
+    password_env: Text | None = None  # the environment variable that holds the password
+    amplifier: Text | None = None  # which of the unit's
+    root: Text | None = None  # the containers above OpenConfig's, such as "open-optical-device"
+    root_namespace: Text | None = None
+    namespace: Text | None = None  # in place of OpenConfig's
+    current_unit: Annotated[str, named("unit", ["mA", "A"])] | None = (
+        None  # of a Lumentum's currents, if you know it
+    )
 
 
 class Light(Config):
@@ -37,6 +55,11 @@ class Light(Config):
     source_dbm: Power | None = None  # at its input, with the attenuator at 0 dB
     wavelength_nm: Annotated[float, within(1200, 1700)] = 1550.0
     meter_loss_db: Annotated[float, within(0, 60)] = 0.0  # from its output to the power meter
+    # The switch's ports that lead the spectrum analyzer to its input and output, and the loss from each.
+    analyzer_input_port: Port | None = None
+    analyzer_output_port: Port | None = None
+    analyzer_input_loss_db: Annotated[float, within(0, 60)] = 0.0
+    analyzer_output_loss_db: Annotated[float, within(0, 60)] = 0.0
 
 
 class Limits(Config):
@@ -45,6 +68,7 @@ class Limits(Config):
     max_output_dbm: Power | None = None
     max_current_ma: Annotated[float, within(1, 20_000)] | None = None
     max_input_dbm: Power = 3.0
+    max_analyzer_dbm: Power = 20.0
     max_temperature_c: Annotated[float, within(0, 100)] = 55.0
     max_outage_s: Annotated[float, within(0, 86_400)] = 600.0  # how long a lost instrument is waited for
 
@@ -68,6 +92,7 @@ class Bench(Config):
     attenuator: Instrument | None = None
     switch: Instrument | None = None
     power_meter: Instrument | None = None
+    spectrum_analyzer: Instrument | None = None
     light: Light = Light()
     limits: Limits = Limits()
     virtual: VirtualSetup = VirtualSetup()
@@ -77,8 +102,14 @@ class Bench(Config):
         if not self.instruments:
             raise InputError(f"a bench needs at least one of the tables {', '.join(ROLES)}")
         for role, instrument in self.instruments.items():
-            if (other := driver_class(instrument.driver).role) != role:
-                raise InputError(f"{role}: {instrument.driver} is a driver for the role {other}")
+            if (kind := driver_class(instrument.driver)).role != role:
+                raise InputError(f"{role}: {instrument.driver} is a driver for the role {kind.role}")
+            if idle := set(instrument.model_dump(exclude_none=True)) - {*_COMMON_KEYS, *kind.options}:
+                raise InputError(f"{role}: {instrument.driver} takes no {min(idle)}")
+            if re.match(r"\w+://[^/]*:[^/]*@", instrument.address):
+                raise InputError(
+                    f"{role}: the address must hold no password; give that in the variable that password_env names"
+                )
         left = [
             role for role, instrument in self.instruments.items() if instrument.address.lower() == VIRTUAL
         ]
@@ -100,9 +131,12 @@ class Bench(Config):
     def starts_itself(self) -> bool:
         return any(instrument.address.lower() == VIRTUAL for instrument in self.instruments.values())
 
-    def at(self, addresses: dict[str, str], **virtual: object) -> Self:
-        """Return the bench with other addresses, and other keys of `[virtual]`."""
+    def at(
+        self, addresses: dict[str, str], keys: Mapping[str, Mapping[str, object]], **virtual: object
+    ) -> Self:
+        """Return the bench with other addresses, further keys by role, and other keys of `[virtual]`."""
         moved = {
-            role: instrument.updated(address=addresses[role]) for role, instrument in self.instruments.items()
+            role: instrument.updated(address=addresses[role], **keys.get(role, {}))
+            for role, instrument in self.instruments.items()
         }
         return self.updated(**moved, virtual=self.virtual.updated(**virtual))

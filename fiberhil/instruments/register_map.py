@@ -1,6 +1,6 @@
 """A register map: where a module keeps its calibration and telemetry, and how to make it imitate each fault."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -82,6 +82,7 @@ class MapIdentity(Config):
 
 class RegisterMap(Config):
     format_version: FormatVersion = 1
+    words_per_read: Annotated[int, within(1, 256)] = 1  # neighboring ones; the sources show only one
     identity: MapIdentity
     registers: dict[str, Register] = {}  # noqa: RUF012
     telemetry: dict[Annotated[str, named("feature", FEATURE_NAMES)], Reading] = {}  # noqa: RUF012
@@ -105,6 +106,16 @@ class RegisterMap(Config):
     @classmethod
     def read(cls, path: Path) -> Self:
         return read_config(path, cls)
+
+    def stretches(self, addresses: Iterable[int]) -> list[range]:
+        """Group addresses into reads. None takes in a word that was not asked for, as reading one may clear it."""
+        reads: list[range] = []
+        for address in sorted(set(addresses)):
+            if reads and reads[-1].stop == address and len(reads[-1]) < self.words_per_read:
+                reads[-1] = range(reads[-1].start, address + 1)
+            else:
+                reads.append(range(address, address + 1))
+        return reads
 
     def check_identity(self, unit: Identity) -> None:
         meant = self.identity

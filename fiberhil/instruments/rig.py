@@ -12,9 +12,9 @@ from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.instruments import locks
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
 from fiberhil.instruments.clock import Clock
-from fiberhil.instruments.drivers import connect
+from fiberhil.instruments.drivers import driver_class
 from fiberhil.instruments.drivers.base import Driver
-from fiberhil.instruments.drivers.connection import Log, line_name
+from fiberhil.instruments.drivers.connection import Connection, Log, line_name
 from fiberhil.instruments.drivers.roles import Edfa
 from fiberhil.instruments.exchange_log import exchange_log
 from fiberhil.instruments.register_map import VIRTUAL_MAP, RegisterMap
@@ -42,6 +42,7 @@ class Rig:
     drivers: dict[str, Driver] = field(default_factory=dict)
     failures: dict[str, InstrumentError] = field(default_factory=dict)
     lock_names: dict[str, list[str]] = field(default_factory=dict)  # by role
+    shared_lines: dict[str, Connection] = field(default_factory=dict)
 
     @property
     def virtual(self) -> bool:
@@ -50,13 +51,17 @@ class Rig:
     def connect(self, role: str) -> None:
         """Lock an instrument and connect to it. Its line comes first: on a serial one, even a greeting steals replies."""
         instrument = self.bench.instruments[role]
+        kind, line = driver_class(instrument.driver), line_name(instrument.address)
         link = instrument.model_dump(include={"timeout_s", "baud_rate", "prefix"}, exclude_none=True)
         link |= {"backend": self.bench.backend, "log": self.log, "name": role}
+        own = instrument.model_dump(include=set(kind.options), exclude_none=True)
         try:
-            self._claim(role, line_name(instrument.address), f"the {role} at {instrument.address}")
-            driver = self.stack.enter_context(
-                connect(instrument.driver, instrument.address, self.clock, **link)
-            )
+            if kind.connection_class is Connection:  # a NETCONF session has no line to share
+                self._claim(role, line, f"the {role} at {instrument.address}")
+            connection = kind.connection_class(instrument.address, **link)
+            if kind.shares_its_line:
+                connection = self.shared_lines.setdefault(line, connection)
+            driver = self.stack.enter_context(kind(connection, self.clock, **own))
             self._claim(role, unit_name(driver), str(driver.identity))  # it may have a second address
             self.drivers[role] = driver
         except InstrumentError as error:
@@ -110,13 +115,15 @@ class TelemetryReader:
 
     def __init__(self, edfa: Edfa, layout: RegisterMap | None) -> None:
         self.edfa, self._words = edfa, layout.telemetry if layout else {}
+        self._stretches = layout.stretches(word.address for word in self._words.values()) if layout else []
         self._by_command = [name for name in edfa.features if name not in self._words]
         self.features = tuple(name for name in FEATURE_NAMES if name in self._words or name in edfa.features)
 
     def read(self) -> dict[str, float]:
-        values = {
-            name: word.decode(self.edfa.read_register(word.address)) for name, word in self._words.items()
-        }
+        words: dict[int, int] = {}
+        for stretch in self._stretches:
+            words.update(zip(stretch, self.edfa.read_registers(stretch.start, len(stretch)), strict=True))
+        values = {name: word.decode(words[word.address]) for name, word in self._words.items()}
         values |= self.edfa.read(self._by_command)
         return {name: values[name] for name in self.features}
 
@@ -130,9 +137,8 @@ def connected(bench: Bench, roles: Iterable[str] | None = None, log: Log | None 
             from fiberhil.instruments.virtual.server import VirtualBench
 
             speed = bench.virtual.speed or SELF_STARTED_SPEED
-            drivers = {role: instrument.driver for role, instrument in bench.instruments.items()}
-            served = stack.enter_context(VirtualBench(drivers, bench.virtual, speed))
-            bench = bench.at(served.addresses, speed=speed).updated(backend="@py")
+            served = stack.enter_context(VirtualBench(bench, speed))
+            bench = bench.at(served.addresses, served.keys, speed=speed).updated(backend="@py")
         rig = Rig(bench, temporary, Clock(bench.virtual.speed or 1.0), stack, log)
         for role in bench.instruments:
             if roles is None or role in roles:

@@ -15,6 +15,7 @@ from typing import Any
 from fiberhil.core.errors import InstrumentError, LinkError, SafetyError
 from fiberhil.instruments import locks
 from fiberhil.instruments.bench import Bench
+from fiberhil.instruments.drivers import driver_class
 from fiberhil.instruments.drivers.base import Driver
 from fiberhil.instruments.drivers.roles import Attenuator, Edfa
 from fiberhil.instruments.rig import Rig, connected, unit_name
@@ -96,6 +97,9 @@ def put_back(rig: Rig, records: Mapping[str, Record] | None = None) -> Outcomes:
     outcomes: Outcomes = {}
     roles = rig.bench.instruments if records is None else records
     for role in sorted(roles, key=lambda role: _FIRST.index(role) if role in _FIRST else len(_FIRST)):
+        is_lit = role == "edfa"  # by us, perhaps
+        if is_lit and getattr(driver_class(rig.bench.instruments[role].driver), "read_only", False):
+            continue
         try:
             if role not in rig.drivers:
                 rig.connect(role)
@@ -105,7 +109,7 @@ def put_back(rig: Rig, records: Mapping[str, Record] | None = None) -> Outcomes:
             record = _stored_record(driver) if records is None else records[role]
         except Exception as error:
             outcomes[role] = [error]
-            if role == "edfa" and (not (edfa := rig.get(Edfa)) or _attempt(partial(edfa.set_on, False))):
+            if is_lit and (not (edfa := rig.get(Edfa)) or _attempt(partial(edfa.set_on, False))):
                 outcomes[role].append(MaybeLit(MAYBE_LIT))
             continue
         if record is None:

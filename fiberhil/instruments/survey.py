@@ -36,6 +36,8 @@ def _amplifier_state(rig: Rig, edfa: Edfa) -> dict[str, Any]:
         "alarms": sorted(edfa.alarms()),
         "readings": readings,
     }
+    if edfa.notes:
+        state["notes"] = edfa.notes
     if layout:
         state["registers"] = {
             name: word.decode(edfa.read_register(word.address)) for name, word in layout.registers.items()

@@ -18,7 +18,9 @@ from fiberhil.datasets.loading import Record, is_batch, load
 from fiberhil.datasets.store import Dataset, write_dataset
 from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
-from fiberhil.formats.records import SUFFIXES, Columns, write_record
+from fiberhil.formats.record_hdf5 import read_provenance
+from fiberhil.formats.records import SUFFIXES, left_out, write_record
+from fiberhil.formats.table import Columns
 from fiberhil.jobs import inputs
 from fiberhil.jobs.write import write
 from fiberhil.reports.progress import Progress
@@ -65,7 +67,7 @@ def convert(
     window : int
         Polls in each of its telemetry windows.
     wavelength_nm, pulse_width_ns : float, optional
-        [nm, ns] For traces that do not state them.
+        [nm, ns] In place of the traces' own.
     origin : str, optional
         "measured" or "simulated", for files that do not state it.
     seed : int
@@ -99,7 +101,7 @@ def convert(
         in_range("pulse_width_ns", pulse_width_ns, 1, 65535)
 
     def read(path: Path) -> Record:
-        """Load a file, and fill in what it does not state itself."""
+        """Load a file, with the settings that are given in place of its own."""
         record = load(path, columns)
         for note in record.notes if isinstance(record, Trace | Telemetry) else ():
             show.say(f"Warning: {path}: {note}")
@@ -109,8 +111,8 @@ def convert(
             return record
         return dataclasses.replace(
             record,
-            wavelength_nm=record.wavelength_nm or wavelength_nm,
-            pulse_width_ns=record.pulse_width_ns or pulse_width_ns,
+            wavelength_nm=wavelength_nm or record.wavelength_nm,
+            pulse_width_ns=pulse_width_ns or record.pulse_width_ns,
         )
 
     if to and to.lower() == "gnpy":
@@ -129,7 +131,7 @@ def convert(
         try:
             if taken & {new.resolve(), new.resolve().parent}:  # a source may be a folder of shards
                 raise InputError(f"{new} is a source or a result of this same command")
-            _write(read(path), path, new, origin, seed, overwrite)
+            _write(read(path), path, new, origin, seed, overwrite, show)
             done.written[path] = new
             taken.add(new.resolve())
         except InputError as error:
@@ -173,7 +175,9 @@ def _targets(sources: list[Path], files: dict[Path, Path], output: Path, to: str
     return {path: output / name.with_suffix(f".{to or 'csv'}") for path, name in files.items()}
 
 
-def _write(record: Record, source: Path, target: Path, origin: str, seed: int, overwrite: bool) -> None:
+def _write(
+    record: Record, source: Path, target: Path, origin: str, seed: int, overwrite: bool, show: Progress
+) -> None:
     if isinstance(record, Dataset):
         check_target(target, [".csv", *hdf5.SUFFIXES], overwrite)
         write(record, target, overwrite=overwrite)
@@ -182,7 +186,10 @@ def _write(record: Record, source: Path, target: Path, origin: str, seed: int, o
         description, arrays = paper_layout.import_rows(record, source.name, origin, seed)
         write_dataset(target, description, [arrays], overwrite)
     else:
-        write_record(target, record, overwrite, {"source": source.name})
+        provenance, truth = read_provenance(source) if source.suffix.lower() in hdf5.SUFFIXES else (None, [])
+        write_record(target, record, overwrite, provenance or {"source": source.name}, truth)
+        if lost := left_out(record, target, bool(truth or getattr(record, "truth", None))):
+            show.say(f"Note: {target} cannot hold {'; '.join(lost)}")
 
 
 def _labelled(

@@ -10,7 +10,7 @@ from fiberhil.core.trace import Trace
 from fiberhil.datasets.loading import Record, is_batch
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.traces.limits import Limits
-from fiberhil.formats.records import Columns
+from fiberhil.formats.table import Columns
 from fiberhil.jobs import inputs
 from fiberhil.jobs.diagnoser import Diagnoser
 from fiberhil.jobs.inputs import Settings

@@ -91,21 +91,20 @@ class AmplifierDiagnoser:
                 if _has_powers(one) and isinstance(one, Telemetry)
             },
         )
-        results, spells = {}, {}
-        for one in units:
-            results[one.unit], marks = self._of_one(file, one, references[one.unit])
-            marks = {**marks, **spans.get(one.unit, (None, {}))[1]}
-            spells[one.unit] = sorted(spells_of(one.time_s, marks), key=lambda spell: spell.start_s)
-        spells |= lines.with_causes(line, spells)
-        in_order = {one.unit: one for one in (*line, *units)}
-        return [
-            replace(
-                results[name],
-                record=one,
-                checks=tuple(spells[name]),
-                span_loss_db=spans.get(name, (None, {}))[0],
+        results: dict[str, AmplifierDiagnosis] = {}
+        after_trouble = False
+        for name, one in {one.unit: one for one in (*line, *units)}.items():
+            result, marks = self._of_one(
+                file, one, references[name], after_trouble and len(results) < len(line)
             )
-            for name, one in in_order.items()
+            span_db, of_span = spans.get(name, (None, {}))
+            spells = sorted(spells_of(one.time_s, {**marks, **of_span}), key=lambda spell: spell.start_s)
+            results[name] = replace(result, record=one, checks=tuple(spells), span_loss_db=span_db)
+            after_trouble |= bool(results[name].origins)
+        faults = {name: result.fault for name, result in results.items()}
+        caused = lines.with_causes(line, {name: result.checks for name, result in results.items()}, faults)
+        return [
+            replace(result, checks=tuple(caused.get(name, result.checks))) for name, result in results.items()
         ]
 
     def _reference_of(self, unit: Telemetry | None) -> Record | None:
@@ -120,7 +119,7 @@ class AmplifierDiagnoser:
         )
 
     def _of_one(
-        self, file: Path | None, unit: Telemetry, reference: Record | None
+        self, file: Path | None, unit: Telemetry, reference: Record | None, after_trouble: bool
     ) -> tuple[AmplifierDiagnosis, Marks]:
         if not _has_powers(unit):
             return self._by_a_model(file, unit, reference), {}
@@ -135,20 +134,24 @@ class AmplifierDiagnoser:
         if self.model or points.shows_wear(set(unit.names) & set(reference.names)):
             marks = Behavior(reference).marks(unit) if _has_powers(reference) else checks.dark(unit)
             # The simulated units reach further than the unit's own law.
-            return self._by_a_model(file, unit, reference), {
+            return self._by_a_model(file, unit, reference, after_trouble), {
                 code: marks[code] for code in marks if code != "outside-reference"
             }
         if not _has_powers(reference):
             raise InputError(f"{self.reference_file} needs pd1_dbm and pd4_dbm")
         return CheckedDiagnosis(file, _NO_CURRENT), Behavior(reference).marks(unit)
 
-    def _by_a_model(self, file: Path | None, record: Record, reference: Record | None) -> AmplifierDiagnosis:
+    def _by_a_model(
+        self, file: Path | None, record: Record, reference: Record | None, after_trouble: bool = False
+    ) -> AmplifierDiagnosis:
         if reference is None or isinstance(self.model, Classifier):
             return self._by_windows(file, record, reference)
         from fiberhil.diagnosis.amplifiers.course import course, hours_to_limit, readings_of
 
         now = readings_of(record, file or Path("the record"))
-        stages, spells = course(self._population, readings_of(reference, self.reference_file), now)
+        stages, spells = course(
+            self._population, readings_of(reference, self.reference_file), now, after_trouble
+        )
         design, read = self._population.design, now.columns
         outside = (
             design.calibration.outside(read.get("gain_set_db"), read.get("tilt_set_db"), read["pd1_dbm"])

@@ -10,8 +10,10 @@ from fiberhil.core.arguments import argument, either
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import PathLike
 from fiberhil.core.trace import Trace
+from fiberhil.datasets.store import Dataset
 from fiberhil.formats.channel_csv import ChannelRecords, read_channels_or_trace, records_from
-from fiberhil.formats.records import TEXT_SUFFIXES
+from fiberhil.formats.records import TABLE_SUFFIXES
+from fiberhil.formats.table import Columns
 from fiberhil.jobs import inputs
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.twins import AmplifierTwin, LinkTwin
@@ -19,23 +21,26 @@ from fiberhil.simulator.edfa.design import Calibration
 
 
 def fit(
-    source: Trace | PathLike,
+    source: Trace | Dataset | PathLike,
     *,
-    test: PathLike | None = None,
+    test: Dataset | PathLike | None = None,
     wavelength_nm: float | None = None,
     pulse_width_ns: float | None = None,
+    columns: Columns | None = None,
     progress: bool = True,
 ) -> LinkTwin | AmplifierTwin:
     """Turn a real trace, or an amplifier's measured channel powers, into a scenario: its twin.
 
     Parameters
     ----------
-    source : Trace or path
-        A trace, or a table of an amplifier's input and output power for each channel.
+    source : Trace, Dataset or path
+        A trace; a table of an amplifier's input and output power for each channel; or a bench recording with such.
     test : path, optional
         More records of the amplifier, to score the twin on.
     wavelength_nm, pulse_width_ns : float, optional
         [nm, ns] In place of the trace's own.
+    columns : dict, optional
+        A table's own header for each of our names, such as `{"input_dbm": "Pin"}`.
     progress : bool
         Show the twin's `notes`.
 
@@ -52,24 +57,37 @@ def fit(
     """
     show, path = Progress(progress), Path(source) if isinstance(source, str | os.PathLike) else None
     twin: LinkTwin | AmplifierTwin
-    if (
-        path
-        and path.suffix.lower() in TEXT_SUFFIXES
-        and "level_db" not in (table := read_channels_or_trace(path)).columns
-    ):
-        records = records_from(table)
-        more = None if test is None else records_from(read_channels_or_trace(inputs.path_of("test", test)))
+    if records := _channel_records("source", source, columns):
+        more = None if test is None else _channel_records("test", test, columns)
+        if test is not None and more is None:
+            raise InputError(f"{argument('test')} holds no channel powers")
         show.say(f"Fitting {len(records.names)} records of {len(records.frequency_thz)} channels")
         twin = _amplifier(path, records, more)
     elif test is not None:
         raise InputError(f"{argument('test')} is for an amplifier's records")
-    elif isinstance(trace := inputs.record_of("source", source)[1], Trace):
+    elif isinstance(trace := inputs.record_of("source", source, columns)[1], Trace):
         twin = _link(path, trace, wavelength_nm, pulse_width_ns)
     else:
         raise InputError(f"{path or 'the source'} holds neither an OTDR trace nor channel powers")
     for note in twin.notes:
         show.say(note)
     return twin
+
+
+def _channel_records(name: str, given: object, columns: Columns | None) -> ChannelRecords | None:
+    """Return None for what is no table of channel powers and no bench recording."""
+    if (
+        isinstance(given, str | os.PathLike)
+        and (path := inputs.path_of(name, given)).suffix.lower() in TABLE_SUFFIXES
+    ):
+        table = read_channels_or_trace(path, columns)
+        return None if table is None else records_from(table)
+    if not isinstance(record := inputs.record_of(name, getattr(given, "dataset", given))[1], Dataset):
+        return None
+    from fiberhil.diagnosis.amplifiers.recorded_channels import recorded_channels
+
+    with record:
+        return recorded_channels(record)
 
 
 def _link(
@@ -88,10 +106,10 @@ def _link(
     return LinkTwin(path, twin.tables, twin.figures, tuple(notes), analysis.trace, twin.level_db)
 
 
-def _amplifier(path: Path, records: ChannelRecords, test: ChannelRecords | None) -> AmplifierTwin:
+def _amplifier(path: Path | None, records: ChannelRecords, test: ChannelRecords | None) -> AmplifierTwin:
     from fiberhil.diagnosis.amplifiers.twin_fitting import check_covered, fit_amplifier, total_dbm
 
-    with about(path):
+    with about(path or "the recording"):
         twin = fit_amplifier(records)
     notes = [f"Left out as outliers: records {', '.join(twin.outliers)}"] if twin.outliers else []
     if test:

@@ -17,7 +17,8 @@ from fiberhil.datasets import paper_layout
 from fiberhil.datasets.loading import Record, expand, load
 from fiberhil.datasets.store import Dataset, write_dataset
 from fiberhil.formats.paper_csv import PaperRows
-from fiberhil.formats.records import SUFFIXES, Columns
+from fiberhil.formats.records import OTHER_FORMATS, SUFFIXES
+from fiberhil.formats.table import Columns
 from fiberhil.formats.toml import read_config
 from fiberhil.reports.progress import Progress
 
@@ -84,7 +85,12 @@ def files_in(paths: Iterable[Path], progress: Progress) -> dict[Path, Path]:
     """Return the files to read, each with its name within its folder, and say which others the folders hold."""
     files, others = expand(paths)
     for path in others:
-        progress.say(f"Skipped {path}: hidden, or its name does not end in {', '.join(SUFFIXES)}")
+        usual = (
+            "holds no table, or is hidden"
+            if path.suffix.lower() in SUFFIXES
+            else f"does not end in {', '.join(SUFFIXES)}"
+        )
+        progress.say(f"Skipped {path}: it {OTHER_FORMATS.get(path.suffix.lower(), usual)}")
     if not files:
         raise InputError("no files to read")
     return files

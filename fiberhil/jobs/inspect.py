@@ -1,13 +1,16 @@
 """`fiberhil.inspect`"""
 
+import os
+
 from fiberhil.core.files import PathLike
 from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.loading import Record
+from fiberhil.datasets.partial import unfinished_work
 from fiberhil.datasets.summary import summarize
 from fiberhil.formats.paper_csv import PaperRows
-from fiberhil.formats.records import Columns
-from fiberhil.jobs.inputs import record_of
+from fiberhil.formats.table import Columns
+from fiberhil.jobs.inputs import path_of, record_of
 from fiberhil.reports.results import summaries
 
 
@@ -17,7 +20,8 @@ def inspect(source: Record | PathLike, *, columns: Columns | None = None) -> sum
     Parameters
     ----------
     source : str, Path, record or Dataset
-        All of a dataset is read, so that a damaged part is found.
+        All of a dataset is read, so that a damaged part is found. Of an output that is still being written,
+        or was stopped, it gives the work so far.
     columns : dict, optional
         A table's own header for each of our names, such as `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
 
@@ -31,6 +35,10 @@ def inspect(source: Record | PathLike, *, columns: Columns | None = None) -> sum
     >>> fiberhil.inspect(fiberhil.simulate("amplifier").record).to_frame().shape
     (34, 5)
     """
+    if isinstance(source, str | os.PathLike) and (folder := unfinished_work(path_of("source", source))):
+        from fiberhil.jobs.inspect_unfinished import unfinished
+
+        return unfinished(folder)
     path, record = record_of("source", source, columns)
     if isinstance(record, Trace):
         return summaries.TraceSummary(path, record)

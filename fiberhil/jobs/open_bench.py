@@ -18,6 +18,7 @@ from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.store import Dataset
 from fiberhil.formats import hdf5
+from fiberhil.formats.spectrum_csv import write_spectrum
 from fiberhil.instruments import safety
 from fiberhil.instruments.campaigns import load_campaign, runner
 from fiberhil.instruments.campaigns.amplifier import Sweep
@@ -25,6 +26,7 @@ from fiberhil.instruments.campaigns.base import Campaign, Entry, Station
 from fiberhil.instruments.campaigns.journal import FILE_NAME, Journal
 from fiberhil.instruments.campaigns.measuring import measure
 from fiberhil.instruments.campaigns.otdr import OtdrSweep, trace_of
+from fiberhil.instruments.campaigns.twin import Twin, input_by_hand
 from fiberhil.instruments.drivers.roles import Edfa
 from fiberhil.instruments.guard import signals_to
 from fiberhil.instruments.rig import Rig, TelemetryReader, opened
@@ -225,6 +227,26 @@ class OpenBench:
         _, (entry,) = self._take(OtdrSweep(ports=() if port is None else (port,), reference_every=0, **setup))
         return trace_of(entry)
 
+    def input_spectrum(
+        self, output: PathLike, campaign: Campaign | PathLike = "twin-campaign", *, overwrite: bool = False
+    ) -> None:
+        """With the analyzer plugged into the amplifier's input cord by hand, take the spectrum there, with the pumps off.
+
+        Parameters
+        ----------
+        output : str or Path
+            The .csv file that the twin campaign's `input_spectrum` then names.
+        campaign : path, or the name of an example
+            That campaign, whose highest input and analyzer settings are used.
+        overwrite : bool
+        """
+        check_target(path := path_of("output", output), [".csv"], overwrite)
+        if not isinstance(chosen := campaign_of(campaign), Twin):
+            raise InputError('an input spectrum is for a campaign = "twin"')
+        rig = self._rig.only(chosen.roles)
+        runner.check_rig(rig)
+        write_spectrum(path, *input_by_hand(chosen, rig), overwrite)
+
     def check(self) -> list[InstrumentState]:
         """Identify and read every instrument, changing nothing."""
         rig = self._rig
@@ -261,13 +283,17 @@ class OpenBench:
             yield
         except (KeyboardInterrupt, FiberhilError) as error:
             rig.clock.cancelled = False
-            if (edfa := rig.get(Edfa)) and edfa.answered and not isinstance(error, InputError):
+            if (
+                (edfa := rig.get(Edfa))
+                and edfa.answered
+                and not (edfa.read_only or isinstance(error, InputError))
+            ):
                 with suppress(FiberhilError):
                     self._show.say(f"The pumps read back {'ON' if edfa.is_on() else 'off'}.")
             raise
 
 
 def _estimate(station: Station, rig: Rig) -> Estimate:
-    waiting_s, talking_s = station.durations_s()
+    waiting_s, talking_s, serial_s = station.durations_s()
     virtual_s = max(waiting_s / rig.clock.speed, talking_s) if rig.virtual else None
-    return Estimate(len(station.points), max(waiting_s, talking_s), virtual_s, tuple(station.notes))
+    return Estimate(len(station.points), max(waiting_s, talking_s, serial_s), virtual_s, tuple(station.notes))

@@ -2,7 +2,7 @@
 
 from fiberhil.core.files import PathLike
 from fiberhil.datasets.loading import Record, load
-from fiberhil.formats.records import Columns
+from fiberhil.formats.table import Columns
 from fiberhil.jobs.inputs import path_of
 
 

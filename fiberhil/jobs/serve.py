@@ -8,6 +8,7 @@ from typing import Any
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError
+from fiberhil.core.examples import file_or_example
 from fiberhil.core.files import check_target
 from fiberhil.formats.toml import write_toml
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
@@ -20,6 +21,7 @@ def serve(
     output: Path | None,
     pty: bool,
     speed: float | None,
+    amplifier: Path | None,
     seed: int | None,
     overwrite: bool,
     **drivers: str | None,
@@ -30,7 +32,9 @@ def serve(
     swapped = {
         role: instrument.updated(driver=drivers.get(role)) for role, instrument in bench.instruments.items()
     }
-    bench = bench.updated(**swapped, virtual=bench.virtual.updated(pty=pty or None, speed=speed, seed=seed))
+    unit = amplifier and file_or_example(amplifier).absolute()
+    virtual = bench.virtual.updated(pty=pty or None, speed=speed, seed=seed, amplifier=unit)
+    bench = bench.updated(**swapped, virtual=virtual)
     # A file that names loopback ports gets them again, so that its clients find a restarted bench.
     loopback = r"TCPIP\d*::(?:127\.0\.0\.1|localhost)::(\d{1,5})::SOCKET"
     ports = {
@@ -39,10 +43,11 @@ def serve(
         if (found := re.fullmatch(loopback, one.address))
     }
     in_range("a TCP port", list(ports.values()), 0, 65535)
-    names = {role: instrument.driver for role, instrument in bench.instruments.items()}
-    with server.VirtualBench(names, bench.virtual, bench.virtual.speed or 1, ports) as served:
+    with server.VirtualBench(bench, bench.virtual.speed or 1, ports) as served:
         if output:
-            written = bench.at(served.addresses, control_port=served.control_port).updated(backend="@py")
+            written = bench.at(served.addresses, served.keys, control_port=served.control_port).updated(
+                backend="@py"
+            )
             write_toml(output, written.model_dump(mode="json", exclude_none=True), overwrite)
         yield served
 

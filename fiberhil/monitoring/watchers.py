@@ -139,7 +139,7 @@ class AmplifierWatcher:
         self._drifting: set[str] = set()
 
     def poll(self) -> Alarms:
-        values, raised = self.reader.read(), self.reader.edfa.alarms()
+        raised = self.reader.edfa.alarms_beside(values := self.reader.read())
         alarms: Alarms = {
             f"edfa/{name}": {"kind": name, "message": f"the amplifier raises its {name} alarm"}
             for name in sorted(raised)

@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from fiberhil.reports.figures import inline_figure
 from fiberhil.reports.pages import write_page
 from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
 from fiberhil.reports.results.diagnosis import FailedFile
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis, alternatives
-from fiberhil.reports.trace import close_ups, draw_trace
 
-MAX_PLOTS = 100
+# A report of more files shows only those that do not pass, and of those the worst. The rest have their rows.
+SHOWN_WHOLE, _MAX_TRACES, _MAX_AMPLIFIERS = 30, 500, 100
 
 
 def write_report(
@@ -20,17 +19,14 @@ def write_report(
     amplifiers: list[AmplifierDiagnosis],
     force: bool,
 ) -> None:
-    """`results` come worst first, each with its row of the `summary`. The first hundred are drawn."""
+    """`results` come worst first, each with its row of the `summary`."""
     images: dict[str, str] = {}
     traces = [result for result in results if isinstance(result, TraceDiagnosis) and result.analysis]
-    for result in traces[:MAX_PLOTS]:
-        assert result.analysis
-        marks = result.marks()
-        with inline_figure((11, 6.4 if close_ups(marks) else 4.4), images, result.name) as figure:
-            draw_trace(
-                figure, result.analysis.trace, marks, result.reference.trace if result.reference else None
-            )
-    for amplifier in amplifiers[:MAX_PLOTS]:
+    not_passing = sum(result.verdict != "pass" for result in results)
+    drawn = [one for one in amplifiers if len(amplifiers) <= SHOWN_WHOLE or one.verdict != "pass"]
+    for amplifier in drawn[:_MAX_AMPLIFIERS]:
+        from fiberhil.reports.figures import inline_figure
+
         with inline_figure((11, 3.6), images, amplifier.name) as figure:
             amplifier.draw(figure.subplots())
     names = [one.name for one in (*results, *amplifiers)]
@@ -42,6 +38,7 @@ def write_report(
         results=results,
         amplifiers=amplifiers,
         summary=summary,
+        detailed=len(results) if len(results) <= SHOWN_WHOLE else min(not_passing, _MAX_TRACES),
         images=images,
         columns=("File", "Verdict", "nm", "Length, m", "Loss, dB", "Events", "Changes", "Reason"),
         may_be_broken=any(

@@ -2,11 +2,13 @@
 
 import base64
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -28,10 +30,23 @@ _STYLE = {
 }
 
 
+# For names in Chinese, Japanese or Korean, where the system has one of these.
+_WIDER_FONTS = ("Noto Sans CJK SC", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei", "Arial Unicode MS")
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    installed = set(font_manager.get_font_names())
+    fonts = {"font.family": ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in installed)]}
+    with matplotlib.rc_context(_STYLE | fonts), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
 @contextmanager
 def given_or_new(axes: Axes | None) -> Iterator[Axes]:
     """Yield the user's axes, or new ones that pyplot and notebooks show."""
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with _styled():
         if axes is None:
             from matplotlib import pyplot
 
@@ -42,7 +57,7 @@ def given_or_new(axes: Axes | None) -> Iterator[Axes]:
 @contextmanager
 def saved_figure(path: Path, title: str, size_in: tuple[float, float], force: bool) -> Iterator[Figure]:
     """Yield an empty figure, and save it in the format that the path's ending names."""
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with _styled():
         figure = Figure(figsize=size_in, layout="constrained")
         figure.suptitle(plain(title), fontweight="bold")
         yield figure
@@ -53,7 +68,7 @@ def saved_figure(path: Path, title: str, size_in: tuple[float, float], force: bo
 @contextmanager
 def inline_figure(size_in: tuple[float, float], images: dict[str, str], name: str) -> Iterator[Figure]:
     """Yield an empty figure, and add it to `images` as a data URL, for a page that needs no other file."""
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with _styled():
         yield (figure := Figure(figsize=size_in, layout="constrained"))
         figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
     images[name] = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

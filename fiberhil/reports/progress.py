@@ -33,6 +33,9 @@ class Progress(NamedTuple):
     @contextmanager
     def bar(self, label: str, total: int, lines: bool = True) -> Iterator[Callable[[int], None]]:
         """Yield a function that advances a bar. Into a log or a notebook it writes, with `lines`, one for each tenth."""
+        if not self.shown:
+            yield lambda amount: None
+            return
         from rich import progress
         from rich.console import Console
 
@@ -40,7 +43,7 @@ class Progress(NamedTuple):
         remaining = progress.TimeRemainingColumn(elapsed_when_finished=True)
         columns = (label, progress.BarColumn(), progress.MofNCompleteColumn(), remaining)
         with progress.Progress(
-            *columns, console=console, disable=not (self.shown and console.is_terminal)
+            *columns, console=console, redirect_stdout=False, disable=not console.is_terminal
         ) as bar:
             task = bar.add_task(label, total=total)
 

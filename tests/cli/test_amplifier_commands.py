@@ -131,7 +131,7 @@ def test_a_file_is_overwritten_only_when_asked(fiberhil, command):
         ("simulate a.toml", "[timeline]\npoll_h = 0.001", "poll_h = 0.001 is out of range"),
         ("simulate a.toml", "[transient]\ndrop = [10]", "allowed: 1 to 9"),
         ("simulate a.toml", "format_version = 2", "upgrade fiberhil"),
-        ("generate edfa -o a.h5", "", "'edfa-itst'"),
+        ("generate edfa-its -o a.h5", "", "'edfa-itst'"),
         ("generate edfa-itst --count 0 -o a.h5", "", "count = 0 is out of range"),
         ("generate a.toml -o a.h5", 'recipe = "edfa-itst"\ngain_db = [19, 50]', "19 to 35 dB"),
         ("generate a.toml -o a.h5", 'recipe = "edfa-itst"\nexponent = [1, 0.5]', "lower value first"),

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import torch
 from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm, tree
 
 from benchmarks import leaks
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import storage, training
 from fiberhil.diagnosis.models import all_models, heads, samples, settings_of
@@ -89,7 +90,7 @@ def test_exported_arrays_predict_as_scikit_learn_does(classes):
         "bayes": (naive_bayes.GaussianNB(), heads.export_bayes),
         "boosting": (
             ensemble.HistGradientBoostingClassifier(max_iter=15),
-            lambda fitted: heads.export_boosting(fitted, 15),
+            lambda fitted: heads.export_boosting(fitted, 15, x),
         ),
         "knn": (
             neighbors.KNeighborsClassifier(7),
@@ -103,6 +104,17 @@ def test_exported_arrays_predict_as_scikit_learn_does(classes):
     machines = [svm.SVC(gamma=0.3).fit(x, y == label) for label in range(classes)]
     margins = np.column_stack([machine.decision_function(new) for machine in machines])
     np.testing.assert_allclose(heads.svm_margins(heads.export_svms(machines, 0.3), new), margins, atol=1e-8)
+
+
+@pytest.mark.parametrize("change", ["a name", "a meaning"])
+def test_a_scikit_learn_that_keeps_its_trees_otherwise_is_refused(change):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    fitted = ensemble.HistGradientBoostingClassifier(max_iter=5).fit(x, x[:, 0] > 0)
+    later = SimpleNamespace(staged_predict_proba=fitted.staged_predict_proba, _predictors=fitted._predictors)
+    if change == "a meaning":
+        later._baseline_prediction = fitted._baseline_prediction + 1
+    with pytest.raises(FiberhilError, match="keeps boosted trees in a way that fiberhil cannot read"):
+        heads.export_boosting(later, 5, x)
 
 
 def test_the_two_stages_fuse_by_the_product_rule_and_scale_on_training_rows(windows):

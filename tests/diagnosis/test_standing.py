@@ -1,5 +1,6 @@
 """An amplifier is not called normal on less than the readings show."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -85,4 +86,4 @@ def test_a_recording_without_a_register_map_is_diagnosed(fiberhil, serve, campai
     fiberhil("bench run c.toml --bench bench.toml -o now.h5")
     healthy, worn = fiberhil("diagnose healthy.h5 now.h5 --reference healthy.h5 --json").json
     assert (healthy["fault"], "pump2" in worn["fault"].split("/")) == ("normal", True)
-    assert "cannot show a fault of voa, passive3" in healthy["note"]
+    assert re.search("cannot show 1 dB of .*voa, .*passive3; .*voa_drive_v", healthy["note"])

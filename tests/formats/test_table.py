@@ -36,7 +36,7 @@ def test_every_spelling_gives_the_same_table(tmp_path, text):
         (b"nm,alpha,gain\n", "no rows"),
         (b"nm,alpha,gain,abs\n1,2,3,4\n", "two columns hold absorption"),
         (b"", "no table found"),
-        ("980,4.3,0".encode("utf-16"), "save it as UTF-8"),
+        (b"\0\1\2\0\0\0\0", "not a text file"),
         (b"1" * 5_000_001, "limit of 5 MB"),
         (b"1" * 200_000, "line is longer"),
     ],

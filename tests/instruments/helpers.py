@@ -1,7 +1,10 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 from fiberhil.instruments.campaigns.active_station import ActiveStation
+from fiberhil.instruments.drivers import connect
+from fiberhil.instruments.virtual.wire import Listener
 
 SWEEP = 'campaign = "sweep"\ngain_db = 24\ninput_dbm = [-20, -15, -10]\nwindow = 2\n'
 
@@ -39,3 +42,43 @@ def at_point(monkeypatch, number, action, station=ActiveStation):
         return entry
 
     monkeypatch.setattr(station, "take", taking)
+
+
+@contextmanager
+def scripted(driver, *script, **keys):
+    """Serve pairs of expected bytes and reply. The test fails on any other byte, or any pair left over."""
+    left, wrong = list(script), []
+
+    def serve(client):
+        with client.makefile("rb") as stream:
+            while first := stream.read(1):
+                expected, reply = left.pop(0) if left else (b"", b"")
+                if (got := first + stream.read(max(len(expected) - 1, 0))) != expected:
+                    return wrong.append((expected, got))
+                client.sendall(reply)
+
+    listener = Listener(serve)
+    try:
+        with connect(
+            driver, f"TCPIP::127.0.0.1::{listener.port}::SOCKET", timeout_s=0.5, **keys
+        ) as instrument:
+            yield instrument
+    finally:
+        listener.close()
+        assert not wrong
+    assert not left
+
+
+def lines(end, reply_end, *pairs):
+    """Write pairs as text. A reply of None is silence, and one of bytes is sent as it is."""
+    return [
+        (
+            (sent + end).encode(),
+            b""
+            if reply is None
+            else reply
+            if isinstance(reply, bytes)
+            else (reply + reply_end).encode("latin-1"),
+        )
+        for sent, reply in pairs
+    ]

@@ -69,6 +69,13 @@ def test_interruptions_lose_nothing(tmp_path, pty, kinds):
     assert any(reason.startswith("link lost") for reason in reasons)
 
 
+@pytest.mark.parametrize("name", ["twin", "lumentum-roadm20"])
+def test_spectra_and_logs_outlast_interruptions(tmp_path, name):
+    interruptions.trial(tmp_path, 1, ["garbled reply", "kill -9", "dropped link"], name=name)
+    with Dataset(tmp_path / "a.h5") as dataset:
+        assert dataset.description.recipe["points_taken"] == 72
+
+
 def test_a_log_on_a_full_disk_costs_nothing_but_the_log(serve, start):
     world = serve().world
     before = state(world)

@@ -12,6 +12,7 @@ from fiberhil.instruments.drivers import base, connect
 from fiberhil.instruments.drivers.roles import OtdrSetup
 from fiberhil.instruments.virtual.wire import Listener
 from fiberhil.simulator.otdr import LinkScenario
+from tests.instruments.helpers import lines, scripted
 
 SETUP = OtdrSetup(1550, 100, 20, 5, 1.468)
 OLD, NEW = (
@@ -24,44 +25,6 @@ OLD, NEW = (
 def no_waiting(monkeypatch):
     monkeypatch.setattr(Clock, "sleep_until", lambda self, moment_s: None)
     monkeypatch.setattr(base, "_FIRST_PAUSE_S", 0)
-
-
-@contextmanager
-def scripted(driver, *script):
-    """Serve pairs of expected bytes and reply. The test fails on any other byte, or any pair left over."""
-    left, wrong = list(script), []
-
-    def serve(client):
-        with client.makefile("rb") as stream:
-            while first := stream.read(1):
-                expected, reply = left.pop(0) if left else (b"", b"")
-                if (got := first + stream.read(max(len(expected) - 1, 0))) != expected:
-                    return wrong.append((expected, got))
-                client.sendall(reply)
-
-    listener = Listener(serve)
-    try:
-        with connect(driver, f"TCPIP::127.0.0.1::{listener.port}::SOCKET", timeout_s=0.5) as instrument:
-            yield instrument
-    finally:
-        listener.close()
-        assert not wrong
-    assert not left
-
-
-def lines(end, reply_end, *pairs):
-    """Write pairs as text. A reply of None is silence, and one of bytes is sent as it is."""
-    return [
-        (
-            (sent + end).encode(),
-            b""
-            if reply is None
-            else reply
-            if isinstance(reply, bytes)
-            else (reply + reply_end).encode("latin-1"),
-        )
-        for sent, reply in pairs
-    ]
 
 
 HP = [("*IDN?", "HEWLETT-PACKARD,HP8156A,3328G01234,1.10")]
@@ -110,12 +73,8 @@ def pm100(model="PM100USB"):
 
 
 def pm100_reading(reply, unit="W"):
-    plain = [
-        ("SENS:POW:REF:STAT?", "0"),
-        ("SENS:CORR:LOSS:INP:MAGN?", "0.0E+00"),
-        ("SENS:POW:RANG:AUTO?", "1"),
-    ]
-    return [*plain, ("SENS:POW:UNIT?", unit), ("MEAS:POW?", reply)]
+    settings = "SENS:POW:REF:STAT?;:SENS:CORR:LOSS:INP:MAGN?;:SENS:POW:RANG:AUTO?;:SENS:POW:UNIT?"
+    return [(settings, f"0;0.0E+00;1;{unit}"), ("MEAS:POW?", reply)]
 
 
 @pytest.mark.parametrize("model", ["PM100USB", "PM400"])

@@ -227,7 +227,7 @@ def test_another_package_can_add_a_driver(monkeypatch, fiberhil):
     entry = EntryPoint("acme-voa", "fiberhil.instruments.drivers.hp8156a:Hp8156a", drivers.GROUP)
     monkeypatch.setattr(drivers, "entry_points", lambda group: [entry] * (group == "fiberhil.drivers"))
     rows = fiberhil("list drivers --json").json
-    assert (len(rows), rows[0]["name"], rows[0]["role"]) == (9, "acme-voa", "attenuator")
+    assert (len(rows), rows[0]["name"], rows[0]["role"]) == (15, "acme-voa", "attenuator")
 
 
 def test_serve_prints_its_addresses_and_takes_injections(fiberhil):
@@ -240,6 +240,7 @@ def test_serve_prints_its_addresses_and_takes_injections(fiberhil):
                 "attenuator",
                 "switch",
                 "power_meter",
+                "spectrum_analyzer",
             ]
             assert fiberhil("bench inject bench.toml --fault passive1 --severity 3").status == 0
             assert "did you mean 'pump1'" in fiberhil("bench inject bench.toml --fault pmup1").err

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,6 @@ from fiberhil.diagnosis.amplifiers.points import (
     LAUNCH,
     METER,
     Columns,
-    Point,
     columns_of,
     points_of,
     with_modes,
@@ -63,7 +63,9 @@ def readings_of(record: Record, path: Path) -> Readings:
     return Readings(telemetry.time_s, columns, LAUNCH in columns)
 
 
-def course(population: Population, baseline: Readings, now: Readings) -> tuple[list[Stage], list[Spell]]:
+def course(
+    population: Population, baseline: Readings, now: Readings, after_trouble: bool = False
+) -> tuple[list[Stage], list[Spell]]:
     """Judge up to twelve windows, spread over the recording, and find the polls at which each fault begins and ends."""
     for readings in (baseline, now):
         in_range("pd1_dbm", readings.columns["pd1_dbm"], -100, 25)
@@ -73,15 +75,16 @@ def course(population: Population, baseline: Readings, now: Readings) -> tuple[l
     old, new = with_modes(baseline.columns, now.columns)
     if not (healthy := points_of(old, most=_MAX_BASELINE_POINTS)):
         raise InputError("the reference has no poll with its pumps on")
+
+    def judged(rows: range) -> Judgement:
+        return judge(population, healthy, points_of(new, slice(rows.start, rows.stop)), after_trouble)
+
     count = len(now.time_s)
     length = count if now.is_probe else min(WINDOW, count)
     stops = np.linspace(count, length, min(-(-count // length), _MAX_WINDOWS)).astype(int)[::-1].tolist()
     windows = [range(stop - length, stop) for stop in stops]
     stages = [
-        Stage(
-            float(now.time_s[rows[0]]), float(now.time_s[rows[-1]]), _judged(population, healthy, new, rows)
-        )
-        for rows in windows
+        Stage(float(now.time_s[rows[0]]), float(now.time_s[rows[-1]]), judged(rows)) for rows in windows
     ]
 
     runs = [
@@ -94,7 +97,7 @@ def course(population: Population, baseline: Readings, now: Readings) -> tuple[l
         if now.is_probe or was_normal == is_normal:
             firsts.append(max(window.start, firsts[-1]))
         else:
-            firsts.append(_first_poll(population, healthy, new, between, is_normal))
+            firsts.append(_first_poll(judged, between, is_normal))
         was_normal = is_normal
     spells = []
     for run, first, stop in zip(runs, firsts[1:], [*firsts[2:], count], strict=True):
@@ -106,17 +109,11 @@ def course(population: Population, baseline: Readings, now: Readings) -> tuple[l
     return stages, spells
 
 
-def _judged(population: Population, healthy: list[Point], columns: Columns, rows: range) -> Judgement:
-    return judge(population, healthy, points_of(columns, slice(rows.start, rows.stop)))
-
-
-def _first_poll(
-    population: Population, healthy: list[Point], columns: Columns, polls: range, is_normal: bool
-) -> int:
+def _first_poll(judged: Callable[[range], Judgement], polls: range, is_normal: bool) -> int:
     """Return the first of these polls from which the unit is normal, or is not."""
 
     def has_turned(poll: int) -> bool:
-        return (_judged(population, healthy, columns, range(poll, poll + 1)).fault == "normal") == is_normal
+        return (judged(range(poll, poll + 1)).fault == "normal") == is_normal
 
     if not polls or has_turned(polls[0]):
         return polls.start

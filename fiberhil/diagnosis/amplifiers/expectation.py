@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ class _Likeness(NamedTuple):
 
 # A unit may be of the design that is simulated, or only like it, or so unlike that the reference overrules the simulation.
 _UNLIKE = _Likeness(0.05, 3.0, 0.08, 0.003)
-_OF_ONE_DESIGN = (_Likeness(1.0, 0.1, 0.002, 0.0005), _Likeness(0.03, 0.1, 0.04, 0.003), _UNLIKE)
+_OF_ONE_DESIGN = (_Likeness(0.2, 0.1, 0.002, 0.0005), _Likeness(0.01, 0.1, 0.04, 0.003), _UNLIKE)
 _OF_ANY_DESIGN = (_Likeness(1.0, 0.1, 0.025, 0.002), _Likeness(0.5, 0.3, 0.1, 0.005), _UNLIKE)
 _PUMP_SLACK = 2.0  # times as much for a pump as for a detector, since no real pump has been measured
 
@@ -199,31 +199,23 @@ class Population:
         self.design, self.channels = design, channels or ChannelPlan()
         self._family = functools.cache(self._make_family)
 
-    def _make_family(self, layout: str, least_gain_db: int) -> _Family:
-        """With no layout, it is the given design, or else the default one."""
+    def _make_family(self, make: Callable[..., AmplifierDesign], *arguments: object) -> _Family:
         rng = np.random.default_rng(_STREAM)
-        if not layout:
-            own = self.design or AmplifierDesign()
-            lengths_m = rng.uniform(*_OWN_COIL_RATIOS, (_UNITS, 2)) * [own.coil1_length_m, own.coil2_length_m]
-            changes = ({"coil1_length_m": first, "coil2_length_m": second} for first, second in lengths_m)
-            return _Family(
-                [own.model_copy(update=change) for change in changes], self.channels, _OF_ONE_DESIGN
-            )
-        return _Family(
-            [_any_design(layout, least_gain_db, rng) for _ in range(_UNITS)], self.channels, _OF_ANY_DESIGN
-        )
+        designs = [make(rng, *arguments) for _ in range(_UNITS)]
+        return _Family(designs, self.channels, _OF_ANY_DESIGN if make is _any_design else _OF_ONE_DESIGN)
 
     def hypotheses(
         self, baseline: Sequence[Point], points: Sequence[Point], names: Sequence[str], load_odds: float
     ) -> list[Hypothesis]:
         """`load_odds` are those that the points differ in which channels are lit."""
-        families = [self._family("", 0)]
+        families = [self._family(_with_other_coils, self.design)]
         if not self.design:
+            families.append(self._family(_with_another_fiber))
             highest_db = max(point.gain_db for point in (*baseline, *points))
             gain_db = min(max(_GAIN_STEP_DB * math.ceil(highest_db / _GAIN_STEP_DB), 10), _HIGHEST_GAIN_DB)
             may_be_single = set(names) <= {LAUNCH, METER, *AmplifierDesign(layout="single-stage").features}
             families += [
-                self._family(layout, gain_db)
+                self._family(_any_design, layout, gain_db)
                 for layout in LAYOUTS
                 if may_be_single or layout != "single-stage"
             ]
@@ -234,7 +226,24 @@ class Population:
         ]
 
 
-def _any_design(layout: str, least_gain_db: int, rng: np.random.Generator) -> AmplifierDesign:
+def _with_other_coils(
+    rng: np.random.Generator, design: AmplifierDesign | None, ratios: tuple[float, float] = _OWN_COIL_RATIOS
+) -> AmplifierDesign:
+    own, (first, second) = design or AmplifierDesign(), rng.uniform(*ratios, 2).tolist()
+    return own.model_copy(
+        update={"coil1_length_m": first * own.coil1_length_m, "coil2_length_m": second * own.coil2_length_m}
+    )
+
+
+def _any_fiber(rng: np.random.Generator) -> FiberDesign:
+    return FiberDesign(saturation_per_m_s=rng.uniform(*_SATURATIONS_PER_M_S))
+
+
+def _with_another_fiber(rng: np.random.Generator) -> AmplifierDesign:
+    return _with_other_coils(rng, None, _COIL_RATIOS).model_copy(update={"fiber": _any_fiber(rng)})
+
+
+def _any_design(rng: np.random.Generator, layout: str, least_gain_db: int) -> AmplifierDesign:
     headroom_db = 2 if layout == "single-stage" else min(_HEADROOM_DB, _HIGHEST_GAIN_DB - least_gain_db)
     gain_max_db, (first, second) = (
         least_gain_db + rng.uniform(0, headroom_db),
@@ -245,7 +254,7 @@ def _any_design(layout: str, least_gain_db: int, rng: np.random.Generator) -> Am
         layout, gain_max_db, usual.voa_margin_db, rng.uniform(*_STAGE1_SHARES), (first, second)
     ) | {
         "layout": layout,
-        "fiber": FiberDesign(saturation_per_m_s=rng.uniform(*_SATURATIONS_PER_M_S)),
+        "fiber": _any_fiber(rng),
         "gain_max_db": gain_max_db,
         "gain_min_db": max(
             gain_max_db - MAX_GAIN_RANGE_DB, min(least_gain_db - 3, gain_max_db - _HEADROOM_DB), 5

@@ -26,6 +26,7 @@ _FAULT_ODDS, _SECOND_FAULT_ODDS = 0.2, 0.0015
 # The odds that other channels are lit. That is likely where the input has stepped by whole channels of the plan,
 # and unlikely where it has stayed as it was.
 _LOAD_ODDS_BY_CHANNELS, _LOAD_ODDS_AT_OTHER_INPUT, _LOAD_ODDS_AT_SAME_INPUT = 40.0, 0.4, 0.04
+_LOAD_ODDS_AFTER_TROUBLE = 1e4
 _CHANNEL_STEP_DB, _SAME_INPUT_DB = 0.05, 0.2
 # The flattening filter lies in the mid-stage, so which channels are lit changes the loss there.
 _MID_STAGE = ("pd3", "voa", "passive3")
@@ -257,7 +258,10 @@ def _likeliest(
     return causes, chances[best]
 
 
-def judge(population: Population, baseline: Sequence[Point], points: Sequence[Point]) -> Judgement:
+def judge(
+    population: Population, baseline: Sequence[Point], points: Sequence[Point], after_trouble: bool = False
+) -> Judgement:
+    """`after_trouble` says that something upstream is at fault, which reshapes the spectrum as a change of load does."""
     if not points:
         return Judgement(UNKNOWN, 1.0, [], {})
     points = points[:_MAX_POINTS]
@@ -271,6 +275,7 @@ def judge(population: Population, baseline: Sequence[Point], points: Sequence[Po
     # A probe has its own source, but a line's channels may have changed.
     step_db = abs(baseline[0].pd1_dbm - points[0].pd1_dbm)
     load_odds = 0.0 if LAUNCH in names else _load_odds(len(population.channels.shares()), step_db)
+    load_odds = _LOAD_ODDS_AFTER_TROUBLE if after_trouble else load_odds
     hypotheses = population.hypotheses(baseline, points, names, load_odds)
     seen, variance = observed(points, names)
     signatures = {

@@ -51,21 +51,34 @@ def span_marks(
     return found
 
 
-def with_causes(line: Sequence[Telemetry], spells: Mapping[str, Sequence[Spell]]) -> dict[str, list[Spell]]:
+def with_causes(
+    line: Sequence[Telemetry], spells: Mapping[str, Sequence[Spell]], faults: Mapping[str, str]
+) -> dict[str, list[Spell]]:
     """Lay a low input, and an output that falls with it, to the first trouble upstream at that time."""
     troubles: list[tuple[Spell, str]] = []
     result: dict[str, list[Spell]] = {}
     for unit in line:
         slack_s = 2 * float(np.median(np.diff(unit.time_s))) if len(unit.time_s) > 1 else 0.0
         own = spells[unit.unit]
+        misreads = faults[unit.unit] == "pd1"  # so the light that seems lost before it is not
+        if misreads:
+            troubles += [
+                (one, f"{unit.unit}'s input detector")
+                for one in own
+                if one.code in ("span-loss", "low-input")
+            ]
         troubles += [(one, f"the span before {unit.unit}") for one in own if one.code == "span-loss"]
         lows = [one for one in own if one.code == "low-input"]
         result[unit.unit] = []
         for spell in own:
-            follows = spell.code in ("low-input", "outside-reference") or (
-                spell.code == "target-missed"
-                and spell.value < 0
-                and any(_during(spell, low, slack_s) for low in lows)
+            follows = (
+                spell.code in ("low-input", "outside-reference")
+                or (misreads and spell.code == "span-loss")
+                or (
+                    spell.code == "target-missed"
+                    and spell.value < 0
+                    and any(_during(spell, low, slack_s) for low in lows)
+                )
             )
             cause = next(
                 (where for other, where in troubles if follows and _during(spell, other, slack_s)), ""

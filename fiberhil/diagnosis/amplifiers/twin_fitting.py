@@ -30,6 +30,7 @@ _CHANNEL_SPREAD_DB = 0.03  # of each channel monitor's own offset
 _WORKING_DB, _USABLE_ERROR_DB = 5.0, 0.5
 _MIN_RECORDS, _OUTLIER_DB, _OUTLIER_SIGMAS = 5, 0.3, 5
 _NARROWED = 0.9  # of its prior spread; a parameter that keeps more would only follow the noise
+_FIRST_STEP = 0.5  # of each spread
 _CANNOT_BE_BUILT = 1e3  # the misfit of coils too short for their gain
 
 
@@ -169,16 +170,26 @@ def _solve(
     step = 0.03  # of a spread, and well above the loop's own tolerance
     reach = np.full(knots, _MAX_RIPPLE_SPREADS)
     bounds = np.append((low - nominal) / spread, -reach), np.append((high - nominal) / spread - step, reach)
+    # The search's first step is as long as its starting point is far from 0.
+    origin = first.clip(*bounds) - _FIRST_STEP
+
+    def shifted(y: Array) -> Array:
+        return residuals(origin + y)
+
     best = optimize.least_squares(
-        residuals,
-        first.clip(*bounds),
-        lambda x: optimize.approx_fprime(x, residuals, step),
-        bounds,
+        shifted,
+        first.clip(*bounds) - origin,
+        lambda y: optimize.approx_fprime(y, shifted, step),
+        (bounds[0] - origin, bounds[1] - origin),
         ftol=3e-3,
-        max_nfev=12,
+        max_nfev=15,
     )
     spreads_left = np.sqrt(np.diag(np.linalg.inv(best.jac.T @ best.jac)))[: len(names)]
-    return _Solution(replace(twin_at(best.x), channel_offset_db=fitted(best.x)[1]), best.cost, spreads_left)
+    return _Solution(
+        replace(twin_at(origin + best.x), channel_offset_db=fitted(origin + best.x)[1]),
+        best.cost,
+        spreads_left,
+    )
 
 
 def _names(records: ChannelRecords, twin: AmplifierTwin) -> list[str]:

@@ -4,16 +4,20 @@ Its own objects change between releases, and a bad index in one can crash the pr
 every release, and NumPy checks each index.
 """
 
+import itertools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from fiberhil.core.errors import FiberhilError
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Weights, in_pieces
 
 _MAX_DEPTH = 256
 _PIECE_NUMBERS = 2**22
+_SAME_PROBABILITY = 1e-4  # leaves are kept in single precision
 
 
 def softmax(scores: Array) -> Array:
@@ -58,7 +62,22 @@ def export_tree(estimator: Any) -> Weights:
     }
 
 
-def export_boosting(estimator: Any, rounds: int) -> Weights:
+def export_boosting(estimator: Any, rounds: int, x: Array) -> Weights:
+    """scikit-learn has no public way to its boosted trees, so what is read must give its own answers for `x`."""
+    import sklearn
+
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
+        weights = _boosted_trees(estimator, rounds)
+        theirs = next(itertools.islice(estimator.staged_predict_proba(x), rounds - 1, None))
+        if np.allclose(_boosting(weights, x), theirs, rtol=0, atol=_SAME_PROBABILITY):
+            return weights
+    raise FiberhilError(
+        f"scikit-learn {sklearn.__version__} keeps boosted trees in a way that fiberhil cannot read; "
+        "install the version that fiberhil's constraints.txt names"
+    )
+
+
+def _boosted_trees(estimator: Any, rounds: int) -> Weights:
     trees = [predictor.nodes for round_ in estimator._predictors[:rounds] for predictor in round_]
     sizes = [len(tree) for tree in trees]
     nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])

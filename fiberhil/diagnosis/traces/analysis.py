@@ -41,6 +41,11 @@ class Analysis:
     is_planned: bool = False
     dark_span_m: tuple[float, float] | None = None
     receive_lead_m: float = 0.0
+    kept_orl_db: float | None = None  # worked out before the samples were dropped
+
+    def without_samples(self) -> Self:
+        trace = dataclasses.replace(self.trace, level_db=np.empty(0), events=())
+        return dataclasses.replace(self, trace=trace, backscatter=None, kept_orl_db=self.orl_db)
 
     def noting(self, *findings: Finding) -> Self:
         return dataclasses.replace(self, findings=(*self.findings, *findings))
@@ -125,6 +130,8 @@ class Analysis:
     @property
     def orl_db(self) -> float | None:
         """The link's optical return loss. Where a peak is saturated, the true one is lower."""
+        if self.backscatter is None:
+            return self.kept_orl_db
         if len(events := self.returning) < 2 or not self.end_seen:
             return None
         return return_loss_db(self.trace, self.fiber.cells, events)

@@ -8,28 +8,29 @@ from fiberhil.diagnosis.traces.change import Change
 
 # A link fails, or cannot pass although no limit is broken, or the reader should just know.
 Effect = Literal["fail", "doubt", "note"]
+_MOST_DECIMALS = 6
 _IMPOSSIBLE = ", which no fiber gives: the receiver is overloaded, or a setting is wrong"
 
 _FAILURES = {
-    "loss": "{subject} at {at:.0f} m: loss {value:.2f} dB is over {limit:g}",
+    "loss": "{subject} at {at:z.0f} m: loss {value:.2f} dB is over {limit:g}",
     "loss-without-reflection": (
-        "{subject} at {at:.0f} m: loss {value:.2f} dB is over {limit:g}, the limit without a reflection"
+        "{subject} at {at:z.0f} m: loss {value:.2f} dB is over {limit:g}, the limit without a reflection"
     ),
-    "reflectance": "{subject} at {at:.0f} m: reflectance {value:.1f} dB is over {limit:g}",
-    "attenuation": "{at:.0f} to {end:.0f} m: {value:.2f} dB/km is over {limit:g}",
+    "reflectance": "{subject} at {at:z.0f} m: reflectance {value:.1f} dB is over {limit:g}",
+    "attenuation": "{at:z.0f} to {end:.0f} m: {value:.2f} dB/km is over {limit:g}",
     "total-loss": "total loss {value:.2f} dB is over {limit:g}",
     "too-short": "the light ends at {value:.0f} m, not at {limit:g}",
     "too-long": "the light ends at {value:.0f} m, not at {limit:g}",
     "only-leads": "the fiber is no longer than its leads: it is broken, or they are given wrongly",
-    "break": "a break at {at:.0f} m: the backscatter ends, but light reaches {end:.0f} m",
+    "break": "a break at {at:z.0f} m: the backscatter ends, but light reaches {end:.0f} m",
     "change": "{change.wording}",
-    "planned-part-missing": "the scenario's {subject} at {at:.0f} m is missing",
-    "planned-loss": "{subject} at {at:.0f} m: loss {value:.2f} dB, where the scenario gives {limit:.2f}",
-    "one-way-loss": "{subject} at {at:.0f} m: loss {value:.2f} dB one way is over {limit:g}",
-    "bend": "a bend at {at:.0f} m: loss {value:.2f} dB, away from every closure, is over {limit:g}",
-    "broken": "a break at {at:.0f} m: seen from {subject}, it is shorter than the other fibers",
+    "planned-part-missing": "the scenario's {subject} at {at:z.0f} m is missing",
+    "planned-loss": "{subject} at {at:z.0f} m: loss {value:.2f} dB, where the scenario gives {limit:.2f}",
+    "one-way-loss": "{subject} at {at:z.0f} m: loss {value:.2f} dB one way is over {limit:g}",
+    "bend": "a bend at {at:z.0f} m: loss {value:.2f} dB, away from every closure, is over {limit:g}",
+    "broken": "a break at {at:z.0f} m: seen from {subject}, it is shorter than the other fibers",
     "crossed": "crossed with fiber {subject}: its light comes out there, or their files are swapped",
-    "unplanned-end": "a branch seems to end at {at:.0f} m, where the scenario has no end",
+    "unplanned-end": "a branch seems to end at {at:z.0f} m, where the scenario has no end",
 }
 _DOUBTS = {
     "flat-trace": "Unfit to judge: the trace is flat, or has too few points",
@@ -38,34 +39,34 @@ _DOUBTS = {
         "Unfit to judge: no fiber shows above the noise and beyond the dead zone: "
         "none is connected, or the pulse does not suit it"
     ),
-    "runs-off": "The fiber runs off the trace at {at:.0f} m, so its end is not seen; use a longer range",
+    "runs-off": "The fiber runs off the trace at {at:z.0f} m, so its end is not seen; use a longer range",
     "fades": (
-        "The fiber fades into the noise at {at:.0f} m, so its end is not seen; use a longer pulse or more averaging"
+        "The fiber fades into the noise at {at:z.0f} m, so its end is not seen; use a longer pulse or more averaging"
     ),
     "no-receive-connector": (
-        "No connector shows at {at:.0f} m, where the receive lead should begin: "
+        "No connector shows at {at:z.0f} m, where the receive lead should begin: "
         "the fiber may be broken before it, or the lead is given wrongly"
     ),
-    "impossible-reflectance": "The reflectance at {at:.0f} m reads {value:+.1f} dB" + _IMPOSSIBLE,
-    "impossible-gain": "The level rises by {value:.1f} dB at {at:.0f} m" + _IMPOSSIBLE,
-    "impossible-slope": "The level rises along the fiber from {at:.0f} to {end:.0f} m" + _IMPOSSIBLE,
+    "impossible-reflectance": "The reflectance at {at:z.0f} m reads {value:+.1f} dB" + _IMPOSSIBLE,
+    "impossible-gain": "The level rises by {value:.1f} dB at {at:z.0f} m" + _IMPOSSIBLE,
+    "impossible-slope": "The level rises along the fiber from {at:z.0f} to {end:.0f} m" + _IMPOSSIBLE,
     "impossible-total": "The total loss reads {value:.2f} dB" + _IMPOSSIBLE,
     "loss-unmeasured": (
-        "The loss at {at:.0f} m cannot be measured so near another event; use a shorter pulse, or a lead"
+        "The loss at {at:z.0f} m cannot be measured so near another event; use a shorter pulse, or a lead"
     ),
     "peak-clipped": (
-        "The peak at {at:.0f} m is clipped, so its reflectance may be over the limit; use a shorter pulse"
+        "The peak at {at:z.0f} m is clipped, so its reflectance may be over the limit; use a shorter pulse"
     ),
     "blind-start": "The receiver is blind for the first {value:.0f} m; use a shorter pulse, or a launch lead",
     "too-noisy": (
-        "From {at:.0f} m on, noise could hide a loss of {limit:g} dB; use a longer pulse or more averaging"
+        "From {at:z.0f} m on, noise could hide a loss of {limit:g} dB; use a longer pulse or more averaging"
     ),
-    "fiber-past-end": "More fiber shows past {at:.0f} m, and could not be judged; use a shorter pulse",
+    "fiber-past-end": "More fiber shows past {at:z.0f} m, and could not be judged; use a shorter pulse",
     "wavelength-unknown": "{value:.2f} dB/km would fail at 1550 nm; give {give[wavelength_nm]}",
     "reference-without-end": (
         "The reference does not show the fiber's end, so it cannot exclude a break; give {give[expected_length_m]}"
     ),
-    "closure-unmeasured": "The loss at {at:.0f} m cannot be measured well enough from either end",
+    "closure-unmeasured": "The loss at {at:z.0f} m cannot be measured well enough from either end",
     "wrong-number": "Its far end is in {subject}, which has another number; that file is used",
     "other-fiber": "By its ripple, {subject} is not this fiber from the other end",
     "ends-disagree": (
@@ -86,26 +87,26 @@ _NOTES = {
         "see {give[pulse_width_ns]}"
     ),
     "no-launch-connector": "No connector shows where the launch lead should end, so the lead is judged too",
-    "declared-span": "The file declares that the span ends at {at:.0f} m, so the {value:.0f} m after it are not judged",
-    "only-reflections": "From {at:.0f} m on, only reflections show; the backscatter is under the noise",
+    "declared-span": "The file declares that the span ends at {at:z.0f} m, so the {value:.0f} m after it are not judged",
+    "only-reflections": "From {at:z.0f} m on, only reflections show; the backscatter is under the noise",
     "splitter-by-ends": (
-        "The step at {at:.0f} m is taken for a splitter, as the branch ends behind it account for its loss"
+        "The step at {at:z.0f} m is taken for a splitter, as the branch ends behind it account for its loss"
     ),
     "splitter-declared": (
-        "The step at {at:.0f} m is taken for a splitter, as the limits say splitters = true; "
+        "The step at {at:z.0f} m is taken for a splitter, as the limits say splitters = true; "
         "only {give[scenario]} can check its loss"
     ),
     "maybe-splitter": (
-        "If the step at {at:.0f} m is part of a PON, give {give[scenario]}, or splitters = true in the limits"
+        "If the step at {at:z.0f} m is part of a PON, give {give[scenario]}, or splitters = true in the limits"
     ),
-    "length-unchecked": "With no expected length or reference, a break at {at:.0f} m cannot be excluded",
+    "length-unchecked": "With no expected length or reference, a break at {at:z.0f} m cannot be excluded",
     "front-dead-zone": (
         "The OTDR's own reflection hides the first {value:.0f} m, which only a launch lead would show"
     ),
-    "end-dead-zone": "The loss at {at:.0f} m lies too near the end to be measured; only a receive lead would show it",
+    "end-dead-zone": "The loss at {at:z.0f} m lies too near the end to be measured; only a receive lead would show it",
     "multimode": "By its wavelength, the fiber is judged as multimode",
     "maybe-new-loss": (
-        "The reference has no event at {at:.0f} m, but {value:.2f} dB there may be noise; average longer to be sure"
+        "The reference has no event at {at:z.0f} m, but {value:.2f} dB there may be noise; average longer to be sure"
     ),
     "coarser-pulse": "The two pulses differ, so the traces are compared at the longer one, of {value:g} ns",
     "reflectors-clipped": "Clipped peaks of branch ends cannot show a loss on their branch; use a shorter pulse",
@@ -113,7 +114,7 @@ _NOTES = {
     "odd-setting": "{subject}",
     "superseded": "{subject} is left out, since a later shot has its number",
     "missing-fibers": "No file has the number {subject}",
-    "bend-at-closure": "At {at:.0f} m the loss grows by {value:.2f} dB with wavelength: a bend in the closure",
+    "bend-at-closure": "At {at:z.0f} m the loss grows by {value:.2f} dB with wavelength: a bend in the closure",
     "other-id": "Its cable or fiber ID is not that of the reference",
     "two-way": "True losses are the means with {subject}, from the other end; other events are judged one way",
     "two-wavelengths": "Bends and splices are told apart with {subject}",
@@ -133,6 +134,22 @@ WORDING = _FAILURES | _DOUBTS | _NOTES
 class _Arguments:
     def __getitem__(self, name: str) -> str:
         return argument(name)
+
+
+class _Beside(NamedTuple):
+    """A value that is shown with as many decimals as it takes not to read as its limit."""
+
+    value: float
+    limit: float
+
+    def __format__(self, spec: str) -> str:
+        if not spec.endswith("f"):
+            return format(self.value, spec)
+        start, least = spec[:-2], int(spec[-2])
+        is_over = self.value > self.limit
+        shown = (format(self.value, f"{start}{decimals}f") for decimals in range(least, _MOST_DECIMALS + 1))
+        true = (text for text in shown if float(text) != self.limit and (float(text) > self.limit) == is_over)
+        return next(true, format(self.value, spec))
 
 
 class Finding(NamedTuple):
@@ -165,9 +182,10 @@ class Finding(NamedTuple):
         return "doubt" if self.code in _DOUBTS else "note"
 
     def __str__(self) -> str:
-        text = WORDING[self.code].format(
-            at=self.position_m, end=self.end_m, give=_Arguments(), **self._asdict()
-        )
+        fields = self._asdict()
+        if self.value is not None and self.limit is not None:
+            fields["value"] = _Beside(self.value, self.limit)
+        text = WORDING[self.code].format(at=self.position_m, end=self.end_m, give=_Arguments(), **fields)
         return f"{text} ({self.origin})" if self.origin else text
 
     def to_dict(self) -> dict[str, Any]:

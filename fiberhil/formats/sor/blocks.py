@@ -27,7 +27,7 @@ class Block:
         raw = self.data[self.at : self.at + size]
         self.at += size
         if code[-1] in "zs":
-            return raw.decode(errors="backslashreplace").strip("\0 ")
+            return raw.decode("latin-1").strip("\0 ")  # byte for byte; the reader finds the encoding
         return struct.unpack(f"<{code}", raw)[0]
 
     def fields(self, layout: Layout, needed_through: str | None) -> dict[str, Any]:
@@ -44,8 +44,8 @@ class Block:
         return values
 
 
-def find_blocks(data: bytes, notes: list[str]) -> dict[str, Block]:
-    """Return the standard blocks that have any content. Makers' own blocks are skipped by their size."""
+def find_blocks(data: bytes, notes: list[str], others: list[str]) -> dict[str, Block]:
+    """Return the standard blocks that have any content. Makers' own are skipped by their size, and named in `others`."""
     named = data.startswith(b"Map\0")
     directory = Block("Map", data, 1, 4 * named)
     if len(data) < 12 or not 100 <= directory.take("H", "version") < 300:
@@ -78,5 +78,7 @@ def find_blocks(data: bytes, notes: list[str]) -> dict[str, Block]:
             if problem and name not in ("KeyEvents", "SupParams"):
                 raise InputError(problem)
             notes += [problem] if problem else []
+        elif size and name not in (*_STANDARD, "Cksum"):
+            others.append(name)
         start += size
     return blocks

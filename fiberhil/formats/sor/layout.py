@@ -75,6 +75,25 @@ EVENT_SUMMARY: Layout = (
 )
 
 
+# What is kept of a file beside the trace: by our name, its field, and what one count of that is worth.
+KEPT = {
+    "averaging_s": ("averaging_time", 0.1),
+    "fiber_type": ("fiber_type", 1),
+    "loss_threshold_db": ("loss_threshold", 0.001),
+    "reflectance_threshold_db": ("reflectance_threshold", -0.001),
+    "end_threshold_db": ("end_threshold", 0.001),
+    "noise_floor": ("noise_floor", 1),
+    "noise_floor_scale": ("noise_floor_scale", 1),
+    "power_offset": ("power_offset", 1),
+    "total_loss_db": ("total_loss", 0.001),
+    "return_loss_db": ("return_loss", 0.001),
+}
+# The same for the places between which its two losses were taken, which count in ticks.
+KEPT_PLACES = {
+    f"{field}_m": field for field in ("loss_start", "loss_end", "return_loss_start", "return_loss_end")
+}
+
+
 def tick_m(group_index: float) -> float:
     """Return the distance that one unit of time stands for."""
     return 1e-10 * LIGHT_M_PER_S / group_index

@@ -1,5 +1,6 @@
 """Turn a SOR file into a trace whose samples and events share one distance axis."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import read_bytes
+from fiberhil.core.text import decoded
 from fiberhil.core.trace import MAX_POINTS, StoredEvent, Trace
 from fiberhil.core.units import Array
 from fiberhil.formats.sor import layout
@@ -27,7 +29,8 @@ def read_sor(path: str | PathLike[str]) -> Trace:
 def parse_sor(data: bytes) -> Trace:
     """Read a SOR file's bytes. Any damage that it cannot get round raises `InputError`."""
     notes: list[str] = []
-    blocks = find_blocks(data, notes)
+    others: list[str] = []
+    blocks = find_blocks(data, notes, others)
     for name in ("FxdParams", "DataPts"):
         if name not in blocks:
             raise InputError(f"the file has no {name} block, so it holds no trace")
@@ -49,6 +52,22 @@ def parse_sor(data: bytes) -> Trace:
     start = (fixed["acquisition_offset"] or -fixed["front_panel_offset"]) - general.get("user_offset", 0)
     texts = {name for name, code, _ in (*layout.GENERAL, *layout.SUPPLIER) if code == "z"}
     info = {name: text for name, text in (general | supplier).items() if name in texts and text}
+    events, summary = _events(blocks["KeyEvents"], tick_m, notes) if "KeyEvents" in blocks else ((), {})
+    text_of = _decoder([*info.values(), *(event.comment for event in events)])
+    info = {name: text_of(text) for name, text in info.items()}
+    fields = general | fixed | summary
+    stored: dict[str, Any] = {
+        name: round(fields[field] * worth, 3)
+        for name, (field, worth) in layout.KEPT.items()
+        if fields.get(field)
+    }
+    stored |= {
+        name: round(fields[field] * tick_m, 3)
+        for name, field in layout.KEPT_PLACES.items()
+        if fields.get(field)
+    }
+    if others:
+        stored["maker_blocks"] = ", ".join(others)[:200]
     synthetic = any(layout.SYNTHETIC in info.get(name, "") for name in ("other", "comment"))
     return Trace(
         level_db=level_db,
@@ -63,9 +82,18 @@ def parse_sor(data: bytes) -> Trace:
         unix_time_s=fixed["unix_time_s"],
         origin="simulated" if synthetic else "measured" if info.get("supplier") != "fiberhil" else "unknown",
         info=info,
-        events=_events(blocks["KeyEvents"], tick_m, notes) if "KeyEvents" in blocks else (),
+        events=tuple(event._replace(comment=text_of(event.comment)) for event in events),
         notes=tuple(notes),
+        stored=stored,
     )
+
+
+def _decoder(texts: list[str]) -> Callable[[str], str]:
+    """A file does not state its encoding, and one field is too short to show it, so all are decoded together."""
+    foreign = [text for text in texts if not text.isascii()]
+    together = decoded("\n\n\n".join(foreign).encode("latin-1")) if foreign else None
+    known = dict(zip(foreign, (together or "").split("\n\n\n"), strict=False)) if together else {}
+    return lambda text: known.get(text, text)
 
 
 def _wavelength_nm(*stored: int) -> float | None:
@@ -93,11 +121,14 @@ def _levels(block: Block, notes: list[str]) -> Array:
     return level_db
 
 
-def _events(block: Block, tick_m: float, notes: list[str]) -> tuple[StoredEvent, ...]:
+def _events(block: Block, tick_m: float, notes: list[str]) -> tuple[tuple[StoredEvent, ...], dict[str, Any]]:
+    """Return the table, and the summary under it."""
+    summary = {}
     rows: list[dict[str, Any]] = []
     try:
         for _ in range(block.take("H", "event count")):
             rows.append(block.fields(layout.EVENT, "code"))
+        summary = block.fields(layout.EVENT_SUMMARY, None)
     except InputError:
         notes.append(f"the event table is cut short after {len(rows)} events")
     # "None" is stored as 0, as −100 dB or as the lowest integer. Some makers leave out the minus sign.
@@ -114,4 +145,4 @@ def _events(block: Block, tick_m: float, notes: list[str]) -> tuple[StoredEvent,
         )
         for row, value in zip(rows, stored_db, strict=True)
     ]
-    return tuple(sorted(events, key=lambda event: event.position_m))
+    return tuple(sorted(events, key=lambda event: event.position_m)), summary

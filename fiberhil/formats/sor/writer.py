@@ -61,11 +61,21 @@ def encode_sor(trace: Trace) -> bytes:
     # Samples before the link are a launch lead, which is what the user offset means.
     offset, name = (general, "user_offset") if trace.start_m < 0 else (fixed, "acquisition_offset")
     offset |= {name: abs(trace.start_m) / tick_m, f"{name}_distance": 10 * abs(trace.start_m)}
+    kept = {
+        field: trace.stored[name] / worth
+        for name, (field, worth) in layout.KEPT.items()
+        if name in trace.stored
+    }
+    kept |= {
+        field: trace.stored[name] / tick_m
+        for name, field in layout.KEPT_PLACES.items()
+        if name in trace.stored
+    }
     blocks = {
-        "GenParams": _pack(layout.GENERAL, info | general),
+        "GenParams": _pack(layout.GENERAL, info | general | kept),
         "SupParams": _pack(layout.SUPPLIER, info),
-        "FxdParams": _pack(layout.FIXED, fixed),
-        "KeyEvents": _events(trace, tick_m, pulse_length_m(trace.pulse_width_ns, trace.group_index)),
+        "FxdParams": _pack(layout.FIXED, fixed | kept),
+        "KeyEvents": _events(trace, tick_m, pulse_length_m(trace.pulse_width_ns, trace.group_index), kept),
         "DataPts": _samples(trace),
         "Cksum": bytes(2),
     }
@@ -85,7 +95,7 @@ def _pack(fields: layout.Layout, values: dict[str, Any]) -> bytes:
     parts = []
     for name, code, _ in fields:
         if code[-1] in "zs":
-            text = values.get(name, "").replace("\0", " ").encode()
+            text = values.get(name, "").replace("\0", " ").encode(errors="replace")
             parts.append(text + b"\0" if code == "z" else struct.pack(code, text))
         else:
             span = np.iinfo(code)
@@ -102,7 +112,7 @@ def _samples(trace: Trace) -> bytes:
     return head + np.rint(1e6 * depth_db / scale).astype("<u2").tobytes()
 
 
-def _events(trace: Trace, tick_m: float, pulse_m: float) -> bytes:
+def _events(trace: Trace, tick_m: float, pulse_m: float, kept: dict[str, Any]) -> bytes:
     starts = [event.position_m / tick_m for event in trace.events]
     ends = [start + pulse_m / tick_m for start in starts]
     rows = [
@@ -130,4 +140,4 @@ def _events(trace: Trace, tick_m: float, pulse_m: float) -> bytes:
         total_db = fiber_db + sum(event.loss_db for event in trace.events[:end])
         summary = {"total_loss": 1e3 * total_db, "loss_end": starts[end]}
     table = b"".join(_pack(layout.EVENT, row) for row in rows)
-    return struct.pack("<H", len(rows)) + table + _pack(layout.EVENT_SUMMARY, summary)
+    return struct.pack("<H", len(rows)) + table + _pack(layout.EVENT_SUMMARY, summary | kept)

@@ -6,9 +6,10 @@ from fiberhil.formats.toml import read_kind
 from fiberhil.instruments.campaigns.amplifier import Aging, Log, Sweep
 from fiberhil.instruments.campaigns.base import Campaign
 from fiberhil.instruments.campaigns.otdr import OtdrSweep
+from fiberhil.instruments.campaigns.twin import Twin
 
 CAMPAIGNS: dict[str, type[Campaign]] = {
-    kind.model_fields["campaign"].default: kind for kind in (Sweep, Aging, Log, OtdrSweep)
+    kind.model_fields["campaign"].default: kind for kind in (Sweep, Aging, Log, Twin, OtdrSweep)
 }
 
 

@@ -11,7 +11,7 @@ from fiberhil.core.errors import InputError, about
 from fiberhil.datasets.store import Description
 from fiberhil.instruments.campaigns import breaches
 from fiberhil.instruments.campaigns.amplifier_base import ActiveCampaign
-from fiberhil.instruments.campaigns.base import Entry
+from fiberhil.instruments.campaigns.base import Durations, Entry
 from fiberhil.instruments.campaigns.emulation import ByCommands, ByRegisters
 from fiberhil.instruments.campaigns.passive_station import PassiveStation
 from fiberhil.instruments.campaigns.points import Point, Setting
@@ -28,6 +28,10 @@ class ActiveStation(PassiveStation):
 
     def __init__(self, campaign: ActiveCampaign, rig: Rig, allow_register_writes: bool) -> None:
         super().__init__(campaign, rig, ())
+        if self.edfa.read_only:
+            raise InputError(
+                f"{self.edfa.identity} carries traffic, so it is only read: it serves `log`, `monitor` and `bench check`"
+            )
         self.attenuator = rig.need(Attenuator, "setting the input power")
         light, limits = rig.bench.light, rig.bench.limits
         if light.source_dbm is None or limits.max_output_dbm is None or limits.max_current_ma is None:
@@ -137,7 +141,7 @@ class ActiveStation(PassiveStation):
 
     def describe(self, origin: str, recipe: dict[str, Any]) -> Description:
         layout = (
-            self.layout.model_dump(mode="json", exclude={"telemetry", "ranges"})
+            self.layout.model_dump(mode="json", exclude={"telemetry", "ranges", "words_per_read"})
             if self.method == "registers" and self.layout
             else None
         )
@@ -148,10 +152,12 @@ class ActiveStation(PassiveStation):
             recipe["scenarios_sha256"] = hashlib.sha256(json.dumps(played).encode()).hexdigest()
         return super().describe(origin, recipe)
 
-    def durations_s(self) -> tuple[float, float]:
-        waiting_s, talking_s = super().durations_s()
+    def durations_s(self) -> Durations:
+        waiting_s, talking_s, serial_s = super().durations_s()
         settlings = sum(2 if point.reference_polls else 1 for point in self.points)
-        return waiting_s + settlings * max(self.campaign.settle_s - self.campaign.poll_s, 0), talking_s
+        return Durations(
+            waiting_s + settlings * max(self.campaign.settle_s - self.campaign.poll_s, 0), talking_s, serial_s
+        )
 
     def read_registers(self) -> Mapping[int, int]:
         return self.emulator.originals()
@@ -231,9 +237,12 @@ class ActiveStation(PassiveStation):
         end_s = clock.now_s() + self.campaign.settle_s
         while (next_s := clock.now_s() + max(self.campaign.poll_s, 1)) < end_s:
             clock.sleep_until(next_s)
-            values, alarms, meter_dbm = self._poll()
-            self._check_limits(point, values, alarms - {"los", "gain", "pump"}, meter_dbm)
+            self._watch(point)
         clock.sleep_until(end_s)
+
+    def _watch(self, point: Point) -> None:
+        values, alarms, meter_dbm = self._poll()
+        self._check_limits(point, values, alarms - {"los", "gain", "pump"}, meter_dbm)
 
     def _check_limits(
         self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -12,10 +12,12 @@ from fiberhil.core.checks import in_range
 from fiberhil.core.config import FilePath, at_most, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, COMPONENTS
+from fiberhil.datasets.store import Batch
 from fiberhil.formats.toml import read_config
+from fiberhil.instruments.campaigns import series
 from fiberhil.instruments.campaigns.active_station import ActiveStation
 from fiberhil.instruments.campaigns.amplifier_base import ActiveCampaign, AmplifierCampaign, Count
-from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Seconds, Station
+from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Entry, Seconds, Station
 from fiberhil.instruments.campaigns.log_station import LogStation
 from fiberhil.instruments.campaigns.points import Point, Setting
 from fiberhil.instruments.rig import Rig
@@ -157,6 +159,10 @@ class Log(AmplifierCampaign):
 
     def run_count(self) -> int:
         return self.runs
+
+    def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
+        yield from super().batches(entries)
+        yield from series.channel_batches(entries())
 
     def station(self, rig: Rig, allow_register_writes: bool) -> Station:
         faults = {} if self.label == "normal" else {self.label: math.nan}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -40,6 +40,14 @@ STEPS = BeforeValidator(_listed)
 SOME = Field(min_length=1)
 
 
+class Durations(NamedTuple):
+    """For all points, at real speed. `serial_s` is what the exchanges would take at their baud rates."""
+
+    waiting_s: float
+    talking_s: float
+    serial_s: float = 0.0
+
+
 class Station(ABC):
     """A campaign set up on a rig. Making one checks that it can run, and changes nothing."""
 
@@ -48,8 +56,7 @@ class Station(ABC):
     touches = True  # whether it changes any instrument
 
     @abstractmethod
-    def durations_s(self) -> tuple[float, float]:
-        """Return the time spent waiting and the time spent in exchanges, for all points, at real speed."""
+    def durations_s(self) -> Durations: ...
 
     def read_registers(self) -> Mapping[int, int]:
         """Return the present word of each register that the campaign will write, by address."""

@@ -18,16 +18,18 @@ FILE_NAME = "journal.jsonl"
 class Journal:
     """A line that a crash left torn, or the disk has damaged, is passed over. Its point counts as not taken."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, only_looks: bool = False) -> None:
+        """With `only_looks`, another process may be writing it, so a torn last line is left alone."""
         self.path, self.stops = path, list[dict[str, Any]]()
         self._offsets: dict[int, int] = {}
-        with writing(path), path.open("ab+") as file:
+        with writing(path), path.open("rb" if only_looks else "ab+") as file:
             file.seek(offset := 0)
             for line in file:
                 if entry := _parsed(line):
                     self._count(entry, offset)
                 offset += len(line) if line.endswith(b"\n") else 0
-            file.truncate(offset)
+            if not only_looks:
+                file.truncate(offset)
 
     @property
     def taken(self) -> int:

@@ -31,6 +31,8 @@ class LogStation(PassiveStation):
         entry = super().take(point)
         if "gain_set_db" not in self.reader.features and (gain_db := self.edfa.gain_set_db()) is not None:
             entry["setting"] |= {"mode": "gain", "set_point": gain_db}  # a diagnosis needs it
+        if powers := self.edfa.channel_powers():
+            entry["channels"] = {name: values.tolist() for name, values in powers._asdict().items()}
         is_dark = bool(self._darkness(entry["alarms"][-1]))
         # The light may have come back only during this poll.
         entry["dark"], self._was_dark = is_dark or self._was_dark, is_dark

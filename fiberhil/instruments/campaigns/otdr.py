@@ -19,7 +19,16 @@ from fiberhil.core.units import Array
 from fiberhil.datasets.splits import split_groups
 from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.formats.sor import parse_sor
-from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Campaign, Entry, Seconds, Station
+from fiberhil.instruments.campaigns.base import (
+    MAX_POINTS,
+    SOME,
+    STEPS,
+    Campaign,
+    Durations,
+    Entry,
+    Seconds,
+    Station,
+)
 from fiberhil.instruments.drivers.roles import Otdr, OtdrSetup, Switch
 from fiberhil.instruments.rig import Rig
 
@@ -137,9 +146,9 @@ class OtdrStation(Station):
                 self.points.append(points[0]._replace(reference=True))
         self._setup: OtdrSetup | None = None
 
-    def durations_s(self) -> tuple[float, float]:
+    def durations_s(self) -> Durations:
         waits_s = (point.setup.averaging_s + self.campaign.settle_s + _OVERHEAD_S for point in self.points)
-        return sum(waits_s), 0.0
+        return Durations(sum(waits_s), 0.0)
 
     def foresee(self) -> None:
         self.notes.append(

@@ -9,7 +9,7 @@ from fiberhil.core.errors import InstrumentError
 from fiberhil.core.faults import AMPLIFIER_CLASSES
 from fiberhil.datasets.store import Description
 from fiberhil.instruments.campaigns.amplifier_base import AmplifierCampaign
-from fiberhil.instruments.campaigns.base import Entry, Station
+from fiberhil.instruments.campaigns.base import Durations, Entry, Station
 from fiberhil.instruments.campaigns.points import Point
 from fiberhil.instruments.drivers.roles import Attenuator, Edfa, PowerMeter
 from fiberhil.instruments.rig import Rig, TelemetryReader
@@ -29,18 +29,28 @@ class PassiveStation(Station):
         self.meter = rig.get(PowerMeter)
         self.layout = rig.register_map()
         self.reader = TelemetryReader(self.edfa, self.layout)
-        self.notes = [f"{self.edfa.identity} reports {len(self.reader.features)} of the 34 features"]
+        self.notes = [
+            f"{self.edfa.identity} reports {len(self.reader.features)} of the 34 features",
+            *self.edfa.notes,
+        ]
         self._next_poll_s = 0.0
 
-    def durations_s(self) -> tuple[float, float]:
-        started_s = time.monotonic()
+    def durations_s(self) -> Durations:
+        line = self.edfa.connection
+        started_s, serial_s = time.monotonic(), line.serial_time_s
         self._poll()
+        talking_s, serial_s = time.monotonic() - started_s, line.serial_time_s - serial_s
+        if not (
+            line.is_serial or self.edfa.identity.virtual
+        ):  # it was reached some other way, and that was timed
+            serial_s = 0.0
         polls = sum(point.polls + point.reference_polls for point in self.points)
-        return polls * self.campaign.poll_s, polls * (time.monotonic() - started_s)
+        return Durations(polls * self.campaign.poll_s, polls * talking_s, polls * serial_s)
 
     def _poll(self) -> tuple[dict[str, float], set[str], float]:
         meter_dbm = self.meter.power_dbm() + self.rig.bench.light.meter_loss_db if self.meter else math.nan
-        return self.reader.read(), self.edfa.alarms(), meter_dbm
+        values = self.reader.read()
+        return values, self.edfa.alarms_beside(values), meter_dbm
 
     def _check(self, point: Point, values: dict[str, float], alarms: set[str], meter_dbm: float) -> None:
         """Whatever an untouched unit does is data, not a breach."""

@@ -11,6 +11,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.files import read_json, write_file, writing
 from fiberhil.datasets import partial
 from fiberhil.formats import hdf5
+from fiberhil.instruments.bench import Light
 from fiberhil.instruments.campaigns import journal
 from fiberhil.instruments.campaigns.base import Campaign, Station
 from fiberhil.instruments.rig import Rig
@@ -20,6 +21,7 @@ Plan = dict[str, Any]
 # These keys say what is tolerated, or correct for the wiring. A point means the same whatever they are.
 _FREE = ("recipe.limits", "recipe.light.source_dbm", "recipe.light.meter_loss_db")
 _FREE_IN_MAP = ("min", "max", "unseen_output_db", "serials")
+_ANALYZER_KEYS = {name for name in Light.model_fields if name.startswith("analyzer")}
 _NOT_COMPARED = ("recipe.instruments", "recipe.points_planned")
 _NOT_IN_FIRST_RELEASE = ("recipe.limits", "recipe.scenarios_sha256")
 
@@ -29,7 +31,9 @@ def plan_of(campaign: Campaign, rig: Rig, station: Station) -> Plan:
     recipe = {
         "recipe": "bench",
         "campaign": campaign.model_dump(mode="json"),
-        "light": rig.bench.light.model_dump(),
+        "light": rig.bench.light.model_dump(
+            exclude=set() if "spectrum_analyzer" in rig.drivers else _ANALYZER_KEYS
+        ),
         "limits": rig.bench.limits.model_dump(),
         "instruments": identities,
         "points_planned": len(station.points),

@@ -28,12 +28,16 @@ class Outcome(NamedTuple):
 
 def prepare(campaign: Campaign, rig: Rig, allow_register_writes: bool = False) -> Station:
     """Check that the campaign can run on this rig within its limits. Changes nothing."""
+    check_rig(rig)
+    return campaign.station(rig, allow_register_writes)
+
+
+def check_rig(rig: Rig) -> None:
     for error in rig.failures.values():
         raise error
     if len({driver.identity.virtual for driver in rig.drivers.values()}) > 1:
         raise InputError("the bench mixes virtual and real instruments, which share no light")
     safety.require_restored(rig)
-    return campaign.station(rig, allow_register_writes)
 
 
 def run(

@@ -8,7 +8,6 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.source import import_all
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.base import NAMED, Driver
-from fiberhil.instruments.drivers.connection import Connection
 
 GROUP = "fiberhil.drivers"
 
@@ -28,6 +27,8 @@ def driver_class(name: str) -> type[Driver]:
         raise InputError(f"the driver {name} cannot be loaded from {entry.value}: {error}") from None
 
 
-def connect(driver: str, address: str, clock: Clock | None = None, **connection: Any) -> Any:
-    """Open an instrument. Keywords are those of `Connection`."""
-    return driver_class(driver)(Connection(address, **connection), clock)
+def connect(driver: str, address: str, clock: Clock | None = None, **keys: Any) -> Any:
+    """Open an instrument. Keywords are those of `Connection`, and the driver's own `options`."""
+    kind = driver_class(driver)
+    own = {name: keys.pop(name) for name in kind.options if name in keys}
+    return kind(kind.connection_class(address, **keys), clock, **own)

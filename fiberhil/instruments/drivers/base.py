@@ -69,6 +69,10 @@ class Driver(ABC):
     role: ClassVar[str]
     baud_rate: ClassVar[int | None] = None
     timeout_s: ClassVar[float] = 2.0
+    connection_class: ClassVar[type[Connection]] = Connection
+    # The keys of its table in a bench file that only it takes. They are passed to it as keywords.
+    options: ClassVar[tuple[str, ...]] = ()
+    shares_its_line: ClassVar[bool] = False  # as the modules of a mainframe do
     command_end = "\n"
     reply_end = "\n"
 
@@ -83,7 +87,6 @@ class Driver(ABC):
         connection.baud_rate = connection.baud_rate or self.baud_rate
         connection.timeout_s = connection.timeout_s or self.timeout_s
         self._known: Identity | None = None
-        self._in_step = False
         try:
             self.greet()
             if clock:
@@ -102,11 +105,11 @@ class Driver(ABC):
     @property
     def answered(self) -> bool:
         """Whether the last exchange came to its end."""
-        return self._in_step
+        return self.connection.in_step
 
     def greet(self) -> None:
         """Start afresh, and see that the same instrument answers."""
-        self._in_step = False
+        self.connection.in_step = False
         self._do(lambda: None)
 
     @abstractmethod
@@ -126,13 +129,15 @@ class Driver(ABC):
     def _do(self, exchange: Callable[[], Result]) -> Result:
         """Run an exchange that is safe to repeat, a bounded number of times."""
         refusals = 0
+        if self.shares_its_line:
+            self.connection.name = self.role
         for attempt in range(ATTEMPTS):
             try:
-                if not self._in_step:
+                if not self.connection.in_step:
                     self._get_in_step()
-                self._in_step = False  # until the whole reply is in, whatever interrupts
+                self.connection.in_step = False  # until the whole reply is in, whatever interrupts
                 result = exchange()
-                self._in_step = True
+                self.connection.in_step = True
                 return result
             except LinkError as error:
                 failure: InstrumentError = error
@@ -141,7 +146,7 @@ class Driver(ABC):
                 # Noise or a stale error can look like a refusal, so it has to be said twice.
                 failure, refusals = error, refusals + 1
                 if refusals == 2:
-                    self._in_step = True
+                    self.connection.in_step = True
                     break
         tries = f" ({ATTEMPTS} tries)" if isinstance(failure, LinkError) else ""
         raise type(failure)(f"{self.role} at {self.connection.address}: {failure}{tries}")
@@ -173,7 +178,7 @@ class Driver(ABC):
 
     def close(self) -> None:
         self.connection.close()
-        self._in_step = False
+        self.connection.in_step = False
 
     def __enter__(self) -> Self:
         return self

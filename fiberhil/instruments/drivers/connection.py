@@ -20,7 +20,9 @@ from fiberhil.core.errors import InputError, LinkError
 
 MAX_LINE_BYTES = 65_536
 MAX_BLOCK_BYTES = 32_000_000
+NETCONF_SCHEME = "netconf://"
 _QUIET_MS = 60
+_BITS_A_BYTE = 10  # on a serial line, with its start and stop bits
 # Besides VISA's own errors, pyvisa-py lets through a ValueError from USB, a RuntimeError from HiSLIP, an
 # RPCError from VXI-11 and a bare Exception from a socket.
 _FAILURES = (Exception,)
@@ -42,6 +44,8 @@ def parse_address(address: str) -> Any:
 
 def line_name(address: str) -> str:
     """Return one name for the usual spellings of an address."""
+    if address.lower().startswith(NETCONF_SCHEME):
+        return address.lower()
     parts = parse_address(address)
     if parts.interface_type == "ASRL" and parts.board.startswith("/"):
         return os.path.realpath(parts.board)  # such as /dev/serial/by-id/...
@@ -57,6 +61,8 @@ class Connection:
     timeout_s, baud_rate : left out, the driver's own.
     log : gets one JSON line for each message, under `name`. Its failure stops no exchange.
     prefix : picks one of several units on the line, where the driver knows of such.
+
+    `in_step` says that the last exchange came to its end. The modules of a mainframe share it, with the connection.
     """
 
     def __init__(
@@ -69,15 +75,23 @@ class Connection:
         name: str = "",
         prefix: str = "",
     ) -> None:
-        self._kind = parse_address(address)
         self.address, self.backend, self.prefix = address, backend, prefix
         self.timeout_s, self.baud_rate = timeout_s or 0.0, baud_rate
-        self.is_socket = self._kind.resource_class == "SOCKET"
-        self.is_serial = self._kind.interface_type == "ASRL"
-        self.reply_end = "\n"
-        self._log, self._name = log, name
+        self.is_socket, self.is_serial = self._kind_of(address)
+        self.reply_end, self.in_step, self.bytes_moved = "\n", False, 0
+        self._log, self.name = log, name
         self._resource: Any = None
         self._socket: socket.socket | None = None
+
+    def _kind_of(self, address: str) -> tuple[bool, bool]:
+        """Return whether it is a socket, and whether it is a serial line."""
+        parts = parse_address(address)
+        return parts.resource_class == "SOCKET", parts.interface_type == "ASRL"
+
+    @property
+    def serial_time_s(self) -> float:
+        """How long all exchanges so far would have taken on a serial line, if the instrument has one."""
+        return self.bytes_moved * _BITS_A_BYTE / self.baud_rate if self.baud_rate else 0.0
 
     def another(self) -> Self:
         """Return a second connection with the same settings, not yet open."""
@@ -230,10 +244,11 @@ class Connection:
         return LinkError(reason)
 
     def _note(self, what: str, data: bytes) -> None:
+        self.bytes_moved += len(data)
         if self._log:
             line = {
                 "unix_time_s": round(time.time(), 4),
-                "instrument": self._name,
+                "instrument": self.name,
                 what: data.decode("latin-1"),
             }
             with contextlib.suppress(OSError, ValueError):

@@ -7,30 +7,24 @@ from fiberhil.instruments.drivers.roles import Attenuator
 
 # In either mode, the attenuation that is read or set is not simply the filter's.
 _MODES = {":OUTP:APM": "through-power mode", ":INP:LCM": "wavelength calibration mode"}
-_WAVELENGTH_TOLERANCE_M = 0.5e-9
+WAVELENGTH_TOLERANCE_M = 0.5e-9
 
 
-class Hp8156a(ScpiDriver, Attenuator, name="hp-8156a"):
-    """HP, Agilent or Keysight 8156A optical attenuator."""
+class HpAttenuator(ScpiDriver, Attenuator):
+    """The commands that the 8156A shares with its maker's later modules. Those put a slot after each first word."""
 
     error_query = ":SYST:ERR?"
-    wavelength_range_nm = (1200.0, 1650.0)
-
-    def _identify(self) -> Identity:
-        return identity_from(self._query("*IDN?"), "8156A")
+    _input, _output = ":INP", ":OUTP"
 
     def attenuation_db(self) -> float:
-        for command, mode in _MODES.items():
-            if self._ask(f"{command}?", number):
-                raise RefusedError(f"{self.identity} is in {mode}; switch that off ({command} OFF)")
-        return self._ask(":INP:ATT?", number) - self._ask(":INP:OFFS?", number)
+        return self._ask(f"{self._input}:ATT?", number) - self._ask(f"{self._input}:OFFS?", number)
 
     def wavelength_nm(self) -> float:
-        return round(1e9 * self._ask(":INP:WAV?", number), 3)
+        return round(1e9 * self._ask(f"{self._input}:WAV?", number), 3)
 
     def set_wavelength(self, wavelength_nm: float) -> None:
         in_range("wavelength_nm", wavelength_nm, *self.wavelength_range_nm)
-        self._set(":INP:WAV", wavelength_nm / 1e9, _WAVELENGTH_TOLERANCE_M)
+        self._set(f"{self._input}:WAV", wavelength_nm / 1e9, WAVELENGTH_TOLERANCE_M)
 
     def snapshot(self) -> dict[str, Any]:
         return super().snapshot() | {"wavelength_nm": self.wavelength_nm()}
@@ -43,10 +37,27 @@ class Hp8156a(ScpiDriver, Attenuator, name="hp-8156a"):
     def set_attenuation(self, attenuation_db: float) -> None:
         in_range("attenuation_db", attenuation_db, 0, self.max_attenuation_db)
         # The filter takes the value less the offset, which someone may have left set.
-        self._set(":INP:ATT", round(attenuation_db + self._ask(":INP:OFFS?", number), 3), 0.005)
+        self._set(
+            f"{self._input}:ATT", round(attenuation_db + self._ask(f"{self._input}:OFFS?", number), 3), 0.005
+        )
 
     def is_open(self) -> bool:
-        return bool(self._ask(":OUTP:STAT?", number))
+        return bool(self._ask(f"{self._output}:STAT?", number))
 
     def set_open(self, passes_light: bool) -> None:
-        self._set(":OUTP:STAT", int(passes_light), 0)
+        self._set(f"{self._output}:STAT", int(passes_light), 0)
+
+
+class Hp8156a(HpAttenuator, name="hp-8156a"):
+    """HP, Agilent or Keysight 8156A optical attenuator."""
+
+    wavelength_range_nm = (1200.0, 1650.0)
+
+    def _identify(self) -> Identity:
+        return identity_from(self._query("*IDN?"), "8156A")
+
+    def attenuation_db(self) -> float:
+        for command, mode in _MODES.items():
+            if self._ask(f"{command}?", number):
+                raise RefusedError(f"{self.identity} is in {mode}; switch that off ({command} OFF)")
+        return super().attenuation_db()

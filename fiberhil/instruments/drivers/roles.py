@@ -1,25 +1,28 @@
-"""The five roles on a bench. A campaign knows instruments only through these."""
+"""The roles on a bench. A campaign knows instruments only through these."""
 
 import binascii
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, InstrumentError, LinkError, RefusedError
+from fiberhil.core.spectrum import Spectrum
 from fiberhil.core.trace import Trace
-from fiberhil.core.units import to_db
+from fiberhil.core.units import Array, to_db
 from fiberhil.formats.sor import parse_sor
 from fiberhil.instruments.drivers.base import Driver
 
-ROLES = ("otdr", "edfa", "attenuator", "switch", "power_meter")
+ROLES = ("otdr", "edfa", "attenuator", "switch", "power_meter", "spectrum_analyzer")
 # "disabled": told to run, but held off by its disable input or by an alarm other than "los".
 ALARMS = ("los", "gain", "pump", "temperature", "disabled", "other")
 # A trace runs on past its range: by 1.2 % in a VIAVI's files, and by 2.2 % in an Anritsu's.
 _SPAN_OVER_RANGE = 1.03
 # What a reading of no power at all becomes, since the logarithm has no value there.
 NO_POWER_DBM = -99.0
+_NO_NUMBER = 1e30  # SCPI's infinities are ±9.9e37, and its NaN is 9.91e37
+_LOWEST_W = -1e-6  # in the dark, a sensor's noise and zero error are far smaller
 
 
 def mw_to_dbm(power_mw: float) -> float:
@@ -132,6 +135,12 @@ class Otdr(Driver):
         """Return the stored SOR file, or None if there is none, in plain exchanges."""
 
 
+class ChannelPowers(NamedTuple):
+    frequency_thz: Array
+    input_dbm: Array
+    output_dbm: Array
+
+
 class Edfa(Driver):
     """An amplifier. `features` and `abilities` say what this unit has; the other methods refuse."""
 
@@ -139,6 +148,8 @@ class Edfa(Driver):
     features: tuple[str, ...] = ()
     # Of "gain", "power", "current", "tilt", "voa" and "registers".
     abilities: frozenset[str] = frozenset()
+    read_only: ClassVar[bool] = False  # it carries traffic, so nothing is ever sent that could change it
+    notes: tuple[str, ...] = ()  # what it reports that cannot be used
     pumps = 0
     output_limit_dbm: float | None = None
 
@@ -149,6 +160,14 @@ class Edfa(Driver):
     @abstractmethod
     def alarms(self) -> set[str]:
         """Return which of `ALARMS` are raised, without clearing any latch."""
+
+    def alarms_beside(self, readings: Mapping[str, float]) -> set[str]:
+        """Return the alarms, without asking again for what these fresh readings show."""
+        return self.alarms()
+
+    def channel_powers(self) -> ChannelPowers | None:
+        """Return each channel's power at its input and output, if it has monitors there."""
+        return None
 
     @abstractmethod
     def is_on(self) -> bool: ...
@@ -186,6 +205,10 @@ class Edfa(Driver):
 
     def read_register(self, address: int) -> int:
         raise self._cannot("read registers")
+
+    def read_registers(self, address: int, count: int) -> list[int]:
+        """Read neighboring words, in one exchange where the unit can."""
+        return [self.read_register(address + place) for place in range(count)]
 
     def write_register(self, address: int, value: int) -> None:
         """Write a raw value, and read it back. Campaigns reach this only through a register map."""
@@ -253,6 +276,16 @@ class PowerMeter(Driver):
     @abstractmethod
     def power_dbm(self) -> float: ...
 
+    def _as_dbm(self, reading: float, in_dbm: bool) -> float:
+        """Otherwise the reading is in W."""
+        if reading > _NO_NUMBER:
+            raise InstrumentError(f"{self.identity} is over its range")
+        if reading < (-_NO_NUMBER if in_dbm else _LOWEST_W):
+            raise InstrumentError(
+                f"{self.identity} answers {reading:g}, which is no power; set it to W, and zero it in the dark"
+            )
+        return max(reading, NO_POWER_DBM) if in_dbm else mw_to_dbm(1e3 * reading)
+
     @abstractmethod
     def wavelength_nm(self) -> float: ...
 
@@ -264,3 +297,24 @@ class PowerMeter(Driver):
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.set_wavelength(snapshot["wavelength_nm"])
+
+
+class AnalyzerSetup(NamedTuple):
+    start_nm: float
+    stop_nm: float
+    resolution_nm: float
+    points: int
+
+
+class SpectrumAnalyzer(Driver):
+    role = "spectrum_analyzer"
+    resolutions_nm: ClassVar[tuple[float, ...]]
+    max_points: ClassVar[int]
+
+    @abstractmethod
+    def configure(self, setup: AnalyzerSetup) -> None:
+        """Set it up, and refuse if it reads back anything else."""
+
+    @abstractmethod
+    def sweep(self, meanwhile: Callable[[], None] = lambda: None) -> Spectrum:
+        """Take a new trace. `meanwhile` is called about every second while it waits."""

@@ -1,6 +1,6 @@
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fiberhil.core.errors import LinkError, RefusedError
@@ -11,7 +11,7 @@ _PROMPT = re.compile(rb"(?:^|[\r\n])>$")
 _ERROR = re.compile(r"^\?|unknow|invalid|missing|out of rang", re.IGNORECASE)
 _TEXT = re.compile(r"[ -~\t\r\n°µÂ]*")
 _QUANTITY = re.compile(rf"({NUMBER}|-inf)(?:[A-Za-z°Â]*|\s+[^\d\s].*)", re.IGNORECASE)
-_DUMP = re.compile(r"([0-9A-Fa-f]+):\s*([0-9A-Fa-f]+)")
+_DUMP = re.compile(r"([0-9A-Fa-f]+):\s*([0-9A-Fa-f][0-9A-Fa-f ]*)")
 _QUERIES = {
     "pd1_dbm": "PIN",
     "pd4_dbm": "POUT",
@@ -30,6 +30,7 @@ _ALARMS = {
     "MTL": "temperature",
 }
 _SET_TOLERANCE = 0.051  # modules report tenths
+_PUMPING_MA = 10.0  # a pump that is off reads less, and one at work far more
 _STARTING_S = 5.0
 # By the field of an identity, the labels that may give it, the best first.
 _LABELS = (
@@ -148,14 +149,18 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         return {name: self._do(functools.partial(self._number, self._queries[name])) for name in names}
 
     def alarms(self) -> set[str]:
-        # AST would be one exchange, but reading it clears the latches.
-        def raised(name: str) -> bool:
-            return self._value(f"ALRM {name} STA").split()[0] not in ("OFF", "OK", "0")
+        return self.alarms_beside({})
 
-        alarms = {
-            meaning for name, meaning in self._alarms.items() if self._do(functools.partial(raised, name))
-        }
-        if "los" not in alarms and self._held_off() and self._told_to_run():
+    def alarms_beside(self, readings: Mapping[str, float]) -> set[str]:
+        # AST would be one exchange, but reading it clears the latches.
+        def raised(name: str, meaning: str) -> bool:
+            if f"{meaning}_alarm" in readings:
+                return bool(readings[f"{meaning}_alarm"])
+            return self._do(lambda: self._value(f"ALRM {name} STA")).split()[0] not in ("OFF", "OK", "0")
+
+        alarms = {meaning for name, meaning in self._alarms.items() if raised(name, meaning)}
+        is_pumping = readings.get("pump1_current_ma", 0) > _PUMPING_MA
+        if "los" not in alarms and not is_pumping and self._held_off() and self._told_to_run():
             alarms.add("disabled")
         return alarms
 
@@ -233,19 +238,27 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
     def set_voa(self, loss_db: float) -> None:
         self._set("VOA 1 SET", loss_db, self._queries.get("voa_set_db", "VOA 1"))
 
-    def _dump(self, address: int) -> int:
-        lines = self._lines(f"DUMP {address:d} 1")
-        if not (len(lines) == 1 and (found := _DUMP.fullmatch(lines[0])) and int(found[1], 16) == address):
+    def _dump(self, address: int, count: int = 1) -> list[int]:
+        """No source shows a reply of several words, so they may come on any number of lines, each with its address."""
+        lines, words = self._lines(f"DUMP {address:d} {count:d}"), list[int]()
+        for line in lines:
+            if not ((found := _DUMP.fullmatch(line)) and int(found[1], 16) == address + len(words)):
+                raise unexpected(" ".join(lines))
+            words += [int(word, 16) for word in found[2].split()]
+        if len(words) != count:
             raise unexpected(" ".join(lines))
-        return int(found[2], 16)
+        return words
 
     def read_register(self, address: int) -> int:
-        return self._do(lambda: self._dump(address))
+        return self.read_registers(address, 1)[0]
+
+    def read_registers(self, address: int, count: int) -> list[int]:
+        return self._do(lambda: self._dump(address, count))
 
     def write_register(self, address: int, value: int) -> None:
         def exchange() -> None:
             self._command(f"POKE {address:d} {value:d}")
-            self._confirm(f"register {address}", value, self._dump(address), 0)
+            self._confirm(f"register {address}", value, self._dump(address)[0], 0)
 
         self._do(exchange)
 

@@ -1,10 +1,8 @@
-from fiberhil.core.errors import InstrumentError, RefusedError
-from fiberhil.instruments.drivers.base import Identity, ScpiDriver, identity_from, matching, number
-from fiberhil.instruments.drivers.roles import NO_POWER_DBM, PowerMeter, mw_to_dbm
+from fiberhil.core.errors import RefusedError
+from fiberhil.instruments.drivers.base import NUMBER, Identity, ScpiDriver, identity_from, matching, number
+from fiberhil.instruments.drivers.roles import PowerMeter
 
 _MEASURES_POWER = 1
-_NO_NUMBER = 1e30  # SCPI's infinities are ±9.9e37, and its NaN is 9.91e37
-_LOWEST_W = -1e-6  # in the dark, a sensor's noise and zero error are far smaller
 _SAMPLE_S = 0.003
 # By its query, each setting that alters the reading: the value that leaves it alone, and what to do otherwise.
 _PLAIN = {
@@ -15,6 +13,10 @@ _PLAIN = {
     ),
     "SENS:POW:RANG:AUTO?": (1, "is held to one range; switch its automatic range on"),
 }
+
+
+def _settings(reply: str) -> tuple[str, ...]:
+    return matching(";".join([f"({NUMBER})"] * len(_PLAIN) + ["(W|DBM)"]), reply).groups()
 
 
 class ThorlabsPm100(ScpiDriver, PowerMeter, name="thorlabs-pm100"):
@@ -38,18 +40,11 @@ class ThorlabsPm100(ScpiDriver, PowerMeter, name="thorlabs-pm100"):
 
     def power_dbm(self) -> float:
         """The settings are asked for each time, since anybody can turn a knob during the night."""
-        for query, (plain, problem) in _PLAIN.items():
-            if self._ask(query, number) != plain:
+        *settings, unit = self._ask(";:".join([*_PLAIN, "SENS:POW:UNIT?"]), _settings)
+        for found, (plain, problem) in zip(settings, _PLAIN.values(), strict=True):
+            if float(found) != plain:
                 raise RefusedError(f"{self.identity} {problem}")
-        in_dbm = self._ask("SENS:POW:UNIT?", lambda reply: matching("W|DBM", reply)[0].upper()) == "DBM"
-        reading = self._do(self._measure)
-        if reading > _NO_NUMBER:
-            raise InstrumentError(f"{self.identity} is over its range")
-        if reading < (-_NO_NUMBER if in_dbm else _LOWEST_W):
-            raise InstrumentError(
-                f"{self.identity} answers {reading:g}, which is no power; set it to W, and zero it in the dark"
-            )
-        return max(reading, NO_POWER_DBM) if in_dbm else mw_to_dbm(1e3 * reading)
+        return self._as_dbm(self._do(self._measure), unit.upper() == "DBM")
 
     def _measure(self) -> float:
         self._write("MEAS:POW?")

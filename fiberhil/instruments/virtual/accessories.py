@@ -5,19 +5,18 @@ from fiberhil.instruments.drivers.roles import mw_to_dbm
 from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, handles, scpi, value_of
 from fiberhil.instruments.virtual.world import SOURCE_NM
 
-_FLAG = "(0|1|ON|OFF)"
+FLAG = "(0|1|ON|OFF)"
 
 
-def _flag(text: str) -> int:
+def flag_of(text: str) -> int:
     return int(text.upper() in ("1", "ON"))
 
 
-class Hp8156a(ScpiDevice, name="hp-8156a"):
-    maker, model, firmware = "HEWLETT-PACKARD", "HP8156A", "1.00"
+class HpAttenuator(ScpiDevice):
+    """The commands that the 8156A shares with its maker's later modules."""
 
     def power_on(self) -> None:
         self.offset_db, self.world.attenuator_nm = 0.0, SOURCE_NM
-        self.modes = {"APM": 0, "LCM": 0}  # they are stored and read back, but change no light
 
     @scpi("*RST")
     def reset(self) -> None:
@@ -53,23 +52,31 @@ class Hp8156a(ScpiDevice, name="hp-8156a"):
     def wavelength(self, limit: str) -> str:
         return f"{value_of(limit, 1200e-9, 1650e-9) if limit else self.world.attenuator_nm / 1e9:+.8E}"
 
-    @scpi("OUTPut:(APMode)", _FLAG)
-    @scpi("INPut:(LCMode)", _FLAG)
+    @scpi("OUTPut[:STATe]", FLAG)
+    def set_shutter(self, state: str) -> None:
+        self.world.shutter_open = bool(flag_of(state))
+
+    @scpi("OUTPut[:STATe]?")
+    def shutter(self) -> int:
+        return int(self.world.shutter_open)
+
+
+class Hp8156a(HpAttenuator, name="hp-8156a"):
+    maker, model, firmware = "HEWLETT-PACKARD", "HP8156A", "1.00"
+
+    def power_on(self) -> None:
+        super().power_on()
+        self.modes = {"APM": 0, "LCM": 0}  # they are stored and read back, but change no light
+
+    @scpi("OUTPut:(APMode)", FLAG)
+    @scpi("INPut:(LCMode)", FLAG)
     def set_mode(self, name: str, state: str) -> None:
-        self.modes[name[:3].upper()] = _flag(state)
+        self.modes[name[:3].upper()] = flag_of(state)
 
     @scpi("OUTPut:(APMode)?")
     @scpi("INPut:(LCMode)?")
     def mode(self, name: str) -> int:
         return self.modes[name[:3].upper()]
-
-    @scpi("OUTPut[:STATe]", _FLAG)
-    def set_shutter(self, state: str) -> None:
-        self.world.shutter_open = bool(_flag(state))
-
-    @scpi("OUTPut[:STATe]?")
-    def shutter(self) -> int:
-        return int(self.world.shutter_open)
 
 
 class DiconGp600(ScpiDevice, name="dicon-gp600"):
@@ -153,9 +160,9 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
     def read_unit(self) -> str:
         return self.unit
 
-    @scpi("[SENSe:]POWer[:DC]:REFerence:STATe", _FLAG)
+    @scpi("[SENSe:]POWer[:DC]:REFerence:STATe", FLAG)
     def set_relative(self, state: str) -> None:
-        self.relative, self.reference_w = _flag(state), self.world.meter_w()
+        self.relative, self.reference_w = flag_of(state), self.world.meter_w()
 
     @scpi("[SENSe:]POWer[:DC]:REFerence:STATe?")
     def read_relative(self) -> int:
@@ -191,9 +198,9 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
     def configuration(self) -> str:
         return "POW"
 
-    @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO", _FLAG)
+    @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO", FLAG)
     def set_auto_range(self, state: str) -> None:
-        self.auto_range = _flag(state)
+        self.auto_range = flag_of(state)
 
     @scpi("[SENSe:]POWer[:DC]:RANGe:AUTO?")
     def read_auto_range(self) -> int:

@@ -89,6 +89,9 @@ class Device:
     def respond(self, message: str) -> bytes:
         raise NotImplementedError
 
+    def takes_empty_lines(self) -> bool:
+        return False
+
     def run(self, command: str) -> Any:
         return self._find(command)()
 

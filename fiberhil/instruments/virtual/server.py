@@ -13,9 +13,12 @@ from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import FiberhilError, InputError, LinkError
 from fiberhil.core.source import import_all
 from fiberhil.formats.toml import read_config
-from fiberhil.instruments.bench import VirtualSetup
+from fiberhil.instruments.bench import Bench
 from fiberhil.instruments.drivers.roles import ROLES
-from fiberhil.instruments.virtual.device import DEVICES
+from fiberhil.instruments.virtual.device import DEVICES, Device
+from fiberhil.instruments.virtual.keysight import Keysight816x
+from fiberhil.instruments.virtual.netconf import NetconfDevice
+from fiberhil.instruments.virtual.ssh import SshWire
 from fiberhil.instruments.virtual.wire import HOST, LINK_FAULTS, LinkFault, Listener, Wire
 from fiberhil.instruments.virtual.world import World
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
@@ -26,7 +29,7 @@ _DEFAULT_FAULTS = ("normal", "bend", "dirty-connector", "cut")
 
 
 class Injection(Config):
-    """A physical fault, a case temperature, or a fault of one instrument's link."""
+    """A physical fault, a case temperature, where the analyzer is plugged in, or a fault of one instrument's link."""
 
     fault: str | None = None
     severity_db: float | None = None
@@ -34,6 +37,7 @@ class Injection(Config):
     position_m: float | None = None
     branch: str | None = None
     temperature_c: Annotated[float, within(-20, 90)] | None = None
+    analyzer_at: Annotated[str, named("side", ["input", "output"])] | None = None
     link: Annotated[str, named("link fault", LINK_FAULTS)] | None = None
     role: Annotated[str, named("role", ROLES)] = "edfa"
     seconds: Annotated[float, within(0, 3600)] | None = None
@@ -41,21 +45,24 @@ class Injection(Config):
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:
-        if self.fault is None and self.link is None and self.temperature_c is None:
-            raise InputError("give a fault, a link fault or a temperature")
+        if (
+            self.fault is None
+            and self.link is None
+            and self.temperature_c is None
+            and self.analyzer_at is None
+        ):
+            raise InputError("give a fault, a link fault, a temperature or the analyzer's place")
         return self
 
 
 class VirtualBench:
-    """Serves one instrument for each role in `drivers`, until it is closed. `ports` fixes TCP ports by role."""
+    """Serves a bench's instruments, until it is closed. `ports` fixes TCP ports by role.
 
-    def __init__(
-        self,
-        drivers: Mapping[str, str],
-        setup: VirtualSetup,
-        speed: float = 1.0,
-        ports: Mapping[str, int] | None = None,
-    ) -> None:
+    `keys` holds, by role, what a bench file needs beside the address: a module's slot, or a host key.
+    """
+
+    def __init__(self, bench: Bench, speed: float = 1.0, ports: Mapping[str, int] | None = None) -> None:
+        setup, instruments = bench.virtual, bench.instruments
         if setup.pty and not hasattr(os, "openpty"):
             raise InputError("this system has no ptys; serve on TCP")
         scenario = AmplifierScenario()
@@ -66,20 +73,40 @@ class VirtualBench:
             {"fiber_seed": seed, "fault": [{"kind": kind}]} for seed, kind in enumerate(_DEFAULT_FAULTS)
         ]
         self.world = World(scenario, links or [LinkScenario(**link) for link in defaults], setup.seed, speed)
-        if "otdr" in drivers:
+        if "otdr" in instruments:
             self.world.links[0].shoot()  # compile now, not while a client waits
         import_all("fiberhil.instruments.virtual")
-        kinds = {role: DEVICES[one_of("virtual instrument", name, DEVICES)] for role, name in drivers.items()}
+        kinds = {
+            role: DEVICES[one_of("virtual instrument", one.driver, DEVICES)]
+            for role, one in instruments.items()
+        }
         self.wires: dict[str, Wire] = {}
+        self.keys: dict[str, dict[str, Any]] = {}
         self._control: Listener | None = None
         try:
             for role, kind in kinds.items():
-                self.wires[role] = Wire(kind(self.world), setup.pty, (ports or {}).get(role, 0), setup.seed)
+                # The modules of a mainframe share its one connector.
+                shared = (wire for wire in self.wires.values() if type(wire.device) is kind)
+                self.wires[role] = next(shared, None) or self._wire(
+                    role, kind(self.world), bench, (ports or {}).get(role, 0)
+                )
+                if isinstance(frame := self.wires[role].device, Keysight816x):
+                    if (slot := instruments[role].slot) is not None:
+                        frame.slots = {**frame.slots, role: slot}
+                    self.keys[role] = {"slot": frame.slots[role]}
             self._control = Listener(self._obey)
         except OSError as error:
             self.close()
             raise FiberhilError(f"cannot serve the virtual bench: {error.strerror}") from None
         self.control_port = self._control.port
+
+    def _wire(self, role: str, device: Device, bench: Bench, port: int) -> Wire:
+        if not isinstance(device, NetconfDevice):
+            return Wire(device, bench.virtual.pty, port, bench.virtual.seed)
+        device.keys = bench.instruments[role].model_dump(exclude_none=True)
+        wire = SshWire(device, port, bench.virtual.seed)
+        self.keys[role] = {"host_key": wire.host_key}
+        return wire
 
     @property
     def addresses(self) -> dict[str, str]:
@@ -99,6 +126,7 @@ class VirtualBench:
                 )
             if asked.temperature_c is not None:
                 self.world.case_c = asked.temperature_c
+            self.world.analyzer_at = asked.analyzer_at or self.world.analyzer_at
             if asked.link:
                 seconds = 3.0 * (asked.link == "delay") if asked.seconds is None else asked.seconds
                 self.wires[one_of("role", asked.role, self.wires)].faults.append(

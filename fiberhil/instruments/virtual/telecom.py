@@ -229,9 +229,11 @@ class TelecomEdfa(Device, name="telecom-edfa"):
         value = self.world.registers[field]
         return register.encode(float(value if place is None else value[place]))
 
-    @handles(r"DUMP (\d{1,10}) 1")
-    def dump(self, address: str) -> str:
-        return f"{int(address):04X}: {self._word(int(address)):04X}"
+    @handles(r"DUMP (\d{1,10}) ([1-9]\d?)")
+    def dump(self, address: str, count: str) -> str:
+        """Our choice: several words come on one line."""
+        words = (f"{self._word(int(address) + place):04X}" for place in range(int(count)))
+        return f"{int(address):04X}: {' '.join(words)}"
 
     @handles(r"POKE (\d{1,10}) (-?\d{1,10})")
     def poke(self, address: str, word: str) -> None:

@@ -74,11 +74,12 @@ class Wire:
         if pty:
             self.address = f"ASRL{self._open_pty()}::INSTR"
         else:
-            self._listener = Listener(
-                lambda client: self._converse(functools.partial(client.recv, 4096), client.sendall), port
-            )
+            self._listener = Listener(self._serve, port)
             device.tcp_port = self._listener.port
             self.address = f"TCPIP::{HOST}::{device.tcp_port}::SOCKET"
+
+    def _serve(self, client: socket.socket) -> None:
+        self._converse(functools.partial(client.recv, 4096), client.sendall)
 
     def close(self) -> None:
         self._closed = True
@@ -119,10 +120,12 @@ class Wire:
         """Answer messages, which end in CR, LF or both. Returning drops the link."""
         world, pending = self.device.world, b""
         while (data := receive()) and time.monotonic() >= self.dead_until_s:
-            *messages, pending = re.split(rb"[\r\n]", pending + data)
+            *messages, pending = re.split(rb"\r\n?|\n", pending + data)
             if len(pending) > _MAX_MESSAGE_BYTES:
                 return
-            for message in filter(None, map(bytes.strip, messages)):
+            for message in map(bytes.strip, messages):
+                if not (message or self.device.takes_empty_lines()):
+                    continue
                 with world.lock:
                     reply = self.device.respond(message.decode("latin-1"))
                     fault = self._due() if reply and self.faults else None
@@ -132,13 +135,18 @@ class Wire:
                     and (wait_s := self.device.hold_until_s - world.clock.now_s()) > 0
                 ):
                     time.sleep(min(wait_s / world.clock.speed, _TICK_S))
-                if fault and fault.kind == "disconnect":
-                    self.dead_until_s = time.monotonic() + fault.seconds
+                if reply and not self.deliver(reply, fault, send):
                     return
-                if fault and fault.kind == "delay":
-                    time.sleep(fault.seconds)
-                if reply:
-                    send(self._garbled(reply) if fault and fault.kind == "garbage" else reply)
+
+    def deliver(self, reply: bytes, fault: LinkFault | None, send: Callable[[bytes], object]) -> bool:
+        """Send a reply as the fault leaves it. Returns whether the link is still up."""
+        if fault and fault.kind == "disconnect":
+            self.dead_until_s = time.monotonic() + fault.seconds
+            return False
+        if fault and fault.kind == "delay":
+            time.sleep(fault.seconds)
+        send(self._garbled(reply) if fault and fault.kind == "garbage" else reply)
+        return True
 
     def _due(self) -> LinkFault | None:
         self.faults[0].after -= 1

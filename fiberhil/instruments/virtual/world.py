@@ -1,6 +1,8 @@
 """The light on the virtual bench, which all its instruments share.
 
 source ─ attenuator ─ amplifier ─ power meter          OTDR ─ switch ─ links
+
+The switch has a second pole, which leads the spectrum analyzer to the amplifier's input on port 2, and else to its output.
 """
 
 import dataclasses
@@ -9,7 +11,7 @@ import secrets
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.trace import Trace
-from fiberhil.core.units import from_db
+from fiberhil.core.units import Array, from_db
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.base import VIRTUAL_PREFIX, Identity
 from fiberhil.simulator.edfa import Operation, controller, loop
@@ -28,11 +30,18 @@ from fiberhil.simulator.otdr import FiberFault, LinkScenario
 SOURCE_DBM, SOURCE_NM = 5.0, 1550.0
 # Our choice: set to another wavelength, the attenuator is off by this share of its loss for each nm.
 _FILTER_ERROR_PER_NM = 1e-4
-_FRAMES = 48
+_FRAMES, _INPUT_PORT = 48, 2
 _METER_NOISE, _METER_DARK_W = 0.001, 1e-11
 _PLACES = {name: place for place, name in enumerate(FEATURE_NAMES)}
 # What an OTDR sees on a switch that is parked.
 _OPEN_PORT = LinkScenario(link=[{"type": "fiber", "length_m": 2}, {"type": "end", "end": "apc"}])  # type: ignore[arg-type]
+
+
+class Light(NamedTuple):
+    channel_thz: Array
+    channel_mw: Array
+    ase_thz: Array  # ascending
+    ase_mw_per_thz: Array
 
 
 class World:
@@ -47,6 +56,8 @@ class World:
         self.serial = f"{VIRTUAL_PREFIX}{secrets.token_hex(4).upper()}"
         self.started_unix_s = time.time()
 
+        scenario.amplifier.require_two_stages("the virtual bench")
+        self.analyzer_at: str | None = None  # where it is plugged in by hand
         self.amplifier, operation = scenario.build(), scenario.operation
         self.settings = controller.settings_for(operation)[0]
         self.registers = self.amplifier.registers[0]
@@ -55,7 +66,7 @@ class World:
         self.shutter_open = self.pumps_enabled = True
         self.held_off = False  # by the amplifier's hardware disable input
         self.attenuator_nm = SOURCE_NM
-        self._shares = self.amplifier.channels.shares(operation.dark_channels)
+        self.shares = self.amplifier.channels.shares(operation.dark_channels)
         self._healthy_links, self.links, self.port = list(links), list(links), 1
 
         self._state: tuple[Any, ...] = ()
@@ -65,6 +76,7 @@ class World:
                 Operation(mode="off", gain_db=operation.gain_db, input_dbm=-math.inf), severity_row({})[None]
             ),
         )
+        self.input_mw = 0 * self.shares
         self._frames: list[list[float]] = []
         self._seen: set[str] = set()
 
@@ -72,15 +84,25 @@ class World:
         """Return the amplifier at rest, solving it only if something has changed."""
         loss_db = self.attenuation_db * (1 + _FILTER_ERROR_PER_NM * (self.attenuator_nm - SOURCE_NM))
         pumping = self.pumps_enabled and not self.held_off
-        light = (loss_db, self.shutter_open, pumping, self.case_c, *self.faults.items())
+        light = (
+            loss_db,
+            self.shutter_open,
+            pumping,
+            self.case_c,
+            self.shares.tobytes(),
+            *self.faults.items(),
+        )
         state = (self.settings.tobytes(), self.registers.tobytes(), *light)
         if state != self._state:
             steps = self.amplifier.steps(self.settings, severity_row(self.faults)[None], self.case_c)
             if not pumping:
                 steps["settings"]["mode"] = controller.OFF
-            input_mw = self.shutter_open * from_db(SOURCE_DBM - loss_db) * self._shares[None]
+            self.input_mw = self.shutter_open * from_db(SOURCE_DBM - loss_db) * self.shares
             lost = bool(self._state) and self._response.report["los_alarm"][0]
-            self._state, self._response = state, loop.settle(self.amplifier.optics, steps, input_mw, lost)
+            self._state, self._response = (
+                state,
+                loop.settle(self.amplifier.optics, steps, self.input_mw[None], lost),
+            )
             self._frames.clear()
         return self._response
 
@@ -105,6 +127,14 @@ class World:
         """Return the amplifier's true output, as a meter reads it."""
         power_w = self.settled().truth["power_mw"][0, 3] / 1e3
         return float(self.rng.normal(power_w, math.hypot(_METER_NOISE * power_w, _METER_DARK_W)))
+
+    def light(self, side: str | None = None) -> Light:
+        """Return the true light at the amplifier's input or output; left out, where the spectrum analyzer is."""
+        response, channel_thz = self.settled(), self.amplifier.channels.frequencies_thz()
+        if (side or self.analyzer_at or ("input" if self.port == _INPUT_PORT else "output")) == "input":
+            return Light(channel_thz, self.input_mw, np.sort(channel_thz), 0 * channel_thz)
+        ase_thz, ase_mw_per_thz = self.amplifier.output_ase(response)
+        return Light(channel_thz, self.input_mw * response.gain[0], ase_thz, ase_mw_per_thz)
 
     def unix_time_s(self) -> float:
         return self.started_unix_s + self.clock.now_s()

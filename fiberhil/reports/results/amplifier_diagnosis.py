@@ -4,8 +4,8 @@ import itertools
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -34,6 +34,11 @@ class AmplifierDiagnosis(Diagnosis):
     record: Telemetry | None = field(default=None, kw_only=True)
     checks: tuple[Spell, ...] = field(default=(), kw_only=True)
     span_loss_db: float | None = field(default=None, kw_only=True)
+
+    def without_samples(self, keep_picture: bool) -> Self:
+        if keep_picture or self.record is None:
+            return self
+        return replace(self, record=self.record.at(np.arange(len(self.record.time_s))[-_LAST_POLLS:]))
 
     @property
     def unit(self) -> str:

@@ -32,7 +32,7 @@ _SAID_ONCE = {
 class Diagnoses(Result):
     """What `diagnose_files` yields, gathered to be printed or saved as one."""
 
-    own_suffixes: ClassVar[tuple[str, ...]] = (".csv", ".html", ".htm")
+    own_suffixes: ClassVar[tuple[str, ...]] = (".csv", ".jsonl", ".html", ".htm")
 
     results: tuple[Diagnosis, ...]
 
@@ -96,11 +96,15 @@ class Diagnoses(Result):
                 "traces and telemetry do not fit in one table; write .json, or diagnose them apart"
             )
         if self.amplifiers:
-            tables = [(one, *one.rows()) for one in self.amplifiers]
+            tables = [(one, *one.rows()) for one in self.results]
             # Amplifiers that report different readings have different columns.
-            names = list(dict.fromkeys(name for _, header, _ in tables for name in header))
+            names = list(dict.fromkeys(name for _, header, _ in tables for name in header if name != "file"))
             return ["file", *names, "unit"], [
-                [str(one.file or one.name), *map(dict(zip(header, row, strict=True)).get, names), one.unit]
+                [
+                    str(one.file or one.name),
+                    *map(dict(zip(header, row, strict=True)).get, names),
+                    getattr(one, "unit", ""),
+                ]
                 for one, header, rows in tables
                 for row in rows
             ]
@@ -122,12 +126,15 @@ class Diagnoses(Result):
         draw_overlay(axes, {one.name: one.analysis.trace for one in self.traces if one.analysis})
 
     def save(self, path: Path, overwrite: bool) -> None:
-        if path.suffix.lower() == ".json":
-            write_file(
-                path, "".join(json.dumps(result.to_dict()) + "\n" for result in self.results), overwrite
-            )
-        else:
-            super().save(path, overwrite)
+        if path.suffix.lower() not in (".json", ".jsonl"):
+            return super().save(path, overwrite)
+        objects = (json.dumps(result.to_dict()) for result in self.results)
+        is_lines = path.suffix.lower() == ".jsonl"
+        write_file(
+            path,
+            "".join(f"{one}\n" for one in objects) if is_lines else "[" + ",\n".join(objects) + "]\n",
+            overwrite,
+        )
 
     def _save(self, path: Path, overwrite: bool) -> None:
         if path.suffix.lower() == ".csv":

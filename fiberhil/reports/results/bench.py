@@ -66,6 +66,7 @@ class InstrumentState(_Facts):
             shown |= state.get("settings", {})
         if shown:
             lines.append(", ".join(f"{name} {value}" for name, value in shown.items()))
+        lines += state.get("notes", ())
         if self.error:
             lines.append(self.error)
         heading = f"{self.role}: {'FAILED' if self.error else 'ok'}, {self.driver} at {self.address}"

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output
@@ -43,6 +43,10 @@ class Diagnosis(Result):
     @property
     def name(self) -> str:
         return str(self.file or "The record")
+
+    def without_samples(self, keep_picture: bool) -> Self:
+        """Return it with all that is printed or written, and with the picture for a report if that is to be kept."""
+        return self
 
     def _about(self) -> dict[str, Any]:
         return {"file": self.file and str(self.file)}

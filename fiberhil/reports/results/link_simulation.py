@@ -61,7 +61,8 @@ class LinkSimulation(Result):
         return list(TrueEvent._fields), list(map(list, self.events))
 
     def draw(self, axes: "Axes") -> None:
-        from fiberhil.reports.trace import draw_whole, true_marks
+        from fiberhil.reports.marks import true_marks
+        from fiberhil.reports.trace import draw_whole
 
         draw_whole(axes, self.record, true_marks(self.events))
 
@@ -75,7 +76,8 @@ class LinkSimulation(Result):
 
     def _save_plot(self, path: Path, overwrite: bool) -> None:
         from fiberhil.reports.figures import saved_figure
-        from fiberhil.reports.trace import close_ups, draw_trace, true_marks
+        from fiberhil.reports.marks import close_ups, true_marks
+        from fiberhil.reports.trace import draw_trace
 
         marks = true_marks(self.events)
         with saved_figure(path, self.title, (12, 7.5 if close_ups(marks) else 5.5), overwrite) as figure:

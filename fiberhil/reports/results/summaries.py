@@ -1,7 +1,9 @@
 """What a file or a record holds, as `inspect` shows it."""
 
+import time
 from abc import abstractmethod
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 _TRACE_FACTS = (
     "wavelength_nm", "pulse_width_ns", "spacing_m", "start_m", "group_index", "backscatter_db", "origin", "info", "notes",
+    "unix_time_s", "stored",
 )  # fmt: skip
 
 
@@ -86,6 +89,16 @@ class TraceSummary(Summary):
             f"{len(trace.level_db):,} points every {trace.spacing_m:.4g} m, "
             f"from {trace.start_m:z.1f} to {trace.distance_m[-1]:.1f} m",
             *(f"{name}: {text[:200]}" for name, text in trace.info.items()),
+            *(
+                [f"date: {datetime.fromtimestamp(trace.unix_time_s, UTC):%Y-%m-%d %H:%M:%S} UTC"]
+                if trace.unix_time_s
+                else []
+            ),
+            *(
+                f"{name}: {value}"
+                for name, value in trace.stored.items()
+                if name.endswith(("_s", "_db", "blocks"))
+            ),
             *(f"Warning: {note}" for note in trace.notes),
             Table(
                 header, [[place, *_stored(event)] for place, event in enumerate(trace.events, 1)], ">>>><<"
@@ -93,7 +106,8 @@ class TraceSummary(Summary):
         ]
 
     def draw(self, axes: "Axes") -> None:
-        from fiberhil.reports.trace import draw_whole, stored_marks
+        from fiberhil.reports.marks import stored_marks
+        from fiberhil.reports.trace import draw_whole
 
         draw_whole(axes, self.record, stored_marks(self.record))
 
@@ -271,3 +285,46 @@ class DatasetSummary(Summary):
 
         with self.record, saved_figure(path, self._heading, (13, 9.5), overwrite) as figure:
             draw_dataset(figure, self.record, self.counted)
+
+
+@dataclass(frozen=True, repr=False)
+class UnfinishedSummary(Summary):
+    """`so_far` is of all the polls, the last trace, or the first shard. `items` names what `done` counts."""
+
+    items: str
+    done: int
+    planned: int | None
+    last_unix_s: float
+    stops: tuple[str, ...]
+    so_far: Summary
+
+    @property
+    def title(self) -> str:
+        return (
+            f"unfinished, with {self.done:,} of {f'{self.planned:,}' if self.planned else 'its'} {self.items}"
+        )
+
+    def _facts(self) -> dict[str, Any]:
+        facts = {"content": "unfinished work", "complete": False, "done": self.done, "planned": self.planned}
+        return facts | {
+            "last_unix_time_s": self.last_unix_s,
+            "stops": self.stops,
+            "so_far": self.so_far.facts(),
+        }
+
+    def rows(self) -> Rows:
+        return self.so_far.rows()
+
+    def _details(self) -> list[Part]:
+        stops = [f"Stopped once: {reason}" for reason in self.stops[-5:]]
+        return [
+            f"Last written {max(time.time() - self.last_unix_s, 0):,.0f} s ago",
+            *stops,
+            *self.so_far.parts()[:-1],
+        ]
+
+    def draw(self, axes: "Axes") -> None:
+        self.so_far.draw(axes)
+
+    def _save_plot(self, path: Path, overwrite: bool) -> None:
+        self.so_far.save(path, overwrite)

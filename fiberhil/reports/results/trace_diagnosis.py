@@ -1,8 +1,8 @@
 """The diagnosis of one OTDR trace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.traces.analysis import Analysis
@@ -12,14 +12,14 @@ from fiberhil.diagnosis.traces.findings import Finding
 from fiberhil.diagnosis.traces.limits import Limits
 from fiberhil.diagnosis.traces.scanning import Segment
 from fiberhil.diagnosis.traces.verdicts import Verdict
+from fiberhil.reports.marks import Mark
 from fiberhil.reports.results.base import Rows
 from fiberhil.reports.results.diagnosis import Diagnosis
+from fiberhil.reports.sketch import Panel, sketch
 from fiberhil.reports.text import Part, Table, number, rounded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from fiberhil.reports.trace import Mark
 
 _EVENT_KEYS = (
     "position_m", "kind", "loss_db", "reflectance_db", "probabilities", "flags", "loss_sigma_db", "true_loss_db",
@@ -46,6 +46,20 @@ class TraceDiagnosis(Diagnosis):
     reference: Analysis | None = None
     changes: tuple[Change, ...] | None = None
     segments: tuple[Segment, ...] | None = None
+    sketched: tuple[Panel, ...] | None = None  # all that is left of its picture, once its samples are dropped
+
+    def panels(self) -> tuple[Panel, ...]:
+        if self.sketched is not None or self.analysis is None:
+            return self.sketched or ()
+        return tuple(
+            sketch(self.analysis.trace, self.marks(), self.reference.trace if self.reference else None)
+        )
+
+    def without_samples(self, keep_picture: bool) -> Self:
+        if self.judged is None or self.sketched is not None:
+            return self
+        judged = self.judged._replace(analysis=self.judged.analysis.without_samples())
+        return replace(self, judged=judged, reference=None, sketched=self.panels() if keep_picture else ())
 
     @property
     def verdict(self) -> str:
@@ -210,10 +224,8 @@ class TraceDiagnosis(Diagnosis):
             ]
         return lines + list(map(str, self.notes))
 
-    def marks(self) -> "list[Mark]":
+    def marks(self) -> list[Mark]:
         """Label each change, and each event that is not at one."""
-        from fiberhil.reports.trace import Mark
-
         assert self.analysis
         changes = self.changes or ()
         marks = [
@@ -230,6 +242,10 @@ class TraceDiagnosis(Diagnosis):
 
         if self.analysis is None:
             raise InputError(f"{self.name} is a reference without a trace, so there is nothing to plot")
+        if self.sketched is not None:
+            raise InputError(
+                f"the samples of {self.name} were not kept; diagnose it with samples=True to plot it"
+            )
         draw_whole(axes, self.analysis.trace, self.marks(), self.reference.trace if self.reference else None)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fiberhil.core.checks import one_of
 from fiberhil.core.telemetry import FEATURE_NAMES
-from fiberhil.core.units import Array, from_db, to_db
+from fiberhil.core.units import Array, from_db, photon_mj, to_db
 from fiberhil.simulator.edfa import controller, factory, loop
 from fiberhil.simulator.edfa.design import AmplifierDesign, ChannelPlan
 from fiberhil.simulator.edfa.hardware import degrade, manufacture, severity_row
@@ -102,6 +102,22 @@ class Amplifier:
         steps["hardware"] = degrade(self.hardware, severity_db)
         steps["case_c"], steps["coil_c"] = case_c, case_c + self.traits["coil_above_case_c"]
         return steps
+
+    def output_ase(self, response: loop.Response) -> tuple[Array, Array]:
+        """Return frequencies [THz], and the ASE's density at the output [mW/THz], in the last step that was solved."""
+        channel_thz, coil = self.channels.frequencies_thz(), self.optics.second.coil
+        bins = slice(len(channel_thz), -1)
+        bin_thz = coil.photon_mj[bins] / photon_mj(1.0)
+        transmission = from_db(-response.steps["hardware"]["passive_db"][-1, 3])
+        in_bins = transmission * coil.forward[-1, bins] / coil.bandwidth_hz[bins]
+        # At the channels it is known exactly, and a bin beside one would only blur that.
+        is_apart = np.abs(bin_thz[:, None] - channel_thz).min(axis=1) > np.diff(bin_thz).min() / 2
+        frequency_thz, photons = (
+            np.append(channel_thz, bin_thz[is_apart]),
+            np.append(response.ase_photons[-1], in_bins[is_apart]),
+        )
+        order = np.argsort(frequency_thz)
+        return frequency_thz[order], (1e12 * photons * photon_mj(frequency_thz))[order]
 
     def read(self, response: loop.Response, rng: np.random.Generator | None = None) -> Array:
         """Return the telemetry of a response, (steps, 34); with `rng`, noisy and rounded."""

@@ -183,7 +183,10 @@ def _calibrate_ase(
     input_mw = np.tile(from_db(design.input_min_dbm) * channels.shares(), (2, 1))
     registers["stage1_ase_mw"] = registers["ase_mw"] = 1e-3
     registers["filter_signal"] = registers["filter_ase"] = 0.5
-    for _ in range(6):
+    # Where stage 1's gain is not held, a larger allowance pumps it harder and lowers the ASE. Full steps would swing.
+    step, rounds = (1.0, 6) if design.layout == "two-loops" else (0.5, 10)
+    output_mw = np.full(2, 1e-3)
+    for _ in range(rounds):
         steps["registers"] = registers
         steps["registers"]["los_threshold_dbm"] = -np.inf
         response = loop.settle(path, steps, input_mw)
@@ -195,6 +198,7 @@ def _calibrate_ase(
         registers["filter_ase"] = ase_mw[1, 2] / ase_mw[1, 1] * voa
         registers["stage1_ase_mw"] = allowance_mw[1, 1]
         voa_loss = from_db(response.report["voa_set_db"])
-        per_voa_mw = max(np.diff(allowance_mw[:, 3])[0], 0) / max(np.ptp(voa_loss), 1e-9)
+        output_mw = allowance_mw[:, 3] ** step * output_mw ** (1 - step)
+        per_voa_mw = max(np.diff(output_mw)[0], 0) / max(np.ptp(voa_loss), 1e-9)
         registers["ase_per_voa_mw"] = per_voa_mw
-        registers["ase_mw"] = allowance_mw[0, 3] - per_voa_mw * voa_loss[0]
+        registers["ase_mw"] = output_mw[0] - per_voa_mw * voa_loss[0]

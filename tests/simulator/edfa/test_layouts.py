@@ -29,7 +29,7 @@ def test_the_example_preamplifier_has_the_noise_figures_of_production_units(refe
     for row in rows:
         gain_db = float(row["gain_db"])
         state = library.simulate("preamplifier", gain_db=gain_db, input_dbm=17 - gain_db).healthy
-        assert state.channel_noise_figure_db.mean() == pytest.approx(float(row["noise_figure_db"]), abs=0.7)
+        assert state.channel_noise_figure_db.mean() == pytest.approx(float(row["noise_figure_db"]), abs=0.4)
 
 
 @pytest.mark.parametrize(("layout", "least_db", "most_db"), [("one-loop", 1, 3), ("two-loops", -0.01, 0.01)])
@@ -76,3 +76,10 @@ def test_a_strong_channel_burns_a_hole_of_the_stated_depth_and_width():
     # The loop makes the hole up by more inversion, which lifts each frequency by its absorption plus emission.
     lift = np.sum(AmplifierDesign().fiber.spectra.coefficients_per_m(plan.frequencies_thz()), axis=0)
     assert burnt - plain == pytest.approx(0.4 * (lift / lift[0] - [1, 0.5, 0]), abs=0.02)
+
+
+def test_one_loop_holds_a_low_gain_on_a_weak_input():
+    """There stage 1 is hardly pumped, and the ASE allowance depends strongly on itself."""
+    design = AmplifierDesign(layout="one-loop", pump1_share=0.6, **BOOSTER | {"gain_min_db": 5})
+    state = Amplifier(design).steady_state(Operation(gain_db=8, input_dbm=-30))
+    assert state.true_gain_db == pytest.approx(8, abs=0.5)

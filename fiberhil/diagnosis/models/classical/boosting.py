@@ -14,7 +14,7 @@ from fiberhil.diagnosis.models.scaling import Inputs
 from fiberhil.diagnosis.models.signature import TELEMETRY, TRACES, WINDOWS, Signature
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 
-_PIECE = 2048
+_PIECE, _CHECKED_ROWS = 2048, 32
 
 
 @register(
@@ -109,7 +109,9 @@ class BoostingModel(ClassicalModel):
             for n, (fitted, tried) in enumerate(scores, 1)
         ]
         rounds = 1 + int(np.argmax(estimator.validation_score_[1:])) if held else settings.rounds
-        trees = heads.export_boosting(estimator, rounds) | {"classes": estimator.classes_}
+        trees = heads.export_boosting(estimator, rounds, table[:_CHECKED_ROWS]) | {
+            "classes": estimator.classes_
+        }
         self.load(self._departures.weights | trees)
 
     def probabilities(self, block: Block) -> Array:

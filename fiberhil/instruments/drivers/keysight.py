@@ -1,0 +1,117 @@
+"""Modules of a Keysight 8163, 8164 or 8166 mainframe, which share its address and its error queue."""
+
+from typing import ClassVar
+
+from fiberhil.core.checks import in_range
+from fiberhil.core.errors import InputError, LinkError, RefusedError
+from fiberhil.instruments.clock import Clock
+from fiberhil.instruments.drivers.base import Identity, ScpiDriver, identity_from, matching, number
+from fiberhil.instruments.drivers.connection import Connection
+from fiberhil.instruments.drivers.hp8156a import WAVELENGTH_TOLERANCE_M, HpAttenuator
+from fiberhil.instruments.drivers.roles import PowerMeter, Switch
+
+
+class _Module(ScpiDriver):
+    """The slot is always sent: left out, it would mean 0 on an 8164."""
+
+    options: ClassVar[tuple[str, ...]] = ("slot", "channel")
+    shares_its_line = True
+    error_query = ":SYST:ERR?"
+
+    def __init__(
+        self, connection: Connection, clock: Clock | None = None, slot: int | None = None, channel: int = 1
+    ) -> None:
+        if slot is None:
+            raise InputError(f"{self.role}: a module of a mainframe needs its slot; allowed: 0 to 17")
+        self._slot, self._channel = slot, channel
+        super().__init__(connection, clock)
+
+    def _identify(self) -> Identity:
+        frame = identity_from(self._query("*IDN?"), r"(Agilent|Keysight|Hewlett|HP).* (HP)?816[346]")
+        if number(self._query(f":SLOT{self._slot}:EMPT?")):
+            raise RefusedError(f"slot {self._slot} of {frame} is empty")
+        module = identity_from(self._query(f":SLOT{self._slot}:IDN?"), ".")
+        return module._replace(
+            model=f"{module.model} in slot {self._slot}, channel {self._channel}, of {frame.model}"
+        )
+
+    def _command(self, command: str) -> None:
+        self._errors()  # those of another module must not be taken for this one's
+        super()._command(command)
+
+
+class Keysight816xAttenuator(_Module, HpAttenuator, name="keysight-816x-attenuator"):
+    """An attenuator module in a Keysight 8163, 8164 or 8166 mainframe."""
+
+    wavelength_range_nm = (1200.0, 1700.0)
+
+    def _discover(self) -> None:
+        channel = "" if self._channel == 1 else f":CHAN{self._channel}"
+        self._input, self._output = f":INP{self._slot}{channel}", f":OUTP{self._slot}{channel}"
+        self.max_attenuation_db = self._ask(f"{self._input}:ATT? MAX", number) - self._ask(
+            f"{self._input}:OFFS?", number
+        )
+
+
+class Keysight816xMeter(_Module, PowerMeter, name="keysight-816x-meter"):
+    """A power sensor in a Keysight 8163, 8164 or 8166 mainframe."""
+
+    def _discover(self) -> None:
+        self._power = f":SENS{self._slot}:CHAN{self._channel}:POW"
+        # A dual sensor is triggered and timed by its first channel.
+        self._averaging_s = self._ask(f":SENS{self._slot}:CHAN1:POW:ATIM?", number)
+
+    def power_dbm(self) -> float:
+        """The settings are asked for each time, since anybody can turn a knob during the night."""
+        if self._ask(f"{self._power}:REF:STAT?", number):
+            raise RefusedError(f"{self.identity} is in relative mode; switch that off")
+        if not self._ask(f"{self._power}:RANG:AUTO?", number):
+            raise RefusedError(f"{self.identity} is held to one range; switch its automatic range on")
+        in_dbm = not self._ask(f"{self._power}:UNIT?", number)
+        return self._as_dbm(self._do(self._measure), in_dbm)
+
+    def _measure(self) -> float:
+        self._write(f":READ{self._slot}:CHAN1:POW?")
+        first = number(self.connection.read_slow_line(self._averaging_s, lambda: None))
+        return (
+            first
+            if self._channel == 1
+            else number(self._query(f":FETC{self._slot}:CHAN{self._channel}:POW?"))
+        )
+
+    def wavelength_nm(self) -> float:
+        return round(1e9 * self._ask(f"{self._power}:WAV?", number), 3)
+
+    def set_wavelength(self, wavelength_nm: float) -> None:
+        def exchange() -> None:
+            self._command(f"{self._power}:WAV {wavelength_nm:.10g}NM")
+            found_m = number(self._query(f"{self._power}:WAV?"))
+            self._confirm("the wavelength", wavelength_nm / 1e9, found_m, WAVELENGTH_TOLERANCE_M)
+
+        self._do(exchange)
+
+
+class Keysight816xSwitch(_Module, Switch, name="keysight-816x-switch"):
+    """A switch module in a Keysight 8163, 8164 or 8166 mainframe, whose port A is switched."""
+
+    def _discover(self) -> None:
+        self._route = f":ROUT{self._slot}:CHAN{self._channel}"
+        self.ports = self._ask(
+            f":ROUT{self._slot}:CONF?", lambda reply: int(matching(r"\w,\w;\d+,(\d+)", reply)[1])
+        )
+
+    def _port(self) -> int:
+        return int(matching(r"A,(\d+)(?:;.*)?", self._query(f"{self._route}?"))[1])
+
+    def port(self) -> int:
+        return self._do(self._port)
+
+    def select(self, port: int) -> None:
+        in_range("port", port, 1, self.ports)
+
+        def exchange() -> None:
+            self._command(f"{self._route} A,{port:d}")
+            if (found := self._port()) != port:
+                raise LinkError(f"the switch stays at port {found}, not {port}")
+
+        self._do(exchange)

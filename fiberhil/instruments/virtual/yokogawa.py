@@ -1,0 +1,235 @@
+"""The virtual spectrum analyzer."""
+
+import math
+
+import numpy as np
+
+from fiberhil.core.units import Array, from_db, nm_to_thz, thz_to_nm, to_db
+from fiberhil.instruments.drivers.yokogawa import YokogawaAq6370 as Driver
+from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, block, handles, scpi, value_of
+
+_RANGE_M = (600e-9, 1700e-9)
+_SENSITIVITIES = ("NHLD", "NAUT", "MID", "HIGH1", "HIGH2", "HIGH3", "NORM")
+_SWEEP_MODES = ("SING", "REP", "AUTO", "SEGM")
+_TRACE_MODES = ("WRIT", "FIX", "MAX", "MIN", "RAVG", "CALC")
+_TRACE = "TR([A-G])"
+# Our choices: the noise for each sensitivity, the share by which a level repeats, and the time of a sweep.
+_NOISE_DBM, _REPEATS, _SWEEP_S, _LOWEST_DBM = (-60, -65, -80, -85, -90, -95, -70), 0.002, 2.0, -210.0
+# The filter's shape is exp(−(x / width)⁴), whose area is this many widths. Its area is the resolution.
+_AREA = 2 * math.gamma(1.25)
+
+
+def _chosen(text: str, names: tuple[str, ...], first: int = 0) -> int:
+    places = (
+        place
+        for place, name in enumerate(names, first)
+        if text.upper().startswith(name) or text == str(place)
+    )
+    if (place := next(places, None)) is None:
+        raise BadValueError(f"{text} is no choice")
+    return place
+
+
+class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
+    maker, model, firmware = "YOKOGAWA", "AQ6370D", "02.08"
+    reply_end = b"\r\n"
+
+    def power_on(self) -> None:
+        self.start_m, self.stop_m, self.resolution_m = 1520e-9, 1580e-9, 0.2e-9
+        self.points, self.auto_points, self.sensitivity, self.sweep_mode = 1001, 0, 1, 1
+        self.shift_db, self.level_unit, self.data_format, self.active = 0.0, 0, "ASCII", "A"
+        self.trace_modes = dict.fromkeys("ABCDEFG", 1) | {"A": 0}
+        self.traces: dict[str, tuple[Array, Array]] = {}
+        self.done_s, self.is_event_due, self._wants_password = 0.0, False, False
+
+    def respond(self, message: str) -> bytes:
+        """Our choice: a client that does not log in is served too, as on GPIB."""
+        if self._wants_password:
+            self._wants_password = False
+            return b"READY" + self.reply_end
+        return super().respond(message)
+
+    def takes_empty_lines(self) -> bool:
+        return self._wants_password
+
+    @handles(r'OPEN "[^"]*"')
+    def log_in(self) -> str:
+        self._wants_password = True
+        return "AUTHENTICATE CRAM-MD5."
+
+    @handles("CLOSE|CFORM1")
+    def ignore(self) -> None:
+        """It has only the native command set, and any number of sessions."""
+
+    @scpi("SYSTem:ERRor?")
+    def next_error(self) -> str:
+        code = self.errors.pop()[0] if self.errors else 0
+        self.errors.clear()
+        return str(code)
+
+    @scpi("SENSe:WAVelength:(STARt|STOP|CENTer|SPAN)", "(.+)")
+    def set_wavelength(self, name: str, text: str) -> None:
+        name, center_m, span_m = (
+            name[:4].upper(),
+            (self.start_m + self.stop_m) / 2,
+            self.stop_m - self.start_m,
+        )
+        value_m = value_of(text, *((0, 1100e-9) if name == "SPAN" else _RANGE_M))
+        self.start_m, self.stop_m = {
+            "STAR": (value_m, max(self.stop_m, value_m)),
+            "STOP": (min(self.start_m, value_m), value_m),
+            "CENT": (value_m - span_m / 2, value_m + span_m / 2),
+            "SPAN": (center_m - value_m / 2, center_m + value_m / 2),
+        }[name]
+
+    @scpi("SENSe:WAVelength:(STARt|STOP|CENTer|SPAN)?")
+    def wavelength(self, name: str) -> str:
+        values_m = {
+            "STAR": self.start_m,
+            "STOP": self.stop_m,
+            "CENT": (self.start_m + self.stop_m) / 2,
+            "SPAN": self.stop_m - self.start_m,
+        }
+        return f"{values_m[name[:4].upper()]:+.8E}"
+
+    @scpi("SENSe:BANDwidth[:RESolution]", "(.+)")
+    @scpi("SENSe:BWIDth[:RESolution]", "(.+)")
+    def set_resolution(self, text: str) -> None:
+        wanted_nm = 1e9 * value_of(text, 0.02e-9, 2e-9)
+        self.resolution_m = (
+            min(Driver.resolutions_nm, key=lambda offered_nm: abs(offered_nm - wanted_nm)) / 1e9
+        )
+
+    @scpi("SENSe:BANDwidth[:RESolution]?")
+    @scpi("SENSe:BWIDth[:RESolution]?")
+    def resolution(self) -> str:
+        return f"{self.resolution_m:+.8E}"
+
+    @scpi("SENSe:SENSe", r"(\w+)")
+    def set_sensitivity(self, text: str) -> None:
+        self.sensitivity = _chosen(text, _SENSITIVITIES)
+
+    @scpi("SENSe:SENSe?")
+    def read_sensitivity(self) -> int:
+        return self.sensitivity
+
+    @scpi("SENSe:SWEep:POINts", "(.+)")
+    def set_points(self, text: str) -> None:
+        self.points, self.auto_points = int(value_of(text, 101, Driver.max_points)), 0
+
+    @scpi("SENSe:SWEep:POINts?")
+    def read_points(self) -> int:
+        automatic = min(
+            max(round(5 * (self.stop_m - self.start_m) / self.resolution_m) + 1, 101), Driver.max_points
+        )
+        return automatic if self.auto_points else self.points
+
+    @scpi("SENSe:SWEep:POINts:AUTO", r"(\w+)")
+    def set_auto_points(self, text: str) -> None:
+        self.auto_points = _chosen(text, ("OFF", "ON"))
+
+    @scpi("SENSe:SWEep:POINts:AUTO?")
+    def read_auto_points(self) -> int:
+        return self.auto_points
+
+    @scpi("SENSe:CORRection:LEVel:SHIFt", "(.+)")
+    def set_shift(self, text: str) -> None:
+        self.shift_db = value_of(text, -60, 60)
+
+    @scpi("SENSe:CORRection:LEVel:SHIFt?")
+    def shift(self) -> str:
+        return f"{self.shift_db:+.8E}"
+
+    @scpi("DISPlay[:WINDow]:TRACe:Y1[:SCALe]:UNIT", r"(\w+)")
+    def set_level_unit(self, text: str) -> None:
+        self.level_unit = _chosen(text, ("DBM", "W"))
+
+    @scpi("DISPlay[:WINDow]:TRACe:Y1[:SCALe]:UNIT?")
+    def read_level_unit(self) -> int:
+        return self.level_unit
+
+    @scpi("INITiate:SMODe", r"(\w+)")
+    def set_sweep_mode(self, text: str) -> None:
+        self.sweep_mode = _chosen(text, _SWEEP_MODES, 1)
+
+    @scpi("INITiate:SMODe?")
+    def read_sweep_mode(self) -> int:
+        return self.sweep_mode
+
+    @scpi("INITiate[:IMMediate]")
+    @scpi("*TRG")
+    def sweep(self) -> None:
+        """Our choice: the trace is of the light at this moment, and every mode sweeps once."""
+        wavelength_nm = 1e9 * np.linspace(self.start_m, self.stop_m, self.read_points())
+        light, rng, resolution_nm = self.world.light(), self.world.rng, 1e9 * self.resolution_m
+        frequency_thz, apart = (
+            nm_to_thz(wavelength_nm),
+            (wavelength_nm[:, None] - thz_to_nm(light.channel_thz)) / resolution_nm,
+        )
+        level_mw = np.exp(-((_AREA * apart).clip(-4, 4) ** 4)) @ light.channel_mw
+        density = np.interp(frequency_thz, light.ase_thz, light.ase_mw_per_thz, 0, 0)
+        level_mw += density * frequency_thz * resolution_nm / wavelength_nm
+        level_mw = rng.normal(level_mw, np.hypot(_REPEATS * level_mw, from_db(_NOISE_DBM[self.sensitivity])))
+        level_dbm = to_db(level_mw.clip(from_db(_LOWEST_DBM))) + self.shift_db
+        self.traces |= {
+            name: (wavelength_nm / 1e9, level_dbm) for name, mode in self.trace_modes.items() if not mode
+        }
+        self.done_s, self.is_event_due = self.world.clock.now_s() + _SWEEP_S, True
+
+    @scpi("ABORt")
+    def abort(self) -> None:
+        self.done_s = 0.0
+
+    @scpi("STATus:OPERation:CONDition?")
+    def condition(self) -> int:
+        return int(self.world.clock.now_s() >= self.done_s)
+
+    @scpi("STATus:OPERation[:EVENt]?")
+    def event(self) -> int:
+        has_ended = self.is_event_due and bool(self.condition())
+        self.is_event_due &= not has_ended
+        return int(has_ended)
+
+    @scpi("*CLS")
+    def clear_status(self) -> None:
+        super().clear_status()
+        self.event()
+
+    @scpi("TRACe:ACTive", _TRACE)
+    def set_active(self, name: str) -> None:
+        self.active = name.upper()
+
+    @scpi("TRACe:ACTive?")
+    def read_active(self) -> str:
+        return f"TR{self.active}"
+
+    @scpi("TRACe:ATTRibute:TR(A|B|C|D|E|F|G)", r"(\w+)")
+    def set_trace_mode(self, name: str, text: str) -> None:
+        self.trace_modes[name.upper()] = _chosen(text, _TRACE_MODES)
+
+    @scpi("TRACe:ATTRibute:TR(A|B|C|D|E|F|G)?")
+    def trace_mode(self, name: str) -> int:
+        return self.trace_modes[name.upper()]
+
+    @scpi("FORMat[:DATA]", r"(ASC(?:II)?|REAL, ?(?:32|64))")
+    def set_format(self, text: str) -> None:
+        self.data_format = "ASCII" if text.upper().startswith("ASC") else text.upper().replace(" ", "")
+
+    @scpi("FORMat[:DATA]?")
+    def read_format(self) -> str:
+        return self.data_format
+
+    @scpi("TRACe[:DATA]:SNUMber?", _TRACE)
+    def samples(self, name: str) -> int:
+        return len(self.traces.get(name.upper(), ((),))[0])
+
+    @scpi("TRACe[:DATA]:(X|Y)?", _TRACE + r"(?:, ?(\d{1,5}), ?(\d{1,5}))?")
+    def axis(self, which: str, name: str, first: str | None, last: str | None) -> str | bytes:
+        wavelength_m, level_dbm = self.traces.get(name.upper(), (np.empty(0), np.empty(0)))
+        levels = from_db(level_dbm) / 1e3 if self.level_unit else level_dbm
+        values = (wavelength_m if which.upper() == "X" else levels)[
+            max(int(first or 1), 1) - 1 : (last and int(last)) or None
+        ]
+        if self.data_format == "ASCII":
+            return ",".join(f"{value:+.8E}" for value in values.tolist())
+        return block(values.astype("<f4" if self.data_format.endswith("32") else "<f8").tobytes())
