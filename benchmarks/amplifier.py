@@ -20,6 +20,7 @@ TONE_BINS = 64 * np.arange(-4, 5)
 CHANNELS_THZ = (CENTER_HZ + TONE_BINS * BAND_HZ / SAMPLES) / 1e12
 TOTALS_DBM = np.array([-35.0, -20.0, 0.0])
 BATCH = 3000
+POLLS = 50  # of a window and its reference
 
 
 def peer(table, total_dbm, length_m=8.0, pump_mw=100.0, tolerance=0.02):
@@ -74,15 +75,18 @@ def main():
         )
         peer_s, ours_s = peer_s / 3, ours_s / BATCH
         detail = f"{peer_s * 1e3:.1f} ms against {ours_s * 1e6:.1f} µs"
-        report("solve_coil, times as fast as edfaSM", f"{peer_s / ours_s:.0f}", "at least 500", detail)
+        report("solve_coil, times as fast as edfaSM", f"{peer_s / ours_s:.0f}", "at least 5,000", detail)
 
         generate = ("generate", "edfa-itst", "--workers", 1, "--force", "-o", Path(folder, "a.h5"), "--count")
         command(*generate, 12)
         (_, small_mb), (seconds, large_mb) = command(*generate, 1200), command(*generate, 12_000)
-        step_s = seconds / (12_000 * 40)
+        step_s = seconds / (12_000 * POLLS)
         detail = f"{step_s * 1e6:.0f} µs a step, start-up and writing included"
         report(
-            "closed-loop steps generated in one edfaSM solve", f"{peer_s / step_s:.0f}", "at least 80", detail
+            "closed-loop steps generated in one edfaSM solve",
+            f"{peer_s / step_s:.0f}",
+            "at least 500",
+            detail,
         )
         report(
             "peak memory of generate: 1,200 and 12,000 windows",

@@ -12,7 +12,7 @@ import numpy as np
 from fiberhil.core.units import NEPER_PER_DB, Array
 from fiberhil.simulator.edfa.design import LAYOUTS
 from fiberhil.simulator.edfa.operation import MAX_VOA_DB, MODES, Operation
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner
 
 Record = Any  # one element of a structured array
 
@@ -87,17 +87,17 @@ def settings_for(operation: Operation) -> Array:
     )
 
 
-@kernel
+@inner
 def ratio(value_db: float) -> float:
     return math.exp(value_db * NEPER_PER_DB)
 
 
-@kernel
+@inner
 def decibels(value: float) -> float:
     return math.log(value) / NEPER_PER_DB
 
 
-@kernel
+@inner
 def _voa_for(registers: Record, gain_db: float, tilt_db: float) -> float:
     """Keep the sum of gain and VOA loss, and so the coils' inversion, at its flat value."""
     if registers.layout == SINGLE_STAGE:
@@ -107,7 +107,7 @@ def _voa_for(registers: Record, gain_db: float, tilt_db: float) -> float:
     return min(max(wanted_db - registers.voa_per_tilt * tilt_db, 0.0), MAX_VOA_DB)
 
 
-@kernel
+@inner
 def plan(registers: Record, settings: Record, report: Record) -> None:
     """From the input reading, decide whether to pump, what the VOA should lose, and the output target."""
     input_mw = report.detector_mw[0]
@@ -134,7 +134,7 @@ def plan(registers: Record, settings: Record, report: Record) -> None:
     report.filter = (registers.filter_signal * input_mw + registers.filter_ase * ase_mw) / (input_mw + ase_mw)
 
 
-@kernel
+@inner
 def stage_target_mw(registers: Record, report: Record, stage: int) -> float:
     """Return what the detector that steers a pump should read."""
     if stage == 1 or registers.layout == SINGLE_STAGE:
@@ -142,7 +142,7 @@ def stage_target_mw(registers: Record, report: Record, stage: int) -> float:
     return ratio(registers.stage1_gain_db) * (report.detector_mw[0] + registers.stage1_ase_mw)
 
 
-@kernel
+@inner
 def fixed_current_ma(registers: Record, settings: Record, report: Record, stage: int) -> float:
     """Return a pump's current where no loop sets it, else NaN."""
     if not report.pumping or (stage == 1 and registers.layout == SINGLE_STAGE):
@@ -151,7 +151,7 @@ def fixed_current_ma(registers: Record, settings: Record, report: Record, stage:
     return current_ma if math.isnan(current_ma) else min(current_ma, registers.pump_limit_ma[stage])
 
 
-@kernel
+@inner
 def following_current_ma(registers: Record, settings: Record, report: Record, pump2_ma: float) -> float:
     """Return pump 1's current where one loop drives both pumps."""
     fixed_ma = fixed_current_ma(registers, settings, report, 0)
@@ -162,7 +162,7 @@ def following_current_ma(registers: Record, settings: Record, report: Record, pu
     )
 
 
-@kernel
+@inner
 def corrected_voa_db(report: Record, share: float) -> float:
     """Return the VOA's command after taking out `share` of the error that PD2 and PD3 show."""
     if min(report.detector_mw[1], report.detector_mw[2]) <= 2 * DARK_MW:
@@ -171,7 +171,7 @@ def corrected_voa_db(report: Record, share: float) -> float:
     return min(max(report.voa_command_db + share * (report.voa_set_db - measured_db), 0.0), MAX_VOA_DB)
 
 
-@kernel
+@inner
 def supervise(registers: Record, settings: Record, report: Record, case_c: float) -> None:
     """Raise and clear the alarms that follow from the readings."""
     error_db = decibels(report.detector_mw[3] / report.output_target_mw)

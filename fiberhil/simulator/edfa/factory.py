@@ -184,7 +184,7 @@ def _calibrate_ase(
     registers["stage1_ase_mw"] = registers["ase_mw"] = 1e-3
     registers["filter_signal"] = registers["filter_ase"] = 0.5
     # Where stage 1's gain is not held, a larger allowance pumps it harder and lowers the ASE. Full steps would swing.
-    step, rounds = (1.0, 6) if design.layout == "two-loops" else (0.5, 10)
+    step, rounds = (1.0, 3) if design.layout == "two-loops" else (0.5, 10)
     output_mw = np.full(2, 1e-3)
     for _ in range(rounds):
         steps["registers"] = registers

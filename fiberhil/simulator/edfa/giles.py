@@ -17,7 +17,7 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import NEPER_PER_DB, ZERO_CELSIUS_K, Array, photon_mj
 from fiberhil.simulator.edfa.fiber import REFERENCE_K, ErbiumFiber
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner
 
 ASE_BAND_THZ = (189.7, 197.7)
 ASE_BIN_THZ = 0.32
@@ -82,7 +82,7 @@ def make_coil(fiber: ErbiumFiber, length_m: float, frequency_thz: Array, bandwid
     )
 
 
-@kernel
+@inner
 def set_temperature(coil: Coil, temperature_c: float) -> None:
     """Scale the spectra by McCumber's relation.
 
@@ -99,7 +99,7 @@ def set_temperature(coil: Coil, temperature_c: float) -> None:
         coil.rates[_EMITTED, k] = 2 * gain * coil.bandwidth_hz[k]
 
 
-@kernel
+@inner
 def reset(coil: Coil) -> None:
     """Forget the last solution, so that the next depends on its own inputs alone."""
     coil.inversion[:] = 0.8
@@ -107,14 +107,14 @@ def reset(coil: Coil) -> None:
     coil.backward[:] = 0.0
 
 
-@kernel
+@inner
 def _phi2(x: float) -> float:
     """Return (exp(x) − 1 − x) / x², as a series that vectorizes."""
     tail = 1 / 720 + x * (1 / 5040 + x * (1 / 40320 + x * (1 / 362880)))
     return 1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * tail)))
 
 
-@kernel
+@inner
 def sweep(coil: Coil, step: int, before: Array, inertia: float) -> float:
     """Carry the beams of one direction (`step` = ±1) through the coil, settling each slice on the way.
 
@@ -130,39 +130,40 @@ def sweep(coil: Coil, step: int, before: Array, inertia: float) -> float:
         i = visit if step > 0 else slices - 1 - visit
         entry = i if step > 0 else i + 1
         leave = entry + step
-        n = inversion[i]
+        n, entering, leaving, opposing = inversion[i], along[entry], along[leave], against[leave]
         for _ in range(40):
-            absorbed = exchanged = steepness = 0.0
+            net_absorbed = steepness = 0.0
             for k in range(beams):
-                x = rates[_EXCHANGED, k] * n - rates[_DECAYED, k]
+                exchanged = rates[_EXCHANGED, k]
+                x = exchanged * n - rates[_DECAYED, k]
                 phi2 = _phi2(x)
                 phi1 = 1 + x * phi2
                 emitted = rates[_EMITTED, k] * n
-                flux = along[entry, k]
-                mean_flux = (flux + against[leave, k]) * phi1 + 2 * emitted * phi2
-                absorbed += rates[_ABSORBED, k] * mean_flux
-                exchange = rates[_EXCHANGED, k] * mean_flux
-                exchanged += exchange
-                steepness += exchange * x
-                along[leave, k] = flux + (flux * x + emitted) * phi1
-            excess = absorbed - n * (coil.saturation + exchanged) - held * (n - before[i])
-            newton = excess / (coil.saturation + exchanged + steepness / 2 + held)
+                flux = entering[k]
+                mean_flux = (flux + opposing[k]) * phi1 + 2 * emitted * phi2
+                net_absorbed += (rates[_ABSORBED, k] - exchanged * n) * mean_flux
+                steepness += exchanged * (1 + x / 2) * mean_flux
+                leaving[k] = flux + (flux * x + emitted) * phi1
+            excess = net_absorbed - n * coil.saturation - held * (n - before[i])
+            newton = excess / (coil.saturation + steepness + held)
             if abs(newton) < 0.03:
                 break
             n = min(max(n + newton, 0.0), 1.0)
         # The last Newton step is small, so its effect on the beams needs no second evaluation.
         for k in range(beams):
             x = rates[_EXCHANGED, k] * newton
-            along[leave, k] *= 1 + x * (1 + x / 2)
+            leaving[k] *= 1 + x * (1 + x / 2)
         change += abs(n + newton - inversion[i])
         inversion[i] = n + newton
     return change / slices
 
 
-@kernel
+@inner
 def relax(coil: Coil, tolerance_db: float) -> bool:
     """Sweep both ways until no gain moves by `tolerance_db`. Returns whether that happened."""
-    reach = coil.rates[_EXCHANGED].max() * len(coil.inversion)
+    reach = 0.0
+    for k in range(len(coil.gain)):
+        reach = max(reach, coil.rates[_EXCHANGED, k] * len(coil.inversion))
     tolerance = tolerance_db * NEPER_PER_DB / reach
     sweep(coil, 1, coil.inversion, 0.0)
     for count in range(MAX_SWEEPS):
@@ -173,7 +174,7 @@ def relax(coil: Coil, tolerance_db: float) -> bool:
     return False
 
 
-@kernel
+@inner
 def amplify(coil: Coil, gain: Array, ase_photons: Array) -> None:
     """Multiply the first beams' `gain` by the coil's, and carry their ASE through it.
 

@@ -10,7 +10,7 @@ from fiberhil.core.units import Array
 from fiberhil.simulator.edfa import controller, giles, optics
 from fiberhil.simulator.edfa.controller import Record
 from fiberhil.simulator.edfa.optics import Optics, Stage
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner, kernel
 
 # Both are far below the detectors' 0.01 dB.
 _COIL_TOLERANCE_DB = 5e-4
@@ -37,7 +37,8 @@ def settle(path: Optics, steps: Array, input_mw: Array, input_lost: bool = False
     report, truth = np.zeros(len(steps), controller.REPORT), np.zeros(len(steps), optics.TRUTH)
     report["los_alarm"][:1] = input_lost
     gain, ase_photons = np.empty((2, *input_mw.shape))
-    failed = _settle(path, steps, np.ascontiguousarray(input_mw), report, truth, gain, ase_photons)
+    input_mw = np.require(input_mw, float, ["C", "W"])  # any other kind of array would be compiled for anew
+    failed = _settle(path, steps, input_mw, report, truth, gain, ase_photons)
     if failed >= 0:
         raise ConvergenceError(f"the amplifier's control loop has no converged steady state at step {failed}")
     return Response(steps, report, truth, gain, ase_photons)
@@ -82,7 +83,7 @@ def _settle(
     return -1
 
 
-@kernel
+@inner
 def _settle_midstage(path: Optics, step: Record, report: Record, truth: Record) -> None:
     report.voa_command_db = report.voa_set_db
     for _ in range(3):  # the VOA is linear in dB, so only an end stop takes a second correction
@@ -94,7 +95,7 @@ def _settle_midstage(path: Optics, step: Record, report: Record, truth: Record) 
     optics.cross_midstage(path, step, report, truth)
 
 
-@kernel
+@inner
 def _pumped(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> float:
     """Return the stage's output reading at this current, or NaN if the coil does not converge."""
     optics.drive_pump(stage, step, current_ma, report, truth)
@@ -103,7 +104,7 @@ def _pumped(stage: Stage, step: Record, current_ma: float, report: Record, truth
     return optics.detect_output(stage, step, report, truth)
 
 
-@kernel
+@inner
 def _try_current(
     path: Optics, stage: Stage, step: Record, current_ma: float, report: Record, truth: Record
 ) -> float:
@@ -121,7 +122,7 @@ def _try_current(
     return _pumped(path.second, step, second_ma, report, truth)
 
 
-@kernel
+@inner
 def _settle_pump(
     path: Optics, stage: Stage, step: Record, report: Record, truth: Record, memory: Array
 ) -> bool:
@@ -137,6 +138,11 @@ def _settle_pump(
     target = math.log(controller.stage_target_mw(step.registers, report, pump))
     drive = controller.ratio(step.registers.pump_drive_db[pump])
     threshold_ma, slope = step.hardware.threshold_ma[pump] / drive, step.hardware.slope_w_per_a[pump] * drive
+    if step.registers.layout == controller.ONE_LOOP:  # pump 1 may lase before a worn pump 2 does
+        first_ma = step.hardware.threshold_ma[0] / controller.ratio(step.registers.pump_drive_db[0])
+        threshold_ma = min(
+            threshold_ma, (first_ma - step.registers.pump1_bias_ma) / step.registers.pump1_share
+        )
     limit_ma = step.registers.pump_limit_ma[pump]
     floor = math.log(1e-4)
     ceiling = math.log(max(slope * (limit_ma - threshold_ma), 2e-4))

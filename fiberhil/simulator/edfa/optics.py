@@ -8,7 +8,7 @@ from fiberhil.core.units import Array
 from fiberhil.simulator.edfa import giles
 from fiberhil.simulator.edfa.controller import DARK_MW, REGISTERS, SETTINGS, SINGLE_STAGE, Record, ratio
 from fiberhil.simulator.edfa.hardware import HARDWARE
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner
 
 # Everything that holds during one time step.
 STEP = np.dtype(
@@ -51,14 +51,14 @@ class Optics(NamedTuple):
     holes: Array  # transmission of each beam but the pump, under the present load
 
 
-@kernel
+@inner
 def _measure(step: Record, report: Record, truth: Record, detector: int, power_mw: float) -> None:
     truth.power_mw[detector] = power_mw
     response = ratio(step.hardware.detector_error_db[detector] + step.registers.detector_offset_db[detector])
     report.detector_mw[detector] = max(power_mw * response, DARK_MW)
 
 
-@kernel
+@inner
 def _detect(
     step: Record, report: Record, truth: Record, detector: int, stage: Stage, node: int, transmission: float
 ) -> None:
@@ -72,7 +72,7 @@ def _detect(
     _measure(step, report, truth, detector, (signal_mw + ase_mw) * transmission)
 
 
-@kernel
+@inner
 def launch(optics: Optics, step: Record, input_mw: Array, report: Record, truth: Record) -> None:
     """Pass the channels through passive1 to PD1 and coil 1."""
     coil = optics.first.coil
@@ -82,13 +82,16 @@ def launch(optics: Optics, step: Record, input_mw: Array, report: Record, truth:
     _detect(step, report, truth, 0, optics.first, 0, 1.0)
 
 
-@kernel
+@inner
 def burn_holes(optics: Optics, input_mw: Array, report: Record) -> None:
     """Each channel's hole follows its share of the output. It is taken as a loss ahead of coil 2."""
     if not optics.hole_depths_db.size:
         return
     gain = report.output_target_mw / (report.detector_mw[0] + report.ase_mw)
-    per_input_mw = gain / (gain * input_mw.sum() + optics.hole_knee_mw)
+    total_mw = 0.0
+    for power_mw in input_mw:
+        total_mw += power_mw
+    per_input_mw = gain / (gain * total_mw + optics.hole_knee_mw)
     for k in range(len(optics.holes)):
         depth_db = 0.0
         for channel in range(len(input_mw)):
@@ -96,7 +99,7 @@ def burn_holes(optics: Optics, input_mw: Array, report: Record) -> None:
         optics.holes[k] = ratio(-depth_db * per_input_mw)
 
 
-@kernel
+@inner
 def drive_pump(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> None:
     """Turn a commanded current into pump light at the coil."""
     pump = stage.number
@@ -111,7 +114,7 @@ def drive_pump(stage: Stage, step: Record, current_ma: float, report: Record, tr
         stage.coil.forward[0, -1] = flux
 
 
-@kernel
+@inner
 def detect_output(stage: Stage, step: Record, report: Record, truth: Record) -> float:
     """Pass a coil's output through its passive group to PD2 or PD4, and return the reading."""
     detector = 2 * stage.number + 1
@@ -119,7 +122,7 @@ def detect_output(stage: Stage, step: Record, report: Record, truth: Record) -> 
     return report.detector_mw[detector]
 
 
-@kernel
+@inner
 def _between_coils(step: Record, report: Record) -> float:
     """Return the transmission from coil 1 to coil 2, apart from the filter's shape."""
     if step.registers.layout == SINGLE_STAGE:
@@ -129,7 +132,7 @@ def _between_coils(step: Record, report: Record) -> float:
     return ratio(-hardware.passive_db[1] - max(voa_db, 0.0) - hardware.passive_db[2])
 
 
-@kernel
+@inner
 def cross_midstage(optics: Optics, step: Record, report: Record, truth: Record) -> None:
     """Pass coil 1's output through the VOA and the filter to PD3 and coil 2. Isolators stop the way back."""
     transmission = _between_coils(step, report)
@@ -143,7 +146,7 @@ def cross_midstage(optics: Optics, step: Record, report: Record, truth: Record) 
         entering[0, k] *= optics.holes[k] * (optics.filter[k] if optics.filter_after_pd3 else 1.0)
 
 
-@kernel
+@inner
 def channel_response(optics: Optics, step: Record, report: Record, gain: Array, ase_photons: Array) -> None:
     """Fill each channel's gain from input to output port, and the ASE density beside it in units of hν."""
     gain[:] = ratio(-step.hardware.passive_db[0])

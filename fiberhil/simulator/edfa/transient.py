@@ -17,7 +17,7 @@ from fiberhil.simulator.edfa.controller import Record
 from fiberhil.simulator.edfa.fiber import LIFETIME_S
 from fiberhil.simulator.edfa.hardware import severity_row
 from fiberhil.simulator.edfa.operation import Operation
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner, kernel
 
 STEP_S = 2e-6
 _LEAD_STEPS = 50
@@ -134,7 +134,7 @@ def _advance(stage: optics.Stage, step: Record, report: Record, truth: Record) -
     optics.detect_output(stage, step, report, truth)
 
 
-@kernel
+@inner
 def _steered_ma(pump: int, step: Record, report: Record, integral_ma: Array) -> float:
     """Run a pump's feed-forward and PI loop on the new reading."""
     reading_mw = report.detector_mw[1 if pump == 0 and step.registers.layout == controller.TWO_LOOPS else 3]

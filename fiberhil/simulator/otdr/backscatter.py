@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.core.units import NEPER_PER_DB, TRACE_DB_PER_NEPER, Array
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner, kernel
 from fiberhil.simulator.otdr.network import (
     ATTENUATION,
     BACKSCATTER,
@@ -66,7 +66,7 @@ def walk(rows: Array, parents: Array, pulse_ns: float) -> Array:
     return light
 
 
-@kernel
+@inner
 def _deposit(
     cells: Array,
     grid: Grid,
@@ -91,9 +91,9 @@ def _deposit(
         return
     power *= math.exp(-per_cell * part)
     whole, kept = power * (1 - per_cell / 2 + per_cell**2 / 6), math.exp(-per_cell)
-    inner, inner_grains = cells[first + 1 : last], grains[first + 1 : last]
-    for i in range(len(inner)):
-        inner[i] += whole * (1 + depth * inner_grains[i])
+    middle, middle_grains = cells[first + 1 : last], grains[first + 1 : last]
+    for i in range(len(middle)):
+        middle[i] += whole * (1 + depth * middle_grains[i])
         whole *= kept
     part = high - (last - 1)
     cells[last] += whole * part * (1 + per_cell * (1 - part) / 2) * (1 + depth * grains[last])
@@ -165,7 +165,7 @@ def _apparent_losses(rows: Array, light: Array, order: Array) -> None:
             light[r, APPARENT_DB] = math.nan
 
 
-@kernel
+@inner
 def add_plateaus(rows: Array, light: Array, grid: Grid, weakest: float, grains: Array, cells: Array) -> None:
     """Add the backscatter of each echo on its way back, which the same reflector sends to the OTDR.
 
@@ -221,7 +221,7 @@ def ghosts(rows: Array, light: Array, weakest: float) -> Array:
     return found[:count]
 
 
-@kernel
+@inner
 def _lies_behind(light: Array, row: int, other: int) -> bool:
     while row > other:
         row = int(light[row, UPSTREAM])

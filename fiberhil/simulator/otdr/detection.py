@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fiberhil.core.units import Array
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner, kernel
 from fiberhil.simulator.otdr.backscatter import Grid
 from fiberhil.simulator.otdr.receiver import TAIL_LENGTHS_M, Response
 
@@ -23,7 +23,7 @@ def gaussians(rng: np.random.Generator, count: int) -> Array:
     return pair.ravel()[:count]
 
 
-@kernel
+@inner
 def running_mean(values: Array, width: float, scratch: Array) -> None:
     """Replace each value by the mean of the last `width` of them, which need not be whole.
 
@@ -47,7 +47,7 @@ def running_mean(values: Array, width: float, scratch: Array) -> None:
             later[i] = (part * oldest[i] + (1 - part) * old[i] - newest[i]) / width
 
 
-@kernel
+@inner
 def add_echo(signal: Array, grid: Grid, position_m: float, power: float, pulse_m: float, ideal: bool) -> None:
     """Add a reflected pulse. A real sampler averages over its interval; the ideal one never misses a peak."""
     low = (position_m - grid.start_m) / grid.spacing_m
@@ -61,12 +61,12 @@ def add_echo(signal: Array, grid: Grid, position_m: float, power: float, pulse_m
             signal[i] += power * (min(i, high) - max(i - 1, low))
 
 
-@kernel
+@inner
 def _kept(length_m: float, spacing_m: float) -> float:
     return math.exp(-spacing_m / length_m) if length_m > 0 else 0.0
 
 
-@kernel
+@inner
 def _delaying(length_m: float, spacing_m: float) -> float:
     """Return the pole that delays by `length_m` on average, also where that is under a sample."""
     return (
@@ -138,7 +138,8 @@ def add_noise(signal: Array, spacing_m: float, response: Response, normals: Arra
         variance *= _smoothed_share(color, width)
         # The filter has yet to settle on the first samples.
         settling = min(2 * math.ceil(width), count // 2)
-        noise[:settling] = noise[2 * settling - 1 : settling - 1 : -1]
+        for i in range(settling):
+            noise[i] = noise[2 * settling - 1 - i]
     colored, white = math.sqrt((1 - response.white_share) / variance), math.sqrt(response.white_share)
     for i in range(count):
         # Read backwards, with every other sign turned, the same normals are unrelated to the colored ones.
@@ -160,11 +161,12 @@ def _smoothed_share(pole: float, width: float) -> float:
     share = 0.0
     for lag in range(min(len(taps), 20 + int(20 / (1 - pole)))):  # beyond that the noise has forgotten itself
         likeness = pole**lag * (1 + lag * (1 - pole**2) / (1 + pole**2))
-        share += (2 if lag else 1) * likeness * np.sum(taps[lag:] * taps[: len(taps) - lag])
+        for i in range(lag, len(taps)):
+            share += (2 if lag else 1) * likeness * taps[i] * taps[i - lag]
     return share
 
 
-@kernel
+@inner
 def noise_variance(power: float, response: Response) -> float:
     """Return the variance of one sample at this power."""
     return response.sigma**2 + max(power, 0.0) * (response.shot_variance + power * response.laser_noise**2)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fiberhil.core.units import TRACE_DB_PER_NEPER, Array
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner, kernel
 from fiberhil.simulator.otdr import backscatter as bs
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr.backscatter import Grid
@@ -33,7 +33,7 @@ _SETTLED = 0.01  # of the backscatter, or 0.02 dB: a dead zone ends where the re
 _SETTLING_PULSES, _SETTLING_M = 40, 2000.0  # by the longer of these, a tail changes too slowly to matter
 
 
-@kernel
+@inner
 def _noise_length_m(response: Response, grid: Grid) -> float:
     """Return the length that holds one independent sample of the noise."""
     return max(grid.spacing_m, 4 * response.noise_m, 1.5 * response.smoothing_m)
@@ -66,7 +66,8 @@ def label(
         on_trace = -1 <= before < grid.points - 1 - lag
         shown = clean[before] if 0 <= before < grid.points else 0.0
         if real:
-            labels[count, :APPARENT_LOSS_DB] = rows[r, :APPARENT_LOSS_DB]
+            for column in range(APPARENT_LOSS_DB):
+                labels[count, column] = rows[r, column]
             apparent_db, level = light[r, bs.APPARENT_DB], launch * light[r, bs.TOTAL]
             step = (
                 level
@@ -81,8 +82,8 @@ def label(
                 )
         else:
             level, step, peak = shown, 0.0, launch * ghosts[r - len(rows), 1] * peak_share
-            labels[count, : net.LOSS_DB + 1] = 0.0, position_m, float(net.GHOST), 0.0
-            labels[count, APPARENT_LOSS_DB] = 0.0
+            labels[count, net.POSITION_M], labels[count, net.KIND] = position_m, net.GHOST
+            labels[count, net.BRANCH] = labels[count, net.LOSS_DB] = labels[count, APPARENT_LOSS_DB] = 0.0
         ripple, variance = level * response.grain_sqrt_m, noise_variance(level, response)
         peak_seen = peak > _PEAK_SIGMAS * math.sqrt(variance + ripple**2 / pulse_m)
         step_seen = step > _STEP_SIGMAS * math.sqrt(2 * (variance / independent + ripple**2 / stretch_m))
@@ -94,16 +95,19 @@ def label(
             count += 1
     labels = labels[:count]
     # A cut can darken the longest branch. The end is then that of the branch on which the light does end.
-    last_lit = (
-        (labels[:, net.KIND] == net.BRANCH_END)
-        & np.isnan(labels[:, APPARENT_LOSS_DB])
-        & ~np.isnan(labels[:, SNR_DB])
-    )
-    for row in labels:
-        if row[net.KIND] == net.END and last_lit.any():
-            row[net.KIND] = net.BRANCH_END
-    for place in np.flatnonzero(last_lit)[-1:]:
-        labels[place, net.KIND] = net.END
+    last_lit = -1
+    for place, row in enumerate(labels):
+        if (
+            row[net.KIND] == net.BRANCH_END
+            and math.isnan(row[APPARENT_LOSS_DB])
+            and not math.isnan(row[SNR_DB])
+        ):
+            last_lit = place
+    if last_lit >= 0:
+        for row in labels:
+            if row[net.KIND] == net.END:
+                row[net.KIND] = net.BRANCH_END
+        labels[last_lit, net.KIND] = net.END
     for row in labels:
         for column in (net.LOSS_DB, net.REFLECTANCE_DB):
             if math.isinf(row[column]):
@@ -111,7 +115,7 @@ def label(
     return labels[np.argsort(labels[:, net.POSITION_M], kind="mergesort")]
 
 
-@kernel
+@inner
 def mark_dead_zones(
     labels: Array, backscatter: Array, clean: Array, grid: Grid, pulse_m: float, response: Response
 ) -> None:

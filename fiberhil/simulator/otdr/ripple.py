@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.core.units import Array
-from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.jit import inner, kernel
 
 _BLOCK_M = 512.0  # the slow part is straight over this length, and the grains are drawn by halving it
 
@@ -24,7 +24,7 @@ class Ripple(NamedTuple):
     far_end_m: float  # where on the fiber the OTDR stands when it looks back; NaN at the near end
 
 
-@kernel
+@inner
 def _uniform(index: int, key: int) -> float:
     """Hash an index to a number of mean 0 and variance 1, so that a place always has the same one."""
     bits = np.uint32(np.uint32(np.uint32(index) * np.uint32(0x9E3779B1)) + np.uint32(key))
@@ -63,14 +63,15 @@ def fill(ripple: Ripple, start_m: float, spacing_m: float, out: Array) -> None:
     """Fill in the relative ripple of each cell. Cell i lies between samples i − 1 and i."""
     _fill(ripple, start_m, spacing_m, out)
     if not math.isnan(ripple.far_end_m):
-        own = np.empty_like(out)
+        own = np.empty(len(out))
         _fill(
             Ripple(ripple.key ^ _FAR_KEY, ripple.grain_sqrt_m, ripple.slow, ripple.far_end_m),
             start_m,
             spacing_m,
             own,
         )
-        out[:] = _BOTH_ENDS * out + math.sqrt(1 - _BOTH_ENDS**2) * own
+        for i in range(len(out)):
+            out[i] = _BOTH_ENDS * out[i] + math.sqrt(1 - _BOTH_ENDS**2) * own[i]
 
 
 @kernel

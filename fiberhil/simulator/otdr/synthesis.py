@@ -93,7 +93,8 @@ def _shoot(
     for g in range(len(ghosts)):
         detection.add_echo(signal, grid, ghosts[g, 0], ghosts[g, 1], pulse_m, ideal)
     if ideal:
-        power[:] = signal
+        for i in range(grid.points):
+            power[i] = signal[i]
     else:
         detection.running_mean(signal, response.rise_m / grid.spacing_m, scratch)
         detection.amplify(signal, grid.spacing_m, response, launch)
