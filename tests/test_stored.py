@@ -11,7 +11,9 @@ import pytest
 
 from fiberhil.datasets.loading import load
 from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.amplifiers.recorded_channels import recorded_channels
 from fiberhil.diagnosis.learning.storage import load_model
+from fiberhil.formats.spectrum_csv import read_spectrum
 from fiberhil.instruments import safety
 from fiberhil.instruments.rig import opened
 
@@ -96,6 +98,58 @@ def test_a_record_of_original_settings_is_restored(fiberhil, serve):
         0,
         False,
     )
+
+
+def test_a_bench_recording_trains_a_model(fiberhil):
+    with Dataset("recording.h5") as dataset:
+        assert sorted(dataset.labels()) == [0, 0, 0, 1, 1, 1]
+        assert sorted(set(dataset.read("series/input_dbm"))) == [-20, -15, -10]
+    assert fiberhil("inspect recording.h5 --plot a.png").status == 0
+    assert fiberhil("train boosting recording.h5 --set rounds=2 -o model").status == 0
+
+
+def test_an_otdr_campaign_keeps_its_instruments_files(fiberhil):
+    with Dataset("shots.h5") as dataset:
+        start, size = (int(dataset.read(f"meta/{name}")[1]) for name in ("sor_start", "sor_bytes"))
+        Path("bend.sor").write_bytes(dataset.read("sor")[start : start + size].tobytes())
+        np.testing.assert_allclose(load("bend.sor").level_db, dataset[1][0], atol=1e-3)
+    assert fiberhil("inspect shots.h5").status == 0
+    assert "Points: 3 of 3" in fiberhil("bench run otdr-campaign.toml -o again.h5").out
+
+
+def test_traces_keep_their_events(fiberhil):
+    with Dataset("traces.h5") as dataset, h5py.File("traces.h5") as file:
+        assert dataset.shape == (8, 1024)
+        assert set(dataset.read("events/sample")) == set(range(8))
+        for name in file["events"]:
+            np.testing.assert_array_equal(dataset.read(f"events/{name}"), file["events"][name][:])
+    assert fiberhil("inspect traces.h5 --plot a.png").status == 0
+    assert "generate it with this release's otdr-traces" in fiberhil("evaluate trace-net traces.h5").err
+
+
+def test_a_checkpoint_goes_on_as_the_release_would_have(fiberhil):
+    command = "train imc-gru dataset.h5 --epochs 4 --set kernels=1 --set filters=2 --set hidden=2 -o stopped"
+    for change in ("--seed 1", "--set learning_rate=0.01"):
+        assert "holds unfinished work with other settings" in fiberhil(command, change).err
+    assert fiberhil(command).status == 0
+    history = load_model("stopped").history
+    assert history[0]["seconds"] == pytest.approx(0.06312, abs=1e-5)  # so it was not trained anew
+    # What the release gave when it was not stopped.
+    assert [epoch["validation_loss"] for epoch in history] == pytest.approx(
+        [2.092885, 2.091763, 2.090760, 2.089819], abs=1e-4
+    )
+
+
+def test_a_twin_its_recording_and_its_input_spectrum(fiberhil, pytestconfig):
+    folder = pytestconfig.rootpath / "tests/stored/1/twin"
+    Path("unit.h5").write_bytes(gzip.decompress((folder / "unit.h5.gz").read_bytes()))
+    with Dataset("unit.h5") as dataset:
+        records = recorded_channels(dataset)
+    twin = fiberhil("simulate --json --gain-db 24 --input-dbm -15", folder / "twin.toml").json[0]["healthy"]
+    assert twin["true_gain_db"] == pytest.approx(
+        (records.output_dbm - records.input_dbm)[-1].mean(), abs=0.05
+    )
+    assert read_spectrum(folder / "input.csv")[1] == -15
 
 
 def test_a_model_of_version_2_gives_the_answers_that_it_gave_when_saved(pytestconfig):

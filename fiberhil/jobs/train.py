@@ -1,17 +1,18 @@
 """`fiberhil.train`"""
 
+import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
-from fiberhil.core.files import PathLike
+from fiberhil.core.files import PathLike, read_text
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.datasets.loading import load
-from fiberhil.datasets.partial import claimed
+from fiberhil.datasets.partial import MAX_PLAN_MB, PLAN, claimed, differences, partial_folder
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import storage, training
 from fiberhil.diagnosis.models import make_model, model_name, settings_of, takes_any_length
@@ -92,6 +93,9 @@ def train(
 
         pick_device(device)
         chosen = chosen if epochs is None else {"epochs": epochs} | chosen
+    earlier = _plan_of_version_1(folder, name) if folder and not (overwrite or tune or start) else None
+    if earlier:  # it goes on as it began
+        chosen = storage.of_version_1(name, earlier[2]) | chosen
     saved = start if start is None or isinstance(start, Model) else storage.load_model(start)
     if saved and (saved.name != name or tune or classes or features or features_of):
         raise InputError(
@@ -119,9 +123,12 @@ def train(
             splits.train.provenance(),
         ]
         plan += [seed, tune, saved and saved.provenance]
+        plan_text = hdf5.to_json(plan)
+        if earlier and _extends(json.loads(plan_text), earlier):
+            plan_text = hdf5.to_json(earlier)
         each_epoch = Progress(progress and is_network and not tune)
         with (
-            _checkpoint(folder, hdf5.to_json(plan), overwrite) as checkpoint,
+            _checkpoint(folder, plan_text, overwrite) as checkpoint,
             each_epoch.bar("epochs", getattr(planned, "epochs", 1), lines=False) as advance,
         ):
 
@@ -149,6 +156,21 @@ def train(
                 "Its features may not show these classes, or it may need more samples or epochs"
             )
     return trained
+
+
+def _plan_of_version_1(output: Path, name: str) -> list[Any] | None:
+    """Return that of a training of this model which release 0.1.0 left unfinished."""
+    with suppress(InputError, ValueError, TypeError):
+        plan = json.loads(read_text(partial_folder(output.absolute()) / PLAN, MAX_PLAN_MB))
+        model, _, settings, *_ = plan
+        if model == name and "batch_size" in settings and "schedule" not in settings:
+            return plan
+    return None
+
+
+def _extends(plan: list[Any], earlier: list[Any]) -> bool:
+    """Return whether it only has more keys."""
+    return all(old is None and key for key, old, _ in differences(earlier, plan))
 
 
 @contextmanager

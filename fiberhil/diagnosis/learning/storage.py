@@ -21,8 +21,14 @@ from fiberhil.diagnosis.models.signature import Signature
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 VERSION = 2
-# Version 1 had only this way to train, so its settings do not state it.
-_IMPLIED_BY_VERSION_1 = {"inputs": "plain", "schedule": "constant", "weight_decay": 0.0, "bfloat16": False}
+# Version 1 had only this way to train, so its settings do not state it. Its checkpoints leave out the epochs.
+_IMPLIED_BY_VERSION_1 = {
+    "inputs": "plain",
+    "schedule": "constant",
+    "weight_decay": 0.0,
+    "bfloat16": False,
+    "epochs": 500,
+}
 MAX_CARD_MB, MAX_WEIGHTS_MB = 20, 2000
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
@@ -132,7 +138,9 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
 
 
 def _settings(card: _Card) -> dict[str, Any]:
-    if card.format_version > 1:
-        return card.settings
-    known = type(settings_of(card.model)).model_fields
-    return {key: value for key, value in _IMPLIED_BY_VERSION_1.items() if key in known} | card.settings
+    return card.settings if card.format_version > 1 else of_version_1(card.model, card.settings)
+
+
+def of_version_1(model: str, settings: dict[str, Any]) -> dict[str, Any]:
+    known = type(settings_of(model)).model_fields
+    return {key: value for key, value in _IMPLIED_BY_VERSION_1.items() if key in known} | settings

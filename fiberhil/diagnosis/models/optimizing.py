@@ -111,8 +111,11 @@ def resume(path: Path, net: nn.Module, optimizer: torch.optim.Optimizer) -> tupl
         for key in file.keys():  # noqa: SIM118
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
-    best = parts.pop("best")
-    net.load_state_dict(parts.pop("now"))
+    # Release 0.1.0 kept the scaler among the layers. It is fitted again, to the same values.
+    now, best = (
+        {name: saved[name] for name in net.state_dict()} for saved in map(parts.pop, ("now", "best"))
+    )
+    net.load_state_dict(now)
     optimizer.load_state_dict(
         optimizer.state_dict() | {"state": {int(part): state for part, state in parts.items()}}
     )

@@ -47,7 +47,7 @@ class Twin(ActiveCampaign):
     highest_output_dbm: Annotated[float, within(-30, 40)] = 19.0
     start_nm: Wavelength = 1525.0
     stop_nm: Wavelength = 1570.0
-    resolution_nm: Annotated[float, within(0.02, 2)] = 0.1
+    resolution_nm: Annotated[float, within(0.02, 0.2)] = 0.1  # a coarser one hides the noise between channels
     input_spectrum: FilePath | None = None
     window: Count = 5
     reference_every: Annotated[int, within(0, 0)] = 0
