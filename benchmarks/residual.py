@@ -116,10 +116,13 @@ def outcomes(cases, names):
 
 
 def score(outcomes):
-    """A fault is unseen if the unit is called normal, with a note that these readings cannot show that fault."""
+    """A fault is unseen if the unit is called normal, with a note that these readings cannot show that fault.
+
+    passive1 reads exactly as a weaker input, so its group is that of a healthy unit.
+    """
     counts, sizes = Counter(), []
     for fault, _, result in outcomes:
-        named, hidden = result.fault.split("/"), ("passive1", *result.stages[-1].judgement.hidden)
+        named, hidden = result.fault.split("/"), result.stages[-1].judgement.hidden
         if fault == "normal":
             counts["healthy"] += 1
             counts["false alarms"] += result.fault not in ("normal", "unknown")
@@ -127,6 +130,8 @@ def score(outcomes):
         elif fault in named:
             counts["named"] += 1
             sizes.append(len(named))
+        elif (fault, result.fault) == ("passive1", "normal"):
+            counts["named"] += 1
         else:
             counts["unseen" if result.fault == "normal" and fault in hidden else "wrong"] += 1
     faulty = counts["named"] + counts["unseen"] + counts["wrong"]

@@ -20,15 +20,15 @@ def describe_range(name: str, low: float, high: float) -> str:
 
 def in_range(name: str, values: ArrayLike, low: float, high: float) -> Array:
     """Return `values` as floats, or name the first one outside `low` to `high`. NaN is outside."""
-    allowed = describe_range(name, low, high)
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must be numbers; allowed: {allowed}") from None
+        raise InputError(f"{name} must be numbers; allowed: {describe_range(name, low, high)}") from None
     bad = ~((array >= low) & (array <= high))
     if bad.any():
         place = np.unravel_index(np.argmax(bad), array.shape)
         index = f"[{', '.join(map(str, place))}]" if place else ""
+        allowed = describe_range(name, low, high)
         raise InputError(f"{name}{index} = {array[place]:.10g} is out of range; allowed: {allowed}")
     return array
 
@@ -40,6 +40,8 @@ def fold(name: str) -> str:
 
 def one_of(what: str, name: str, valid: Iterable[str]) -> str:
     """Return the valid name that `name` spells, in any case, or suggest the nearest."""
+    if name in (valid := tuple(valid)):
+        return name
     by_spelling = {fold(choice).replace("_", ""): choice for choice in valid}
     spelling = fold(name).replace("_", "")
     if spelling in by_spelling:

@@ -33,13 +33,15 @@ def within(low: float, high: float) -> BeforeValidator:
     """Annotate a numeric field with its allowed range."""
 
     def check(value: Any, info: ValidationInfo) -> Any:
-        allowed = describe_range(info.field_name or "", low, high)
+        def refusal(text: str) -> _BadValueError:
+            return _BadValueError(f"= {text}; allowed: {describe_range(info.field_name or '', low, high)}")
+
         try:
             number = float(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
         except (TypeError, ValueError, OverflowError):
-            raise _BadValueError(f"= {value!r:.40} is not a plain number; allowed: {allowed}") from None
+            raise refusal(f"{value!r:.40} is not a plain number") from None
         if not low <= number <= high:
-            raise _BadValueError(f"= {number:.10g} is out of range; allowed: {allowed}")
+            raise refusal(f"{number:.10g} is out of range")
         return value
 
     return BeforeValidator(check)

@@ -5,6 +5,7 @@ letter case, a title above the header, a row of units under it, comments, and em
 """
 
 import csv
+import functools
 import itertools
 import math
 import re
@@ -172,7 +173,8 @@ class Table:
             )
         return texts
 
-    def _plain_numbers(self, places: list[int]) -> Array | None:
+    @functools.cached_property
+    def _plain_numbers(self) -> Array | None:
         """Most files hold only numbers with decimal points, which NumPy reads ten times as fast. None for any other."""
         if self.separator not in ",\t" or not any(self.lines[self.first :]):
             return None
@@ -180,14 +182,14 @@ class Table:
             rows = np.loadtxt(self.lines[self.first :], delimiter=self.separator, comments=None, ndmin=2)
         except ValueError:
             return None
-        return rows[:, places] if rows.shape[1] == self.width and np.isfinite(rows).all() else None
+        return rows if rows.shape[1] == self.width and np.isfinite(rows).all() else None
 
     def numbers(self, names: Sequence[str], blank_ok: bool = False) -> Array:
         """Return columns as finite numbers, (rows, columns). With `blank_ok`, a gap is NaN, and −∞ stays."""
         self.require(names)
         places = [self.columns[name] for name in names]
-        if (plain := self._plain_numbers(places)) is not None:
-            return plain
+        if self._plain_numbers is not None:
+            return self._plain_numbers[:, places]
         values = array("d")
         comma_line = point_line = 0
         # The mark that this separator's users group thousands with, and a number that may do so.

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-from sklearn import ensemble, linear_model, naive_bayes, neighbors, svm, tree
+from sklearn import ensemble, linear_model, metrics, naive_bayes, neighbors, svm, tree
 
 from benchmarks import leaks
 from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis.learning import storage, training
+from fiberhil.diagnosis.learning import evaluation, storage, training
 from fiberhil.diagnosis.models import all_models, heads, samples, settings_of
 from fiberhil.diagnosis.models.base import Run
 from fiberhil.diagnosis.models.networks.transformers import statistics
@@ -276,3 +276,14 @@ def test_pickled_weights_are_never_run(tmp_path):
 def test_what_physics_makes_alike_scores_at_chance(tmp_path):
     for name, (accuracy, chance, error) in leaks.checks(tmp_path, 3000):
         assert accuracy > 0.8 if name.startswith("control") else abs(accuracy - chance) < 3 * error, name
+
+
+def test_the_scores_are_scikit_learns(windows):
+    scored = evaluation.evaluate(training.train("two-stage-tree", windows), windows.validation)
+    y, probabilities, figures = scored.y, scored.probabilities, scored.figures
+    expected = metrics.precision_recall_fscore_support(
+        y, probabilities.argmax(axis=1), average="macro", zero_division=0
+    )
+    assert [figures[f"macro_{name}"] for name in ("precision", "recall", "f1")] == pytest.approx(expected[:3])
+    assert figures["macro_auc"] == pytest.approx(metrics.roc_auc_score(y, probabilities, multi_class="ovr"))
+    assert figures["detection"]["f1"] == pytest.approx(metrics.f1_score(y > 0, probabilities[:, 0] < 0.5))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from fiberhil.simulator.edfa.design import LAYOUTS, MAX_GAIN_RANGE_DB, FiberDesi
 from fiberhil.simulator.edfa.hardware import WEAR
 
 _UNITS, _STREAM = 40, 77  # of each layout; and a stream of seeds that no recipe uses
+_KEPT_FAMILIES = 32  # of about 2 MB each
 _FLOOR_DB = 0.012  # about one count of a detector
 _OUTSIDE_SPREAD_DB = 5.0  # the losses of a bench's patch cords are unknown, but the same each time
 _LOADS = 24  # channel loads drawn to learn how far a change of load moves each reading
@@ -131,11 +133,8 @@ def _departures(likeness: _Likeness, points: Sequence[Point], names: Sequence[st
 class _Family:
     """Units of one layout. How they vary together carries a baseline over to other operating points."""
 
-    def __init__(
-        self, designs: Sequence[AmplifierDesign], channels: ChannelPlan, likenesses: Sequence[_Likeness]
-    ) -> None:
-        self.likenesses = likenesses
-        self.units = [Amplifier(design, channels, [_STREAM, number]) for number, design in enumerate(designs)]
+    def __init__(self, units: Sequence[Amplifier], likenesses: Sequence[_Likeness]) -> None:
+        self.units, self.likenesses = units, likenesses
         self._solved: dict[tuple[float | None, ...], Array] = {}
 
     def _healthy(self, points: Sequence[Point]) -> Array:
@@ -200,9 +199,11 @@ class Population:
         self._family = functools.cache(self._make_family)
 
     def _make_family(self, make: Callable[..., AmplifierDesign], *arguments: object) -> _Family:
-        rng = np.random.default_rng(_STREAM)
-        designs = [make(rng, *arguments) for _ in range(_UNITS)]
-        return _Family(designs, self.channels, _OF_ANY_DESIGN if make is _any_design else _OF_ONE_DESIGN)
+        built = (
+            _units.__wrapped__ if self.design and self.design.fiber.table else _units
+        )  # a file may be edited
+        units = built(threading.get_ident(), self.channels, make, *arguments)
+        return _Family(units, _OF_ANY_DESIGN if make is _any_design else _OF_ONE_DESIGN)
 
     def hypotheses(
         self, baseline: Sequence[Point], points: Sequence[Point], names: Sequence[str], load_odds: float
@@ -224,6 +225,15 @@ class Population:
         return [
             one._replace(log_odds=one.log_odds - best) for one in found if one.log_odds - best > _UNLIKELY
         ]
+
+
+@functools.lru_cache(_KEPT_FAMILIES)
+def _units(
+    thread: int, channels: ChannelPlan, make: Callable[..., AmplifierDesign], *arguments: object
+) -> list[Amplifier]:
+    """Building them is most of a first diagnosis, so they are kept. Each serves one thread."""
+    rng = np.random.default_rng(_STREAM)
+    return [Amplifier(make(rng, *arguments), channels, [_STREAM, number]) for number in range(_UNITS)]
 
 
 def _with_other_coils(

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import optimize
 
 from fiberhil.core.checks import in_range
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import ConvergenceError, InputError
 from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.diagnosis.amplifiers.twin import MONITORS, NOISE_FIGURE, PRIORS, AmplifierTwin
 from fiberhil.formats.channel_csv import ChannelRecords
@@ -31,7 +31,7 @@ _WORKING_DB, _USABLE_ERROR_DB = 5.0, 0.5
 _MIN_RECORDS, _OUTLIER_DB, _OUTLIER_SIGMAS = 5, 0.3, 5
 _NARROWED = 0.9  # of its prior spread; a parameter that keeps more would only follow the noise
 _FIRST_STEP = 0.5  # of each spread
-_CANNOT_BE_BUILT = 1e3  # the misfit of coils too short for their gain
+_CANNOT_BE_BUILT = 1e3  # the misfit of coils too short for their gain, or too long to settle
 
 
 class _Solution(NamedTuple):
@@ -164,7 +164,7 @@ def _solve(
     def residuals(x: Array) -> Array:
         try:
             return np.concatenate([fitted(x)[0], x])
-        except InputError:
+        except (InputError, ConvergenceError):
             return np.full(size + len(x), _CANNOT_BE_BUILT)
 
     step = 0.03  # of a spread, and well above the loop's own tolerance

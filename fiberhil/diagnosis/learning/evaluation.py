@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
@@ -46,9 +45,9 @@ def evaluate(model: Classifier, samples: Samples) -> Evaluation:
         raise InputError(f"{model.name} gives no probabilities for these samples; its weights may be damaged")
     throughput = len(y) / (time.perf_counter() - started_s)
     predicted, labels = probabilities.argmax(axis=1), np.arange(len(classes))
-    precision, recall, f1, support = metrics.precision_recall_fscore_support(
-        y, predicted, labels=labels, zero_division=0
-    )
+    confusion = np.bincount(y * len(labels) + predicted, minlength=len(labels) ** 2).reshape(len(labels), -1)
+    hits, named, support = np.diag(confusion), confusion.sum(axis=0), confusion.sum(axis=1)
+    precision, recall, f1 = hits / named.clip(1), hits / support.clip(1), 2 * hits / (named + support).clip(1)
     auc = np.array([_auc(y == label, probabilities[:, label]) for label in labels])
     present, right = support > 0, predicted == y
     bins = _calibration(probabilities.max(axis=1), right)
@@ -76,9 +75,7 @@ def evaluate(model: Classifier, samples: Samples) -> Evaluation:
             name: dict(zip(("precision", "recall", "f1", "auc", "samples"), row, strict=True))
             for name, *row in rows
         },
-        "confusion": np.bincount(y * len(labels) + predicted, minlength=len(labels) ** 2).reshape(
-            len(labels), -1
-        ),
+        "confusion": confusion,
         "calibration": bins,
         "by": {name: table for name, masks in _conditions(samples) if (table := _accuracies(masks, right))},
     }
@@ -86,7 +83,10 @@ def evaluate(model: Classifier, samples: Samples) -> Evaluation:
 
 
 def _auc(positive: Array, score: Array) -> float:
-    return float(metrics.roc_auc_score(positive, score)) if 0 < positive.sum() < len(positive) else np.nan
+    """Return the chance that a positive outscores a negative. Importing scikit-learn takes longer than an evaluation."""
+    negatives = np.sort(score[~positive])
+    beaten = sum(negatives.searchsorted(score[positive], side) for side in ("left", "right")) / 2
+    return _mean(np.asarray(beaten)) / len(negatives) if len(negatives) else np.nan
 
 
 def _mean(values: Array) -> float:
@@ -114,7 +114,7 @@ def _alarms(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[st
             "accuracy": _mean(raised == faulty),
             "precision": _mean(faulty[raised]),
             "recall": _mean(raised[faulty]),
-            "f1": float(metrics.f1_score(faulty, raised, zero_division=0)),
+            "f1": 2 * np.sum(faulty & raised) / max(faulty.sum() + raised.sum(), 1),
             "false_alarm_rate": _mean(raised[~faulty]),
             "auc": _auc(faulty, -probabilities[:, normal]),
         },

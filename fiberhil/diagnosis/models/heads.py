@@ -34,10 +34,11 @@ def _squared_distances(x: Array, points: Array) -> Array:
 
 def leaves(trees: Weights, x: Array) -> Array:
     """Return the node at which each sample ends in each tree. A leaf's children are itself."""
-    nodes, rows = np.tile(trees["roots"], (len(x), 1)), np.arange(len(x))[:, None]
+    nodes, rows = np.tile(trees["roots"], (len(x), 1)), x.shape[1] * np.arange(len(x))[:, None]
+    x, children = np.ascontiguousarray(x), trees["children"]
     for _ in range(_MAX_DEPTH):
-        right = x[rows, trees["feature"][nodes]] > trees["threshold"][nodes]
-        nodes, before = trees["children"][nodes, right.view(np.uint8)], nodes
+        right = x.take(rows + trees["feature"].take(nodes)) > trees["threshold"].take(nodes)
+        nodes, before = children.take(2 * nodes + right), nodes
         if np.array_equal(nodes, before):
             return nodes
     raise ValueError("a tree has no end")

@@ -183,10 +183,8 @@ def _calibrate_ase(
     input_mw = np.tile(from_db(design.input_min_dbm) * channels.shares(), (2, 1))
     registers["stage1_ase_mw"] = registers["ase_mw"] = 1e-3
     registers["filter_signal"] = registers["filter_ase"] = 0.5
-    # Where stage 1's gain is not held, a larger allowance pumps it harder and lowers the ASE. Full steps would swing.
-    step, rounds = (1.0, 3) if design.layout == "two-loops" else (0.5, 10)
-    output_mw = np.full(2, 1e-3)
-    for _ in range(rounds):
+    allowed_mw, tried = np.full(2, 1e-3), None
+    for _ in range(3 if design.layout == "two-loops" else 5):
         steps["registers"] = registers
         steps["registers"]["los_threshold_dbm"] = -np.inf
         response = loop.settle(path, steps, input_mw)
@@ -198,7 +196,11 @@ def _calibrate_ase(
         registers["filter_ase"] = ase_mw[1, 2] / ase_mw[1, 1] * voa
         registers["stage1_ase_mw"] = allowance_mw[1, 1]
         voa_loss = from_db(response.report["voa_set_db"])
-        output_mw = allowance_mw[:, 3] ** step * output_mw ** (1 - step)
-        per_voa_mw = max(np.diff(output_mw)[0], 0) / max(np.ptp(voa_loss), 1e-9)
+        # Where stage 1's gain is not held, a larger allowance pumps it harder and lowers the ASE. So full steps
+        # would swing, and these follow the secant.
+        now = np.log([allowed_mw, allowed_mw / allowance_mw[:, 3]])
+        slope = 1.0 if tried is None else ((now[1] - tried[1]) / (now[0] - tried[0] + 1e-12)).clip(1, 3)
+        allowed_mw, tried = np.exp(now[0] - now[1] / slope), now
+        per_voa_mw = max(np.diff(allowed_mw)[0], 0) / max(np.ptp(voa_loss), 1e-9)
         registers["ase_per_voa_mw"] = per_voa_mw
-        registers["ase_mw"] = output_mw[0] - per_voa_mw * voa_loss[0]
+        registers["ase_mw"] = allowed_mw[0] - per_voa_mw * voa_loss[0]
