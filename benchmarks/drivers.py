@@ -9,7 +9,7 @@ import pyvisa
 
 from benchmarks.measure import best_of, report
 from fiberhil.instruments.clock import Clock
-from fiberhil.instruments.drivers import connect
+from fiberhil.instruments.drivers import connect, driver_class
 
 REPEATS = 200
 # A call of each driver. Waits that a protocol demands are left out, by a clock too fast to notice.
@@ -23,7 +23,6 @@ CALLS = {
     "dicon-gp600": lambda driver: driver.port(),
     "thorlabs-pm100": lambda driver: driver.power_dbm(),
 }
-ROLES = dict(zip(CALLS, ["otdr"] * 3 + ["edfa"] * 2 + ["attenuator", "switch", "power_meter"], strict=True))
 
 
 def compare(name, address):
@@ -70,8 +69,9 @@ def compare(name, address):
 
 
 def main():
-    for name, role in ROLES.items():
-        choice = [f"--{role}", name] if role in ("otdr", "edfa") else []
+    for name in CALLS:
+        role = driver_class(name).role
+        choice = [f"--{role.replace('_', '-')}", name]
         command = [sys.executable, "-m", "fiberhil", "bench", "serve", *choice]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
             try:

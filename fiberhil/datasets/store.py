@@ -1,5 +1,6 @@
 """A dataset: `/x`, `/y`, `/group`, `/split`, and what is known of each sample under `/meta`."""
 
+import collections
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,7 @@ from fiberhil.formats import hdf5
 if TYPE_CHECKING:
     import pandas as pd
 
+_GATHERED_BYTES = 2**20
 SPLITS = ("train", "validation", "test")
 _BLOCK_BYTES = 40 * 2**20
 _OPEN_SHARDS = 64
@@ -69,6 +71,23 @@ def meta(**columns: Any) -> Batch:
     }
 
 
+def _gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Join small batches, since an append to HDF5 costs as much as writing 100 kB."""
+    waiting, size_bytes = collections.defaultdict[str, list[Array]](list), 0
+    for batch in batches:
+        for name, values in batch.items():
+            waiting[name].append(values)
+            size_bytes += values.nbytes
+        if size_bytes > _GATHERED_BYTES:
+            yield {
+                name: parts[0] if len(parts) == 1 else np.concatenate(parts)
+                for name, parts in waiting.items()
+            }
+            waiting.clear()
+            size_bytes = 0
+    yield {name: np.concatenate(parts) for name, parts in waiting.items()}
+
+
 def write_dataset(
     path: Path,
     description: Description,
@@ -77,7 +96,7 @@ def write_dataset(
     scratch: Path | None = None,
     first_sample: int | None = None,
 ) -> None:
-    """Write batches as they come, holding one at a time. A shard notes its `first_sample` in the whole."""
+    """Write batches as they come, holding few at a time. A shard notes its `first_sample` in the whole."""
     with hdf5.create(path, "dataset", force, scratch) as file:
         file.attrs.update(
             kind=description.kind,
@@ -90,7 +109,7 @@ def write_dataset(
         )
         numbers = {"seed": description.seed, "first_sample": first_sample}
         file.attrs.update({name: value for name, value in numbers.items() if value is not None})
-        for batch in interruptible(batches):
+        for batch in _gathered(interruptible(batches)):
             for name, values in batch.items():
                 hdf5.append(file, name, values)
 

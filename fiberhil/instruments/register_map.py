@@ -37,16 +37,17 @@ class Reading(Config):
         return self
 
     def decode(self, word: int) -> float:
-        word %= 2**self.bits
-        negative = self.signed and word >= 2 ** (self.bits - 1)
-        return round((word - negative * 2**self.bits) * self.scale + self.offset, 9)
+        count = word % (size := 1 << self.bits)
+        if self.signed and 2 * count >= size:
+            count -= size
+        return round(count * self.scale + self.offset, 9)
 
     def encode(self, value: float) -> int:
         """Return the word, in two's complement, refusing a value that would wrap round."""
-        lowest = -(2 ** (self.bits - 1)) if self.signed else 0
-        if not lowest <= (count := round((value - self.offset) / self.scale)) < lowest + 2**self.bits:
+        size, count = 1 << self.bits, round((value - self.offset) / self.scale)
+        if not 0 <= count + (size // 2 if self.signed else 0) < size:
             raise InputError(f"{value:g} does not fit the {self.bits} bits at address {self.address}")
-        return count % 2**self.bits
+        return count % size
 
 
 class Register(Reading):

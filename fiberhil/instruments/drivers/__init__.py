@@ -18,7 +18,7 @@ def available() -> list[str]:
 
 
 def driver_class(name: str) -> type[Driver]:
-    if (name := one_of("driver", name, available())) in NAMED:
+    if name in NAMED or (name := one_of("driver", name, available())) in NAMED:
         return NAMED[name]
     entry = next(entry for entry in entry_points(group=GROUP) if entry.name == name)
     try:

@@ -213,12 +213,6 @@ class TelecomEdfa(Device, name="telecom-edfa"):
         """Nothing latches."""
 
     def _word(self, address: int) -> int:
-        if address in self._telemetry:
-            name, word = self._telemetry[address]
-            try:
-                return word.encode(self.world.reading(name))
-            except InputError:
-                raise BadValueError from None
         if address in self._ranges:
             name, word = self._ranges[address]
             return word.encode(getattr(self.world.amplifier.design, name))
@@ -232,8 +226,18 @@ class TelecomEdfa(Device, name="telecom-edfa"):
     @handles(r"DUMP (\d{1,10}) ([1-9]\d?)")
     def dump(self, address: str, count: str) -> str:
         """Our choice: several words come on one line."""
-        words = (f"{self._word(int(address) + place):04X}" for place in range(int(count)))
-        return f"{int(address):04X}: {' '.join(words)}"
+        places = range(int(address), int(address) + int(count))
+        measured = {place: self._telemetry[place] for place in places if place in self._telemetry}
+        values = self.world.readings([name for name, _ in measured.values()])
+        try:
+            words = {
+                place: word.encode(value)
+                for (place, (_, word)), value in zip(measured.items(), values, strict=True)
+            }
+        except InputError:
+            raise BadValueError from None
+        text = " ".join([f"{words[place] if place in words else self._word(place):04X}" for place in places])
+        return f"{places.start:04X}: {text}"
 
     @handles(r"POKE (\d{1,10}) (-?\d{1,10})")
     def poke(self, address: str, word: str) -> None:

@@ -107,17 +107,21 @@ class World:
         return self._response
 
     def reading(self, feature: str) -> float:
-        """Return a noisy reading. Features share one conversion until one of them is asked for again."""
+        return self.readings([feature])[0]
+
+    def readings(self, features: Sequence[str]) -> list[float]:
+        """Return noisy readings. Features share one conversion until one of them is asked for again."""
         response = self.settled()
-        if feature in self._seen and self._frames:
+        if self._frames and not self._seen.isdisjoint(features):
             self._frames.pop()
             self._seen.clear()
         if not self._frames:
             repeated = {name: np.repeat(array, _FRAMES, axis=0) for name, array in vars(response).items()}
             self._frames = self.amplifier.read(loop.Response(**repeated), self.rng).tolist()
             self._seen.clear()
-        self._seen.add(feature)
-        return self._frames[-1][_PLACES[feature]]
+        self._seen.update(features)
+        frame = self._frames[-1]
+        return [frame[_PLACES[feature]] for feature in features]
 
     def flag(self, name: str) -> bool:
         """Return one of the controller's alarms, or `output_limited`."""
