@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fiberhil.reports.pages import write_page
-from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
+from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis, about_the_line
 from fiberhil.reports.results.diagnosis import FailedFile
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis, alternatives
 
@@ -38,6 +38,7 @@ def write_report(
         results=results,
         amplifiers=amplifiers,
         summary=summary,
+        about_the_line=about_the_line(amplifiers),
         detailed=len(results) if len(results) <= SHOWN_WHOLE else min(not_passing, _MAX_TRACES),
         images=images,
         columns=("File", "Verdict", "nm", "Length, m", "Loss, dB", "Events", "Changes", "Reason"),

@@ -16,11 +16,16 @@ def _fixed(value: Any, digits: int = 3, factor: float = 1) -> str:
     )
 
 
+def _cleaned(value: Any) -> Any:
+    """What a macro gives is HTML already, and its own values have been through here."""
+    return plain(value) if isinstance(value, str | Path) and not hasattr(value, "__html__") else value
+
+
 def write_page(path: Path, template: str, force: bool, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fiberhil.reports"),
         autoescape=True,
-        finalize=lambda value: plain(value) if isinstance(value, str | Path) else value,
+        finalize=_cleaned,
         trim_blocks=True,
     )
     environment.filters["fixed"] = lambda value, digits=3: _fixed(value, digits).replace("nan", "–")

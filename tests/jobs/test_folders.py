@@ -38,5 +38,5 @@ def test_workers_and_dropped_samples_change_no_result(folders, monkeypatch, can_
 def test_a_large_report_plots_the_failures_and_lists_the_rest(fiberhil, folders):
     assert fiberhil("diagnose --report a.html", folders[0]).status == 0
     page = Path("a.html").read_text(encoding="utf-8")
-    assert page.count("The trace with its events") == 4
+    assert page.count('<svg role="img" aria-label="The trace with its events"') == 4
     assert all(f"F{number:02}.sor" in page for number in range(40))

@@ -16,7 +16,7 @@ FAULTS = {
 }
 _OTHERS = {
     "low-input": "the input is low, at {value:.1f} dBm",
-    "span-loss": "the span before it loses {value:+.1f} dB more",
+    "span-loss": "the span before it loses {value:.1f} dB more",
     "span-gain": "the span before it loses {value:+.1f} dB: it is mended, or the output detector before it reads low",
     "outside-reference": "the reference does not cover this setting or input",
 }

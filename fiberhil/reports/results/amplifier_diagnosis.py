@@ -11,6 +11,7 @@ import numpy as np
 
 from fiberhil.core.arguments import either
 from fiberhil.core.telemetry import Telemetry
+from fiberhil.diagnosis.amplifiers.checks import POWERS
 from fiberhil.diagnosis.amplifiers.spells import FAULTS, Spell
 from fiberhil.diagnosis.amplifiers.standing import Standing
 from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Window
@@ -141,7 +142,11 @@ class AmplifierDiagnosis(Diagnosis):
         series = {
             name: np.array([window.probabilities.get(name, 0.0) for window in windows]) for name in names
         }
-        if self.record and self.checks and {one.fault for one in windows} == {"normal"}:
+        if (
+            self.record
+            and set(POWERS) <= set(self.record.names)
+            and {one.fault for one in windows} == {"normal"}
+        ):
             return draw_powers(axes, [self.record], self.checks)
         draw_probabilities(axes, np.array([window.end_s for window in windows]), series)
 
@@ -266,7 +271,10 @@ class BaselineDiagnosis(AmplifierDiagnosis):
         if self.note:
             parts.append(self.note)
         rows = [[f"{(one.end_s - self.stages[0].start_s) / 3600:,.1f}", *_cells(one)] for one in self.stages]
-        parts.append(Table(["at, h", "fault", "probability", "severity, dB"], rows, "><><"))
+        is_eventful = any(one.judgement.fault != "normal" for one in self.stages)
+        parts.append(
+            Table(["at, h", "fault", "probability", "severity, dB"], rows[0 if is_eventful else -1 :], "><><")
+        )
         for pump, left_h in self.hours_to_limit.items():
             parts.append(
                 f"At its recent rate, {pump} reaches its current limit in about {float(f'{left_h:.2g}'):,.0f} h"
@@ -314,3 +322,10 @@ class CheckedDiagnosis(AmplifierDiagnosis):
 
         assert self.record
         draw_powers(axes, [self.record], self.checks)
+
+
+def about_the_line(results: Sequence[AmplifierDiagnosis]) -> list[str]:
+    if all(one.span_loss_db is None for one in results):
+        return []
+    origins = [place for one in results for place in one.origins]
+    return [f"Trouble begins in {', and in '.join(origins)}" if origins else "No trouble stands on the line"]

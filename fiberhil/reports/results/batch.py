@@ -10,7 +10,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output, write_file
 from fiberhil.diagnosis.traces.events import BENT
 from fiberhil.formats.csv_writer import write_table
-from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
+from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis, about_the_line
 from fiberhil.reports.results.base import Result, Rows
 from fiberhil.reports.results.diagnosis import Diagnosis, FailedFile
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
@@ -63,14 +63,7 @@ class Diagnoses(Result):
             else [part for one in self.traces for part in one.parts()]
         )
         parts += [part for one in self.amplifiers for part in one.parts()]
-        if any(one.span_loss_db is not None for one in self.amplifiers):
-            origins = [place for one in self.amplifiers for place in one.origins]
-            parts.append(
-                f"Trouble begins in {', and in '.join(origins)}"
-                if origins
-                else "No trouble stands on the line"
-            )
-        return parts
+        return [*parts, *about_the_line(self.amplifiers)]
 
     def _overview(self) -> list[Part]:
         results = self.worst_first

@@ -63,7 +63,8 @@ class InstrumentState(_Facts):
                 f"{len(readings)} of the 34 features; {len(state.get('registers', ()))} writable registers"
             )
         else:
-            shown |= state.get("settings", {})
+            # Settings that are kept by their SCPI commands say little to a reader, and `--json` has them.
+            shown |= {name: value for name, value in state.get("settings", {}).items() if ":" not in name}
         if shown:
             lines.append(", ".join(f"{name} {value}" for name, value in shown.items()))
         lines += state.get("notes", ())
