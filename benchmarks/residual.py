@@ -78,7 +78,9 @@ def pair(unit, faults, rng, new_load=False, mode="gain"):
     """Return a baseline and a later window: at one setting, but up to 3 dB of input and 25 °C apart."""
     gain_db, input_dbm = int(rng.integers(19, 36)), rng.uniform(-30, -2)
     setting = (
-        {"gain_db": gain_db} if mode == "gain" else {"mode": mode, "output_dbm": min(input_dbm + gain_db, 20)}
+        {"gain_db": gain_db}
+        if mode == "gain"
+        else {"mode": mode, "output_dbm": np.clip(input_dbm + gain_db, -10, 20)}
     )
     old, new = (
         Operation(**setting, input_dbm=input_dbm + step_db, temperature_c=rng.uniform(20, 45))

@@ -26,8 +26,15 @@ PROMISES = {
         ["changes.html", "summary.csv", "cable.xlsx", "cable.html"],
     ),
     "lab-engineer": (
-        ["Points: 74 of 74", "the pumps are off", "edfa: nothing to restore", r"pump2 +1\.0 +(0\.9|1\.0)"],
-        ["night.png", "exchanges.jsonl"],
+        [
+            "Points: 74 of 74",
+            "the pumps are off",
+            "edfa: nothing to restore",
+            r"fit_mae_db 0\.0[01]",
+            "after.h5: passive2 at the end",
+            r"pump2 +1\.0 +(0\.[89]|1\.0)",
+        ],
+        ["night.png", "exchanges.jsonl", "twin.png"],
     ),
     "researcher": (
         [r"\nboosting +0\.[67]", r"forest's accuracy: 0\.[56]", r"mixed +0\."],

@@ -12,9 +12,11 @@ def decoded(data: bytes) -> str | None:
     """Return None for what is no text."""
     import charset_normalizer
 
-    best = charset_normalizer.from_bytes(
+    found = charset_normalizer.from_bytes(
         data.removeprefix(codecs.BOM_UTF8), cp_isolation=_ENCODINGS, threshold=1.0
-    ).best()
+    )
+    # Symbols make the library doubt UTF-8, but no other text is valid UTF-8 by chance.
+    best = next((one for one in found if one.encoding == "utf_8" and b"\0" not in data), found.best())
     return None if best is None else str(best)
 
 

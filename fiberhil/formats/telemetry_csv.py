@@ -91,7 +91,9 @@ def telemetry_from(table: Table) -> Telemetry | Amplifiers:
     values = np.where(
         np.isneginf(values), [_NO_POWER_DBM if unit_of(name) == "dBm" else np.nan for name in names], values
     )
-    labels = np.array(table.text("unit")) if "unit" in table.columns else np.full(len(time_s), "")
+    labels = np.full(len(time_s), "")
+    if "unit" in table.columns:
+        labels = np.array([" ".join(cell.split()) for cell in table.text("unit")])
     has_readings = np.isfinite(values).any(axis=1)
     with about(table.path):
         units = [

@@ -43,7 +43,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, _: object) -> None:
         if self.due and sys.stderr and sys.stderr.isatty():
             logging.getLogger(__name__).warning(
-                "Compiling the simulator, which can take a minute the first time"
+                "Compiling the simulator, which takes some seconds the first time"
             )
         self.due = False
 

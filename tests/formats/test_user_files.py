@@ -248,3 +248,10 @@ def test_a_findings_figures_bear_out_its_sentence():
         str(Finding("reflectance", -0.2, -39.97, -40, "connector"))
         == "connector at 0 m: reflectance -39.97 dB is over -40"
     )
+
+
+def test_a_name_keeps_its_symbols_and_any_kind_of_space_is_one(tmp_path):
+    name = "Lesi 👨\u200d🔧 ✅"
+    rows = [f"{time_s},{unit},-10,10" for time_s, unit in enumerate([name, name.replace(" ", "\xa0")])]
+    (tmp_path / "a.csv").write_text("\n".join(["time_s,unit,pd1_dbm,pd4_dbm", *rows]), encoding="utf-8")
+    assert library.read(tmp_path / "a.csv").unit == name
