@@ -76,6 +76,8 @@ class Telemetry(Comparable):
     truth : series that only a simulation knows, such as severities. Never model input.
     unit : the amplifier's name, where its file gives one.
     notes : what was irregular in the file.
+    mode : "gain" or "power", where its file says which it holds.
+    silent_until_s : where its readings stop early, the time at which the file ends.
     """
 
     time_s: Array
@@ -85,6 +87,8 @@ class Telemetry(Comparable):
     truth: dict[str, Array] = field(default_factory=dict)
     unit: str = ""
     notes: tuple[str, ...] = ()
+    mode: str = ""
+    silent_until_s: float | None = None
 
     def __repr__(self) -> str:
         return f"Telemetry({len(self.time_s):,} polls of {len(self.names)} features, origin {self.origin})"

@@ -13,6 +13,8 @@ _SHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2100
 _LATEST_UNIX_S = 1e10  # a larger time counts milliseconds, microseconds or nanoseconds
 _DAY_AND_MONTH = re.compile(r"(?<![\d/.:-])(\d{1,2})([/.-]) ?(\d{1,2})\2 ?\d{2,4}\b")
 _HAS_A_DAY = re.compile(r"\d[/.-] ?\w+[/.-] ?\d|(?<![.,\d])\d{4}")
+# As a count of milliseconds or microseconds, 202701311405 or 20270131140500 would lie in the 1970s.
+_COMPACT = re.compile(r"20\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d([0-5]\d)?")
 _PLAIN = "2027-01-31 14:05:00"
 
 
@@ -20,7 +22,7 @@ def unix_times_s(table: Table) -> Array:
     """Read the column `time`, with any column `date` before it. A date is in UTC unless it says otherwise."""
     names = [name for name in ("date", "time") if name in table.columns]
     texts = [" ".join(cells) for cells in zip(*map(table.text, names), strict=True)]
-    if not texts or re.fullmatch(r"[\d,eE+]*\.?[\deE+]*", texts[0]):
+    if not texts or (re.fullmatch(r"[\d,eE+]*\.?[\deE+]*", texts[0]) and not _COMPACT.fullmatch(texts[0])):
         return _counted_s(table, names[-1])
     import pandas as pd
 

@@ -188,7 +188,8 @@ def texts(attribute: Any) -> tuple[str, ...]:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+    """The bytes of a file name that are no text become JSON's escapes."""
+    return json.dumps(value, sort_keys=True, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def _check_header(file: h5py.File, path: Path, content: str | None) -> None:

@@ -69,16 +69,16 @@ def read_record(path: Path, columns: Columns | None = None) -> Trace | Telemetry
 def _table(path: Path, columns: Columns | None) -> Table:
     renamed = Renamed(columns, (*telemetry_csv.COLUMNS, *trace_csv.COLUMNS))
 
-    def read(of_traces: Recognizer) -> Table:
+    def read(of_telemetry: Recognizer, of_traces: Recognizer) -> Table:
         def recognize(cell: str) -> str | None:
-            return paper_csv.recognize(cell) or telemetry_csv.recognize(cell) or of_traces(cell)
+            return paper_csv.recognize(cell) or of_telemetry(cell) or of_traces(cell)
 
         return read_table(path, recognize, _COLUMNS, MAX_CSV_MB, renamed=renamed)
 
     with suppress(NoTableError):
-        return read(trace_csv.recognize)
+        return read(telemetry_csv.recognize, trace_csv.recognize)
     try:
-        return read(trace_csv.recognize_with_loss)
+        return read(telemetry_csv.recognize_with_means, trace_csv.recognize_with_loss)
     except NoTableError as error:
         raise NoTableError(f"{error}. {_how_to_name(error.first_row)}", error.first_row) from None
 
@@ -90,7 +90,8 @@ def _how_to_name(row: FirstRow | None) -> str:
     first, second, *rest = headers or [str(number) for number in range(1, len(row.cells) + 1)]
     if not rest:
         return f"If it is a trace, add {column_option(distance_m=first, level_db=second)}, with distance_km for kilometers"
-    return f"Name its columns as in {column_option(time=first, pd1_dbm=second, pd4_dbm=rest[0])}"
+    naming = column_option(time=first, pd1_dbm="INPUT", pd4_dbm="OUTPUT")
+    return f"Name its columns as in {naming}, choosing from {', '.join([second, *rest])[:300]}"
 
 
 def holds_only_notes(path: Path) -> bool:

@@ -239,21 +239,26 @@ def read_table(
     unnamed: Sequence[str] = (),
     renamed: Renamed | None = None,
 ) -> Table:
-    """Find the table in a text file, or in the first sheet of a workbook that has one.
+    """Find the table in a text file, or in the one sheet of a workbook that has it.
 
     The header is the first row that names two known columns. `unnamed` gives the columns, in order,
     of a file that may lack a header. `expected` describes the columns, for the error message.
     """
-    renamed, first_row = renamed or Renamed(), None
+    renamed, first_row, tables = renamed or Renamed(), None, []
     for lines in pages(path, limit_mb):
         if table := _found(path, lines, recognize, unnamed, renamed):
-            for name in renamed.headers.keys() - table.columns.keys():
-                raise InputError(
-                    f"{path}: no column {renamed.headers[name]}, which {argument('columns')} gives for {name}"
-                )
-            return table
-        first_row = first_row or _first_row(lines)
-    raise NoTableError(f"{path}: no table found; expected the columns {expected}", first_row)
+            tables.append(table)
+        else:
+            first_row = first_row or _first_row(lines)
+    if not tables:
+        raise NoTableError(f"{path}: no table found; expected the columns {expected}", first_row)
+    if len(tables) > 1:
+        raise InputError(f"{path}: {len(tables)} sheets hold such a table; join them, or save each by itself")
+    for name in renamed.headers.keys() - tables[0].columns.keys():
+        raise InputError(
+            f"{path}: no column {renamed.headers[name]}, which {argument('columns')} gives for {name}"
+        )
+    return tables[0]
 
 
 class FirstRow(NamedTuple):
@@ -323,6 +328,7 @@ def _found(
                     units if any(map(unit_of, columns)) or "time" in columns else []
                 )  # else it is a row of names
                 _check_units(path, number + 2, columns, units)
+                _check_units(path, number + 1, columns, [_unit_in(cell) for cell in cells])
                 found = Table(path, columns, len(cells), lines, number + 1 + bool(units), separator, number)
                 break
         if found and not unnamed:
@@ -330,6 +336,12 @@ def _found(
     if too_wide and not found:
         raise InputError(f"{path}: more than the limit of {MAX_COLUMNS} columns")
     return found
+
+
+def _unit_in(header: str) -> str:
+    """Return the unit in brackets that a header ends in, if any."""
+    found = re.search(r"[\[(][^\[(]*$", header)
+    return found[0] if found and _UNIT.fullmatch(found[0]) else ""
 
 
 def _check_units(path: Path, line: int, columns: dict[str, int], units: list[str]) -> None:

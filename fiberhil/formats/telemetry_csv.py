@@ -19,7 +19,7 @@ from fiberhil.formats.table import TORN, Table, column_option
 
 _SECONDS = {"time_s": 1.0, "time_h": 3600.0}
 _READINGS = (*FEATURE_NAMES, OUTPUT_TARGET)
-COLUMNS = ("time", "date", "unit", *_SECONDS, *_READINGS)
+COLUMNS = ("time", "date", "unit", "mode", *_SECONDS, *_READINGS)
 # OpenConfig's names and vendors', without their underscores and any unit that is ours.
 _OTHER_NAMES = {
     "pd1_dbm": "pd1|pin|(total)?(optical)?(input|in|rx)(optical)?(power|pwr)(total)?|powerin|input",
@@ -35,11 +35,14 @@ _OTHER_NAMES = {
     "case_temperature_c": "(case|module)temp(erature)?",
     "time": "(date)?time(stamp)?(utc)?|unixtime|epoch",
     "unit": "name|amplifier|device",
+    "mode": "(amp|control)mode",
 }
 # A current counts only where its header gives the unit.
 _CURRENT = re.compile(r"(?:pump|laser|ld)([12]?)(?:bias)?current([12]?)ma")
 _PATH = re.compile(r"(?:.*_state_|state_)?(.*?)(?:_instant)?")
 _PAUSE_POLLS = 5  # a logger that is busy may be late by a few
+_SILENT_POLLS = 2.5  # by which a unit's last reading may precede the end of its file
+_MODES = {"gain": "(.*_)?(gain|agc)", "power": "(.*_)?(power|apc)"}
 _NO_POWER_DBM = -99.0
 
 
@@ -53,6 +56,11 @@ def recognize(cell: str) -> str | None:
         if re.fullmatch(f"(?:{pattern})(?:{fold(unit_of(name))})?", leaf):
             return name
     return next((name for name in _READINGS if fold(f"{name} {unit_of(name)}") == cell), None)
+
+
+def recognize_with_means(cell: str) -> str | None:
+    """OpenConfig gives a mean beside each instant reading, so this is for a file that has only those."""
+    return recognize(cell.removesuffix("_avg"))
 
 
 def write_telemetry_csv(path: Path, record: Telemetry | Amplifiers) -> None:
@@ -94,17 +102,39 @@ def telemetry_from(table: Table) -> Telemetry | Amplifiers:
     labels = np.full(len(time_s), "")
     if "unit" in table.columns:
         labels = np.array([" ".join(cell.split()) for cell in table.text("unit")])
-    has_readings = np.isfinite(values).any(axis=1)
+    modes = np.array(table.text("mode")) if "mode" in table.columns else np.full(len(time_s), "")
+    if not (amplifiers := sorted(set(labels[np.isfinite(values).any(axis=1)].tolist()))):
+        raise InputError(f"{table.path}: no row holds a reading")
+    rows = [labels == label for label in amplifiers]
+    spans_s = np.array([(time_s[own].min(), time_s[own].max()) for own in rows])
     with about(table.path):
         units = [
-            _of_one_unit(label, time_s[labels == label], values[labels == label], names)
-            for label in sorted(set(labels[has_readings].tolist()))
+            dataclasses.replace(_of_one_unit(label, time_s[own], values[own], names), mode=_mode(modes[own]))
+            for label, own in zip(amplifiers, rows, strict=True)
         ]
-        if not units:
-            raise InputError("no row holds a reading")
+    units = [_with_its_silence(one, spans_s) for one in units]
+    if others := sorted(set(labels.tolist()) - set(amplifiers)):
+        note = f"Left out, since their rows hold no amplifier's reading: {', '.join(others)[:200]}"
+        units[0] = dataclasses.replace(units[0], notes=(*units[0].notes, note))
     if table.is_torn:
         units = [dataclasses.replace(one, notes=(*one.notes, TORN)) for one in units]
     return units[0] if len(units) == 1 else Amplifiers(tuple(units))
+
+
+def _mode(cells: Array) -> str:
+    """Return it if every poll that states one has the same."""
+    stated = {fold(cell) for cell in set(cells.tolist())} - {""}
+    same = (mode for mode, pattern in _MODES.items() if all(re.fullmatch(pattern, one) for one in stated))
+    return next(same, "") if stated else ""
+
+
+def _with_its_silence(unit: Telemetry, spans_s: Array) -> Telemetry:
+    """`spans_s` holds the first and the last row of each unit. Those that begin later are of another recording."""
+    last_s = unit.time_s[-1]
+    end_s = float(spans_s[spans_s[:, 0] <= last_s, 1].max())
+    if len(unit.time_s) < 2 or end_s - last_s < _SILENT_POLLS * np.quantile(np.diff(unit.time_s), 0.9):
+        return unit
+    return dataclasses.replace(unit, silent_until_s=end_s)
 
 
 def _times_s(table: Table) -> Array:
@@ -120,14 +150,15 @@ def _times_s(table: Table) -> Array:
 
 
 def _of_one_unit(unit: str, time_s: Array, values: Array, names: tuple[str, ...]) -> Telemetry:
-    """A reading that most of its polls lack is not one of this unit's. A poll that lacks another is a gap."""
+    """A reading that most polls lack is not this unit's, unless it is a power. A poll that lacks another is a gap."""
     is_known = np.isfinite(values)
     is_reported = 2 * is_known.sum(axis=0) > is_known.any(axis=1).sum()
-    if not is_reported.any():
+    is_reported |= np.isin(names, ("pd1_dbm", "pd4_dbm")) & is_known.any(axis=0)
+    is_whole = is_known[:, is_reported].all(axis=1)
+    if not (is_reported.any() and is_whole.any()):
         raise InputError(
             f"{unit or 'the amplifier'} has its readings on different rows; put each poll on one"
         )
-    is_whole = is_known[:, is_reported].all(axis=1)
     notes = [
         f"{name} is left out, since most polls lack it"
         for name in np.array(names)[is_known.any(axis=0) & ~is_reported]
@@ -138,7 +169,7 @@ def _of_one_unit(unit: str, time_s: Array, values: Array, names: tuple[str, ...]
     if len(repeated := time_s[order][1:][np.diff(time_s[order]) == 0]):
         raise InputError(
             f"the time {repeated[0]:.10g} s occurs twice; keep each run in a file of its own, "
-            f"or name the column of the amplifiers with {column_option(unit='HEADER')}"
+            f"give local times their offset, or name the column of the amplifiers with {column_option(unit='HEADER')}"
         )
     steps_s = np.diff(time_s[order])
     if len(steps_s) and (pauses := np.count_nonzero(steps_s > _PAUSE_POLLS * np.median(steps_s))):

@@ -1,6 +1,7 @@
 """Send each amplifier to the diagnosis that its readings allow."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from fiberhil.datasets.recordings import recorded_series
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.amplifiers import checks, lines, points
 from fiberhil.diagnosis.amplifiers.behavior import Behavior
-from fiberhil.diagnosis.amplifiers.spells import Marks, spells_of
+from fiberhil.diagnosis.amplifiers.spells import Marks, Spell, spells_of
 from fiberhil.diagnosis.amplifiers.standing import standing
 from fiberhil.diagnosis.amplifiers.windows import diagnose_telemetry
 from fiberhil.diagnosis.learning.storage import shipped_classifier
@@ -37,6 +38,10 @@ if TYPE_CHECKING:  # the simulator takes longer to load than any diagnosis, so o
 BY_BASELINE = "edfa-residual"  # named as a model, though nothing of it is saved
 _NO_CURRENT = (
     "These readings cannot show a worn pump, a drifting detector or a loss inside; the pump currents would"
+)
+_GUESSED_MODE = (
+    "It holds its output and not its gain setting, so it is taken to be in constant power. "
+    "A unit whose pump is spent reads the same; a column `mode` would tell"
 )
 
 
@@ -67,6 +72,7 @@ class AmplifierDiagnoser:
 
     def diagnose(self, file: Path | None, record: Record) -> list[AmplifierDiagnosis]:
         """Return a result for each amplifier of the record."""
+        record = self._of_a_log(record)
         if isinstance(record, Dataset):
             return [self._by_a_model(file, record, self._reference_of(None))]
         if not isinstance(record, Telemetry | Amplifiers):
@@ -99,7 +105,17 @@ class AmplifierDiagnoser:
             )
             span_db, of_span = spans.get(name, (None, {}))
             spells = sorted(spells_of(one.time_s, {**marks, **of_span}), key=lambda spell: spell.start_s)
-            results[name] = replace(result, record=one, checks=tuple(spells), span_loss_db=span_db)
+            if one.silent_until_s is not None:
+                spells.append(Spell("silent", float(one.time_s[-1]), one.silent_until_s, math.nan))
+            is_in_line = len(results) < len(line)
+            results[name] = replace(
+                result,
+                record=one,
+                checks=tuple(spells),
+                span_loss_db=span_db,
+                is_in_line=is_in_line,
+                after_trouble=after_trouble and is_in_line,
+            )
             after_trouble |= bool(results[name].origins)
         faults = {name: result.fault for name, result in results.items()}
         caused = lines.with_causes(line, {name: result.checks for name, result in results.items()}, faults)
@@ -107,8 +123,25 @@ class AmplifierDiagnoser:
             replace(result, checks=tuple(caused.get(name, result.checks))) for name, result in results.items()
         ]
 
+    def _of_a_log(self, record: Record) -> Record:
+        """Return a log campaign's recording as plain telemetry, unless a model is to get more from it."""
+        if not isinstance(record, Dataset) or isinstance(self.model, Classifier):
+            return record
+        with record:
+            if record.description.recipe.get("campaign", {}).get("campaign") != "log":
+                return record
+            telemetry, gain_db = recorded_series(record)[0], record.read("series/gain_db")
+            has_meter = np.isfinite(record.read("series/meter_dbm")).all()
+        if has_meter and self.reference is not None and points.shows_wear(set(telemetry.names)):
+            return record
+        if "gain_set_db" in telemetry or not np.isfinite(gain_db).all():
+            return telemetry
+        values = np.column_stack([telemetry.values, gain_db])
+        return replace(telemetry, values=values, names=(*telemetry.names, "gain_set_db"))
+
     def _reference_of(self, unit: Telemetry | None) -> Record | None:
-        reference, name = self.reference, unit.unit if unit else ""
+        reference = None if self.reference is None else self._of_a_log(self.reference)
+        name = unit.unit if unit else ""
         known = reference.units if isinstance(reference, Amplifiers) else (reference,)
         for one in known:
             own = one.unit if isinstance(one, Telemetry) else ""
@@ -122,6 +155,10 @@ class AmplifierDiagnoser:
         self, file: Path | None, unit: Telemetry, reference: Record | None, after_trouble: bool
     ) -> tuple[AmplifierDiagnosis, Marks]:
         if not _has_powers(unit):
+            if unit.unit and not (
+                self.model or points.shows_wear(set(unit.names))
+            ):  # one of a table must not stop the rest
+                return CheckedDiagnosis(file, "It needs pd1_dbm and pd4_dbm, so nothing is checked"), {}
             return self._by_a_model(file, unit, reference), {}
         if not (reference is None or isinstance(reference, Telemetry)) or isinstance(self.model, Classifier):
             return self._by_a_model(file, unit, reference), checks.dark(unit)
@@ -130,7 +167,9 @@ class AmplifierDiagnoser:
             if set(signature.features) <= set(unit.names) and len(unit.time_s) >= signature.steps:
                 return self._by_a_model(file, unit, None), checks.dark(unit)
             note = f"Only a gross fault shows without a healthy reference; give {argument('reference')}"
-            return CheckedDiagnosis(file, note), checks.plain_marks(unit)
+            if checks.has_a_guessed_mode(unit):
+                note = f"{_GUESSED_MODE}. {note}"
+            return CheckedDiagnosis(file, note), {**checks.plain_marks(unit), **checks.falls(unit)}
         if self.model or points.shows_wear(set(unit.names) & set(reference.names)):
             marks = Behavior(reference).marks(unit) if _has_powers(reference) else checks.dark(unit)
             # The simulated units reach further than the unit's own law.

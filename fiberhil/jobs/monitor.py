@@ -103,6 +103,8 @@ def monitor(
         if otdr := rig.get(Otdr):
             setup = watchers.setup_like(otdr, healthy, wavelength_nm, pulse_width_ns, range_km, averaging_s)
             watching.append(watchers.OtdrWatcher(otdr, setup, folder, healthy, method))
+        elif healthy is not None:
+            raise InputError(f"{argument('reference')} is a trace, and {bench} has no [otdr]")
         if edfa := rig.get(Edfa):
             reader = TelemetryReader(edfa, rig.register_map())
             diagnose = of_amplifiers.amplifiers.diagnose
@@ -111,6 +113,8 @@ def monitor(
                     reader, shipped_classifier(), lambda polls: diagnose(None, polls)[0].findings
                 )
             )
+        elif of_amplifiers is not of_traces:
+            raise InputError(f"{argument('reference')} is an amplifier's, and {bench} has no [edfa]")
         if not watching:
             raise InputError(f"{bench} has neither an [otdr] nor an [edfa] to watch")
         show.say(

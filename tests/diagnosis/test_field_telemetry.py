@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -134,9 +135,66 @@ def test_a_line_says_where_trouble_begins(fiberhil, trouble, faults, causes):
     assert "telemetry of 3 amplifiers" in fiberhil("inspect new.csv --plot a.png").out
 
 
+STEADY = np.full(20, -15.0)
+LATER = np.arange(20) >= 12
+HOLDS_POWER = polls(np.linspace(-15, -12, 20), 5)
+
+
+@pytest.mark.parametrize(
+    ("now", "reference", "fault"),
+    [
+        (polls(STEADY - 2, -7), HOLDS_POWER, "target-missed"),
+        (polls(STEADY - 8, 2), HOLDS_POWER, "normal"),  # it has run out of gain
+        (polls(STEADY - 3, -3), polls(STEADY, 5), "target-missed"),
+        (polls(STEADY - 45, -40), polls(STEADY, 5), "normal"),  # its span is cut
+        (polls(STEADY - 3, 2), polls(STEADY, 5), "normal"),
+        (
+            polls(STEADY + 5, 5, gain_set_db=20, gain_db=15),
+            polls(STEADY, 5, gain_set_db=20, gain_db=20),
+            "target-missed",
+        ),
+        (polls(STEADY, 5 - 6 * LATER), None, "output-fell"),
+        (polls(STEADY - 6 * LATER, 5 - 6 * LATER), None, "normal"),
+        (polls(STEADY + 6 * LATER, 5), None, "normal"),
+        (polls(STEADY, np.append(np.full(18, 5), [-50, -50])), None, "no-output"),
+    ],
+)
+def test_neither_a_moved_input_nor_a_missing_target_excuses_a_weak_output(now, reference, fault):
+    assert library.diagnose(now, reference).fault == fault
+
+
+@pytest.mark.parametrize(
+    ("mode", "fault"), [("CONSTANT_GAIN", "normal"), ("oc:CONSTANT_POWER", "target-missed")]
+)
+def test_a_stated_mode_chooses_the_target(tmp_path, mode, fault):
+    rows = [f"2027013114{minute:02},-15,5,20,12,{mode}" for minute in range(9)]
+    powers = "state/input-power-total/avg,state/output-power-total/avg"
+    header = f"time,{powers},state/target-gain,state/target-output-power,state/amp-mode"
+    (tmp_path / "a.csv").write_text("\n".join([header.replace("avg", "instant"), *rows]))
+    result = library.diagnose(tmp_path / "a.csv")
+    assert (result.fault, result.record.time_s[0]) == (fault, 1_801_404_000)  # 14:00 UTC on 31 January
+    (tmp_path / "b.csv").write_text(f"time,{powers}\n0,-15,5")
+    assert library.read(tmp_path / "b.csv").names == ("pd1_dbm", "pd4_dbm")
+
+
+@pytest.mark.parametrize("lacks", ["its rows", "its output"])
+def test_a_unit_that_stops_reporting_does_not_pass_and_its_span_is_not_blamed(fiberhil, lacks):
+    write_line("old.csv")
+    write_line("new.csv", dead=True)
+    dead = r"(?m)^(.*;B;[^;]*);-50;20;$"
+    Path("new.csv").write_text(
+        re.sub(dead, "" if lacks == "its rows" else r"\1;;20;", Path("new.csv").read_text())
+    )
+    results = fiberhil("diagnose new.csv --reference old.csv --line A,B,C --json").json
+    assert [one["verdict"] for one in results] == ["pass", "unfit", "pass"]
+    assert [one["origins"] for one in results] == [[], ["B, which has stopped reporting"], []]
+    assert "receiver" in results[0]["file_notes"][-1]
+
+
 @pytest.mark.parametrize(
     ("text", "option", "message"),
     [
+        ("time,In (mW),Out\n1,2,3", "--column pd1_dbm=in_mw", "pd1_dbm must be in dBm, and is in (mW)"),
         ("When,In,Out\n1,2,3", "", "--column"),
         ("time,In,Out\n1,2,3", "--column pd1_dbm=In --column pd4_dbm=Output", "no column Output"),
         ("time,pd1_dbm\n01/02/2027,3", "", "line 2: the time '01/02/2027'"),

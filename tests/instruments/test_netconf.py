@@ -190,6 +190,7 @@ def test_monitor_names_a_fault_against_the_units_own_log(fiberhil, run, serve):
         "[edfa]" + Path("bench.toml").read_text().split("[edfa]")[1].split("\n[")[0]
     )
     assert run(LOG + "poll_s = 0").status == 0
+    assert fiberhil("diagnose a.h5 --json").json[0]["verdict"] == "pass"
     bench.inject(fault="pump2", severity_db=2)
     outcome = fiberhil("monitor bench.toml --reference a.h5 --polls 3 --interval-s 0")
     assert [json.loads(line)["kind"] for line in outcome.out.splitlines()] == ["pump2/pd4/passive4"]

@@ -71,7 +71,7 @@ def test_interruptions_lose_nothing(tmp_path, pty, kinds):
 
 @pytest.mark.parametrize("name", ["twin", "lumentum-roadm20"])
 def test_spectra_and_logs_outlast_interruptions(tmp_path, name):
-    interruptions.trial(tmp_path, 1, ["garbled reply", "kill -9", "dropped link"], name=name)
+    interruptions.trial(tmp_path, 1, ["garbled reply", "outage", "kill -9"], outage_s=1, name=name)
     with Dataset(tmp_path / "a.h5") as dataset:
         assert dataset.description.recipe["points_taken"] == 72
 

@@ -41,9 +41,8 @@ def test_a_line_goes_through_its_file(fiberhil):
         fiberhil("simulate line --fault span-loss --amplifier 3 --severity 2 -o now.csv --plot a.png").status
         == 0
     )
-    assert (
-        "the span before amp3" in fiberhil("diagnose now.csv --line amp1,amp2,amp3,amp4").out.splitlines()[-1]
-    )
+    printed = fiberhil("diagnose now.csv --line amp1,amp2,amp3,amp4").out
+    assert printed.splitlines()[-1] == "Trouble begins in the span before amp3"
     assert "allowed: 1 to 4" in fiberhil("simulate line --fault pump1 --amplifier 5").err
 
 

@@ -17,6 +17,8 @@ from fiberhil.diagnosis.amplifiers.spells import Marks, marked
 TOLERANCE_DB = 0.1  # real units stayed within 0.04 dB of their laws over seven months
 LOW_INPUT_DB = 1.0  # under the reference's lowest
 _SIGMAS, _COVERED_DB = 3.0, 0.25  # a law whose own doubt is larger says nothing
+_GROSS_DB = 1.0  # but it still shows a miss that is so far beyond that doubt
+_ON_SETTING_DB = 0.05
 _USUAL_ASE_MW, _SCATTER_DB = from_db(-27.0), 0.03
 _INDEPENDENT_POLLS = 30  # more share the errors of their law, and do not narrow it further
 
@@ -55,6 +57,10 @@ class Behavior:
             raise InputError("the reference has no poll with the amplifier at work")
         whole = reference.at(working)
         self.holds_power, self.lowest_input_dbm = checks.holds_power(whole), whole["pd1_dbm"].min()
+        if self.holds_power is None and "gain_db" in whole and "gain_set_db" in whole:
+            # In constant power, the gain would lie so near its idle setting only by chance.
+            is_on_it = np.median(np.abs(whole["gain_db"] - whole["gain_set_db"])) < _ON_SETTING_DB
+            self.holds_power = False if is_on_it else None
         # Polls at an output limit show what output it holds, and nothing of its gain.
         is_free = np.ones(len(whole.time_s), bool) if self.holds_power else ~checks.is_held_down(whole)
         self.old, self.shows_gain = whole.at(is_free) if is_free.any() else whole, bool(is_free.any())
@@ -66,6 +72,7 @@ class Behavior:
         is_low = now["pd1_dbm"] < self.lowest_input_dbm - LOW_INPUT_DB
         marks["low-input"] = np.fmin(marks["low-input"], marked(is_low, now["pd1_dbm"]))
         miss_db, slack_db = self._output(now, is_low)
+        working &= ~(is_low & (now["pd1_dbm"] < checks.LOST_DBM))  # with no signal, it has no target
         is_covered = np.isfinite(slack_db)
         plain_db = marks["target-missed"] if self.keeps_its_setting else np.nan
         marks["target-missed"] = np.where(
@@ -99,7 +106,9 @@ class Behavior:
     def _against(self, law: _Law, values_db: Array) -> tuple[Array, Array]:
         """Return how far the values lie from the law, and how far they may; infinitely, where it says nothing."""
         slack_db = max(TOLERANCE_DB, 4 * law.scatter) + _SIGMAS * law.sigma + _last_digit(values_db)
-        return values_db - law.expected, np.where(law.sigma < _COVERED_DB, slack_db, np.inf)
+        miss_db = values_db - law.expected
+        says_something = (law.sigma < _COVERED_DB) | (np.abs(miss_db) > slack_db + _GROSS_DB)
+        return miss_db, np.where(says_something, slack_db, np.inf)
 
     def _voa_law(self, now: Telemetry) -> _Law:
         """Its loss falls by a dB for each dB of gain, and by about 1.3 for each dB of tilt."""
@@ -114,7 +123,9 @@ class Behavior:
         """Where the reference's input never moved, it does not show the mode, and an output that suits either is sound."""
         by_gain, by_power = self._by_gain(now), self._by_power(now, is_low)
         if self.holds_power is not None:
-            has_changed = bool(checks.holds_power(now)) and not self.holds_power
+            has_changed = (bool(checks.holds_power(now)) or bool(now.mode)) and checks.holds_power(
+                now
+            ) != self.holds_power
             miss_db, slack_db = by_power if self.holds_power else by_gain
             return miss_db, np.where(has_changed, np.inf, slack_db)
         is_nearer = (np.abs(by_power[0]) < np.abs(by_gain[0])) & self.shows_gain
@@ -128,8 +139,10 @@ class Behavior:
         held_dbm = self.old["pd4_dbm"] - old_db
         law = _Law(np.median(held_dbm) + new_db, 0 * new_db, checks.spread(held_dbm) / 4)
         miss_db, slack_db = self._against(law, now["pd4_dbm"])
-        # With too little input, a sound unit runs out of gain.
-        return miss_db, np.where(is_low & (miss_db < -slack_db), np.inf, slack_db)
+        # With too little input, a sound unit runs out of gain. It still has what the reference showed.
+        shown_db = np.quantile(self.old["pd4_dbm"] - self.old["pd1_dbm"], 0.95)
+        has_its_gain = now["pd4_dbm"] - now["pd1_dbm"] > shown_db - _GROSS_DB
+        return miss_db, np.where(is_low & has_its_gain & (miss_db < -slack_db), np.inf, slack_db)
 
     def _by_gain(self, now: Telemetry) -> tuple[Array, Array]:
         """The output is the gain times the input and the ASE, which grows with the VOA's loss."""

@@ -9,7 +9,10 @@ from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.diagnosis.amplifiers.spells import Marks, marked
 
 POWERS = ("pd1_dbm", "pd4_dbm")
-_LOST_DBM = -35.0  # units shut their pumps off at about this input, or lower
+LOST_DBM = -35.0  # units shut their pumps off at about this input, or lower
+_NO_SIGNAL_DBM = -45.0  # whatever comes out then is ASE
+FIRST_POLLS = 10  # of a log, which stand for a reference where there is none
+_FALL_DB = 3.0  # half the power; a setting that no column gives is seldom changed by so much
 _TARGET_DB = 1.0  # as a module's own alarm allows
 _MOST_ASE_DBM = -20.0  # referred to the input: a noise figure of 12 dB over the whole band
 _LEAST_LIMIT_DBM, _AT_LIMIT_DB = (
@@ -32,6 +35,8 @@ def is_working(telemetry: Telemetry) -> Array:
 
 def holds_power(telemetry: Telemetry) -> bool | None:
     """Tell constant power from constant gain. None where the input has not moved, or ASE would hide that it has."""
+    if telemetry.mode:
+        return telemetry.mode == "power"
     if "gain_set_db" not in telemetry.names and OUTPUT_TARGET in telemetry.names:
         return True
     working = is_working(telemetry)
@@ -69,11 +74,11 @@ def is_held_down(telemetry: Telemetry) -> Array:
 
 def dark(telemetry: Telemetry) -> Marks:
     input_dbm, output_dbm = (telemetry[name] for name in POWERS)
-    is_lost = telemetry["los_alarm"] > 0 if "los_alarm" in telemetry.names else input_dbm < _LOST_DBM
+    is_lost = telemetry["los_alarm"] > 0 if "los_alarm" in telemetry.names else input_dbm < LOST_DBM
     is_dark = ~is_working(telemetry)
     return {
         "no-output": marked(is_dark & ~is_lost, output_dbm),
-        "low-input": marked(is_dark & is_lost, input_dbm),
+        "low-input": marked((is_dark & is_lost) | (input_dbm < _NO_SIGNAL_DBM), input_dbm),
     }
 
 
@@ -86,6 +91,22 @@ def plain_marks(telemetry: Telemetry) -> Marks:
     if "pump_alarm" in telemetry.names:
         marks["pump-limit"] = marked(telemetry["pump_alarm"] > 0, telemetry["pump_alarm"])
     return marks
+
+
+def falls(telemetry: Telemetry) -> Marks:
+    """Where no column gives a target, the log's beginning does. A unit holds either its gain or its output."""
+    if {"gain_set_db", OUTPUT_TARGET} & set(telemetry.names):
+        return {}
+    held_db = np.array([telemetry["pd4_dbm"], telemetry["pd4_dbm"] - telemetry["pd1_dbm"]])
+    fall_db = (np.median(held_db[:, :FIRST_POLLS], axis=1, keepdims=True) - held_db).min(axis=0)
+    has_fallen = (fall_db > _FALL_DB) & is_working(telemetry) & (telemetry["pd1_dbm"] > LOST_DBM)
+    return {"output-fell": marked(has_fallen, fall_db)}
+
+
+def has_a_guessed_mode(telemetry: Telemetry) -> bool:
+    """It holds an output that no column asks for, and not the gain that one does."""
+    is_stated = bool(telemetry.mode) or OUTPUT_TARGET in telemetry.names
+    return not is_stated and "gain_set_db" in telemetry.names and bool(holds_power(telemetry))
 
 
 def _miss_db(telemetry: Telemetry) -> Array:

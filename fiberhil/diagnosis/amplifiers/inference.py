@@ -30,6 +30,7 @@ _LOAD_ODDS_AFTER_TROUBLE = 1e4
 _CHANNEL_STEP_DB, _SAME_INPUT_DB = 0.05, 0.2
 # The flattening filter lies in the mid-stage, so which channels are lit changes the loss there.
 _MID_STAGE = ("pd3", "voa", "passive3")
+_OTHER_LOAD = "Other channels seem to be lit than in the reference"
 _LIKE_A_LOAD = "A healthy unit with other channels lit would read much the same; the probe can tell"
 _OUTSIDE = "The reference does not cover this setting or input, so no fault is named; take one nearer to it"
 _WORTH_SAYING, _ALIKE_ODDS = (
@@ -313,8 +314,9 @@ def judge(
         notes.append(_LIKE_A_LOAD)
     if not causes and load_share > 0.5:
         hidden = [fault for fault in faults if fault in (*_MID_STAGE, *hidden)]
+        change = "The trouble upstream may have reshaped the spectrum" if after_trouble else _OTHER_LOAD
         notes.append(
-            f"Other channels seem to be lit than in the reference, which can hide a fault of {', '.join(hidden)}; "
+            f"{change}, which can hide a fault of {', '.join(hidden)}; "
             "a reference at this load, or the probe, would show one"
         )
     else:

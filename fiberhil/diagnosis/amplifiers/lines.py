@@ -1,32 +1,48 @@
 """A line of amplifiers: each span's loss, and where trouble begins."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.amplifiers.checks import is_working
+from fiberhil.diagnosis.amplifiers.checks import FIRST_POLLS, is_working
 from fiberhil.diagnosis.amplifiers.spells import Marks, Spell, marked
 
 SPAN_CHANGE_DB = 0.6  # a span's loss wanders by a few tenths of a dB with its temperature
-_FIRST_POLLS = 10  # of a log, which stand for a reference where there is none
-_DIMMING = ("no-output", "target-missed", "span-loss", "low-input")  # what sends less light on
+_DIMMING = (
+    "no-output",
+    "target-missed",
+    "output-fell",
+    "span-loss",
+    "low-input",
+    "silent",
+)  # what may send less light on
 
 
 def span_loss_db(before: Telemetry, after: Telemetry) -> Array:
-    """Return it at each of the later unit's polls; NaN while no light is sent.
+    """Return its least and its most at each of the later unit's polls; NaN while no light is known to be sent.
 
-    The two are not polled at once, so the output is the lower of the polls on either side.
+    The two are not polled at once, so the output is that of the poll on either side.
     """
-    last = len(before.time_s) - 1
-    around = (
-        np.searchsorted(before.time_s, after.time_s, "right") - 1,
-        np.searchsorted(before.time_s, after.time_s),
+    around = np.array(
+        [
+            np.searchsorted(before.time_s, after.time_s, "right") - 1,
+            np.searchsorted(before.time_s, after.time_s),
+        ]
+    ).clip(0, len(before.time_s) - 1)
+    is_recent = np.abs(before.time_s[around] - after.time_s).min(axis=0) <= max(
+        map(_slack_s, (before, after))
     )
-    sent_dbm = marked(is_working(before), before["pd4_dbm"])
-    return np.minimum(*(sent_dbm[polls.clip(0, last)] for polls in around)) - after["pd1_dbm"]
+    sent_dbm = marked(is_working(before), before["pd4_dbm"])[around]
+    return marked(is_recent, np.array([sent_dbm.min(axis=0), sent_dbm.max(axis=0)])) - after["pd1_dbm"]
+
+
+def _slack_s(unit: Telemetry) -> float:
+    """Return the time of two polls."""
+    return 2 * float(np.median(np.diff(unit.time_s))) if len(unit.time_s) > 1 else math.inf
 
 
 def span_marks(
@@ -40,25 +56,28 @@ def span_marks(
         usual_db = (
             span_loss_db(references[before.unit], references[after.unit])
             if is_known
-            else loss_db[:_FIRST_POLLS]
+            else loss_db[:, :FIRST_POLLS]
         )
         if not np.isfinite(usual_db).any():
             found[after.unit] = None, {}
             continue
-        grown_db = loss_db - (middle_db := float(np.nanmedian(usual_db)))
-        changes = {"span-loss": grown_db > SPAN_CHANGE_DB, "span-gain": grown_db < -SPAN_CHANGE_DB}
-        found[after.unit] = middle_db, {code: marked(where, grown_db) for code, where in changes.items()}
+        middle_db = float(np.nanmedian(usual_db))
+        changes_db = {"span-loss": loss_db[0] - middle_db, "span-gain": middle_db - loss_db[1]}
+        found[after.unit] = (
+            middle_db,
+            {code: marked(db > SPAN_CHANGE_DB, db) for code, db in changes_db.items()},
+        )
     return found
 
 
 def with_causes(
     line: Sequence[Telemetry], spells: Mapping[str, Sequence[Spell]], faults: Mapping[str, str]
 ) -> dict[str, list[Spell]]:
-    """Lay a low input, and an output that falls with it, to the first trouble upstream at that time."""
+    """Lay a low input to the first trouble upstream at that time."""
     troubles: list[tuple[Spell, str]] = []
     result: dict[str, list[Spell]] = {}
     for unit in line:
-        slack_s = 2 * float(np.median(np.diff(unit.time_s))) if len(unit.time_s) > 1 else 0.0
+        slack_s = _slack_s(unit)
         own = spells[unit.unit]
         misreads = faults[unit.unit] == "pd1"  # so the light that seems lost before it is not
         if misreads:
@@ -68,17 +87,10 @@ def with_causes(
                 if one.code in ("span-loss", "low-input")
             ]
         troubles += [(one, f"the span before {unit.unit}") for one in own if one.code == "span-loss"]
-        lows = [one for one in own if one.code == "low-input"]
         result[unit.unit] = []
         for spell in own:
-            follows = (
-                spell.code in ("low-input", "outside-reference")
-                or (misreads and spell.code == "span-loss")
-                or (
-                    spell.code == "target-missed"
-                    and spell.value < 0
-                    and any(_during(spell, low, slack_s) for low in lows)
-                )
+            follows = spell.code in ("low-input", "outside-reference") or (
+                misreads and spell.code == "span-loss"
             )
             cause = next(
                 (where for other, where in troubles if follows and _during(spell, other, slack_s)), ""

@@ -11,13 +11,15 @@ from fiberhil.core.units import Array
 FAULTS = {
     "no-output": "no output, although light comes in",
     "target-missed": "the output is {value:+.2f} dB from its target",
+    "output-fell": "the output has fallen by {value:.1f} dB since the log began, and not with the input",
     "mid-stage": "the VOA's loss is {value:+.2f} dB from the reference's",
     "pump-limit": "a pump is near its current limit",
 }
 _OTHERS = {
     "low-input": "the input is low, at {value:.1f} dBm",
     "span-loss": "the span before it loses {value:.1f} dB more",
-    "span-gain": "the span before it loses {value:+.1f} dB: it is mended, or the output detector before it reads low",
+    "span-gain": "the span before it loses {value:.1f} dB less: it is mended, or the output detector before it reads low",
+    "silent": "it has stopped reporting",
     "outside-reference": "the reference does not cover this setting or input",
 }
 # By code, a value at each poll: NaN where that is not found.

@@ -232,6 +232,7 @@ class TwinStation(ActiveStation):
         if abs((total_dbm := spectrum.total_dbm + loss_db) - expected_dbm) > _WIRING_DB:
             raise InstrumentError(
                 f"the analyzer sees {total_dbm:.1f} dBm at the {side}, not {expected_dbm:.1f}; "
-                f"check the wiring, light.analyzer_{side}_port and light.analyzer_{side}_loss_db"
+                f"check the wiring, light.analyzer_{side}_port and light.analyzer_{side}_loss_db, "
+                "and that start_nm to stop_nm holds every channel"
             )
         return spectrum.level_dbm + loss_db

@@ -2,6 +2,7 @@
 
 import functools
 import ipaddress
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -39,6 +40,9 @@ def require_extra() -> None:
 @functools.cache
 def _session_class() -> Any:
     from ncclient.transport import SSHSession
+
+    # Otherwise each failed connection prints a traceback, beside the error that it raises.
+    logging.getLogger("ncclient").addHandler(logging.NullHandler())
 
     class BoundedSession(SSHSession):  # type: ignore[misc]
         """ncclient would gather a reply of any size, and parse any document type."""

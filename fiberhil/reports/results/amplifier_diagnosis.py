@@ -2,7 +2,7 @@
 
 import itertools
 from abc import abstractmethod
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -35,6 +35,8 @@ class AmplifierDiagnosis(Diagnosis):
     record: Telemetry | None = field(default=None, kw_only=True)
     checks: tuple[Spell, ...] = field(default=(), kw_only=True)
     span_loss_db: float | None = field(default=None, kw_only=True)
+    is_in_line: bool = field(default=False, kw_only=True)
+    after_trouble: bool = field(default=False, kw_only=True)  # upstream in its line
 
     def without_samples(self, keep_picture: bool) -> Self:
         if keep_picture or self.record is None:
@@ -52,7 +54,24 @@ class AmplifierDiagnosis(Diagnosis):
     @property
     def fault(self) -> str:
         """What stands at the end in the amplifier itself: normal, a fault, or look-alikes such as "pd4/passive4"."""
-        return "no-output" if "no-output" in self.standing_codes else self._fault
+        codes, fault = self.standing_codes, self._fault
+        if "no-output" in codes:
+            return "no-output"
+        fault = "normal" if self._is_the_lines(fault) else fault
+        return "unknown" if fault == "normal" and "silent" in codes else fault
+
+    def _is_the_lines(self, fault: str) -> bool:
+        """A loss just inside its input reads as a weaker input, and the line shows that it has one."""
+        return fault == "passive1" and (
+            self.after_trouble or any(one.code == "span-loss" for one in self.checks)
+        )
+
+    @property
+    def _headline(self) -> str:
+        is_dimmed = self.fault == "normal" and self.verdict == "fail"
+        return f"{self.name}: {self.fault} at the end" + (
+            ", with trouble before its input" if is_dimmed else ""
+        )
 
     @property
     @abstractmethod
@@ -64,16 +83,17 @@ class AmplifierDiagnosis(Diagnosis):
 
     @property
     def standing_codes(self) -> set[str]:
-        """The checks that hold at most of the last polls, and have no cause upstream."""
-        last_s = self._last_s
-        counts = Counter(
-            one.code
-            for one in self.checks
-            if not one.cause
-            for at_s in last_s
-            if one.start_s <= at_s <= one.end_s
-        )
-        return {code for code, count in counts.items() if 2 * count > len(last_s)}
+        """The checks that hold at most of the last polls, or at the last two, and have no cause upstream."""
+        polls = defaultdict[str, set[float]](set)
+        for one in self.checks:
+            polls[one.code] |= {
+                at_s for at_s in self._last_s if one.start_s <= at_s <= one.end_s and not one.cause
+            }
+        return {
+            code
+            for code, held in polls.items()
+            if code == "silent" or 2 * len(held) > len(self._last_s) or held >= set(self._last_s[-2:])
+        }
 
     @property
     def origins(self) -> list[str]:
@@ -82,6 +102,8 @@ class AmplifierDiagnosis(Diagnosis):
             f"the line before {self.unit}": self.standing_codes & {"low-input", "span-loss"} == {"low-input"},
             f"the span before {self.unit}": "span-loss" in self.standing_codes,
             self.unit: self.fault not in ("normal", UNCERTAIN, "unknown"),
+            f"{self.unit}, which has stopped reporting": "silent" in self.standing_codes
+            and self.fault == "unknown",
         }
         return [place for place, is_at_fault in places.items() if is_at_fault]
 
@@ -108,7 +130,10 @@ class AmplifierDiagnosis(Diagnosis):
     def findings(self) -> tuple[Spell, ...]:
         runs = [list(run) for _, run in itertools.groupby(self._windows, lambda window: window.fault)]
         spells = (Spell(run[0].fault, run[0].start_s, run[-1].end_s, run[-1].probability) for run in runs)
-        return (*(spell for spell in spells if spell.code != "normal"), *self.checks)
+        return (
+            *(spell for spell in spells if spell.code != "normal" and not self._is_the_lines(spell.code)),
+            *self.checks,
+        )
 
     def _about(self) -> dict[str, Any]:
         findings = [spell.to_dict() for spell in self.findings]
@@ -116,6 +141,9 @@ class AmplifierDiagnosis(Diagnosis):
             "unit": self.unit or None,
             "findings": findings,
             "span_loss_db": self.span_loss_db,
+            "verdict": self.verdict,
+            "origins": self.origins if self.is_in_line else None,
+            "file_notes": list(self.record.notes) if self.record else [],
         }
 
     def _check_parts(self, named: Sequence[Spell] = ()) -> list[Part]:
@@ -187,7 +215,9 @@ class WindowDiagnosis(AmplifierDiagnosis):
         parts: list[Part] = [
             f"{self.name}: {headline} at the end, with probability {self.standing.probability:.2f}"
         ]
-        if self.standing.note:
+        if self.fault != self.standing.fault:  # its powers, or the line, have overruled the model
+            parts = [self._headline]
+        elif self.standing.note:
             parts.append(self.standing.note)
         rows, start_s, since_s = [], self.windows[0].start_s, self.windows[0].start_s
         unit, size_s = ("h", 3600) if self.windows[-1].end_s - start_s > 7200 else ("s", 1)
@@ -267,7 +297,7 @@ class BaselineDiagnosis(AmplifierDiagnosis):
         return header, [[one.start_s, one.end_s, *_cells(one), one.judgement.note] for one in self.stages]
 
     def parts(self) -> list[Part]:
-        parts: list[Part] = [f"{self.name}: {self.fault} at the end"]
+        parts: list[Part] = [self._headline]
         if self.note:
             parts.append(self.note)
         rows = [[f"{(one.end_s - self.stages[0].start_s) / 3600:,.1f}", *_cells(one)] for one in self.stages]
@@ -297,7 +327,8 @@ class CheckedDiagnosis(AmplifierDiagnosis):
 
     @property
     def _fault(self) -> str:
-        return self._checked_fault(is_known="outside-reference" not in self.standing_codes)
+        has_powers = self.record is not None and set(POWERS) <= set(self.record.names)
+        return self._checked_fault(is_known=has_powers and "outside-reference" not in self.standing_codes)
 
     @property
     def _windows(self) -> Sequence[Window]:
@@ -315,7 +346,7 @@ class CheckedDiagnosis(AmplifierDiagnosis):
         ]
 
     def parts(self) -> list[Part]:
-        return [f"{self.name}: {self.fault} at the end", *self._check_parts(), self.note]
+        return [self._headline, *self._check_parts(), self.note]
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.amplifier import draw_powers
@@ -325,7 +356,7 @@ class CheckedDiagnosis(AmplifierDiagnosis):
 
 
 def about_the_line(results: Sequence[AmplifierDiagnosis]) -> list[str]:
-    if all(one.span_loss_db is None for one in results):
+    if not (line := [one for one in results if one.is_in_line]):
         return []
-    origins = [place for one in results for place in one.origins]
+    origins = [place for one in line for place in one.origins]
     return [f"Trouble begins in {', and in '.join(origins)}" if origins else "No trouble stands on the line"]

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SUMMARY = ["file", "verdict", "wavelength_nm", "length_m", "total_loss_db", "events", "changes", "reason"]
+_OF_AN_AMPLIFIER = ("unit", "verdict", "span_loss_db", "trouble_begins_in")
 _WORST_LAST = ("pass", "unfit", "missing", "error", "fail")
 # Nearly every trace has these, so a batch says each once.
 _SAID_ONCE = {
@@ -59,10 +60,12 @@ class Diagnoses(Result):
     def parts(self) -> list[Part]:
         parts = (
             self._overview()
-            if len(self.worst_first) > 1
+            if len(self.worst_first) > 1 and (self.traces or not self.amplifiers)
             else [part for one in self.traces for part in one.parts()]
         )
         parts += [part for one in self.amplifiers for part in one.parts()]
+        if self.amplifiers and not self.traces and self.worst_first:
+            parts.append(f"Not diagnosed: {', '.join(one.name for one in self.worst_first)}")
         return [*parts, *about_the_line(self.amplifiers)]
 
     def _overview(self) -> list[Part]:
@@ -92,11 +95,11 @@ class Diagnoses(Result):
             tables = [(one, *one.rows()) for one in self.results]
             # Amplifiers that report different readings have different columns.
             names = list(dict.fromkeys(name for _, header, _ in tables for name in header if name != "file"))
-            return ["file", *names, "unit"], [
+            return ["file", *names, *_OF_AN_AMPLIFIER], [
                 [
                     str(one.file or one.name),
                     *map(dict(zip(header, row, strict=True)).get, names),
-                    getattr(one, "unit", ""),
+                    *_about_an_amplifier(one),
                 ]
                 for one, header, rows in tables
                 for row in rows
@@ -139,6 +142,13 @@ class Diagnoses(Result):
         write_report(
             path, self.worst_first, list(map(summary_row, self.worst_first)), self.amplifiers, overwrite
         )
+
+
+def _about_an_amplifier(result: Diagnosis) -> list[Any]:
+    if not isinstance(result, AmplifierDiagnosis):
+        return ["", result.verdict, None, ""]
+    origins = ", ".join(result.origins) if result.is_in_line else ""
+    return [result.unit, result.verdict, rounded(result.span_loss_db, 2), origins]
 
 
 def _badness(result: TraceDiagnosis | FailedFile) -> tuple[int, float]:

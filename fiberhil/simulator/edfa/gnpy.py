@@ -38,15 +38,13 @@ def gnpy_amplifier(scenario: AmplifierScenario, name: str, config_name: str) -> 
     ]
     gain_db, noise_db = np.array([_spectra_db(unit, scenario, one) for one in gains_db]).swapaxes(0, 1)
     ripple_db, noise_ripple_db = gain_db - gains_db[:, None], noise_db - noise_db.mean(axis=1, keepdims=True)
-    at = int(np.abs(gains_db - usual_db).argmin())
-    flat_db = ripple_db[at] - to_db(np.mean(from_db(ripple_db[at])))
-    misses_db = np.maximum(
-        np.abs(ripple_db - ripple_db[at]), np.abs(noise_ripple_db - noise_ripple_db[at])
-    ).max(axis=1)
-    apart = np.cumsum(misses_db > 0.75 * _AGREES_DB)  # the rest is left for the polynomial
-    kept = (apart == apart[at]) & (misses_db <= 0.75 * _AGREES_DB)
+    kept = _widest(np.hstack([ripple_db, noise_ripple_db]), int(np.abs(gains_db - usual_db).argmin()))
+    ripple_db, noise_ripple_db = (
+        (one[kept].max(axis=0) + one[kept].min(axis=0)) / 2 for one in (ripple_db, noise_ripple_db)
+    )
+    flat_db = ripple_db - to_db(np.mean(from_db(ripple_db)))
     lowest_db, highest_db = gains_db[kept][[0, -1]].tolist()
-    degree = min(3, int(kept.sum()) - 1)
+    degree = min(3, len(kept) - 1)
     polynomial = np.polyfit(gains_db[kept] - highest_db, noise_db[kept].mean(axis=1), degree)
 
     channel_thz = unit.channels.frequencies_thz()
@@ -66,7 +64,7 @@ def gnpy_amplifier(scenario: AmplifierScenario, name: str, config_name: str) -> 
         "nf_fit_coeff": np.pad(polynomial, (3 - degree, 0)).round(9).tolist(),
         "f_min": round(grid_thz[0], 4) * 1e12,
         "f_max": round(grid_thz[-1], 4) * 1e12,
-        "nf_ripple": on_grid(noise_ripple_db[at]),
+        "nf_ripple": on_grid(noise_ripple_db),
         "gain_ripple": on_grid(flat_db),
         "dgt": on_grid(tilt[:-1] / tilt[-1]),
     }
@@ -81,11 +79,20 @@ def gnpy_amplifier(scenario: AmplifierScenario, name: str, config_name: str) -> 
         "allowed_for_design": True,
     }
     notes = [f"It covers gains of {lowest_db:g} to {highest_db:g} dB, where one ripple describes the unit"]
-    if abs(offset_db := float(np.mean(ripple_db[at] - flat_db))) > _AGREES_DB / 2:
+    if abs(offset_db := float(np.mean(ripple_db - flat_db))) > _AGREES_DB / 2:
         notes.append(f"GNPy takes the true gain, which is {offset_db:+.2f} dB from this unit's setting")
     if outside := design.calibration.outside([lowest_db, highest_db], None, scenario.operation.input_dbm):
         notes.append(outside)
     return Exported({"Edfa": [entry]}, config, notes)
+
+
+def _widest(ripples_db: Array, at: int) -> range:
+    """Return the most rows around one that lie near a single ripple. Some allowance is left for the polynomial."""
+    stretches = (range(first, stop) for first in range(at + 1) for stop in range(at + 1, len(ripples_db) + 1))
+    return max(
+        (rows for rows in stretches if np.ptp(ripples_db[rows], axis=0).max() / 2 <= 0.75 * _AGREES_DB),
+        key=len,
+    )
 
 
 def _spectra_db(unit: Amplifier, scenario: AmplifierScenario, gain_db: float) -> tuple[Array, Array]:
