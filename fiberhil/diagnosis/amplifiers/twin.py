@@ -125,9 +125,11 @@ class AmplifierTwin:
         input_mw = np.zeros((len(settings), len(frequency_thz)))
         input_mw[:, at] = np.nan_to_num(from_db(records.input_dbm + self.value("monitor.input_offset_db")))
         healthy = np.tile(severity_row({}), (len(settings), 1))
-        response = loop.settle(
-            amplifier.optics, amplifier.steps(settings, healthy, records.temperature_c), input_mw
-        )
+        # Each record starts from the last one's solution, so alike ones go together.
+        order = np.lexsort((input_mw.sum(axis=1), records.tilt_db, records.gain_db))
+        steps = amplifier.steps(settings[order], healthy, records.temperature_c)
+        solved = loop.settle(amplifier.optics, steps, input_mw[order])
+        response = loop.Response(**{name: array[order.argsort()] for name, array in vars(solved).items()})
         gain, ase_photons = response.gain[:, at], response.ase_photons[:, at]
 
         gain_db, noise_error_db = to_db(gain), None

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from scipy import optimize
 
 from fiberhil.core.checks import in_range
+from fiberhil.core.cores import usable_cores
 from fiberhil.core.errors import ConvergenceError, InputError
 from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.diagnosis.amplifiers.twin import MONITORS, NOISE_FIGURE, PRIORS, AmplifierTwin
@@ -176,10 +178,15 @@ def _solve(
     def shifted(y: Array) -> Array:
         return residuals(origin + y)
 
+    def slopes(y: Array) -> Array:
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            here, *moved = pool.map(shifted, [y, *(y + step * np.eye(len(y)))])
+        return (np.array(moved) - here).T / step
+
     best = optimize.least_squares(
         shifted,
         first.clip(*bounds) - origin,
-        lambda y: optimize.approx_fprime(y, shifted, step),
+        slopes,
         (bounds[0] - origin, bounds[1] - origin),
         ftol=3e-3,
         max_nfev=15,
