@@ -151,7 +151,7 @@ HOLDS_POWER = polls(np.linspace(-15, -12, 20), 5)
         (
             polls(STEADY + 5, 5, gain_set_db=20, gain_db=15),
             polls(STEADY, 5, gain_set_db=20, gain_db=20),
-            "target-missed",
+            "unknown",
         ),
         (polls(STEADY, 5 - 6 * LATER), None, "output-fell"),
         (polls(STEADY - 6 * LATER, 5 - 6 * LATER), None, "normal"),

@@ -57,10 +57,12 @@ class Behavior:
             raise InputError("the reference has no poll with the amplifier at work")
         whole = reference.at(working)
         self.holds_power, self.lowest_input_dbm = checks.holds_power(whole), whole["pd1_dbm"].min()
-        if self.holds_power is None and "gain_db" in whole and "gain_set_db" in whole:
-            # In constant power, the gain would lie so near its idle setting only by chance.
-            is_on_it = np.median(np.abs(whole["gain_db"] - whole["gain_set_db"])) < _ON_SETTING_DB
-            self.holds_power = False if is_on_it else None
+        # In constant power, the gain lies so near its idle setting only by chance.
+        self.seems_in_gain = (
+            self.holds_power is None
+            and {"gain_db", "gain_set_db"} <= set(whole.names)
+            and bool(np.median(np.abs(whole["gain_db"] - whole["gain_set_db"])) < _ON_SETTING_DB)
+        )
         # Polls at an output limit show what output it holds, and nothing of its gain.
         is_free = np.ones(len(whole.time_s), bool) if self.holds_power else ~checks.is_held_down(whole)
         self.old, self.shows_gain = whole.at(is_free) if is_free.any() else whole, bool(is_free.any())
@@ -75,6 +77,11 @@ class Behavior:
         working &= ~(is_low & (now["pd1_dbm"] < checks.LOST_DBM))  # with no signal, it has no target
         is_covered = np.isfinite(slack_db)
         plain_db = marks["target-missed"] if self.keeps_its_setting else np.nan
+        if (
+            self.seems_in_gain
+        ):  # if it now misses its setting and holds its output, that is a fault or the chance
+            is_covered &= np.isnan(plain_db) | (np.abs(miss_db) > slack_db)
+            plain_db = np.where(np.isfinite(slack_db), np.nan, plain_db)
         marks["target-missed"] = np.where(
             is_covered, marked(working & (np.abs(miss_db) > slack_db), miss_db), plain_db
         )
