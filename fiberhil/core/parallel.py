@@ -1,6 +1,7 @@
 """Work through a list on several cores, giving the results in order."""
 
 import collections
+import gc
 import itertools
 import multiprocessing.connection
 import os
@@ -33,6 +34,7 @@ def in_order(
     pool = ProcessPoolExecutor(
         workers, multiprocessing.get_context("fork" if CAN_FORK else "spawn"), _start, (function,)
     )
+    gc.freeze()  # a collection writes to every object, and each worker would then need its own copy of them
     try:
         while True:
             # Python warns of a fork beside any thread. Ours is a progress bar, whose locks no worker takes.
@@ -48,6 +50,7 @@ def in_order(
         raise FiberhilError("a worker process died, perhaps for lack of memory") from None
     finally:
         pool.shutdown(cancel_futures=True)
+        gc.unfreeze()
 
 
 def exit_when_closed(watched: Any) -> None:

@@ -1,6 +1,7 @@
 """Turn a real trace into a scenario, by simulating it, comparing, and correcting what differs."""
 
 import copy
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -41,7 +42,7 @@ class _Fit:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.trace, self.noise_db = analysis, analysis.trace, analysis.fiber.cells.noise_db
         self.real_db, self.distance_m = analysis.trace.level_db.astype(float), analysis.trace.distance_m
-        self.draft = Draft(analysis)
+        self.draft, self._nearest = Draft(analysis), functools.lru_cache(4)(self._find_nearest)
         self.sections = [
             self._between(before.clear_m, after.position_m - analysis.pulse_m / 4)
             for before, after in self.draft.pairs()
@@ -59,8 +60,13 @@ class _Fit:
         tables = self.draft.tables()
         tables["receiver"] |= changes | {"reflection_drift_db": 0}
         trace = LinkScenario(**tables).shoot().trace
-        nearest = np.rint((self.distance_m - trace.start_m) / trace.spacing_m).astype(int)
-        return trace.level_db[nearest.clip(0, len(trace.level_db) - 1)].astype(float)
+        return trace.level_db[self._nearest(trace.start_m, trace.spacing_m, len(trace.level_db))].astype(
+            float
+        )
+
+    def _find_nearest(self, start_m: float, spacing_m: float, points: int) -> Array:
+        """Return the twin's sample for each real one."""
+        return np.rint((self.distance_m - start_m) / spacing_m).astype(int).clip(0, points - 1)
 
     def peak_errors_db(self, twin_db: Array) -> dict[int, float]:
         errors = {}
