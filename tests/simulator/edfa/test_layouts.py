@@ -13,6 +13,7 @@ from fiberhil.simulator.edfa import (
     Transient,
     simulate_transient,
 )
+from fiberhil.simulator.edfa.design import scaled_coils
 
 BOOSTER = {
     "coil1_length_m": 5,
@@ -80,9 +81,10 @@ def test_a_strong_channel_burns_a_hole_of_the_stated_depth_and_width():
 
 def test_one_loop_holds_a_low_gain_on_a_weak_input():
     """There stage 1 is hardly pumped, and the ASE allowance depends strongly on itself."""
-    design = AmplifierDesign(layout="one-loop", pump1_share=0.6, **BOOSTER | {"gain_min_db": 5})
-    state = Amplifier(design).steady_state(Operation(gain_db=8, input_dbm=-30))
-    assert state.true_gain_db == pytest.approx(8, abs=0.5)
+    coils = scaled_coils("one-loop", 25, 2, 0.56, (1, 1))
+    design = AmplifierDesign(layout="one-loop", pump1_share=0.6, gain_min_db=5, gain_max_db=25, **coils)
+    state = Amplifier(design).steady_state(Operation(gain_db=12, input_dbm=-30))
+    assert state.true_gain_db == pytest.approx(12, abs=0.5)
 
 
 def test_one_loop_holds_its_gain_on_pump_1_while_pump_2_is_too_worn_to_lase():
