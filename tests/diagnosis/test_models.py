@@ -106,6 +106,18 @@ def test_exported_arrays_predict_as_scikit_learn_does(classes):
     np.testing.assert_allclose(heads.svm_margins(heads.export_svms(machines, 0.3), new), margins, atol=1e-8)
 
 
+def test_a_tree_cannot_read_the_next_samples_features():
+    """The second sample leaves at the root, so only the first meets the index that is too large."""
+    trees = {
+        "roots": np.array([0]),
+        "feature": np.array([0, 2, 0, 0]),
+        "threshold": np.zeros(4),
+        "children": np.array([[1, 2], [2, 3], [2, 2], [3, 3]]),
+    }
+    with pytest.raises(IndexError):
+        heads.leaves(trees, np.array([[-1.0, 0], [1, 0]]))
+
+
 @pytest.mark.parametrize("change", ["a name", "a meaning"])
 def test_a_scikit_learn_that_keeps_its_trees_otherwise_is_refused(change):
     x = np.random.default_rng(0).normal(size=(200, 3))

@@ -34,6 +34,9 @@ def _squared_distances(x: Array, points: Array) -> Array:
 
 def leaves(trees: Weights, x: Array) -> Array:
     """Return the node at which each sample ends in each tree. A leaf's children are itself."""
+    # The samples are read as one flat array, in which a wrong feature would be another sample's.
+    if trees["feature"].min() < 0 or trees["feature"].max() >= x.shape[1]:
+        raise IndexError("a tree splits on a feature that the samples lack")
     nodes, rows = np.tile(trees["roots"], (len(x), 1)), x.shape[1] * np.arange(len(x))[:, None]
     x, children = np.ascontiguousarray(x), trees["children"]
     for _ in range(_MAX_DEPTH):
