@@ -16,6 +16,13 @@ from fiberhil.core.files import check_target
 from fiberhil.reports.progress import say
 
 optional_bench_file = click.argument("bench_file", type=options.PATH, required=False, metavar="[BENCH.toml]")
+bench_option = click.option(
+    "--bench",
+    "bench_file",
+    type=options.PATH,
+    metavar="BENCH.toml",
+    help="[default: a virtual bench of its own]",
+)
 
 
 @click.group()
@@ -98,13 +105,7 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
 
 @bench.command()
 @click.argument("campaign", required=False)
-@click.option(
-    "--bench",
-    "bench_file",
-    type=options.PATH,
-    metavar="BENCH.toml",
-    help="[default: a virtual bench of its own]",
-)
+@bench_option
 @click.option(
     "-o",
     "--output",
@@ -153,13 +154,7 @@ def run(
 
 @bench.command()
 @click.argument("campaign", default="twin-campaign")
-@click.option(
-    "--bench",
-    "bench_file",
-    type=options.PATH,
-    metavar="BENCH.toml",
-    help="[default: a virtual bench of its own]",
-)
+@bench_option
 @click.option(
     "-o",
     "--output",

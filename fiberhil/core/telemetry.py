@@ -11,6 +11,11 @@ from fiberhil.core.values import Comparable, json_ready
 if TYPE_CHECKING:
     import pandas as pd
 
+POWERS = ("pd1_dbm", "pd4_dbm")
+LOST_DBM = -35.0  # units shut their pumps off at about this input, or lower
+# What a reading of no power at all becomes, since the logarithm has no value there.
+NO_POWER_DBM = -99.0
+
 
 class Feature(NamedTuple):
     """One reading of a module. Its name ends in its unit."""

@@ -40,7 +40,7 @@ class ChannelRecords:
     temperature_c: float = 25.0
 
 
-def read_channels_or_trace(path: Path, columns: Columns | None = None) -> Table | None:
+def channel_table(path: Path, columns: Columns | None = None) -> Table | None:
     """Return the table if it is one of channel powers, and None if it may be a trace."""
     names = ("record", *_RANGES)
     if any(fold(name) in trace_csv.COLUMNS for name in columns or {}):

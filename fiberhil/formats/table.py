@@ -324,9 +324,8 @@ def _found(
                     raise InputError(
                         f"{path}, line {number + 1}: two columns hold {twice[0]}; say which with {argument('columns')}"
                     )
-                units = (
-                    units if any(map(unit_of, columns)) or "time" in columns else []
-                )  # else it is a row of names
+                if not (any(map(unit_of, columns)) or "time" in columns):
+                    units = []  # it is a row of names
                 _check_units(path, number + 2, columns, units)
                 _check_units(path, number + 1, columns, [_unit_in(cell) for cell in cells])
                 found = Table(path, columns, len(cells), lines, number + 1 + bool(units), separator, number)

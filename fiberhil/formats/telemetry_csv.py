@@ -11,7 +11,15 @@ import numpy as np
 from fiberhil.core.arguments import argument
 from fiberhil.core.checks import fold, in_range
 from fiberhil.core.errors import InputError, about
-from fiberhil.core.telemetry import FEATURE_NAMES, MAX_TIME_S, OUTPUT_TARGET, Amplifiers, Telemetry
+from fiberhil.core.telemetry import (
+    FEATURE_NAMES,
+    MAX_TIME_S,
+    NO_POWER_DBM,
+    OUTPUT_TARGET,
+    POWERS,
+    Amplifiers,
+    Telemetry,
+)
 from fiberhil.core.units import Array, unit_of
 from fiberhil.formats.csv_writer import write_table
 from fiberhil.formats.dates import unix_times_s
@@ -43,7 +51,6 @@ _PATH = re.compile(r"(?:.*_state_|state_)?(.*?)(?:_instant)?")
 _PAUSE_POLLS = 5  # a logger that is busy may be late by a few
 _SILENT_POLLS = 2.5  # by which a unit's last reading may precede the end of its file
 _MODES = {"gain": "(.*_)?(gain|agc)", "power": "(.*_)?(power|apc)"}
-_NO_POWER_DBM = -99.0
 
 
 def recognize(cell: str) -> str | None:
@@ -97,7 +104,7 @@ def telemetry_from(table: Table) -> Telemetry | Amplifiers:
     table = table.without_a_torn_line()
     values, time_s = table.numbers(names, blank_ok=True), _times_s(table)
     values = np.where(
-        np.isneginf(values), [_NO_POWER_DBM if unit_of(name) == "dBm" else np.nan for name in names], values
+        np.isneginf(values), [NO_POWER_DBM if unit_of(name) == "dBm" else np.nan for name in names], values
     )
     labels = np.full(len(time_s), "")
     if "unit" in table.columns:
@@ -153,7 +160,7 @@ def _of_one_unit(unit: str, time_s: Array, values: Array, names: tuple[str, ...]
     """A reading that most polls lack is not this unit's, unless it is a power. A poll that lacks another is a gap."""
     is_known = np.isfinite(values)
     is_reported = 2 * is_known.sum(axis=0) > is_known.any(axis=1).sum()
-    is_reported |= np.isin(names, ("pd1_dbm", "pd4_dbm")) & is_known.any(axis=0)
+    is_reported |= np.isin(names, POWERS) & is_known.any(axis=0)
     is_whole = is_known[:, is_reported].all(axis=1)
     if not (is_reported.any() and is_whole.any()):
         raise InputError(

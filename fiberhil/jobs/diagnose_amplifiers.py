@@ -56,7 +56,7 @@ class AmplifierDiagnoser:
         scenario: inputs.Settings | None,
         line: Sequence[str],
     ) -> None:
-        self.reference, self.reference_file = reference, reference_file or Path("the reference")
+        self._given_reference, self.reference_file = reference, reference_file or Path("the reference")
         self.model, self.scenario, self.line = model, scenario, line
         if model == BY_BASELINE and reference is None:
             raise InputError(
@@ -69,6 +69,10 @@ class AmplifierDiagnoser:
                 f"{self.reference_file} is no trace, and this model takes no reference; train one on data that has "
                 f"/reference, or leave {argument('model')} out"
             )
+
+    @functools.cached_property
+    def reference(self) -> Record | None:
+        return None if self._given_reference is None else self._of_a_log(self._given_reference)
 
     def diagnose(self, file: Path | None, record: Record) -> list[AmplifierDiagnosis]:
         """Return a result for each amplifier of the record."""
@@ -84,7 +88,7 @@ class AmplifierDiagnoser:
             )
         units = record.units if isinstance(record, Amplifiers) else (record,)
         line = [Amplifiers(units)[name] for name in self.line]
-        if len({one.unit for one in line}) < len(line) or not all(map(_has_powers, line)):
+        if len({one.unit for one in line}) < len(line) or not all(map(checks.has_powers, line)):
             raise InputError(
                 f"{argument('line')} must name each amplifier once, and each needs pd1_dbm and pd4_dbm"
             )
@@ -94,20 +98,18 @@ class AmplifierDiagnoser:
             {
                 name: one
                 for name, one in references.items()
-                if _has_powers(one) and isinstance(one, Telemetry)
+                if checks.has_powers(one) and isinstance(one, Telemetry)
             },
         )
         results: dict[str, AmplifierDiagnosis] = {}
         after_trouble = False
         for name, one in {one.unit: one for one in (*line, *units)}.items():
-            result, marks = self._of_one(
-                file, one, references[name], after_trouble and len(results) < len(line)
-            )
+            is_in_line = len(results) < len(line)
+            result, marks = self._of_one(file, one, references[name], after_trouble and is_in_line)
             span_db, of_span = spans.get(name, (None, {}))
             spells = sorted(spells_of(one.time_s, {**marks, **of_span}), key=lambda spell: spell.start_s)
             if one.silent_until_s is not None:
                 spells.append(Spell("silent", float(one.time_s[-1]), one.silent_until_s, math.nan))
-            is_in_line = len(results) < len(line)
             results[name] = replace(
                 result,
                 record=one,
@@ -132,7 +134,7 @@ class AmplifierDiagnoser:
                 return record
             telemetry, gain_db = recorded_series(record)[0], record.read("series/gain_db")
             has_meter = np.isfinite(record.read("series/meter_dbm")).all()
-        if has_meter and self.reference is not None and points.shows_wear(set(telemetry.names)):
+        if has_meter and self._given_reference is not None and points.shows_wear(set(telemetry.names)):
             return record
         if "gain_set_db" in telemetry or not np.isfinite(gain_db).all():
             return telemetry
@@ -140,9 +142,8 @@ class AmplifierDiagnoser:
         return replace(telemetry, values=values, names=(*telemetry.names, "gain_set_db"))
 
     def _reference_of(self, unit: Telemetry | None) -> Record | None:
-        reference = None if self.reference is None else self._of_a_log(self.reference)
         name = unit.unit if unit else ""
-        known = reference.units if isinstance(reference, Amplifiers) else (reference,)
+        known = self.reference.units if isinstance(self.reference, Amplifiers) else (self.reference,)
         for one in known:
             own = one.unit if isinstance(one, Telemetry) else ""
             if own == name or (len(known) == 1 and not (own and name)):
@@ -154,10 +155,9 @@ class AmplifierDiagnoser:
     def _of_one(
         self, file: Path | None, unit: Telemetry, reference: Record | None, after_trouble: bool
     ) -> tuple[AmplifierDiagnosis, Marks]:
-        if not _has_powers(unit):
-            if unit.unit and not (
-                self.model or points.shows_wear(set(unit.names))
-            ):  # one of a table must not stop the rest
+        if not checks.has_powers(unit):
+            # One amplifier of a table must not stop the rest.
+            if unit.unit and not (self.model or points.shows_wear(set(unit.names))):
                 return CheckedDiagnosis(file, "It needs pd1_dbm and pd4_dbm, so nothing is checked"), {}
             return self._by_a_model(file, unit, reference), {}
         if not (reference is None or isinstance(reference, Telemetry)) or isinstance(self.model, Classifier):
@@ -171,12 +171,12 @@ class AmplifierDiagnoser:
                 note = f"{_GUESSED_MODE}. {note}"
             return CheckedDiagnosis(file, note), {**checks.plain_marks(unit), **checks.falls(unit)}
         if self.model or points.shows_wear(set(unit.names) & set(reference.names)):
-            marks = Behavior(reference).marks(unit) if _has_powers(reference) else checks.dark(unit)
+            marks = Behavior(reference).marks(unit) if checks.has_powers(reference) else checks.dark(unit)
             # The simulated units reach further than the unit's own law.
             return self._by_a_model(file, unit, reference, after_trouble), {
                 code: marks[code] for code in marks if code != "outside-reference"
             }
-        if not _has_powers(reference):
+        if not checks.has_powers(reference):
             raise InputError(f"{self.reference_file} needs pd1_dbm and pd4_dbm")
         return CheckedDiagnosis(file, _NO_CURRENT), Behavior(reference).marks(unit)
 
@@ -242,7 +242,3 @@ class AmplifierDiagnoser:
         return telemetry.values[is_healthy][
             :, model.signature.columns(self.reference_file, telemetry.names, model.name)
         ]
-
-
-def _has_powers(record: Record | None) -> bool:
-    return isinstance(record, Telemetry) and set(checks.POWERS) <= set(record.names)

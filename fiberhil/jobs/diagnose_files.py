@@ -32,11 +32,11 @@ from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
 
 _NO_SAMPLES = np.empty(0)
 _LARGE_BATCH = 50  # files, from which progress is shown
-_TRACES_A_TASK = (
-    8  # so that sending them takes little beside their diagnosis; a table takes longer, and goes alone
-)
+# So that sending them takes little beside their diagnosis. A table takes longer, and goes alone.
+_TRACES_A_TASK = 8
 
 Results = dict[Path, Sequence[Diagnosis]]
+Paired = set[Path | None]  # the references that a trace has found
 
 
 def diagnose_files(
@@ -114,7 +114,6 @@ class _Batch:
             for path in inputs.files_in(paths, show)
             if path in paths or path not in self.references.traces
         ]
-        self.paired: set[Path | None] = set()
         self.unnamed: set[Path] = set()
         self._last_analyzed: dict[Path | None, Analysis] = {}
 
@@ -147,16 +146,16 @@ class _Batch:
         tasks = [groups[start : start + size] for start in range(1, len(groups), size)]
         has_traces, is_large = False, len(self.files) >= _LARGE_BATCH
         # The first is done here: it loads the models, which the workers then have.
-        ready = self._work(groups[:1])[0]
+        ready, paired = self._work(groups[:1])
         with (
             closing(in_order(self._work, tasks, min(workers, len(tasks)))) as done,
             Progress(self.show.shown and is_large).bar("diagnose", len(self.files)) as advance,
         ):
             for path in self.files:
                 while path not in ready:
-                    more, paired = next(done)
+                    more, more_paired = next(done)
                     ready |= more
-                    self.paired |= paired
+                    paired |= more_paired
                 has_traces |= isinstance(ready[path][0], TraceDiagnosis | FailedFile)
                 yield from ready.pop(path)
                 advance(1)
@@ -164,40 +163,35 @@ class _Batch:
             return
         if not has_traces:
             self.show.say(f"Error: {argument('reference')} applies to traces, and none was given")
-        elif (
-            len(self.paths) > 1 or self.paths[0].is_dir()
-        ):  # whoever names one file asks about that fiber alone
+        elif len(self.paths) > 1 or self.paths[0].is_dir():  # one named file asks about its fiber alone
             for path in self.references.traces:
-                if path not in self.paired and path not in headers:
+                if path not in paired and path not in headers:
                     yield TraceDiagnosis(path, None, self.diagnoser.method.limits)
 
-    def _work(self, groups: list[list[Path]]) -> tuple[Results, set[Path | None]]:
-        """Return the groups' results, and the references that they were newly paired with."""
+    def _work(self, groups: list[list[Path]]) -> tuple[Results, Paired]:
         results: Results = {}
-        known, self.paired = self.paired, set()
+        paired: Paired = set()
         with self.wording():
             for group in groups:
-                results |= self._together(group)
-        new, self.paired = self.paired, known
-        self.paired |= new
+                results |= self._together(group, paired)
         if self.samples is True:
-            return results, new
+            return results, paired
         return {
             path: [one.without_samples(self._is_pictured(one)) for one in own]
             for path, own in results.items()
-        }, new
+        }, paired
 
     def _is_pictured(self, result: Diagnosis) -> bool:
         return self.samples == "pictures" and (len(self.files) <= SHOWN_WHOLE or result.verdict != "pass")
 
-    def _together(self, paths: list[Path]) -> Results:
+    def _together(self, paths: list[Path], paired: Paired) -> Results:
         """Diagnose files that may show one fiber."""
         results: Results = {}
         traces: dict[Path, tuple[Examined, Path | None]] = {}
         for path in paths:
             try:
                 if isinstance(record := load(path, self.columns), Trace) and self.diagnoser.method:
-                    traces[path] = self._examine(path, record)
+                    traces[path] = self._examine(path, record, paired)
                 else:
                     results[path] = self.diagnoser.amplifiers.diagnose(path, record)
             except InputError as error:
@@ -209,12 +203,12 @@ class _Batch:
             ]
         return results
 
-    def _examine(self, path: Path, trace: Trace) -> tuple[Examined, Path | None]:
+    def _examine(self, path: Path, trace: Trace, paired: Paired) -> tuple[Examined, Path | None]:
         method = self.diagnoser.method
         assert method
         own = self.references.match(path, trace) if self.folder else self.single_file
         if own or self.single is not None:
-            self.paired.add(own)
+            paired.add(own)
             return method.examine(trace, self._analyzed(own)), own
         examined = method.examine(trace)
         if self.folder:

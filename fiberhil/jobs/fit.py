@@ -11,7 +11,7 @@ from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import PathLike
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.store import Dataset
-from fiberhil.formats.channel_csv import ChannelRecords, read_channels_or_trace, records_from
+from fiberhil.formats.channel_csv import ChannelRecords, channel_table, records_from
 from fiberhil.formats.records import TABLE_SUFFIXES
 from fiberhil.formats.table import Columns
 from fiberhil.jobs import inputs
@@ -80,7 +80,7 @@ def _channel_records(name: str, given: object, columns: Columns | None) -> Chann
         isinstance(given, str | os.PathLike)
         and (path := inputs.path_of(name, given)).suffix.lower() in TABLE_SUFFIXES
     ):
-        table = read_channels_or_trace(path, columns)
+        table = channel_table(path, columns)
         return None if table is None else records_from(table)
     if not isinstance(record := inputs.record_of(name, getattr(given, "dataset", given))[1], Dataset):
         return None

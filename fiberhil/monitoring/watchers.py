@@ -11,9 +11,8 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import write_file
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.telemetry import POWERS, Telemetry
 from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
-from fiberhil.diagnosis.amplifiers import checks
 from fiberhil.diagnosis.amplifiers.spells import Spell
 from fiberhil.diagnosis.amplifiers.windows import name_fault
 from fiberhil.diagnosis.models.base import Classifier
@@ -156,7 +155,7 @@ class AmplifierWatcher:
     def _checked(self) -> Alarms:
         """Return what `diagnose` finds at each of the last few polls."""
         recent = list(self._polls)[-_AVERAGED_POLLS:]
-        if len(recent) < _AVERAGED_POLLS or not set(checks.POWERS) <= set(recent[0]):
+        if len(recent) < _AVERAGED_POLLS or not set(POWERS) <= set(recent[0]):
             return {}
         time_s = np.arange(float(len(recent)))
         polls = Telemetry(time_s, np.array([list(poll.values()) for poll in recent]), tuple(recent[0]))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.telemetry import OUTPUT_TARGET, Telemetry
+from fiberhil.core.telemetry import LOST_DBM, OUTPUT_TARGET, Telemetry
 from fiberhil.core.units import NEPER_PER_DB, Array, from_db, to_db
 from fiberhil.diagnosis.amplifiers import checks
 from fiberhil.diagnosis.amplifiers.spells import Marks, marked
@@ -18,7 +18,7 @@ TOLERANCE_DB = 0.1  # real units stayed within 0.04 dB of their laws over seven 
 LOW_INPUT_DB = 1.0  # under the reference's lowest
 _SIGMAS, _COVERED_DB = 3.0, 0.25  # a law whose own doubt is larger says nothing
 _GROSS_DB = 1.0  # but it still shows a miss that is so far beyond that doubt
-_ON_SETTING_DB = 0.05
+_ON_SETTING_DB = 0.05  # in constant power, the gain lies so near its idle setting only by chance
 _USUAL_ASE_MW, _SCATTER_DB = from_db(-27.0), 0.03
 _INDEPENDENT_POLLS = 30  # more share the errors of their law, and do not narrow it further
 
@@ -57,7 +57,6 @@ class Behavior:
             raise InputError("the reference has no poll with the amplifier at work")
         whole = reference.at(working)
         self.holds_power, self.lowest_input_dbm = checks.holds_power(whole), whole["pd1_dbm"].min()
-        # In constant power, the gain lies so near its idle setting only by chance.
         self.seems_in_gain = (
             self.holds_power is None
             and {"gain_db", "gain_set_db"} <= set(whole.names)
@@ -74,12 +73,11 @@ class Behavior:
         is_low = now["pd1_dbm"] < self.lowest_input_dbm - LOW_INPUT_DB
         marks["low-input"] = np.fmin(marks["low-input"], marked(is_low, now["pd1_dbm"]))
         miss_db, slack_db = self._output(now, is_low)
-        working &= ~(is_low & (now["pd1_dbm"] < checks.LOST_DBM))  # with no signal, it has no target
+        working &= ~(is_low & (now["pd1_dbm"] < LOST_DBM))  # with no signal, it has no target
         is_covered = np.isfinite(slack_db)
         plain_db = marks["target-missed"] if self.keeps_its_setting else np.nan
-        if (
-            self.seems_in_gain
-        ):  # if it now misses its setting and holds its output, that is a fault or the chance
+        if self.seems_in_gain:
+            # If it now misses its setting and holds its output, that is a fault or the chance.
             is_covered &= np.isnan(plain_db) | (np.abs(miss_db) > slack_db)
             plain_db = np.where(np.isfinite(slack_db), np.nan, plain_db)
         marks["target-missed"] = np.where(
@@ -130,9 +128,8 @@ class Behavior:
         """Where the reference's input never moved, it does not show the mode, and an output that suits either is sound."""
         by_gain, by_power = self._by_gain(now), self._by_power(now, is_low)
         if self.holds_power is not None:
-            has_changed = (bool(checks.holds_power(now)) or bool(now.mode)) and checks.holds_power(
-                now
-            ) != self.holds_power
+            holds_now = checks.holds_power(now)
+            has_changed = bool(holds_now or now.mode) and holds_now != self.holds_power
             miss_db, slack_db = by_power if self.holds_power else by_gain
             return miss_db, np.where(has_changed, np.inf, slack_db)
         is_nearer = (np.abs(by_power[0]) < np.abs(by_gain[0])) & self.shows_gain

@@ -4,25 +4,25 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fiberhil.core.telemetry import OUTPUT_TARGET, Telemetry
+from fiberhil.core.telemetry import LOST_DBM, OUTPUT_TARGET, POWERS, Telemetry
 from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.diagnosis.amplifiers.spells import Marks, marked
 
-POWERS = ("pd1_dbm", "pd4_dbm")
-LOST_DBM = -35.0  # units shut their pumps off at about this input, or lower
 _NO_SIGNAL_DBM = -45.0  # whatever comes out then is ASE
 FIRST_POLLS = 10  # of a log, which stand for a reference where there is none
 _FALL_DB = 3.0  # half the power; a setting that no column gives is seldom changed by so much
 _TARGET_DB = 1.0  # as a module's own alarm allows
 _MOST_ASE_DBM = -20.0  # referred to the input: a noise figure of 12 dB over the whole band
-_LEAST_LIMIT_DBM, _AT_LIMIT_DB = (
-    16.0,
-    0.3,
-)  # no line amplifier's output is limited lower; and how near it then stays
+_LEAST_LIMIT_DBM = 16.0  # no line amplifier's output is limited lower
+_AT_LIMIT_DB = 0.3  # how near its limit an output then stays
 _ON_SETTING_DB = 0.1  # how near a unit in constant gain keeps to it
 _LIKELY_ASE_DBM = -24.0  # referred to the input; the real units that we have seen have less
 _SHORT_DB = 0.05  # a few counts of a detector
 _MOVED_DB, _HELD_SHARE = 0.5, 0.15  # an output that follows so little of such a move of the input is held
+
+
+def has_powers(record: object) -> bool:
+    return isinstance(record, Telemetry) and set(POWERS) <= set(record.names)
 
 
 def spread(values: Array) -> float:

@@ -199,9 +199,8 @@ class Population:
         self._family = functools.cache(self._make_family)
 
     def _make_family(self, make: Callable[..., AmplifierDesign], *arguments: object) -> _Family:
-        built = (
-            _units.__wrapped__ if self.design and self.design.fiber.table else _units
-        )  # a file may be edited
+        # A fiber's table is a file, which may be edited, so its units are not kept.
+        built = _units.__wrapped__ if self.design and self.design.fiber.table else _units
         units = built(threading.get_ident(), self.channels, make, *arguments)
         return _Family(units, _OF_ANY_DESIGN if make is _any_design else _OF_ONE_DESIGN)
 

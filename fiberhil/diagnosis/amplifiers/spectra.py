@@ -9,16 +9,12 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.spectrum import Spectrum
 from fiberhil.core.units import Array, from_db, nm_to_thz, photon_mj, to_db
 
-_WEAKEST_DB, _STANDS_OUT_DB = (
-    25.0,
-    15.0,
-)  # a channel lies so near the strongest, and so far over what is beside it
+_WEAKEST_DB = 25.0  # a channel lies so near the strongest
+_STANDS_OUT_DB = 15.0  # and so far over what is beside it
 _HALF_SLOT_NM = 0.4  # 50 GHz: past any channel's skirts, and near enough for the ASE to be a straight line
 _ASE_SHARE = 0.2  # of that reach, over which the ASE is read
-_SKIRT_DB, _PAST_SKIRT = (
-    20.0,
-    1.2,
-)  # a channel is gone so many resolutions past where it has fallen by so much
+# A channel is gone so many resolutions past where it has fallen by so much.
+_PAST_SKIRT, _SKIRT_DB = 1.2, 20.0
 _LEAST_REACH = 1.8  # resolutions; nearer, the channel itself would be read as ASE
 
 

@@ -129,7 +129,8 @@ class AmplifierTwin:
         order = np.lexsort((input_mw.sum(axis=1), records.tilt_db, records.gain_db))
         steps = amplifier.steps(settings[order], healthy, records.temperature_c)
         solved = loop.settle(amplifier.optics, steps, input_mw[order])
-        response = loop.Response(**{name: array[order.argsort()] for name, array in vars(solved).items()})
+        as_given = order.argsort()
+        response = loop.Response(**{name: array[as_given] for name, array in vars(solved).items()})
         gain, ase_photons = response.gain[:, at], response.ase_photons[:, at]
 
         gain_db, noise_error_db = to_db(gain), None

@@ -19,10 +19,8 @@ from fiberhil.formats.channel_csv import ChannelRecords
 from fiberhil.simulator.edfa import AmplifierDesign, Operation
 from fiberhil.simulator.edfa.design import MAX_GAIN_RANGE_DB
 
-_GAIN_HEADROOM_DB, _USUAL_MIDSTAGE_DB = (
-    5,
-    2.7,
-)  # over the highest gain seen; and what PD2 − PD3 is at a unit's highest
+_GAIN_HEADROOM_DB = 5  # over the highest gain seen
+_USUAL_MIDSTAGE_DB = 2.7  # PD2 − PD3 at a unit's highest gain
 _USUAL_FILTER_SHARE = 0.08  # of the gain: the filter's mean loss
 _RIPPLE_STEP_THZ, _RIPPLE_SPREAD_DB, _MAX_RIPPLE_SPREADS = 0.15, 0.5, 6.0
 # What is left of each measurement when the model is right. Channel monitors round to 0.1 dB.

@@ -15,7 +15,6 @@ from fiberhil.datasets.splits import SplitShares, split_groups
 from fiberhil.datasets.store import Batch, joined, labels, meta
 from fiberhil.instruments.campaigns.base import Entry
 
-_POLLS_A_BATCH = 1000
 _DRIFTING = ("pd4_dbm", "pump1_current_ma", "pump2_current_ma")
 
 
@@ -82,14 +81,12 @@ def batches(
 
 def channel_batches(entries: Iterable[Entry]) -> Iterator[Batch]:
     """Yield a row for each monitored channel of each poll at which the amplifier was at work."""
-    polls = (
-        {f"channels/{name}": np.array(values, np.float64) for name, values in entry["channels"].items()}
-        | {"channels/point": np.full(len(entry["channels"]["frequency_thz"]), entry["point"])}
-        for entry in entries
-        if "channels" in entry and not entry["dark"]
-    )
-    while some := list(itertools.islice(polls, _POLLS_A_BATCH)):
-        yield joined(some)
+    for entry in entries:
+        if "channels" in entry and not entry["dark"]:
+            rows = {
+                f"channels/{name}": np.array(values, np.float64) for name, values in entry["channels"].items()
+            }
+            yield rows | {"channels/point": np.full(len(rows["channels/frequency_thz"]), entry["point"])}
 
 
 def _polls(entry: Entry) -> Batch:

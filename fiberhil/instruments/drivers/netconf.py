@@ -12,19 +12,19 @@ import numpy as np
 
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, InstrumentError, LinkError
+from fiberhil.core.telemetry import LOST_DBM, NO_POWER_DBM, POWERS
 from fiberhil.core.units import from_db, to_db
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.base import Identity, number
 from fiberhil.instruments.drivers.connection import Connection
 from fiberhil.instruments.drivers.netconf_connection import Element, NetconfConnection
-from fiberhil.instruments.drivers.roles import NO_POWER_DBM, ChannelPowers, Edfa
+from fiberhil.instruments.drivers.roles import ChannelPowers, Edfa
 
 OPENCONFIG = "http://openconfig.net/yang/optical-amplfier"  # the missing letter is the standard's
 LUMENTUM = "http://www.lumentum.com/lumentum-ote-edfa"
 LUMENTUM_CHANNELS = "http://www.lumentum.com/lumentum-ote-monitored-channel"
 VIRTUAL_CAPABILITY = "urn:fiberhil:serial:"  # by which our own servers give their serial number
 _FRESH_S = 0.5  # a reply serves the rest of its poll
-_LOST_DBM = -35.0  # units shut their pumps off at about this input, or lower
 _SAME_LIGHT_DB = 3.0  # how near the sum of a monitor's channels lies to the total at its place
 _LEAST_CHANNEL_DBM = -50.0  # the monitors' floor
 
@@ -118,8 +118,8 @@ class _NetconfEdfa(Edfa):
     def alarms(self) -> set[str]:
         """No source shows where these units list their alarms, so a lost input is told from the powers."""
         self._recent()
-        input_dbm, output_dbm = (self._values.get(name, math.nan) for name in ("pd1_dbm", "pd4_dbm"))
-        return {"los"} if input_dbm < _LOST_DBM and output_dbm <= input_dbm + 1 else set()
+        input_dbm, output_dbm = (self._values.get(name, math.nan) for name in POWERS)
+        return {"los"} if input_dbm < LOST_DBM and output_dbm <= input_dbm + 1 else set()
 
     def set_on(self, on: bool) -> None:
         raise self._cannot("be switched: it carries traffic, and is only read")
@@ -264,7 +264,7 @@ class LumentumRoadm20(_NetconfEdfa, name="lumentum-roadm20"):
             ):
                 ports.setdefault(port[1], {})[round((state["start"] + state["end"]) / 2e3, 4)] = state["dbm"]
         sides = []
-        for total in ("pd1_dbm", "pd4_dbm"):
+        for total in POWERS:
             misses_db = {
                 name: abs(to_db(from_db(list(powers.values())).sum()) - self._values.get(total, math.inf))
                 for name, powers in ports.items()

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, InstrumentError, LinkError, RefusedError
 from fiberhil.core.spectrum import Spectrum
+from fiberhil.core.telemetry import NO_POWER_DBM
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array, to_db
 from fiberhil.formats.sor import parse_sor
@@ -19,8 +20,6 @@ ROLES = ("otdr", "edfa", "attenuator", "switch", "power_meter", "spectrum_analyz
 ALARMS = ("los", "gain", "pump", "temperature", "disabled", "other")
 # A trace runs on past its range: by 1.2 % in a VIAVI's files, and by 2.2 % in an Anritsu's.
 _SPAN_OVER_RANGE = 1.03
-# What a reading of no power at all becomes, since the logarithm has no value there.
-NO_POWER_DBM = -99.0
 _NO_NUMBER = 1e30  # SCPI's infinities are ±9.9e37, and its NaN is 9.91e37
 _LOWEST_W = -1e-6  # in the dark, a sensor's noise and zero error are far smaller
 

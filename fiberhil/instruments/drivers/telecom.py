@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fiberhil.core.errors import LinkError, RefusedError
+from fiberhil.core.telemetry import NO_POWER_DBM
 from fiberhil.instruments.drivers.base import NUMBER, Identity, matching, unexpected
-from fiberhil.instruments.drivers.roles import NO_POWER_DBM, Edfa
+from fiberhil.instruments.drivers.roles import Edfa
 
 _PROMPT = re.compile(rb"(?:^|[\r\n])>$")
 _ERROR = re.compile(r"^\?|unknow|invalid|missing|out of rang", re.IGNORECASE)

@@ -84,14 +84,7 @@ class World:
         """Return the amplifier at rest, solving it only if something has changed."""
         loss_db = self.attenuation_db * (1 + _FILTER_ERROR_PER_NM * (self.attenuator_nm - SOURCE_NM))
         pumping = self.pumps_enabled and not self.held_off
-        light = (
-            loss_db,
-            self.shutter_open,
-            pumping,
-            self.case_c,
-            self.shares.tobytes(),
-            *self.faults.items(),
-        )
+        light = (loss_db, self.shutter_open, pumping, self.case_c, *self.faults.items())
         state = (self.settings.tobytes(), self.registers.tobytes(), *light)
         if state != self._state:
             steps = self.amplifier.steps(self.settings, severity_row(self.faults)[None], self.case_c)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fiberhil.core.arguments import either
 from fiberhil.core.telemetry import Telemetry
-from fiberhil.diagnosis.amplifiers.checks import POWERS
+from fiberhil.diagnosis.amplifiers.checks import has_powers
 from fiberhil.diagnosis.amplifiers.spells import FAULTS, Spell
 from fiberhil.diagnosis.amplifiers.standing import Standing
 from fiberhil.diagnosis.amplifiers.windows import UNCERTAIN, Window
@@ -170,11 +170,7 @@ class AmplifierDiagnosis(Diagnosis):
         series = {
             name: np.array([window.probabilities.get(name, 0.0) for window in windows]) for name in names
         }
-        if (
-            self.record
-            and set(POWERS) <= set(self.record.names)
-            and {one.fault for one in windows} == {"normal"}
-        ):
+        if self.record and has_powers(self.record) and {one.fault for one in windows} == {"normal"}:
             return draw_powers(axes, [self.record], self.checks)
         draw_probabilities(axes, np.array([window.end_s for window in windows]), series)
 
@@ -327,8 +323,8 @@ class CheckedDiagnosis(AmplifierDiagnosis):
 
     @property
     def _fault(self) -> str:
-        has_powers = self.record is not None and set(POWERS) <= set(self.record.names)
-        return self._checked_fault(is_known=has_powers and "outside-reference" not in self.standing_codes)
+        is_known = has_powers(self.record) and "outside-reference" not in self.standing_codes
+        return self._checked_fault(is_known)
 
     @property
     def _windows(self) -> Sequence[Window]:
