@@ -2,7 +2,7 @@
 
     python -m benchmarks.overlays FOLDER
 
-FOLDER holds the .sor files that docs/validation.md credits. The plots go to docs/images.
+FOLDER holds the .sor files that docs/results/validation.md credits. The plots go to docs/images.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Write docs/api.md from the docstrings: python docs/api.py"""
+"""Write docs/reference/api.md from the docstrings: python docs/api.py"""
 
 import inspect
 import re
@@ -52,4 +52,4 @@ def page():
 
 
 if __name__ == "__main__":
-    Path(__file__).with_suffix(".md").write_text(page(), encoding="utf-8")
+    (Path(__file__).parent / "reference/api.md").write_text(page(), encoding="utf-8")

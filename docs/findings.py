@@ -1,4 +1,4 @@
-"""Write docs/findings.md from the table of codes: python docs/findings.py"""
+"""Write docs/reference/findings.md from the table of codes: python docs/findings.py"""
 
 from pathlib import Path
 
@@ -52,4 +52,4 @@ def page():
 
 
 if __name__ == "__main__":
-    Path(__file__).with_suffix(".md").write_text(page(), encoding="utf-8")
+    (Path(__file__).parent / "reference/findings.md").write_text(page(), encoding="utf-8")

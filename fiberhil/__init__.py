@@ -1,6 +1,6 @@
 """Simulate, measure and diagnose faults in optical fibers and amplifiers.
 
-Each name is loaded when it is first used, so importing this takes no time. docs/api.md describes them.
+Each name is loaded when it is first used, so importing this takes no time. docs/reference/api.md describes them.
 """
 
 import importlib

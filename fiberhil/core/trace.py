@@ -50,7 +50,7 @@ class StoredEvent(NamedTuple):
 
 
 class TrueEvent(NamedTuple):
-    """What the simulator knows of an event. docs/otdr.md defines each field."""
+    """What the simulator knows of an event. docs/physics/otdr.md defines each field."""
 
     kind: str
     position_m: float

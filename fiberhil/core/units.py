@@ -1,4 +1,4 @@
-"""Physical constants and unit conversions. docs/formats.md lists the unit suffixes."""
+"""Physical constants and unit conversions. docs/reference/formats.md lists the unit suffixes."""
 
 import math
 from typing import Any, TypeAlias

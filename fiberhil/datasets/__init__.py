@@ -1,1 +1,1 @@
-"""Recipes, generation, and the HDF5 store. docs/formats.md describes the files."""
+"""Recipes, generation, and the HDF5 store. docs/reference/formats.md describes the files."""

@@ -1,4 +1,4 @@
-"""Run tasks on a Dask cluster whose workers share a folder with this process. docs/cluster.md is the manual."""
+"""Run tasks on a Dask cluster whose workers share a folder with this process. docs/how-to/cluster.md is the manual."""
 
 import logging
 import pickle

@@ -1,1 +1,1 @@
-"""Models, their training and evaluation, and diagnosis. docs/models.md is the manual."""
+"""Models, their training and evaluation, and diagnosis. docs/how-to/models.md is the manual."""

@@ -20,7 +20,7 @@ _NOISE_SHARE = (
 _SHOWN_EXCHANGES = 3
 _SHOWN_BYTES = 300
 _REFUSAL = re.compile(rb"^\W*(\?|!!)|err|unknow|invalid|illegal|not.defined|\bnak\b|syntax", re.IGNORECASE)
-_OWN_DIALECT = "in a description, or in a subclass of the driver (docs/own-amplifier.md)"
+_OWN_DIALECT = "in a description, or in a subclass of the driver (docs/how-to/own-amplifier.md)"
 
 
 class Mismatch(NamedTuple):

@@ -21,7 +21,9 @@ def test_every_code_is_listed_with_its_effect(fiberhil):
 
 def test_the_manuals_table_is_made_from_the_codes():
     made = runpy.run_path(ROOT / "docs/findings.py")["page"]()
-    assert (ROOT / "docs/findings.md").read_text(encoding="utf-8") == made, "run python docs/findings.py"
+    assert (ROOT / "docs/reference/findings.md").read_text(encoding="utf-8") == made, (
+        "run python docs/findings.py"
+    )
 
 
 def test_every_code_that_a_check_names_is_in_the_table():

@@ -13,7 +13,7 @@ from tests.instruments import mocks
 from tests.instruments.helpers import SWEEP, feature, leave_a_fault_written, records, reword, state
 from tests.instruments.mocks import edit, sweep
 
-PAGE = (Path(__file__).parents[2] / "docs/own-amplifier.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/how-to/own-amplifier.md").read_text()
 
 
 def from_the_manual(class_name):

@@ -17,7 +17,7 @@ SHORT_BATTERY = {"battery": {"gain_db": [21, 30], "survivors": [[5]], "duration_
 
 
 def test_the_manuals_python_runs(pytestconfig):
-    page = (pytestconfig.rootpath / "docs/loop.md").read_text()
+    page = (pytestconfig.rootpath / "docs/how-to/loop.md").read_text()
     names = {}
     exec(page.split("```python\n")[1].split("```")[0], names)
     assert names["now"].pump2_current_ma == 160

@@ -30,6 +30,6 @@ def test_other_examples_run(module):
 
 
 def test_the_reference_page_is_that_of_the_docstrings():
-    assert (DOCS / "api.md").read_text("utf-8") == runpy.run_path(DOCS / "api.py")["page"](), (
+    assert (DOCS / "reference/api.md").read_text("utf-8") == runpy.run_path(DOCS / "api.py")["page"](), (
         "run python docs/api.py"
     )

@@ -1,1 +1,1 @@
-"""Whole OTDR traces: their events, verdicts, changes and twins. docs/diagnosis.md is the manual."""
+"""Whole OTDR traces: their events, verdicts, changes and twins. docs/how-to/diagnosis.md is the manual."""

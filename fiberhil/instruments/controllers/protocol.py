@@ -1,4 +1,4 @@
-"""The frames that pass between the plant and a controller. docs/loop.md describes them for firmware."""
+"""The frames that pass between the plant and a controller. docs/how-to/loop.md describes them for firmware."""
 
 import re
 import struct

@@ -60,7 +60,8 @@ class Driver(ABC):
     """One instrument on one connection. Connecting changes no setting.
 
     A subclass implements `_identify` and its role's methods, and runs each exchange through `_ask` or `_do`.
-    docs/own-amplifier.md lists these hooks. Users' drivers rely on them, although their names start with an underscore.
+    docs/how-to/own-amplifier.md lists these hooks.
+    Users' drivers rely on them, although their names start with an underscore.
     """
 
     role: ClassVar[str]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Score(Result):
-    """`figures` holds them all, by the names that docs/models.md defines. The main ones are attributes too."""
+    """`figures` holds them all, by the names that docs/how-to/models.md defines. The main ones are attributes too."""
 
     title: str
     figures: dict[str, Any]
@@ -61,7 +61,7 @@ class Score(Result):
 
 @dataclass(frozen=True, repr=False)
 class DetectionScore(Result):
-    """How many events and ends are found on traces. docs/diagnosis.md defines the `figures`."""
+    """How many events and ends are found on traces. docs/how-to/diagnosis.md defines the `figures`."""
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".html", ".htm")
 

@@ -1,4 +1,4 @@
-"""An erbium coil, and a two-stage amplifier with its controller. docs/amplifier.md has the physics."""
+"""An erbium coil, and a two-stage amplifier with its controller. docs/physics/amplifier.md has the physics."""
 
 from fiberhil.simulator.edfa.amplifier import Amplifier, SteadyState
 from fiberhil.simulator.edfa.coil import CoilResult, solve_coil

@@ -47,7 +47,7 @@ TRAITS = np.dtype(
     ]
 )
 
-# Nominal value and half the width of the uniform spread. All are assumptions; see docs/amplifier.md.
+# Nominal value and half the width of the uniform spread. All are assumptions; see docs/physics/amplifier.md.
 _TRAIT_LAWS = {
     "erbium_ratio": (1.0, 0.02),
     "ripple_db": (0.0, 0.25),

@@ -1,4 +1,4 @@
-"""OTDR traces of links and PONs. docs/otdr.md has the physics."""
+"""OTDR traces of links and PONs. docs/physics/otdr.md has the physics."""
 
 from fiberhil.simulator.otdr.faults import FiberFault
 from fiberhil.simulator.otdr.profiles import PROFILES

@@ -1,4 +1,4 @@
-"""The multiscale paper's nine baselines. Sizes that its text leaves out are listed in docs/models.md."""
+"""The multiscale paper's nine baselines. Sizes that its text leaves out are listed in docs/how-to/models.md."""
 
 from torch import Tensor, nn
 

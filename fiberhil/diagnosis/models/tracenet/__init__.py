@@ -1,1 +1,1 @@
-"""`trace-net`, which finds the events of a whole OTDR trace. docs/models.md describes it."""
+"""`trace-net`, which finds the events of a whole OTDR trace. docs/how-to/models.md describes it."""

@@ -31,7 +31,7 @@ class FittedLink(NamedTuple):
     tables : dict
         The scenario, as a TOML file holds it.
     figures : dict
-        How near the twin comes to the trace. docs/diagnosis.md defines each figure.
+        How near the twin comes to the trace. docs/how-to/diagnosis.md defines each figure.
     level_db : array
         [dB] The twin's trace, at the real samples.
     """

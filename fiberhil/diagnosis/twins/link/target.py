@@ -129,7 +129,7 @@ class Target:
         return trace_noise_db(twin_db) - self.noise_db
 
     def figures(self, draft: Draft) -> Figures:
-        """Return how near a draft comes to the real trace. docs/diagnosis.md defines each figure."""
+        """Return how near a draft comes to the real trace. docs/how-to/diagnosis.md defines each figure."""
         twin_db = self.simulated_db(draft, QUIET)
         errors_db = self._backscatter_errors_db(twin_db)
         rms_db = _rms(errors_db)

@@ -1,4 +1,4 @@
-"""The description of an amplifier's text protocol. docs/own-amplifier.md explains each key."""
+"""The description of an amplifier's text protocol. docs/how-to/own-amplifier.md explains each key."""
 
 import re
 from collections.abc import Collection
