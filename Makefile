@@ -5,7 +5,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constra
 # Python compiles what is imported, which is far less than pip would.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint kernels bench browser
+.PHONY: demo test lint kernels bench browser prometheus
 
 demo: .venv/installed
 	$(BIN)/fiberhil simulate --fault pump1 --plot demo/pump1.png -o demo/pump1.csv --force
@@ -14,7 +14,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory --jobs 2 lint kernels .venv/gnpy/installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -32,6 +32,14 @@ APT = $(if $(filter 0,$(shell id -u)),,sudo --non-interactive) env DEBIAN_FRONTE
 browser:
 	command -v chromium || { $(APT) update; $(APT) install --no-install-recommends chromium > /dev/null; } \
 		|| echo "Chromium could not be installed, so the browser tests will be skipped"
+
+# For the monitor's test against a real server. The package is only unpacked, since installing it
+# would start a service that listens on every interface.
+prometheus: .venv/installed browser
+	command -v prometheus || test -x $(BIN)/prometheus || { \
+		$(APT) update && cd .venv && apt-get -qq download prometheus && dpkg --extract prometheus_*.deb prometheus \
+		&& ln -s ../prometheus/usr/bin/prometheus ../prometheus/usr/bin/promtool bin/; } \
+		|| echo "Prometheus could not be fetched, so its test will be skipped"
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks
