@@ -117,7 +117,16 @@ class Detector(Model):
 
 
 class Classifier(Model):
-    """A model that gives each sample a probability for each class."""
+    """A model that gives each sample a probability for each class.
+
+    Attributes
+    ----------
+    unknown_above : float or None
+        The `unfamiliarity` above which the model says that a sample is of no class that it knows.
+        With None, it never says so.
+    """
+
+    unknown_above: float | None = None
 
     @abstractmethod
     def probabilities(self, block: Block) -> Array:
@@ -126,6 +135,13 @@ class Classifier(Model):
     @abstractmethod
     def embedding(self, block: Block) -> Array:
         """Return what the last step of the model sees of each sample."""
+
+    def unfamiliarity(self, block: Block) -> Array:
+        """Return a number for each sample that is higher for a sample of no known class.
+
+        Unless a model has a better measure, this is one minus the highest probability.
+        """
+        return 1 - self.probabilities(block).max(axis=1)
 
     def validation_loss(self, validation: Samples) -> float:
         return cross_entropy(self.score(validation), validation.y)
