@@ -13,10 +13,11 @@ import numpy as np
 
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, about
+from fiberhil.core.faults import EVENT_KINDS
 from fiberhil.core.interrupts import interruptible
 from fiberhil.core.units import Array, unit_of
 from fiberhil.core.values import json_ready
-from fiberhil.datasets import shards
+from fiberhil.datasets import groups, shards
 from fiberhil.datasets.layout import check_layout
 from fiberhil.formats import hdf5
 
@@ -242,6 +243,19 @@ class Dataset:
         batch = {name: self.read(name) for name in ("y", "split")}
         self.check_labels(batch)
         return batch["y"]
+
+    def group_ids(self) -> Array:
+        """Return a uint64 for each row, which is the same in any two files for the same link or unit.
+
+        Simulated links and units are the same if their recipe's name, their seed and their number are. Measured
+        ones are the same if their group's name is. For `edfa-paper`, which has one unit, a group is an operating point.
+        """
+        return groups.group_ids(self.description.recipe, self.arrays, self.read)
+
+    @property
+    def event_kinds(self) -> tuple[str, ...]:
+        """The name of each code in `/events/kind`, as this file stores them."""
+        return tuple(self.description.recipe.get("event_kinds", EVENT_KINDS))
 
     def check_labels(self, batch: Batch) -> None:
         for name, limit in (("y", len(self.description.class_names)), ("split", len(SPLITS))):
