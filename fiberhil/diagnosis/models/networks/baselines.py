@@ -1,4 +1,9 @@
-"""The multiscale paper's nine baselines. Sizes that its text leaves out are listed in docs/how-to/models.md."""
+"""The multiscale paper's nine baselines.
+
+The paper leaves out several of their sizes. docs/reference/models.md lists the ones that we assumed.
+"""
+
+import math
 
 from torch import Tensor, nn
 
@@ -14,6 +19,7 @@ from fiberhil.diagnosis.models.layers import (
 )
 from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
 
+# A network's body, and the last layer, which gives a score for each class.
 Layers = tuple[nn.Module, nn.Linear]
 
 
@@ -23,22 +29,24 @@ class Cnn(Network):
     dropout: Dropout = 0.2
 
     def layers(self, steps: int, features: int, classes: int) -> Layers:
-        front = AlongSteps(*convolutions(features, *[self.filters] * 4), nn.MaxPool1d(2))
-        return nn.Sequential(
-            front, nn.Flatten(), *dense(steps // 2 * self.filters, 64, self.dropout)
-        ), nn.Linear(64, classes)
+        dense_units = 64
+        filters_by_layer = [self.filters] * 4
+        front = AlongSteps(*convolutions(features, *filters_by_layer), nn.MaxPool1d(2))
+        flat_size = steps // 2 * self.filters
+        body = nn.Sequential(front, nn.Flatten(), *dense(flat_size, dense_units, self.dropout))
+        return body, nn.Linear(dense_units, classes)
 
 
-@register("lstm", "one lstm layer of 32", cell="lstm")
-@register("bilstm", "one bilstm layer of 32", cell="bilstm")
-@register("bigru", "one bigru layer of 32", cell="bigru")
+@register("lstm", "one LSTM layer of 32 units", cell="lstm")
+@register("bilstm", "one BiLSTM layer of 32 units", cell="bilstm")
+@register("bigru", "one BiGRU layer of 32 units", cell="bigru")
 class Recurrent(Network):
     cell: Cell
     hidden: Width = 32
 
     def layers(self, steps: int, features: int, classes: int) -> Layers:
-        rnn = FinalState(self.cell, features, self.hidden)
-        return rnn, nn.Linear(rnn.width, classes)
+        body = FinalState(self.cell, features, self.hidden)
+        return body, nn.Linear(body.width, classes)
 
 
 @register("c-lstm", "convolutions, then an LSTM")
@@ -48,25 +56,27 @@ class ConvRecurrent(Network):
 
     def layers(self, steps: int, features: int, classes: int) -> Layers:
         front = AlongSteps(*convolutions(features, self.filters, self.filters), nn.MaxPool1d(2))
-        return nn.Sequential(front, FinalState("lstm", self.filters, self.hidden)), nn.Linear(
-            self.hidden, classes
-        )
+        body = nn.Sequential(front, FinalState("lstm", self.filters, self.hidden))
+        return body, nn.Linear(self.hidden, classes)
 
 
 class _Repeat(nn.Module):
+    """Turn an encoder's final state into a sequence, which a decoder can read."""
+
     def __init__(self, steps: int) -> None:
         super().__init__()
         self.steps = steps
 
-    def forward(self, code: Tensor) -> Tensor:
-        return code[:, None].expand(-1, self.steps, -1)
+    def forward(self, state: Tensor) -> Tensor:
+        return state[:, None].expand(-1, self.steps, -1)
 
 
 @register("c-lstm-ae", "convolutions, then an LSTM encoder and decoder")
 class ConvEncoderDecoder(ConvRecurrent):
     def layers(self, steps: int, features: int, classes: int) -> Layers:
-        encoder, last = super().layers(steps, features, classes)
-        return nn.Sequential(encoder, _Repeat(steps // 2), FinalState("lstm", self.hidden, self.hidden)), last
+        encoder, last_layer = super().layers(steps, features, classes)
+        decoder = FinalState("lstm", self.hidden, self.hidden)
+        return nn.Sequential(encoder, _Repeat(steps // 2), decoder), last_layer
 
 
 @register("cnn-1d", "one convolution and two wide dense layers")
@@ -74,9 +84,14 @@ class Cnn1d(Network):
     filters: Width = 12
 
     def layers(self, steps: int, features: int, classes: int) -> Layers:
+        wide_units = 1024
+        narrow_units = 30
         front = AlongSteps(*convolutions(features, self.filters), nn.MaxPool1d(4))
-        body = nn.Sequential(front, nn.Flatten(), *dense(steps // 4 * self.filters, 1024), *dense(1024, 30))
-        return body, nn.Linear(30, classes)
+        flat_size = steps // 4 * self.filters
+        body = nn.Sequential(
+            front, nn.Flatten(), *dense(flat_size, wide_units), *dense(wide_units, narrow_units)
+        )
+        return body, nn.Linear(narrow_units, classes)
 
 
 @register("ms-cnn", "convolutions on three resolutions of the input")
@@ -84,13 +99,25 @@ class MultiscaleCnn(Network):
     filters: Width = 32
 
     def layers(self, steps: int, features: int, classes: int) -> Layers:
-        def channel(coarser: int) -> nn.Module:
-            first, second = convolutions(features, self.filters), convolutions(self.filters, self.filters)
-            pools = [nn.AvgPool1d(coarser), *(nn.MaxPool1d(2, ceil_mode=True) for _ in range(2))]
-            return nn.Sequential(AlongSteps(pools[0], *first, pools[1], *second, pools[2]), nn.Flatten())
+        dense_units = 128
+        branches = []
+        flat_size = 0
+        for steps_averaged in (1, 2, 3):
+            branches.append(self._branch(features, steps_averaged))
+            # Each of the branch's two poolings halves the length, and rounds it up.
+            flat_size += self.filters * math.ceil(steps // steps_averaged / 4)
+        body = nn.Sequential(Branches(branches), *dense(flat_size, dense_units))
+        return body, nn.Linear(dense_units, classes)
 
-        width = self.filters * sum(-(-(steps // coarser) // 4) for coarser in (1, 2, 3))
-        return nn.Sequential(Branches(map(channel, (1, 2, 3))), *dense(width, 128)), nn.Linear(128, classes)
+    def _branch(self, features: int, steps_averaged: int) -> nn.Module:
+        layers = AlongSteps(
+            nn.AvgPool1d(steps_averaged),
+            *convolutions(features, self.filters),
+            nn.MaxPool1d(2, ceil_mode=True),
+            *convolutions(self.filters, self.filters),
+            nn.MaxPool1d(2, ceil_mode=True),
+        )
+        return nn.Sequential(layers, nn.Flatten())
 
 
 @register("c-transformer", "convolutions, then a transformer encoder")
@@ -99,10 +126,14 @@ class ConvTransformer(Network):
     dropout: Dropout = 0.1
 
     def layers(self, steps: int, features: int, classes: int) -> Layers:
-        front = AlongSteps(*convolutions(features, 64, 64, activation=nn.Tanh), nn.MaxPool1d(2))
-        encoder = (
-            nn.TransformerEncoderLayer(64, 4, 256, self.dropout, batch_first=True) for _ in range(self.depth)
-        )
-        return nn.Sequential(
-            front, Positions(), *encoder, nn.Flatten(), *dense(steps // 2 * 64, 64)
-        ), nn.Linear(64, classes)
+        width = 64
+        front = AlongSteps(*convolutions(features, width, width, activation=nn.Tanh), nn.MaxPool1d(2))
+        body = nn.Sequential(front, Positions())
+        for _ in range(self.depth):
+            encoder_layer = nn.TransformerEncoderLayer(
+                width, nhead=4, dim_feedforward=256, dropout=self.dropout, batch_first=True
+            )
+            body.append(encoder_layer)
+        flat_size = steps // 2 * width
+        body.extend([nn.Flatten(), *dense(flat_size, width)])
+        return body, nn.Linear(width, classes)

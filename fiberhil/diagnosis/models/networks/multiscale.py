@@ -1,7 +1,6 @@
-"""IMC-, CMC- and SMC-BiLSTM: convolutions of several widths, then recurrent layers."""
+"""IMC-, CMC- and SMC-BiLSTM: convolutions of several widths, followed by recurrent layers."""
 
-import itertools
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from torch import nn
 
@@ -18,12 +17,20 @@ from fiberhil.diagnosis.models.layers import (
 )
 from fiberhil.diagnosis.models.neural import ACTIVATIONS, Activation, Dropout, Network, Width
 
-# Filters a branch, hidden units and head units, which give the paper's parameter counts.
-_SIZES = {"imc": (64, 64, 64), "cmc": (32, 128, 32), "smc": (64, 64, 64)}
+
+class _Layout(NamedTuple):
+    """One way to join the branches, with the sizes that give the paper's parameter count."""
+
+    description: str
+    filters: int  # in each branch
+    hidden: int  # units of a recurrent layer, in each direction
+    dense_units: int
+
+
 _LAYOUTS = {
-    "imc": "a recurrent layer for each branch",
-    "cmc": "one on the joined branches",
-    "smc": "one shared by the branches",
+    "imc": _Layout("a recurrent layer for each branch", filters=64, hidden=64, dense_units=64),
+    "cmc": _Layout("one recurrent layer on the joined branches", filters=32, hidden=128, dense_units=32),
+    "smc": _Layout("one recurrent layer that the branches share", filters=64, hidden=64, dense_units=64),
 }
 
 
@@ -34,40 +41,45 @@ class Multiscale(Network):
         "activation": list(ACTIVATIONS),
     }
 
-    layout: Annotated[str, named("layout", _SIZES)]
+    layout: Annotated[str, named("layout", _LAYOUTS)]
     cell: Cell
-    kernels: Annotated[int, within(1, 8)] = 4  # of widths 1, 3, 5, 7
-    filters: Width | None = None
+    kernels: Annotated[int, within(1, 8)] = 4  # branches, whose kernels are 1, 3, 5, 7... samples wide
+    filters: Width | None = None  # None means the paper's number for this layout
     hidden: Width | None = None
     activation: Activation = "relu"
-    dropout: Dropout = 0.2  # the paper gives no rate
+    dropout: Dropout = 0.2  # assumed, since the paper gives no rate
 
     def layers(self, steps: int, features: int, classes: int) -> tuple[nn.Module, nn.Linear]:
-        filters, hidden, head = _SIZES[self.layout]
-        filters, hidden, activation = (
-            self.filters or filters,
-            self.hidden or hidden,
-            ACTIVATIONS[self.activation],
-        )
-        scales = [
-            AlongSteps(
-                *convolutions(features, filters, kernel=2 * n + 1, activation=activation), nn.MaxPool1d(3, 1)
-            )
-            for n in range(self.kernels)
-        ]
+        layout = _LAYOUTS[self.layout]
+        filters = self.filters or layout.filters
+        hidden = self.hidden or layout.hidden
+        activation = ACTIVATIONS[self.activation]
+
+        branches = []
+        for number in range(self.kernels):
+            convolution = convolutions(features, filters, kernel=2 * number + 1, activation=activation)
+            branches.append(AlongSteps(*convolution, nn.MaxPool1d(3, stride=1)))
+
         if self.layout == "cmc":
-            rnns = [FinalState(self.cell, self.kernels * filters, hidden)]
-            front: nn.Module = nn.Sequential(Branches(scales), rnns[0])
+            recurrent = FinalState(self.cell, self.kernels * filters, hidden)
+            front: nn.Module = nn.Sequential(Branches(branches), recurrent)
+            front_width = recurrent.width
         else:
-            rnns = [FinalState(self.cell, filters, hidden) for _ in scales]
+            recurrent_layers = [FinalState(self.cell, filters, hidden) for _ in branches]
             if self.layout == "smc":
-                rnns = rnns[:1] * self.kernels
-            front = Branches(nn.Sequential(*pair) for pair in zip(scales, rnns, strict=True))
-        width = sum(rnn.width for rnn in rnns)
-        return nn.Sequential(front, *dense(width, head, self.dropout, activation)), nn.Linear(head, classes)
+                recurrent_layers = [recurrent_layers[0]] * self.kernels
+            front = Branches(map(nn.Sequential, branches, recurrent_layers))
+            front_width = self.kernels * recurrent_layers[0].width
+
+        body = nn.Sequential(front, *dense(front_width, layout.dense_units, self.dropout, activation))
+        return body, nn.Linear(layout.dense_units, classes)
 
 
-for _layout, _cell in itertools.product(_LAYOUTS, CELLS):
-    register(
-        f"{_layout}-{_cell}", f"multiscale CNN and {_cell}: {_LAYOUTS[_layout]}", layout=_layout, cell=_cell
-    )(Multiscale)
+def _register_every_layout_and_cell() -> None:
+    for name, layout in _LAYOUTS.items():
+        for cell in CELLS:
+            description = f"multiscale CNN and {cell}, with {layout.description}"
+            register(f"{name}-{cell}", description, layout=name, cell=cell)(Multiscale)
+
+
+_register_every_layout_and_cell()

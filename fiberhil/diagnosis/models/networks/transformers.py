@@ -14,7 +14,7 @@ from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
 from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS
 
 PATHS = ("time", "sensor", "frequency")
-_STATISTICS = 5
+_STATISTICS = 5  # that `statistics` gives of each feature
 
 
 class Transformer(Network):
@@ -39,10 +39,18 @@ class Transformer(Network):
         return self
 
     def stack(self, kind: type[nn.Module], depth: int) -> list[nn.Module]:
-        layers = [
-            kind(self.width, self.heads, self.width, self.dropout, nn.functional.elu, batch_first=True)
-            for _ in range(depth)
-        ]
+        """Return `depth` of torch's encoder or decoder layers, with our faster attention in them."""
+        layers = []
+        for _ in range(depth):
+            layer = kind(
+                d_model=self.width,
+                nhead=self.heads,
+                dim_feedforward=self.width,
+                dropout=self.dropout,
+                activation=nn.functional.elu,
+                batch_first=True,
+            )
+            layers.append(layer)
         for layer in layers:
             for name, part in layer.named_children():
                 if isinstance(part, nn.MultiheadAttention):
@@ -50,9 +58,8 @@ class Transformer(Network):
         return layers
 
     def encoder(self, embedding: nn.Module) -> nn.Module:
-        return nn.Sequential(
-            embedding, Positions(), *self.stack(nn.TransformerEncoderLayer, self.encoder_layers)
-        )
+        layers = self.stack(nn.TransformerEncoderLayer, self.encoder_layers)
+        return nn.Sequential(embedding, Positions(), *layers)
 
 
 def statistics(x: Tensor) -> Tensor:
@@ -72,10 +79,12 @@ def statistics(x: Tensor) -> Tensor:
 class _Itst(nn.Module):
     def __init__(self, settings: "Itst", steps: int, features: int) -> None:
         super().__init__()
-        sizes = {path: steps if path == "sensor" else features for path in PATHS if getattr(settings, path)}
-        self.paths = nn.ModuleDict(
-            {path: settings.encoder(nn.Linear(size, settings.width)) for path, size in sizes.items()}
-        )
+        self.paths = nn.ModuleDict()
+        # The sensor path reads the window transposed, so each of its tokens is a whole series.
+        token_sizes = {"time": features, "sensor": steps, "frequency": features}
+        for path in PATHS:
+            if getattr(settings, path):
+                self.paths[path] = settings.encoder(nn.Linear(token_sizes[path], settings.width))
         self.queries = nn.Sequential(nn.Linear(features, settings.width), Positions())
         self.decoder = nn.ModuleList(settings.stack(nn.TransformerDecoderLayer, settings.decoder_layers))
 
@@ -108,18 +117,21 @@ class _Diagnosisformer(nn.Module):
     def __init__(self, settings: Transformer, features: int) -> None:
         super().__init__()
         self.overall = settings.encoder(nn.Linear(2 * features, settings.width))
-        self.local = settings.encoder(
-            AlongSteps(*convolutions(2 * features, settings.width, activation=nn.ELU))
-        )
+        convolution = AlongSteps(*convolutions(2 * features, settings.width, activation=nn.ELU))
+        self.local = settings.encoder(convolution)
         self.decoder = nn.ModuleList(settings.stack(nn.TransformerDecoderLayer, settings.decoder_layers))
 
     def forward(self, x: Tensor) -> Tensor:
         # Real and imaginary parts, since a magnitude would lose the sign of a standardized level.
         spectrum = torch.view_as_real(torch.fft.rfft(x, dim=1, norm="forward")).flatten(2)
-        tokens, memory = self.overall(spectrum), self.local(spectrum)
+        memory = self.overall(spectrum)
+        queries = self.local(spectrum)
+        # The two sequences change places after each layer, so that each attends to the other.
         for layer in self.decoder:
-            tokens, memory = layer(memory, tokens), tokens  # the two take turns at asking
-        return tokens.flatten(1)
+            decoded = layer(queries, memory)
+            queries = memory
+            memory = decoded
+        return memory.flatten(1)
 
 
 @register("diagnosisformer", "transformer on spectra, in the style of Diagnosisformer", (TELEMETRY, WINDOWS))
@@ -127,7 +139,8 @@ class Diagnosisformer(Transformer):
     encoder_layers: Depth = 2
 
     def layers(self, steps: int, features: int, classes: int) -> tuple[nn.Module, nn.Linear]:
-        return _Diagnosisformer(self, features), nn.Linear((steps // 2 + 1) * self.width, classes)
+        frequencies = steps // 2 + 1
+        return _Diagnosisformer(self, features), nn.Linear(frequencies * self.width, classes)
 
 
 @register("cblstm", "a convolution, then two BiLSTM layers", (TELEMETRY, WINDOWS))
@@ -138,5 +151,7 @@ class Cblstm(Network):
 
     def layers(self, steps: int, features: int, classes: int) -> tuple[nn.Module, nn.Linear]:
         front = AlongSteps(*convolutions(features, self.filters, kernel=5), nn.MaxPool1d(2))
-        rnn = FinalState("bilstm", self.filters, self.hidden, layers=2)
-        return nn.Sequential(front, rnn, *dense(rnn.width, 64, self.dropout)), nn.Linear(64, classes)
+        recurrent = FinalState("bilstm", self.filters, self.hidden, layers=2)
+        dense_units = 64
+        body = nn.Sequential(front, recurrent, *dense(recurrent.width, dense_units, self.dropout))
+        return body, nn.Linear(dense_units, classes)
