@@ -1,20 +1,19 @@
-"""What this unit should read now if it were healthy, by each account of its baseline.
+"""What a unit should read now if it were healthy, under each hypothesis about its design.
 
-How the simulated units vary together carries a baseline over to other operating points. It is a Gaussian process
-whose mean and covariance are the population's.
+How the simulated units vary together carries a baseline over to other operating points. This is a Gaussian process
+whose mean and covariance are those of a family of simulated units.
 """
 
 import functools
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.amplifiers.checks.population import designs
-from fiberhil.diagnosis.amplifiers.checks.population.family import SEED, Family
+from fiberhil.diagnosis.amplifiers.checks.population import designs, grid
+from fiberhil.diagnosis.amplifiers.checks.population.family import Family
 from fiberhil.diagnosis.amplifiers.checks.population.points import (
     LAUNCH,
     METER,
@@ -22,101 +21,193 @@ from fiberhil.diagnosis.amplifiers.checks.population.points import (
     SYMPTOMS,
     Point,
 )
-from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan
+from fiberhil.simulator.edfa import AmplifierDesign, ChannelPlan
 from fiberhil.simulator.edfa.design import LAYOUTS
 
-_UNITS = 40  # of each family
-_KEPT_FAMILIES = 48  # of about 2 MB each, and what they have solved
-_GAIN_STEP_DB = 2  # gains so near each other share their units
+_KEPT_FAMILIES = 48  # of about 2 MB each, which is all that there are for units of unknown design
+_GAIN_STEP_DB = 2  # gains so near each other share their families
 _LEAST_GAIN_DB = 10
-_FLOOR_DB = 0.012  # about one count of a detector
+_LOAD_STEP_DB = 2  # what a change of load does varies only slowly with the powers
+_LEAST_ERROR_DB = 0.012  # about one count of a detector
 _PATCH_CORDS_DB = 5.0  # the losses of a bench's patch cords are unknown, but the same each time
-_PUMP_SLACK = 2.0  # times as much for a pump as for a detector, since no real pump has been measured
+_PUMP_ERROR_RATIO = 2.0  # the simulation may err twice as far for a pump, since no real one has been measured
 _CURVED_WITHIN_DB = 10  # a slope changes by about itself in so many dB of input
-_UNLIKELY = -12.0  # log odds under which a hypothesis is not worth weighing
+_LEAST_LOG_ODDS = -12.0  # against the best hypothesis; a less likely one is not worth weighing
 
 
-class _Resemblance(NamedTuple):
-    """How far a real unit's readings may lie from any simulated one's, and the prior odds of that."""
+class _ModelError(NamedTuple):
+    """How far a real unit's readings may lie from any simulated one's, and the prior odds of that.
+
+    Attributes
+    ----------
+    offset_db : [dB] the standard deviation of an error that is the same at every operating point.
+    per_db : [dB/dB] that of an error in the slope against gain, tilt or input.
+    per_c : [dB/°C] that of an error in the slope against temperature.
+    """
 
     odds: float
     offset_db: float
-    per_db: float  # of change in gain, tilt or input
+    per_db: float
     per_c: float
 
 
 # A unit may be of the design that is simulated, or only like it, or so unlike that its baseline overrules the simulation.
-_UNLIKE = _Resemblance(0.05, 3.0, 0.08, 0.003)
-_OF_ONE_DESIGN = (_Resemblance(0.2, 0.1, 0.002, 0.0005), _Resemblance(0.01, 0.1, 0.04, 0.003), _UNLIKE)
-_OF_ANY_DESIGN = (_Resemblance(1.0, 0.1, 0.025, 0.002), _Resemblance(0.5, 0.3, 0.1, 0.005), _UNLIKE)
+_UNLIKE = _ModelError(odds=0.05, offset_db=3.0, per_db=0.08, per_c=0.003)
+_OF_ONE_DESIGN = (
+    _ModelError(odds=0.2, offset_db=0.1, per_db=0.002, per_c=0.0005),
+    _ModelError(odds=0.01, offset_db=0.1, per_db=0.04, per_c=0.003),
+    _UNLIKE,
+)
+_OF_ANY_DESIGN = (
+    _ModelError(odds=1.0, offset_db=0.1, per_db=0.025, per_c=0.002),
+    _ModelError(odds=0.5, offset_db=0.3, per_db=0.1, per_c=0.005),
+    _UNLIKE,
+)
 
 
-class Comparison(NamedTuple):
-    """The points of a baseline and of the present, and the names of the symptoms that all of them have."""
+class Observation(NamedTuple):
+    """The symptoms of some operating points in one row [dB], and the variance of each [dB²]."""
 
-    baseline: Sequence[Point]
-    present: Sequence[Point]
-    names: Sequence[str]
+    values_db: Array
+    variances: Array
 
-    @property
-    def knows_output(self) -> bool:
-        return "pd4_dbm" in self.names
+
+class Comparison:
+    """The operating points of a baseline and of the present, with the symptoms that all of them have."""
+
+    def __init__(self, baseline: Sequence[Point], present: Sequence[Point]) -> None:
+        self.baseline = baseline
+        self.present = present
+        self.points = [*baseline, *present]
+        self.names = [name for name in SYMPTOMS if all(name in point.means_db for point in self.points)]
+        self.knows_output = "pd4_dbm" in self.names
+        self._columns = [SYMPTOMS.index(name) for name in self.names]
 
     def flattened(self, table: Array) -> Array:
         """Keep these symptoms of a table whose last axes are (points, `SYMPTOMS`), and join those two axes."""
-        columns = [SYMPTOMS.index(name) for name in self.names]
-        return table[..., columns].reshape(*table.shape[:-2], -1)
+        return table[..., self._columns].reshape(*table.shape[:-2], -1)
 
-    def observed(self, points: Sequence[Point]) -> tuple[Array, Array]:
-        """Return the points' symptoms in the order of `flattened`, and the variance of each."""
-        means_db = np.array([[point.means_db[name] for name in self.names] for point in points])
-        errors_db = np.array([[point.errors_db[name] for name in self.names] for point in points])
-        return means_db.ravel(), errors_db.ravel() ** 2 + _FLOOR_DB**2
+    def observed(self, points: Sequence[Point]) -> Observation:
+        """Return the points' symptoms in the order of `flattened`."""
+        means_db = [point.means_db[name] for point in points for name in self.names]
+        errors_db = [point.errors_db[name] for point in points for name in self.names]
+        return Observation(np.array(means_db), np.square(errors_db) + _LEAST_ERROR_DB**2)
 
 
-class Hypothesis(NamedTuple):
-    """One account of the baseline, and the healthy symptoms that it expects at the present points."""
+class SimulatedUnit(NamedTuple):
+    """One unit of a family."""
 
-    log_odds: float
-    unit: Amplifier  # the simulated one most like the baseline
+    family: Family
+    number: int
+
+
+class Hypotheses(NamedTuple):
+    """The accounts that can be given of a baseline. Each field has a row for each.
+
+    Attributes
+    ----------
+    log_odds : given the baseline, against the best hypothesis.
+    units : the simulated unit that is most like the baseline, in the hypothesis' family.
+    healthy_db : [dB] the symptoms that a healthy unit would have at the present points.
+    covariances : [dB²] of those.
+    has_other_load : whether the points differ in which channels are lit.
+    """
+
+    log_odds: Array
+    units: list[SimulatedUnit]
     healthy_db: Array
+    covariances: Array
+    has_other_load: Array
+
+    def selected(self, is_kept: Array) -> Self:
+        """Return only these hypotheses."""
+        return self._replace(
+            log_odds=self.log_odds[is_kept],
+            units=[unit for unit, keep in zip(self.units, is_kept, strict=True) if keep],
+            healthy_db=self.healthy_db[is_kept],
+            covariances=self.covariances[is_kept],
+            has_other_load=self.has_other_load[is_kept],
+        )
+
+
+class _Prior(NamedTuple):
+    """One hypothesis before the baseline is seen: the mean and covariance of the symptoms at all points."""
+
+    odds: float
+    unit: SimulatedUnit
+    mean_db: Array
     covariance: Array
-    has_other_load: bool  # whether the points differ in which channels are lit
+    has_other_load: bool
+
+
+_shared_family = functools.lru_cache(_KEPT_FAMILIES)(Family)
 
 
 class Population:
-    """Simulated units of a design or, with none given, of any layout that has the gains in use."""
+    """Simulated units of a design or, with none given, of any layout that has the gains in use.
+
+    All instances share what has been simulated, and any number of threads may use one.
+    """
 
     def __init__(self, design: AmplifierDesign | None = None, channels: ChannelPlan | None = None) -> None:
         self.design = design
         self.channels = channels or ChannelPlan()
-        self._family = _shared_family
-        if (
-            design and design.fiber.table
-        ):  # a table is a file, which may be edited, so its units are not shared
-            self._family = functools.lru_cache(_KEPT_FAMILIES)(_build_family)
+        self.channel_count = len(self.channels.shares())
+        # A fiber's table is a file, which may have been edited since another population read it.
+        make_family = Family if design and design.fiber.table else _shared_family
+        self._own_family = make_family(self.channels, designs.with_other_coils, design)
 
-    def hypotheses(self, comparison: Comparison, load_odds: float) -> list[Hypothesis]:
+    def hypotheses(self, comparison: Comparison, load_odds: float) -> Hypotheses:
         """Return those that are worth weighing. `load_odds` are the odds that other channels are lit."""
-        found: list[Hypothesis] = []
-        for family, resemblances in self._families(comparison):
-            found += _hypotheses_of(family, resemblances, comparison, load_odds)
-        best = max(hypothesis.log_odds for hypothesis in found)
-        likely = [hypothesis for hypothesis in found if hypothesis.log_odds - best > _UNLIKELY]
-        return [hypothesis._replace(log_odds=hypothesis.log_odds - best) for hypothesis in likely]
+        hypotheses = _given_the_baseline(self._priors(comparison, load_odds), comparison)
+        return hypotheses.selected(hypotheses.log_odds > _LEAST_LOG_ODDS)
 
-    def _families(self, comparison: Comparison) -> Iterator[tuple[Family, Sequence[_Resemblance]]]:
-        family = functools.partial(self._family, threading.get_ident(), self.channels)
-        yield family(designs.with_other_coils, self.design), _OF_ONE_DESIGN
+    def _families(self, comparison: Comparison) -> dict[Family, Sequence[_ModelError]]:
+        """Return each family that the unit may belong to, with the ways in which it may differ from that."""
+        families: dict[Family, Sequence[_ModelError]] = {self._own_family: _OF_ONE_DESIGN}
         if self.design:
-            return
-        yield family(designs.with_another_fiber), _OF_ONE_DESIGN
-        highest_db = max(point.conditions.gain_db for point in (*comparison.baseline, *comparison.present))
+            return families
+        families[_shared_family(self.channels, designs.with_another_fiber)] = _OF_ONE_DESIGN
+
+        highest_db = max(point.conditions.gain_db for point in comparison.points)
         gain_db = _GAIN_STEP_DB * math.ceil(highest_db / _GAIN_STEP_DB)
         gain_db = min(max(gain_db, _LEAST_GAIN_DB), designs.HIGHEST_GAIN_DB)
+        may_have_one_stage = set(comparison.names) <= _symptoms_of_one_stage()
         for layout in LAYOUTS:
-            if layout != "single-stage" or set(comparison.names) <= _symptoms_of_one_stage():
-                yield family(designs.any_design, layout, gain_db), _OF_ANY_DESIGN
+            if layout != "single-stage" or may_have_one_stage:
+                families[_shared_family(self.channels, designs.any_design, layout, gain_db)] = _OF_ANY_DESIGN
+        return families
+
+    def _priors(self, comparison: Comparison, load_odds: float) -> list[_Prior]:
+        """Return a hypothesis for each family and each model error, with the same load and with another."""
+        conditions = [point.conditions for point in comparison.points]
+        interpolation = grid.interpolation(conditions, comparison.knows_output)
+        load_nodes = [grid.nearest_node(at, comparison.knows_output, _LOAD_STEP_DB) for at in conditions]
+        error_covariances = _error_covariances(comparison)
+        baseline = comparison.observed(comparison.baseline)
+        point_of_symptom = np.repeat(np.arange(len(conditions)), len(comparison.names))
+        is_same_point = point_of_symptom[:, None] == point_of_symptom
+
+        priors = []
+        for family, model_errors in self._families(comparison).items():
+            healthy_db = comparison.flattened(family.healthy(interpolation))
+            mean_db = healthy_db.mean(axis=0)
+            deviations_db = healthy_db - mean_db
+            spread = deviations_db.T @ deviations_db / (len(healthy_db) - 1)
+            unit = SimulatedUnit(family, _likest_unit(healthy_db, spread, baseline, comparison))
+
+            load_covariance = None
+            if load_odds:
+                shifts_db = comparison.flattened(family.load_shifts(load_nodes))
+                # Each point may have a load of its own.
+                load_covariance = is_same_point * (shifts_db.T @ shifts_db) / len(shifts_db)
+            for error in model_errors:
+                covariance = spread + error_covariances[error]
+                priors.append(_Prior(error.odds, unit, mean_db, covariance, has_other_load=False))
+                if load_covariance is not None:
+                    odds = error.odds * load_odds
+                    priors.append(_Prior(odds, unit, mean_db, covariance + load_covariance, True))
+        return priors
 
 
 @functools.cache
@@ -124,79 +215,65 @@ def _symptoms_of_one_stage() -> set[str]:
     return {LAUNCH, METER, *AmplifierDesign(layout="single-stage").features}
 
 
-def _build_family(
-    thread: int, channels: ChannelPlan, draw_design: Callable[..., AmplifierDesign], *arguments: object
-) -> Family:
-    """`thread` is only a key of the cache, since a unit serves one thread."""
-    rng = np.random.default_rng(SEED)
-    return Family(
-        [Amplifier(draw_design(rng, *arguments), channels, [SEED, number]) for number in range(_UNITS)]
+def _likest_unit(healthy_db: Array, spread: Array, baseline: Observation, comparison: Comparison) -> int:
+    """Return the number of the unit whose own readings are nearest to the baseline's."""
+    count = len(baseline.values_db)
+    variances = spread.diagonal()[:count] + baseline.variances
+    misfits = (healthy_db[:, :count] - baseline.values_db) ** 2 / variances
+    is_own_reading = [name not in (LAUNCH, METER) for name in comparison.names] * len(comparison.baseline)
+    return int((misfits @ is_own_reading).argmin())
+
+
+def _given_the_baseline(priors: Sequence[_Prior], comparison: Comparison) -> Hypotheses:
+    """Condition each hypothesis on the baseline. All are solved together, which is far quicker than one by one."""
+    baseline = comparison.observed(comparison.baseline)
+    then = slice(len(baseline.values_db))
+    now = slice(len(baseline.values_db), None)
+    means_db = np.array([prior.mean_db for prior in priors])
+    covariances = np.array([prior.covariance for prior in priors])
+
+    baseline_covariances = covariances[:, then, then] + np.diag(baseline.variances)
+    inverses = np.linalg.inv(baseline_covariances)
+    departures_db = (baseline.values_db - means_db[:, then])[:, :, None]
+    chi_squares = (departures_db * (inverses @ departures_db)).sum(axis=(1, 2))
+    log_likelihoods = -(chi_squares + np.linalg.slogdet(baseline_covariances).logabsdet) / 2
+    log_odds = np.log([prior.odds for prior in priors]) + log_likelihoods
+
+    weights = covariances[:, now, then] @ inverses
+    return Hypotheses(
+        log_odds=log_odds - log_odds.max(),
+        units=[prior.unit for prior in priors],
+        healthy_db=means_db[:, now] + (weights @ departures_db)[:, :, 0],
+        covariances=covariances[:, now, now] - weights @ covariances[:, then, now],
+        has_other_load=np.array([prior.has_other_load for prior in priors]),
     )
 
 
-_shared_family = functools.lru_cache(_KEPT_FAMILIES)(_build_family)
+def _error_covariances(comparison: Comparison) -> dict[_ModelError, Array]:
+    """Return the covariance of what the simulation gets wrong, for each model error.
 
+    Each symptom has errors of its own, which its operating points share.
+    """
+    conditions = [point.conditions for point in comparison.points]
+    settings_db = np.array([(at.gain_db, at.tilt_db, at.input_dbm) for at in conditions])
+    changes_db = settings_db - settings_db.mean(axis=0)
+    case_c = np.array([at.case_c for at in conditions])
+    changes_c = case_c - case_c.mean()
+    bends_db = changes_db[:, -1] ** 2 / _CURVED_WITHIN_DB  # of the input
+    # Between each two points, for an error of 1 in each slope:
+    by_settings = changes_db @ changes_db.T + np.outer(bends_db, bends_db)
+    by_temperature = np.outer(changes_c, changes_c)
 
-def _hypotheses_of(
-    family: Family, resemblances: Sequence[_Resemblance], comparison: Comparison, load_odds: float
-) -> list[Hypothesis]:
-    points = [*comparison.baseline, *comparison.present]
-    conditions = [point.conditions for point in points]
-    table = comparison.flattened(family.healthy(conditions, comparison.knows_output))
-    mean = table.mean(axis=0)
-    spread = (table - mean).T @ (table - mean) / (len(table) - 1)
-    seen, variance = comparison.observed(comparison.baseline)
-    then = slice(len(seen))
-    now = slice(len(seen), None)
+    is_pump_reading = np.array([name in PUMP_READINGS for name in comparison.names])
+    is_of_the_bench = np.array([name in (LAUNCH, METER) for name in comparison.names])
+    scales = np.diag(np.where(is_pump_reading, _PUMP_ERROR_RATIO**2, 1.0))
+    patch_cords = np.diag(is_of_the_bench * _PATCH_CORDS_DB**2)
 
-    is_inside = np.tile([name not in (LAUNCH, METER) for name in comparison.names], len(comparison.baseline))
-    misfits = (table[:, then] - seen) ** 2 / (np.diag(spread)[then] + variance)
-    likest_unit = family.units[int((misfits @ is_inside).argmin())]
-
-    by_load = {False: (1.0, spread)}
-    if load_odds:
-        shifts = comparison.flattened(family.load_shifts(conditions, comparison.knows_output))
-        point_of = np.repeat(np.arange(len(points)), len(comparison.names))
-        is_one_point = point_of[:, None] == point_of  # each point may have a load of its own
-        by_load[True] = (load_odds, spread + is_one_point * (shifts.T @ shifts) / len(shifts))
-
-    # All accounts are solved together, which is several times as fast as one by one.
-    accounts = []
-    covariances = []
-    for resemblance in resemblances:
-        errors = _simulation_errors(resemblance, points, comparison.names)
-        for has_other_load, (odds, covariance) in by_load.items():
-            accounts.append((math.log(odds * resemblance.odds), has_other_load))
-            covariances.append(covariance + errors)
-    stacked = np.array(covariances)
-    of_the_baseline = stacked[:, then, then] + np.diag(variance)
-    inverses = np.linalg.inv(of_the_baseline)
-    departure = seen - mean[then]
-    evidence = -(inverses @ departure @ departure + np.linalg.slogdet(of_the_baseline)[1]) / 2
-    weights = stacked[:, now, then] @ inverses
-    healthy_db = mean[now] + weights @ departure
-    left = stacked[:, now, now] - weights @ stacked[:, then, now]
-    return [
-        Hypothesis(log_prior + evidence[place], likest_unit, healthy_db[place], left[place], has_other_load)
-        for place, (log_prior, has_other_load) in enumerate(accounts)
-    ]
-
-
-def _simulation_errors(resemblance: _Resemblance, points: Sequence[Point], names: Sequence[str]) -> Array:
-    """Return the covariance of what the simulation gets wrong. Each symptom has errors of its own."""
-    conditions = [point.conditions for point in points]
-    settings = np.array([(at.gain_db, at.tilt_db, at.input_dbm, at.case_c) for at in conditions])
-    changes = settings - settings.mean(axis=0)
-    sloped = changes * [resemblance.per_db, resemblance.per_db, resemblance.per_db, resemblance.per_c]
-    curved = resemblance.per_db * changes[:, 2] ** 2 / _CURVED_WITHIN_DB
-    between_points = resemblance.offset_db**2 + sloped @ sloped.T + np.outer(curved, curved)
-
-    covariance = np.zeros((len(points) * len(names),) * 2)
-    for place, name in enumerate(names):
-        own = slice(place, None, len(names))
-        covariance[own, own] = between_points
-        if name in PUMP_READINGS:
-            covariance[own, own] *= _PUMP_SLACK**2
-        if name in (LAUNCH, METER):
-            covariance[own, own] += _PATCH_CORDS_DB**2
-    return covariance
+    size = len(conditions) * len(comparison.names)
+    covariances = {}
+    for error in {*_OF_ONE_DESIGN, *_OF_ANY_DESIGN}:
+        between_points = error.offset_db**2 + error.per_db**2 * by_settings + error.per_c**2 * by_temperature
+        # The axes are (point, symptom, point, symptom).
+        covariance = between_points[:, None, :, None] * scales[:, None, :] + patch_cords[:, None, :]
+        covariances[error] = covariance.reshape(size, size)
+    return covariances

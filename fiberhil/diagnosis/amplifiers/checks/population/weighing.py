@@ -7,66 +7,124 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fiberhil.core.faults import AMPLIFIER_FAULTS
+from fiberhil.core.faults import AMPLIFIER_FAULTS, COMPONENTS
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.amplifiers.checks.population.family import SOLVED_SEVERITIES_DB
-from fiberhil.diagnosis.amplifiers.checks.population.hypotheses import Hypothesis
+from fiberhil.diagnosis.amplifiers.checks.population import grid
+from fiberhil.diagnosis.amplifiers.checks.population.hypotheses import Comparison, Hypotheses, SimulatedUnit
+from fiberhil.diagnosis.amplifiers.checks.population.solving import SOLVED_SEVERITIES_DB
 
 SEVERITIES_DB = np.concatenate(
     [np.arange(-3, -0.09, 0.05), np.arange(0.1, 3, 0.05), np.arange(3, 10.01, 0.1)]
 )
-_PAIR_STRIDE = 2  # pairs are weighed on a coarser grid
+_PAIR_STRIDE = 2  # pairs of faults are weighed at every second severity, and only at positive ones
 _IS_FOR_PAIRS = (SEVERITIES_DB > 0) & (np.arange(len(SEVERITIES_DB)) % _PAIR_STRIDE == 0)
 PAIR_SEVERITIES_DB = SEVERITIES_DB[_IS_FOR_PAIRS]
-# Each row interpolates the solved severities at one of the finer ones.
-_INTERPOLATION = np.column_stack(
+# The weight of each solved severity in each of `SEVERITIES_DB`, as (solved severities, severities).
+_INTERPOLATION = np.array(
     [np.interp(SEVERITIES_DB, SOLVED_SEVERITIES_DB, row) for row in np.eye(len(SOLVED_SEVERITIES_DB))]
 )
-PLAIN_DB = 1.0  # a fault that does not show at this severity is hidden
+PLAIN_DB = 1.0  # a fault that does not show at this severity counts as hidden
 PLAIN_PLACE = int(SOLVED_SEVERITIES_DB.searchsorted(PLAIN_DB))
-SIGNATURE_ERROR = 0.08  # a share of each symptom, since the unit is not quite the simulated one
+SIGNATURE_ERROR = 0.08  # as a share of each symptom, since the unit is not quite the simulated one
 
-_FAULT_ODDS = 0.2
+_FAULT_ODDS = 0.2  # of each fault, against none
 _SECOND_FAULT_ODDS = 0.0015
 _NEGATIVE_ODDS = 0.2  # a detector or the VOA can drift either way, but wear mostly takes light away
-_SHOWS_SIGMAS = 4
-_MISFIT_SIGMAS = 6
-_HOPELESS = 12.0  # log odds under the best, which no sum over severities makes up
+_SHOWS_SIGMAS = 4  # a fault shows if it moves the readings by so many standard errors
+_MISFIT_SIGMAS = 6  # a chi-square that lies so far over its mean explains nothing
+_HOPELESS_LOG_ODDS = 12.0  # under the best account; no sum over severities makes up for so much
 
 # The numbers of the look-alike groups that are at fault: none, one or two.
 Groups = tuple[int, ...]
 
 
 class Weighing(NamedTuple):
-    """The log odds of the faults under one hypothesis.
+    """The odds of no fault and of each single fault. Each array has a row for each hypothesis.
 
     Attributes
     ----------
-    healthy : of no fault.
-    single : (faults, severities).
-    hidden : the faults that these readings would not show.
-    misfit : the chi-square that the best single fault, or none, leaves.
-    residual, signatures : whitened, for weighing the pairs.
+    hypotheses : those that were weighed.
+    signatures_db : for each of their units, what each fault adds, as (faults, solved severities, points, symptoms).
+    healthy : the log odds of no fault.
+    single : the log odds of each fault at each severity.
+    log_priors : of each severity of each fault. They are minus infinity for what cannot happen.
+    is_hidden : for each fault, whether these readings would not show it.
+    misfits : the chi-square that the best single fault, or none, leaves.
+    residuals : the readings less the healthy ones, whitened: their errors are independent, with variance 1.
+    signatures : what each fault adds at each solved severity, whitened likewise.
     """
 
-    healthy: float
+    hypotheses: Hypotheses
+    signatures_db: dict[SimulatedUnit, Array]
+    healthy: Array
     single: Array
-    hidden: list[str]
-    misfit: float
-    residual: Array
+    log_priors: Array
+    is_hidden: Array
+    misfits: Array
+    residuals: Array
     signatures: Array
-    log_prior: Array
 
 
 class Odds(NamedTuple):
-    """The log odds of each `Groups` by member and severity, and whether the best explains the readings at all."""
+    """The odds of each account, summed over the hypotheses.
+
+    Attributes
+    ----------
+    tables : for each `Groups`, the log odds of each member at each severity.
+    is_explained : whether any account explains the readings at all.
+    """
 
     tables: dict[Groups, Array]
     is_explained: bool
 
 
+def weigh(hypotheses: Hypotheses, comparison: Comparison, faults: tuple[str, ...]) -> Weighing:
+    """Weigh no fault, and each of these faults alone, against the present readings."""
+    present = comparison.observed(comparison.present)
+    departures_db = present.values_db - hypotheses.healthy_db
+    variances = present.variances + (SIGNATURE_ERROR * departures_db) ** 2
+    roots = np.linalg.cholesky(hypotheses.covariances + variances[:, None] * np.eye(len(present.variances)))
+    whitenings = np.linalg.inv(roots)
+    residuals = (whitenings @ departures_db[:, :, None])[:, :, 0]
+    chi_squares = np.square(residuals).sum(axis=1)
+    perfect_fit = hypotheses.log_odds - np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    healthy = perfect_fit - chi_squares / 2
+
+    signatures_db = _signatures_db(hypotheses.units, comparison, faults)
+    flat_signatures_db = {unit: comparison.flattened(table) for unit, table in signatures_db.items()}
+    stacked_db = np.array([flat_signatures_db[unit] for unit in hypotheses.units])
+    signatures = stacked_db.reshape(len(residuals), -1, residuals.shape[1]) @ whitenings.swapaxes(1, 2)
+    signatures = signatures.reshape(stacked_db.shape)
+
+    log_priors = np.array([_log_prior(faults, unit.family.components) for unit in hypotheses.units])
+    is_possible = log_priors > -np.inf
+    log_ratios = _log_likelihood_ratios(signatures, residuals)
+    best_log_ratios = log_ratios.max(axis=(1, 2), where=is_possible, initial=0)
+    is_faint = np.linalg.norm(signatures[:, :, PLAIN_PLACE], axis=2) < _SHOWS_SIGMAS
+    return Weighing(
+        hypotheses=hypotheses,
+        signatures_db=signatures_db,
+        healthy=healthy,
+        single=log_ratios + log_priors + (healthy + np.log(_FAULT_ODDS))[:, None, None],
+        log_priors=log_priors,
+        is_hidden=is_faint & is_possible.any(axis=2),
+        misfits=chi_squares - 2 * best_log_ratios,
+        residuals=residuals,
+        signatures=signatures,
+    )
+
+
+def _signatures_db(
+    units: Sequence[SimulatedUnit], comparison: Comparison, faults: tuple[str, ...]
+) -> dict[SimulatedUnit, Array]:
+    nodes = [grid.nearest_node(point.conditions, comparison.knows_output) for point in comparison.present]
+    rows = [COMPONENTS.index(fault) for fault in faults]
+    return {unit: unit.family.signatures(unit.number, nodes)[rows] for unit in dict.fromkeys(units)}
+
+
 @functools.cache
 def _log_prior(faults: tuple[str, ...], components: tuple[str, ...]) -> Array:
+    """Return the log probability of each severity of each fault, in a unit that has these components."""
     prior = np.zeros((len(faults), len(SEVERITIES_DB)))
     for place, fault in enumerate(faults):
         if fault in components:
@@ -77,82 +135,85 @@ def _log_prior(faults: tuple[str, ...], components: tuple[str, ...]) -> Array:
     return np.log(prior, where=prior > 0, out=np.full(prior.shape, -np.inf))
 
 
-def weigh(
-    hypothesis: Hypothesis, seen: Array, variance: Array, solved: Array, faults: tuple[str, ...]
-) -> Weighing:
-    """Weigh no fault and each single one. `solved` has their signatures, as (faults, solved severities, symptoms)."""
-    departure = seen - hypothesis.healthy_db
-    covariance = hypothesis.covariance + np.diag(variance + (SIGNATURE_ERROR * departure) ** 2)
-    root = np.linalg.cholesky(covariance)
-    whitening = np.linalg.inv(root)
-    residual = whitening @ departure
-    whitened = solved @ whitening.T
-    signatures = _INTERPOLATION @ whitened
-    healthy = hypothesis.log_odds - residual @ residual / 2 - np.log(np.diag(root)).sum()
+def _log_likelihood_ratios(signatures: Array, residuals: Array) -> Array:
+    """Return how much likelier each fault makes the readings than no fault, as (hypotheses, faults, severities).
 
-    components = hypothesis.unit.design.components
-    log_prior = _log_prior(faults, components)
-    gain = _gain_over_healthy(signatures, residual)
-    misfit = residual @ residual - 2 * max(0, gain[np.isfinite(log_prior)].max())
-    shown_sigmas = np.linalg.norm(whitened[:, PLAIN_PLACE], axis=1)
-    hidden = [
-        fault
-        for fault, sigmas in zip(faults, shown_sigmas, strict=True)
-        if sigmas < _SHOWS_SIGMAS and fault in components
-    ]
-    single = healthy + gain + log_prior + np.log(_FAULT_ODDS)
-    return Weighing(float(healthy), single, hidden, float(misfit), residual, signatures, log_prior)
+    For a signature s and a residual r, the logarithm of that ratio is s·r − s·s / 2. Each s lies between those of two
+    solved severities, so the products of the solved ones are enough, and there are far fewer of those.
+    """
+    with_residual = np.einsum("hfsi,hi->hfs", signatures, residuals)
+    with_itself = np.einsum("hfsi,hfsi->hfs", signatures, signatures)
+    with_the_next = np.einsum("hfsi,hfsi->hfs", signatures[:, :, :-1], signatures[:, :, 1:])
+    products = np.concatenate([with_residual, with_itself, with_the_next], axis=2)
+    log_ratios = products.reshape(-1, products.shape[2]) @ _weights_of_the_products()
+    return log_ratios.reshape(*products.shape[:2], -1)
 
 
-def _gain_over_healthy(signatures: Array, residual: Array) -> Array:
-    """Return how much more likely each signature makes the readings, as a logarithm."""
-    return signatures @ residual - np.einsum("...i,...i", signatures, signatures) / 2
+@functools.cache
+def _weights_of_the_products() -> Array:
+    return np.vstack([_INTERPOLATION, -(_INTERPOLATION**2) / 2, -_INTERPOLATION[:-1] * _INTERPOLATION[1:]])
 
 
-def _fits(misfit: float, count: int) -> bool:
-    return bool(misfit <= count + _MISFIT_SIGMAS * np.sqrt(2 * count))
+def _pair_log_ratios(signatures: Array, residual: Array) -> Array:
+    """Return the same ratio for every two faults under one hypothesis, as (faults × severities) squared."""
+    interpolated = (_INTERPOLATION[:, _IS_FOR_PAIRS].T @ signatures).reshape(-1, len(residual))
+    alone = interpolated @ residual - np.square(interpolated).sum(axis=1) / 2
+    return alone[:, None] + alone - interpolated @ interpolated.T
 
 
-def _pair_gains(weighing: Weighing) -> Array:
-    """Return `_gain_over_healthy` of every two faults, on the coarser grid, as (faults × severities) squared."""
-    signatures = weighing.signatures[:, _IS_FOR_PAIRS].reshape(-1, len(weighing.residual))
-    gain = _gain_over_healthy(signatures, weighing.residual)
-    return gain[:, None] + gain - signatures @ signatures.T
+def _is_a_fit(chi_square: float, readings: int) -> bool:
+    return bool(chi_square <= readings + _MISFIT_SIGMAS * np.sqrt(2 * readings))
 
 
-def log_sum(tables: Sequence[Array]) -> Array:
-    """Add up odds that are given as logarithms."""
-    top = max(table.max() for table in tables)
-    return top + np.log(sum(np.exp(table - top) for table in tables) + 1e-300)
+def relative_odds(log_odds: Array) -> Array:
+    """Return odds against the best. Those that are as good as zero are raised a little, which keeps `exp` quick."""
+    return np.exp(np.maximum(log_odds - log_odds.max(), -690))
 
 
-def odds_of(weighings: Sequence[Weighing], groups: Sequence[list[int]]) -> Odds:
-    """Sum over the hypotheses, and weigh the pairs wherever one of them could win."""
-    healthy = log_sum([np.array([weighing.healthy]) for weighing in weighings])
-    single = log_sum([weighing.single for weighing in weighings])
+def _log_sum(log_odds: Array) -> Array:
+    """Add up odds that are given as logarithms, along the first axis."""
+    return log_odds.max() + np.log(relative_odds(log_odds).sum(axis=0))
+
+
+def odds_of(weighing: Weighing, groups: Sequence[list[int]]) -> Odds:
+    """Sum over the hypotheses, and weigh the pairs of faults wherever one of them could win.
+
+    `groups` has the numbers of the faults in each look-alike group.
+    """
+    healthy = _log_sum(weighing.healthy[:, None])
+    single = _log_sum(weighing.single)
     tables: dict[Groups, Array] = {(): healthy}
     for place, members in enumerate(groups):
         tables[(place,)] = single[members]
 
-    count = len(weighings[0].residual)
-    is_explained = any(_fits(weighing.misfit, count) for weighing in weighings)
-    rival = max(single.max(), healthy[0]) - _HOPELESS
-    log_pair_odds = np.log(_FAULT_ODDS * _SECOND_FAULT_ODDS)
-    doubles = []
-    for weighing in weighings:
-        pair_prior = weighing.log_prior[:, _IS_FOR_PAIRS].ravel() + np.log(_PAIR_STRIDE)
-        chi_square = weighing.residual @ weighing.residual
-        at_best = weighing.healthy + chi_square / 2 + 2 * pair_prior.max() + log_pair_odds
-        # With little left to explain, a second fault cannot win.
-        if weighing.misfit / 2 < -np.log(_SECOND_FAULT_ODDS) or (is_explained and at_best < rival):
-            continue
-        gains = _pair_gains(weighing)
-        is_explained |= _fits(chi_square - 2 * gains.max(), count)
-        double = weighing.healthy + gains + pair_prior[:, None] + pair_prior + log_pair_odds
-        if double.max() > rival:
-            doubles.append(double)
-    if doubles:
-        double = log_sum(doubles).reshape(len(single), len(PAIR_SEVERITIES_DB), len(single), -1)
+    least_log_odds = max(single.max(), healthy[0]) - _HOPELESS_LOG_ODDS
+    pair_tables, is_explained = _weigh_pairs(weighing, least_log_odds)
+    if pair_tables:
+        pairs = _log_sum(np.array(pair_tables)).reshape(len(single), len(PAIR_SEVERITIES_DB), len(single), -1)
         for first, second in itertools.combinations(range(len(groups)), 2):
-            tables[(first, second)] = double[groups[first]][:, :, groups[second]]
+            tables[(first, second)] = pairs[groups[first]][:, :, groups[second]]
     return Odds(tables, is_explained)
+
+
+def _weigh_pairs(weighing: Weighing, least_log_odds: float) -> tuple[list[Array], bool]:
+    """Return the log odds of all pairs under each hypothesis where one exceeds these, and whether anything fits."""
+    readings = weighing.residuals.shape[1]
+    is_explained = _is_a_fit(weighing.misfits.min(), readings)
+    log_pair_odds = np.log(_FAULT_ODDS * _SECOND_FAULT_ODDS)
+    # With little left to explain, a second fault cannot win.
+    leaves_much = weighing.misfits / 2 >= -np.log(_SECOND_FAULT_ODDS)
+
+    tables = []
+    for place in np.flatnonzero(leaves_much):
+        residual = weighing.residuals[place]
+        chi_square = residual @ residual
+        log_prior = weighing.log_priors[place][:, _IS_FOR_PAIRS].ravel() + np.log(_PAIR_STRIDE)
+        at_best = weighing.healthy[place] + chi_square / 2 + 2 * log_prior.max() + log_pair_odds
+        if is_explained and at_best < least_log_odds:
+            continue
+        log_ratios = _pair_log_ratios(weighing.signatures[place], residual)
+        is_explained |= _is_a_fit(chi_square - 2 * log_ratios.max(), readings)
+        table = log_ratios + (log_prior + weighing.healthy[place] + log_pair_odds)[:, None] + log_prior
+        if table.max() > least_log_odds:
+            tables.append(table)
+    return tables, is_explained
