@@ -7,30 +7,37 @@ import click
 
 import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    print_result,
-)
+from fiberhil.cli.output import print_result
 from fiberhil.reports.progress import say
 
 
 @click.command()
-@click.argument("folder", type=options.PATH)
+@click.argument("model", type=options.PATH)
 @click.argument("data", nargs=-1, required=True, type=options.PATH)
 @click.option(
     "--split",
-    type=click.Choice(["test", "validation", "train", "all"], False),
+    type=click.Choice(["test", "validation", "train", "all"], case_sensitive=False),
     default="test",
-    help="[default: test]",
+    help="Which samples to score.  [default: test]",
+)
+@click.option(
+    "--classes",
+    multiple=True,
+    metavar="A,B",
+    help="The classes of your own model's columns, in order.  [default: the dataset's]",
 )
 @click.option("--report", type=options.PATH, metavar="FILE.html", help="Write a report with plots.")
 @options.workers
 @options.as_json
 @options.force
-def evaluate(folder: Path, data: tuple[Path, ...], report: Path | None, as_json: bool, **given: Any) -> None:
-    """Score a saved model on a dataset's test split.
+def evaluate(model: Path, data: tuple[Path, ...], report: Path | None, as_json: bool, **given: Any) -> None:
+    """Score a model, ours or your own, on a dataset's test split.
 
-    `fiberhil evaluate trace-net FOLDER` scores the shipped finder of events against the tables of your .sor files.
+    MODEL is a folder that `fiberhil train` saved, a .npy file of probabilities, or FILE.py:NAME. That names your own
+    function, torch module or fitted scikit-learn estimator.
+
+    `fiberhil evaluate trace-net FOLDER` scores the shipped network against the event tables of your .sor files.
     """
-    print_result(fiberhil.evaluate(folder, data, report=report, **given), as_json)
+    print_result(fiberhil.evaluate(model, data, report=report, **given), as_json)
     if report:
         say(f"Wrote {report}")

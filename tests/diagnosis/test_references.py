@@ -62,9 +62,8 @@ def test_the_papers_windows_slide_along_ramps_that_stay_in_one_split():
 def test_a_network_names_settled_faults_by_their_reference_and_the_plain_scaler_does_not(folder):
     score = library.evaluate(folder / "cnn", folder / "edfa.h5").to_dict()
     assert score["by"]["course"]["settled"]["accuracy"] > 0.55
-    assert (score["accuracy_ceiling"], score["cross_entropy_floor"]) == pytest.approx(
-        (10 / 12, np.log(2) / 3)
-    )
+    trivial = score["trivial"]
+    assert (trivial["accuracy"], trivial["cross_entropy"]) == pytest.approx((1 / 12, np.log(12)))
     plain = library.train("cnn", folder / "edfa.h5", epochs=3, inputs="plain", progress=False)
     assert library.evaluate(plain, folder / "edfa.h5").accuracy < 0.35
 

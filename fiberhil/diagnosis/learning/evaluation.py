@@ -1,8 +1,9 @@
-"""Score a model on samples that it has not seen."""
+"""Score a classifier, ours or the user's, on samples that it has not seen."""
 
 import itertools
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,167 +11,205 @@ import numpy as np
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
-from fiberhil.core.faults import COURSES, look_alike_groups
+from fiberhil.core.faults import COURSES
 from fiberhil.core.text import bin_name
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models.base import Classifier, cross_entropy
+from fiberhil.datasets.splits import SplitShares
+from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.learning import class_scores
+from fiberhil.diagnosis.learning.class_scores import Answers
+from fiberhil.diagnosis.learning.metrics import area_under_roc, mean
+from fiberhil.diagnosis.learning.predictors import UNKNOWN, OurModel, Predictor
+from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.models.samples import Samples
 
-# The edges of the bins for each condition. Split ratios each get their own.
-_BINS: dict[str, list[float] | None] = {
-    "snr_db": [-np.inf, 5, 10, 15, 20, 25, np.inf],
-    "split_ratio": None,
-    "severity_db": [1e-9, 0.25, 0.5, 1, 2, np.inf],
+# The edges of the bins by which accuracy is broken down. Healthy samples have a severity of 0, and fall in no bin.
+_BIN_EDGES = {
+    "snr_db": (-np.inf, 5, 10, 15, 20, 25, np.inf),
+    "severity_db": (1e-9, 0.25, 0.5, 1, 2, np.inf),
 }
-_CALIBRATION_BINS = 10
-_LATENCY_REPEATS = 15
+# What a guess scores that finds every sample equally unfamiliar.
+_CHANCE_AUROC = 0.5
+
+# Which samples lie in each bin of one condition, by the bin's name.
+Bins = dict[str, Array]
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`figures` is fit for JSON. A figure that the samples cannot give is NaN."""
+    """The outcome of scoring a classifier.
+
+    Attributes
+    ----------
+    figures : by the names that docs/reference/scores.md defines. One that the samples cannot give is NaN.
+    samples : those of known classes that were scored, in the order of `answers`.
+    unfamiliarity : of the known samples.
+    unknown_unfamiliarity : of the samples of no known class that count towards `unknown_auroc`.
+    """
 
     figures: dict[str, Any]
-    y: Array
-    probabilities: Array
+    predictor: Predictor
+    samples: Samples
+    answers: Answers
+    unfamiliarity: Array
+    unknown_unfamiliarity: Array
+
+    @property
+    def y(self) -> Array:
+        return self.answers.y
+
+    @property
+    def probabilities(self) -> Array:
+        return self.answers.probabilities
 
 
-def evaluate(model: Classifier, samples: Samples) -> Evaluation:
+def samples_to_score(
+    model: Classifier | Predictor, datasets: Sequence[Dataset], split: str, shares: SplitShares | None = None
+) -> Samples:
+    """Return a split's samples of the model's classes, and those of the class "unknown", which is numbered last."""
+    signature = model.signature
+    if UNKNOWN not in signature.classes:
+        signature = signature.updated(classes=(*signature.classes, UNKNOWN))
+    return Samples(datasets, signature, split, shares, model.name)
+
+
+def evaluate(model: Classifier | Predictor, samples: Samples) -> Evaluation:
+    """Score a model on all of these samples, which `samples_to_score` gives."""
     if not len(samples):
         raise InputError(f"there are no samples to score in this split; see {argument('split')}")
-    classes, y = model.signature.classes, samples.y
+    predictor = OurModel(model) if isinstance(model, Classifier) else model
+    classes = predictor.signature.classes
+    is_known = samples.y < len(classes)
+
     started_s = time.perf_counter()
-    probabilities = model.score(samples)
-    if not np.isfinite(probabilities).all():
-        raise InputError(f"{model.name} gives no probabilities for these samples; its weights may be damaged")
-    throughput = len(y) / (time.perf_counter() - started_s)
-    predicted, labels = probabilities.argmax(axis=1), np.arange(len(classes))
-    confusion = np.bincount(y * len(labels) + predicted, minlength=len(labels) ** 2).reshape(len(labels), -1)
-    hits, named, support = np.diag(confusion), confusion.sum(axis=0), confusion.sum(axis=1)
-    precision, recall, f1 = hits / named.clip(1), hits / support.clip(1), 2 * hits / (named + support).clip(1)
-    auc = np.array([_auc(y == label, probabilities[:, label]) for label in labels])
-    present, right = support > 0, predicted == y
-    bins = _calibration(probabilities.max(axis=1), right)
-    rows = zip(classes, precision, recall, f1, auc, support, strict=True)
-    figures = {
-        "model": model.name,
-        "samples": len(y),
-        "origin": " and ".join(sorted({str(source["origin"]) for source in samples.provenance()})),
-        "accuracy": right.mean(),
-        "macro_precision": precision[present].mean(),
-        "macro_recall": recall[present].mean(),
-        "macro_f1": f1[present].mean(),
-        "cross_entropy": cross_entropy(probabilities, y),
-        "macro_auc": auc[present].mean(),
-        "micro_auc": _auc((y[:, None] == labels).ravel(), probabilities.ravel()),
-        "calibration_error": sum(row["samples"] * abs(row["accuracy"] - row["confidence"]) for row in bins)
-        / len(y),
-        **_alarms(classes, y, probabilities),
-        **_by_group(classes, y, probabilities),
-        "parameters": model.parameters,
-        "training_s": model.provenance.get("training_s"),
-        "latency_ms": _latency_ms(model, samples),
-        "samples_per_s": throughput,
-        "per_class": {
-            name: dict(zip(("precision", "recall", "f1", "auc", "samples"), row, strict=True))
-            for name, *row in rows
-        },
-        "confusion": confusion,
-        "calibration": bins,
-        "by": {name: table for name, masks in _conditions(samples) if (table := _accuracies(masks, right))},
+    predictions = predictor.predict(samples)
+    samples_per_s = len(samples) / (time.perf_counter() - started_s)
+
+    known = samples if is_known.all() else samples.where(is_known)
+    answers = Answers(classes, predictions.probabilities[is_known], known.y, _second_classes(known, classes))
+    unknown = _UnknownSamples.of(samples.where(~is_known), predictions.unfamiliarity[~is_known])
+    unfamiliarity = predictions.unfamiliarity[is_known]
+
+    origins = {part.dataset.description.origin for part in samples.parts}
+    figures: dict[str, Any] = {
+        "model": predictor.name,
+        "samples": len(known),
+        "origin": " and ".join(sorted(origins)),
+        **class_scores.main_figures(answers),
+        **unknown.figures(unfamiliarity, predictor.unknown_above),
+        # No ceiling is known that a model cannot pass: even look-alike faults differ in how large they tend to be.
+        "accuracy_ceiling": None,
+        "cross_entropy_floor": None,
+        "parameters": predictor.parameters,
+        "training_s": predictor.training_s,
+        "latency_ms": predictor.latency_ms(samples),
+        "samples_per_s": samples_per_s,
+        "intervals": class_scores.intervals(answers, known.groups()),
+        "trivial": class_scores.main_figures(answers.trivial_guess()),
+        "per_class": class_scores.per_class(answers),
+        "per_group": class_scores.per_group(answers),
+        "per_unknown_kind": unknown.per_kind(unfamiliarity, predictor.unknown_above),
+        "confusion": answers.confusion,
+        "calibration": class_scores.calibration(answers),
+        "by": _accuracy_by_condition(known, answers.is_right),
     }
-    return Evaluation(figures, y, probabilities)
-
-
-def _auc(positive: Array, score: Array) -> float:
-    """Return the chance that a positive outscores a negative. Importing scikit-learn takes longer than an evaluation."""
-    negatives = np.sort(score[~positive])
-    beaten = sum(negatives.searchsorted(score[positive], side) for side in ("left", "right")) / 2
-    return _mean(np.asarray(beaten)) / len(negatives) if len(negatives) else np.nan
-
-
-def _mean(values: Array) -> float:
-    return float(values.mean()) if len(values) else np.nan
-
-
-def _calibration(confidence: Array, right: Array) -> list[dict[str, float]]:
-    place = np.minimum((confidence * _CALIBRATION_BINS).astype(int), _CALIBRATION_BINS - 1)
-    masks = (place == number for number in np.unique(place))
-    return [
-        {"confidence": _mean(confidence[mask]), "accuracy": _mean(right[mask]), "samples": int(mask.sum())}
-        for mask in masks
-    ]
-
-
-def _alarms(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[str, Any]:
-    """Detection is normal against all else, at a probability of one half: a two-stage model's first stage."""
-    if "normal" not in classes:
-        return {"false_alarm_rate": np.nan}
-    normal = classes.index("normal")
-    faulty, raised = y != normal, probabilities[:, normal] < 0.5
-    return {
-        "false_alarm_rate": _mean(probabilities.argmax(axis=1)[~faulty] != normal),
-        "detection": {
-            "accuracy": _mean(raised == faulty),
-            "precision": _mean(faulty[raised]),
-            "recall": _mean(raised[faulty]),
-            "f1": 2 * np.sum(faulty & raised) / max(faulty.sum() + raised.sum(), 1),
-            "false_alarm_rate": _mean(raised[~faulty]),
-            "auc": _auc(faulty, -probabilities[:, normal]),
-        },
-    }
-
-
-def _by_group(classes: tuple[str, ...], y: Array, probabilities: Array) -> dict[str, Any]:
-    groups = look_alike_groups(classes)
-    group_of = np.empty(len(classes), int)
-    for number, members in enumerate(groups.values()):
-        group_of[members] = number
-    right = (
-        np.column_stack([probabilities[:, members].sum(axis=1) for members in groups.values()]).argmax(axis=1)
-        == group_of[y]
+    if unknown.counts.any():
+        figures["trivial"]["unknown_auroc"] = _CHANCE_AUROC
+    if "normal" in classes:
+        figures["detection"] = class_scores.detection(answers)
+        figures["trivial"]["detection"] = class_scores.detection(answers.trivial_guess())
+    return Evaluation(
+        figures, predictor, known, answers, unfamiliarity, unknown.unfamiliarity[unknown.counts]
     )
-    masks = {name: group_of[y] == number for number, name in enumerate(groups)}
-    per_group = {
-        name: {"recall": _mean(right[mask]), "samples": int(mask.sum())} for name, mask in masks.items()
-    }
-    # What a model would reach that knew each sample's group, and of its members only how common they are.
-    counts = np.bincount(y, minlength=len(classes))
-    shares = counts[y] / np.bincount(group_of[y])[group_of[y]]
-    return {
-        "group_accuracy": _mean(right),
-        "accuracy_ceiling": sum(counts[members].max() for members in groups.values()) / len(y),
-        "cross_entropy_floor": _mean(np.log(1 / shares)),
-        "per_group": per_group,
-    }
 
 
-def _conditions(samples: Samples) -> Iterator[tuple[str, dict[str, Array]]]:
-    """Yield each condition's name, and which samples lie in each of its bins."""
-    for name, edges in _BINS.items():
-        values = samples.meta(name)
-        if edges is None:
-            yield name, {f"1:{ratio:g}": values == ratio for ratio in np.unique(values[np.isfinite(values)])}
-        else:
-            spans = itertools.pairwise(edges)
-            yield name, {bin_name(low, high): (values >= low) & (values < high) for low, high in spans}
+def _second_classes(samples: Samples, classes: tuple[str, ...]) -> Array:
+    """Return the number of each sample's second fault, or that of its only class if it has none."""
+    names = samples.texts("second_class")
+    second_y = samples.y
+    for number, name in enumerate(classes):
+        second_y[names == name] = number
+    return second_y
+
+
+@dataclass(frozen=True)
+class _UnknownSamples:
+    """The samples of no known class. One `counts` unless its dataset says that physics cannot tell it apart."""
+
+    unfamiliarity: Array
+    counts: Array
+    kinds: Array
+
+    @classmethod
+    def of(cls, samples: Samples, unfamiliarity: Array) -> "_UnknownSamples":
+        distinguishable = samples.meta("distinguishable")
+        counts = (distinguishable == 1) | np.isnan(distinguishable)
+        return cls(unfamiliarity, counts, samples.texts("unknown_kind"))
+
+    def figures(self, known_unfamiliarity: Array, unknown_above: float | None) -> dict[str, float]:
+        counted = self.unfamiliarity[self.counts]
+        return {
+            "unknown_samples": len(counted),
+            "unknown_auroc": _auroc(counted, known_unfamiliarity),
+            "known_flagged": _share_flagged(known_unfamiliarity, unknown_above),
+            "unknown_flagged": _share_flagged(counted, unknown_above),
+        }
+
+    def per_kind(
+        self, known_unfamiliarity: Array, unknown_above: float | None
+    ) -> dict[str, dict[str, float]]:
+        table = {}
+        for kind in np.unique(self.kinds).tolist():
+            is_of_kind = self.kinds == kind
+            counted = self.unfamiliarity[is_of_kind & self.counts]
+            table[kind or UNKNOWN] = {
+                "auroc": _auroc(counted, known_unfamiliarity),
+                "flagged": _share_flagged(counted, unknown_above),
+                "samples": len(counted),
+                "indistinguishable": int(is_of_kind.sum()) - len(counted),
+            }
+        return table
+
+
+def _auroc(of_unknown: Array, of_known: Array) -> float:
+    is_unknown = np.repeat([True, False], [len(of_unknown), len(of_known)])
+    return area_under_roc(is_unknown, np.concatenate([of_unknown, of_known]))
+
+
+def _share_flagged(unfamiliarity: Array, unknown_above: float | None) -> float:
+    if unknown_above is None:
+        return math.nan
+    return mean(unfamiliarity > unknown_above)
+
+
+def _accuracy_by_condition(samples: Samples, is_right: Array) -> dict[str, dict[str, dict[str, float]]]:
+    """Return a table of accuracies for each condition that the datasets record."""
     courses = samples.texts("course")
-    yield "course", {course: courses == course for course in COURSES}
-
-
-def _accuracies(masks: dict[str, Array], right: Array) -> dict[str, dict[str, float]]:
-    return {
-        label: {"accuracy": _mean(right[mask]), "samples": int(mask.sum())}
-        for label, mask in masks.items()
-        if mask.any()
+    conditions = {
+        "snr_db": _binned(samples, "snr_db"),
+        "split_ratio": _by_split_ratio(samples),
+        "severity_db": _binned(samples, "severity_db"),
+        "course": {course: courses == course for course in COURSES},
     }
+    tables = {}
+    for condition, bins in conditions.items():
+        table = {}
+        for name, in_bin in bins.items():
+            if in_bin.any():
+                table[name] = {"accuracy": mean(is_right[in_bin]), "samples": int(in_bin.sum())}
+        if table:
+            tables[condition] = table
+    return tables
 
 
-def _latency_ms(model: Classifier, samples: Samples) -> float:
-    """Return the median time for one sample by itself, preprocessing included."""
-    block, times_s = next(samples.at_most(1).blocks()), []
-    for _ in range(_LATENCY_REPEATS):
-        started_s = time.perf_counter()
-        model.probabilities(block)
-        times_s.append(time.perf_counter() - started_s)
-    return 1e3 * float(np.median(times_s))
+def _binned(samples: Samples, condition: str) -> Bins:
+    values = samples.meta(condition)
+    bins = {}
+    for low, high in itertools.pairwise(_BIN_EDGES[condition]):
+        bins[bin_name(low, high)] = (values >= low) & (values < high)
+    return bins
+
+
+def _by_split_ratio(samples: Samples) -> Bins:
+    ratios = samples.meta("split_ratio")
+    return {f"1:{ratio:g}": ratios == ratio for ratio in np.unique(ratios[np.isfinite(ratios)])}

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 Weights = dict[str, Array]
 Epoch = dict[str, float]
+# In a cross-entropy, a probability of 0 counts as this. Keras does the same, and the papers measured with Keras.
+LEAST_PROBABILITY = 1e-7
 
 
 @dataclass
@@ -201,8 +203,8 @@ class Classifier(Model):
 
 
 def cross_entropy(probabilities: Array, y: Array) -> float:
-    """A probability of 0 counts as 1e-7, as in Keras, with which the papers measured."""
-    return float(-np.log(probabilities[np.arange(len(y)), y].clip(1e-7)).mean())
+    """Return the mean of minus the natural logarithm of each sample's probability for its true class."""
+    return float(-np.log(probabilities[np.arange(len(y)), y].clip(LEAST_PROBABILITY)).mean())
 
 
 def in_pieces(function: Callable[[Array], Array], x: Array, size: int) -> Array:

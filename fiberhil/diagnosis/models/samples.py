@@ -34,6 +34,9 @@ class Block(NamedTuple):
     def rows(self, chosen: Array | slice) -> "Block":
         return Block(*(array[chosen] for array in self))
 
+    def without_labels(self) -> "Block":
+        return self._replace(y=np.zeros_like(self.y))
+
     def partly_hidden(self, rng: np.random.Generator) -> "Block":
         """Return it with some spans and references unknown, so that a model learns to do without them."""
         return self.hiding(hidden_rows(len(self.y), rng))
@@ -122,14 +125,17 @@ class Samples:
 
     def texts(self, name: str) -> Array:
         """Return one word about each sample; empty where its dataset lacks it."""
-        return np.concatenate(
-            [
-                part.dataset.read(f"meta/{name}")[part.rows].astype(str)
-                if name in part.dataset.names("meta")
-                else np.full(len(part.rows), "")
-                for part in self.parts
-            ]
-        )
+        return np.concatenate([_texts(part.dataset, name, part.rows) for part in self.parts])
+
+    def groups(self) -> Array:
+        """Return a number for each sample that it shares with the other samples of its link or unit."""
+        groups = []
+        earlier_groups = 0
+        for part in self.parts:
+            names, numbers = np.unique(part.dataset.read("group")[part.rows], return_inverse=True)
+            groups.append(earlier_groups + numbers)
+            earlier_groups += len(names)
+        return np.concatenate(groups)
 
     def at_most(self, count: int | None, seed: int = 0) -> "Samples":
         """Return a random subset, or these samples if they are few enough."""
@@ -225,6 +231,15 @@ def _known(dataset: Dataset, name: str, rows: Array) -> Array:
         if name in dataset.names("meta")
         else np.full(len(rows), np.nan)
     )
+
+
+def _texts(dataset: Dataset, name: str, rows: Array) -> Array:
+    if name not in dataset.names("meta"):
+        return np.full(len(rows), "")
+    values = dataset.read(f"meta/{name}")[rows]
+    if values.dtype.kind == "S":
+        return np.char.decode(values, "utf-8", "replace").astype(str)
+    return values.astype(str)
 
 
 def _joined(blocks: list[Block]) -> Block:

@@ -1,7 +1,7 @@
-"""How well a model does on data that it has not seen."""
+"""How well a model does on data that it has not seen. docs/reference/scores.md defines every figure."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,13 +11,24 @@ from fiberhil.reports.text import Part, Table, number
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from fiberhil.diagnosis.learning.evaluation import Evaluation
+
+# A table of figures: the name of each row, and the row's values by the name of their column.
+FigureTable = dict[str, dict[str, Any]]
+_PAGE_SUFFIXES = (".html", ".htm")
+_COUNTS_SHOWN_IF_ANY = ("unknown_samples", "trained_on_left_out")
+_ERROR_WORDING = {"wanted": "missed", "extra": "not in the table", "end": "end not found"}
+
 
 @dataclass(frozen=True, repr=False)
 class Score(Result):
-    """`figures` holds them all, by the names that docs/how-to/models.md defines. The main ones are attributes too."""
+    """How well a classifier names the classes. `headline` holds the main figures, and `figures` all of them."""
+
+    own_suffixes: ClassVar[tuple[str, ...]] = _PAGE_SUFFIXES
 
     title: str
     figures: dict[str, Any]
+    evaluation: "Evaluation" = field(compare=False)
 
     @property
     def accuracy(self) -> float:
@@ -32,38 +43,60 @@ class Score(Result):
         return float(self.figures["cross_entropy"])
 
     @property
+    def calibration_error(self) -> float:
+        return float(self.figures["calibration_error"])
+
+    @property
     def group_accuracy(self) -> float:
         """The accuracy when faults that look alike count as one."""
         return float(self.figures["group_accuracy"])
+
+    @property
+    def headline(self) -> dict[str, float]:
+        """The main figures, flat, as a row for a table of results."""
+        headline = {"samples": self.figures["samples"]} | _with_interval_and_guess(self.figures, "accuracy")
+        for name in ("macro_f1", "calibration_error", "unknown_auroc", "known_flagged", "unknown_flagged"):
+            headline[name] = self.figures[name]
+        return headline
 
     def facts(self) -> dict[str, Any]:
         return self.figures
 
     def rows(self) -> Rows:
         """Return a row for each class."""
-        classes = self.figures["per_class"]
-        return ["class", *next(iter(classes.values()))], [
-            [name, *row.values()] for name, row in classes.items()
-        ]
+        per_class = self.figures["per_class"]
+        rows = [[name, *row.values()] for name, row in per_class.items()]
+        return ["class", *_columns(per_class)], rows
 
     def parts(self) -> list[Part]:
-        figures, tables = self.figures, {"class": self.figures["per_class"]}
+        figures = self.figures
+        tables = {"class": figures["per_class"]}
         if "detection" in figures:
             heading = "stage 1" if figures["model"].startswith("two-stage") else "detection"
-            tables[heading] = {"alarm if P(normal) < 0.5": figures["detection"]}
-        return _parts(self.title, figures, tables | {"look-alike group, summed": figures["per_group"]})
+            tables[heading] = {
+                "alarm if P(normal) < 0.5": figures["detection"],
+                "trivial guess": figures["trivial"]["detection"],
+            }
+        tables["look-alike group, summed"] = figures["per_group"]
+        tables["unknown kind"] = figures["per_unknown_kind"]
+        return _parts(self.title, figures, tables)
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.evaluation import draw_confusion
 
         draw_confusion(axes, self.figures)
 
+    def _save(self, path: Path, overwrite: bool) -> None:
+        from fiberhil.reports.evaluation import write_report
+
+        write_report(path, self.title, self.figures, self.evaluation, overwrite)
+
 
 @dataclass(frozen=True, repr=False)
 class DetectionScore(Result):
-    """How many events and ends are found on traces. docs/how-to/diagnosis.md defines the `figures`."""
+    """How well the events and ends of traces are found. `headline` holds the main figures, and `figures` all of them."""
 
-    own_suffixes: ClassVar[tuple[str, ...]] = (".html", ".htm")
+    own_suffixes: ClassVar[tuple[str, ...]] = _PAGE_SUFFIXES
 
     title: str
     figures: dict[str, Any]
@@ -80,22 +113,37 @@ class DetectionScore(Result):
     def fiber_ends(self) -> float:
         return float(self.figures["fiber_ends"])
 
+    @property
+    def headline(self) -> dict[str, float]:
+        """The main figures, flat, as a row for a table of results."""
+        headline = {"samples": self.figures["samples"], "events": self.figures["events"]}
+        headline |= _with_interval_and_guess(self.figures, "recall")
+        headline |= _with_interval_and_guess(self.figures, "precision")
+        for name in ("f1", "fiber_ends", "median_position_error_m", "median_loss_error_db"):
+            headline[name] = self.figures[name]
+        return headline
+
     def facts(self) -> dict[str, Any]:
         return self.figures
 
     def rows(self) -> Rows:
         """Return a row for each range of SNR and of pulse width, and for each kind of event."""
-        groups = [(by, name, row) for by, table in self.figures["by"].items() for name, row in table.items()]
-        return ["by", "group", *groups[0][2]], [[by, name, *row.values()] for by, name, row in groups]
+        columns: list[str] = []
+        rows = []
+        for condition, table in self.figures["by"].items():
+            columns = _columns(table)
+            for name, row in table.items():
+                rows.append([condition, name, *row.values()])
+        return ["by", "group", *columns], rows
 
     def parts(self) -> list[Part]:
-        wording = {"wanted": "missed", "extra": "not in the table", "end": "end not found"}
-        errors = [
-            [one["file"], number(one["position_m"], 0), wording[one["what"]]]
-            for one in self.figures.get("errors", ())
-        ]
         parts = _parts(self.title, self.figures, {})
-        return [*parts, "", Table(["file", "position_m", "error"], errors, "<><")] if errors else parts
+        errors = []
+        for error in self.figures.get("errors", ()):
+            errors.append([error["file"], number(error["position_m"], 0), _ERROR_WORDING[error["what"]]])
+        if errors:
+            parts += ["", Table(["file", "position_m", "error"], errors, "<><")]
+        return parts
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.evaluation import draw_detection
@@ -112,18 +160,52 @@ class DetectionScore(Result):
         write_page(path, "detection.html", overwrite, title=self.title, images=images, tables=self)
 
 
-def _parts(title: str, figures: dict[str, Any], tables: dict[str, Any]) -> list[Part]:
-    singles = {name: {"value": value} for name, value in figures.items() if isinstance(value, int | float)}
-    del singles["samples"]
+def _with_interval_and_guess(figures: dict[str, Any], name: str) -> dict[str, float]:
+    interval = figures["intervals"][name]
+    return {
+        name: figures[name],
+        f"{name}_low": interval.low,
+        f"{name}_high": interval.high,
+        f"trivial_{name}": figures["trivial"][name],
+    }
+
+
+def _columns(table: FigureTable) -> list[str]:
+    first_row = next(iter(table.values()))
+    return list(first_row)
+
+
+def _parts(title: str, figures: dict[str, Any], tables: dict[str, FigureTable]) -> list[Part]:
+    """Return the title, the single figures, the given tables, and the tables by condition."""
     parts: list[Part] = [f"{title}: {figures['samples']:,} samples, origin {figures['origin']}"]
-    for heading, rows in ({"figure": singles} | tables | figures["by"]).items():
-        columns = list(next(iter(rows.values())))
-        cells = [[name, *map(_shown, row.values())] for name, row in rows.items()]
-        parts += ["", Table([heading, *columns], cells, "<" + ">" * len(columns))]
+    parts += ["", _single_figures(figures)]
+    for heading, table in (tables | figures["by"]).items():
+        if not table:
+            continue
+        columns = _columns(table)
+        cells = [[name, *map(_shown, row.values())] for name, row in table.items()]
+        parts += ["", Table([heading, *columns], cells, "<" + ">" * len(columns)).without_empty_columns()]
     return parts
+
+
+def _single_figures(figures: dict[str, Any]) -> Table:
+    """Return each figure that is one number, beside its interval and the trivial guess's figure."""
+    rows = []
+    for name, value in figures.items():
+        is_number = isinstance(value, int | float) and not math.isnan(value)
+        if not is_number or name == "samples" or (name in _COUNTS_SHOWN_IF_ANY and not value):
+            continue
+        interval_text = ""
+        interval = figures["intervals"].get(name)
+        if interval and not math.isnan(interval.low):
+            interval_text = f"{_shown(interval.low)} to {_shown(interval.high)}"
+        rows.append([name, _shown(value), interval_text, _shown(figures["trivial"].get(name))])
+    return Table(["figure", "value", "95 % interval", "trivial guess"], rows, "<>>>").without_empty_columns()
 
 
 def _shown(value: float | None) -> str:
     if value is None or math.isnan(value):
         return ""
-    return f"{value:.4f}" if isinstance(value, float) and value < 100 else f"{value:,.0f}"
+    if isinstance(value, float) and value < 100:
+        return f"{value:z.4f}"
+    return f"{value:,.0f}"
