@@ -125,7 +125,7 @@ def _falling_levels_db(table: Table, column: str, values_db: Array) -> Array:
 
 def _start_of_footer(table: Table, distance_column: str) -> int | None:
     """Return the number of a line of words, such as the heading of an event table, unless more samples follow it."""
-    earliest = max(table.first + 2, len(table.lines) - _MAX_FOOTER_LINES)
+    earliest = max(table.first_row_index + 2, len(table.lines) - _MAX_FOOTER_LINES)
     for footer in range(earliest, len(table.lines)):
         if _WORDS.match(table.lines[footer]) and not table.lines[footer].startswith("# "):
             break
@@ -148,7 +148,10 @@ def _start_of_footer(table: Table, distance_column: str) -> int | None:
 def _settings(table: Table) -> dict[str, Any]:
     """Read lines such as `Pulse width (ns),100` and `Wavelength: 1550 nm` above the table."""
     settings = {}
-    for line in table.lines[: table.first if table.header is None else table.header]:
+    title_end = table.header_index
+    if title_end is None:
+        title_end = table.first_row_index
+    for line in table.lines[:title_end]:
         for name, setting in _SETTINGS.items():
             value = _stated_value(line.lower(), setting)
             if value is not None:

@@ -268,7 +268,7 @@ def test_spoiling_one_units_rows_changes_no_other_unit(read, seed):
 def test_neither_the_order_of_rows_nor_the_size_of_a_block_matters(read, monkeypatch):
     rows = fleet()
     clean = read(HEADER, *rows)
-    monkeypatch.setattr(table_rows, "_CELLS_A_BLOCK", 20)
+    monkeypatch.setattr(table_rows, "_CELLS_PER_BLOCK", 20)
     assert read(HEADER, *np.random.default_rng(0).permutation([*rows, "", ",,,", "# note"])) == clean
 
 

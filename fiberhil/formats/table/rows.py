@@ -1,4 +1,4 @@
-"""The rows of a table that has been found, as text or as numbers."""
+"""The rows of a table whose header has been found, as text or as numbers."""
 
 import functools
 import itertools
@@ -17,20 +17,22 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array, unit_of
 from fiberhil.formats.table.cells import (
     GAPS,
-    GROUPING_MARKS,
-    MAYBE_GROUPED,
     SEPARATORS,
     is_number,
     number_in,
     quantity_in,
     split,
 )
+from fiberhil.formats.table.decimal_marks import DecimalMarkCheck
+from fiberhil.formats.table.naming import Naming
 from fiberhil.formats.table.stated_units import converted
 
 MAX_TEXT_CHARS = 255
+QUOTED_CHARS = 40  # a message quotes at most this much of a cell or a header
+COMMENT_MARKS = "#% "  # may stand before a header
 TORN = "The last line is cut short, and is left out"
-_CELLS_A_BLOCK = 100_000  # as Python strings, these take some 6 MB
-_TORN_NUMBER = re.compile(r"[-+]|[-+]?[\d.,]+[eE][-+]?")
+_CELLS_PER_BLOCK = 100_000  # as Python strings, these take about 6 MB
+_UNFINISHED_NUMBER = re.compile(r"[-+]|[-+]?[\d.,]+[eE][-+]?")
 
 
 class Block(NamedTuple):
@@ -43,143 +45,178 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """The rows under a header. Cells are parsed when a column is asked for.
+    """The rows under a header. Cells are parsed only when a column is asked for.
+
+    An *index* counts lines or columns from 0. A *line number* counts from 1, as messages do.
 
     Attributes
     ----------
-    columns : the place of each column that has one of our names, from 0.
-    width : the number of columns, known or not.
-    lines : all lines of the file, and `first` is the number of the first under the header, from 0.
-    header : the number of the header's line, from 0, if there is one.
-    is_torn : whether a last line that was cut short has been left out.
-    units : by place, the unit that the file or the user states for a column.
+    path : the file.
+    naming : how the columns got their names.
+    columns : the index of each column that has one of our names.
+    width : the number of columns, recognized or not.
+    lines : all lines of the file.
+    first_row_index : the index of the first line of data.
+    separator : the character between cells.
+    header_index : the index of the header's line, or None if the table has no header.
+    is_torn : whether an unfinished last line has been left out.
+    units : by column index, the unit that the file or the user states.
     """
 
     path: Path
+    naming: Naming
     columns: dict[str, int]
     width: int
     lines: list[str]
-    first: int
+    first_row_index: int
     separator: str
-    header: int | None = None
+    header_index: int | None = None
     is_torn: bool = False
     units: dict[int, str] = field(default_factory=dict)
 
-    def cells(self, number: int) -> list[str]:
-        return split(self.lines[number], self.separator)
+    def cells(self, line_index: int) -> list[str]:
+        """Return the cells of one line."""
+        return split(self.lines[line_index], self.separator)
 
     @functools.cached_property
     def headers(self) -> list[str]:
-        """Each column's own header, or else its number."""
-        if self.header is None:
-            return [str(place + 1) for place in range(self.width)]
-        return split(self.lines[self.header].lstrip("#% "), self.separator)[: self.width]
+        """Each column's header. In a table without a header, each column's number from 1."""
+        if self.header_index is None:
+            return [str(index + 1) for index in range(self.width)]
+        header_line = self.lines[self.header_index].lstrip(COMMENT_MARKS)
+        return split(header_line, self.separator)[: self.width]
 
     def heading(self, name: str) -> str:
-        """Return the own header of the column that has this name of ours."""
+        """Return the file's header for the column that has this name."""
         return self.headers[self.columns[name]]
 
-    def other_places(self) -> list[int]:
-        """Return the places of the columns that have a header, and were not recognized."""
-        if self.header is None:
+    def unrecognized_indices(self) -> list[int]:
+        """Return the indices of the columns that have a header which was not recognized."""
+        if self.header_index is None:
             return []
         known = set(self.columns.values())
-        return [place for place, header in enumerate(self.headers) if header and place not in known]
+        return [index for index, header in enumerate(self.headers) if header and index not in known]
 
     def other_columns(self) -> list[str]:
         """Return the folded headers of the columns that were not recognized."""
-        return [fold(self.headers[place])[:80] for place in self.other_places()]
+        return [fold(self.headers[index])[:80] for index in self.unrecognized_indices()]
 
     def without_a_torn_line(self) -> "Table":
-        """A logger that is stopped, or a file that is copied while it grows, leaves its last line unfinished."""
-        cells = self.cells(-1)
-        if len(self.lines) - 1 <= self.first or not any(cells):
+        """Return the table without its last line, if that line is unfinished.
+
+        A logger that is stopped leaves such a line, and so does a file that is copied while it grows.
+        """
+        last_cells = self.cells(-1)
+        has_one_row = len(self.lines) - 1 <= self.first_row_index
+        if has_one_row or not any(last_cells):
             return self
-        if len(cells) < len(self.cells(-2)) or _TORN_NUMBER.fullmatch(cells[-1]):
+        lacks_cells = len(last_cells) < len(self.cells(-2))
+        if lacks_cells or _UNFINISHED_NUMBER.fullmatch(last_cells[-1]):
             return replace(self, lines=self.lines[:-1], is_torn=True)
         return self
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Yield the line number and the cells of each row that holds anything."""
-        for line_number, cells in self._rows_between(self.first, len(self.lines)):
+        for line_number, cells in self._rows_between(self.first_row_index, len(self.lines)):
             if any(cells[self.width :]):
                 raise self.overfull_error(line_number)
             yield line_number, cells
 
     def overfull_error(self, line_number: int) -> InputError:
+        """Return the error for a row that has more cells than the table has columns."""
+        cell_count = len(self.cells(line_number - 1))
         return InputError(
-            f"{self.path}, line {line_number}: {len(self.cells(line_number - 1))} cells where the table has "
-            f"{self.width}; decimal commas need another separator, such as a semicolon"
+            f"{self.path}, line {line_number}: {cell_count} cells where the table has {self.width}; "
+            "decimal commas need another separator, such as a semicolon"
         )
 
+    @property
+    def _header_line(self) -> str | None:
+        if self.header_index is None:
+            return None
+        return self.lines[self.header_index]
+
     def _rows_between(self, start: int, stop: int) -> Iterator[tuple[int, list[str]]]:
-        """Each row has at least as many cells as the table has columns."""
-        header_line = None if self.header is None else self.lines[self.header]
+        """Yield the line number and cells of each row among these line indices. Short rows are padded."""
+        header_line = self._header_line
         has_only_known_columns = len(self.columns) == max(self.columns.values()) + 1
-        for number in range(start, stop):
-            line = self.lines[number]
+        for line_index in range(start, stop):
+            line = self.lines[line_index]
             cells = split(line, self.separator)
             if not any(cells) or line == header_line or self._is_comment(cells):
                 continue
             if len(cells) > self.width and has_only_known_columns:
                 filled = [cell for cell in cells if cell]
                 if len(filled) == len(self.columns):
-                    cells = filled  # a separator typed twice, to line the columns up
-            yield number + 1, cells + [""] * (self.width - len(cells))
+                    cells = filled  # a separator was typed twice, to line the columns up
+            padding = [""] * (self.width - len(cells))
+            yield line_index + 1, cells + padding
 
     def _is_comment(self, cells: list[str]) -> bool:
-        """A full row that starts with #DIV/0! or a name such as #1.sor is no comment."""
-        if cells[0].startswith("```"):  # around a table that was pasted from a chat or a wiki
+        """Return whether a row is a comment. A full row that starts with #DIV/0! or #1.sor is data."""
+        first_cell = cells[0]
+        if first_cell.startswith("```"):  # around a table that was pasted from a chat or a wiki
             return True
-        if not cells[0].startswith("#"):
+        if not first_cell.startswith("#"):
             return False
-        return len(cells) < self.width or not cells[0].strip("#") or cells[0][1] in "# "
+        is_short = len(cells) < self.width
+        return is_short or first_cell == "#" or first_cell.startswith(("##", "# "))
 
     def blocks(self) -> Iterator[Block]:
-        """Yield all rows, a block at a time, so that a large table is never all in cells at once."""
-        size = max(_CELLS_A_BLOCK // self.width, 1)
-        for start in range(self.first, len(self.lines), size):
-            stop = min(start + size, len(self.lines))
-            if block := self._regular_block(start, stop) or self._irregular_block(start, stop):
+        """Yield all rows, a block at a time, so that a large table is never split into cells all at once."""
+        rows_per_block = max(_CELLS_PER_BLOCK // self.width, 1)
+        for start in range(self.first_row_index, len(self.lines), rows_per_block):
+            stop = min(start + rows_per_block, len(self.lines))
+            block = self._regular_block(start, stop) or self._irregular_block(start, stop)
+            if block:
                 yield block
 
     def _regular_block(self, start: int, stop: int) -> Block | None:
-        """Split full rows without quotes or comments all at once, which is several times as fast."""
+        """Split all lines in one call, which is several times as fast as splitting each.
+
+        Returns None unless every row is full, and has no quote or comment.
+        """
         lines = self.lines[start:stop]
         text = self.separator.join(lines)
         if self.separator == " " or '"' in text or "#" in text:
             return None
         if any(line.count(self.separator) != self.width - 1 for line in lines):
             return None
-        if self.header is not None and self.lines[self.header] in lines:
+        if self._header_line in lines:
             return None
         cells = text.split(self.separator)
-        columns: list[Sequence[str]] = [cells[place :: self.width] for place in range(self.width)]
-        return Block(np.arange(start, stop) + 1, columns, np.zeros(len(lines), bool))
+        columns: list[Sequence[str]] = [cells[index :: self.width] for index in range(self.width)]
+        line_numbers = np.arange(start, stop) + 1
+        return Block(line_numbers, columns, is_overfull=np.zeros(len(lines), bool))
 
     def _irregular_block(self, start: int, stop: int) -> Block | None:
-        rows = dict(self._rows_between(start, stop))
-        if not rows:
+        cells_by_line = dict(self._rows_between(start, stop))
+        if not cells_by_line:
             return None
-        columns: list[Sequence[str]] = list(zip(*rows.values(), strict=False))
-        is_overfull = [any(cells[self.width :]) for cells in rows.values()]
-        return Block(np.array(list(rows)), columns[: self.width], np.array(is_overfull))
+        line_numbers = np.array(list(cells_by_line))
+        columns: list[Sequence[str]] = list(zip(*cells_by_line.values(), strict=False))
+        is_overfull = [any(cells[self.width :]) for cells in cells_by_line.values()]
+        return Block(line_numbers, columns[: self.width], np.array(is_overfull))
 
     def line_of(self, row: int) -> int:
+        """Return the line number of a row of data. Rows count from 0."""
         line_number, _ = next(itertools.islice(self.rows(), row, None))
         return line_number
 
     def limit_rows(self, most: int) -> None:
-        """Refuse a table that is too long before any of it is parsed."""
+        """Refuse a table of more than `most` rows, before any of it is parsed."""
         if len(self.lines) <= most:
             return
-        filled = (line for line in itertools.islice(self.lines, self.first, None) if line.strip(SEPARATORS))
-        if next(itertools.islice(filled, most, None), None):
+        data_lines = itertools.islice(self.lines, self.first_row_index, None)
+        filled_lines = (line for line in data_lines if line.strip(SEPARATORS))
+        lines_past_limit = itertools.islice(filled_lines, most, None)
+        if any(lines_past_limit):
             raise InputError(f"{self.path}: more than the limit of {most:,} rows")
 
     def require(self, names: Iterable[str]) -> None:
-        """Refuse the table unless it has all these columns."""
-        if missing := [name for name in names if name not in self.columns]:
+        """Refuse the table unless it has all of these columns."""
+        missing = [name for name in names if name not in self.columns]
+        if missing:
             raise InputError(f"{self.path}: no column {', '.join(missing)}")
 
     def text(self, name: str) -> list[str]:
@@ -196,24 +233,39 @@ class Table:
         return texts
 
     def numbers(self, names: Sequence[str], blank_ok: bool = False) -> Array:
-        """Return columns as finite numbers in our units, (rows, columns). With `blank_ok`, a gap is NaN."""
+        """Return some columns as numbers.
+
+        Parameters
+        ----------
+        names : list of str
+            Our names for the columns.
+        blank_ok : bool
+            Read a gap, such as an empty cell or `n/a`, as NaN. Otherwise a gap is refused.
+
+        Returns
+        -------
+        array, (rows, names)
+            Each column is in the unit that its name ends in.
+        """
         self.require(names)
-        places = [self.columns[name] for name in names]
+        indices = [self.columns[name] for name in names]
         if self._plain_numbers is None:
             rows = self._parsed_numbers(names, blank_ok)
         else:
-            rows = self._plain_numbers[:, places]
-        for column, (name, place) in enumerate(zip(names, places, strict=True)):
-            rows[:, column] = converted(rows[:, column], self.units.get(place, ""), name)
+            rows = self._plain_numbers[:, indices]
+        for position, name in enumerate(names):
+            stated_unit = self.units.get(self.columns[name], "")
+            rows[:, position] = converted(rows[:, position], stated_unit, name)
         return rows
 
     @functools.cached_property
     def _plain_numbers(self) -> Array | None:
-        """Most files hold only numbers with decimal points, which NumPy reads ten times as fast. None for any other."""
-        if self.separator not in ",\t" or not any(self.lines[self.first :]):
+        """All cells as NumPy reads them, which is ten times as fast. None unless they are all plain numbers."""
+        data_lines = self.lines[self.first_row_index :]
+        if self.separator not in ",\t" or not any(data_lines):
             return None
         try:
-            rows = np.loadtxt(self.lines[self.first :], delimiter=self.separator, comments=None, ndmin=2)
+            rows = np.loadtxt(data_lines, delimiter=self.separator, comments=None, ndmin=2)
         except ValueError:
             return None
         if rows.shape[1] != self.width or not np.isfinite(rows).all():
@@ -221,78 +273,32 @@ class Table:
         return rows
 
     def _parsed_numbers(self, names: Sequence[str], blank_ok: bool) -> Array:
-        places = [self.columns[name] for name in names]
+        indices = [self.columns[name] for name in names]
         values = array("d")
-        marks = _DecimalMarks(self.path, GROUPING_MARKS.get(self.separator))
-        for line_number, cells in self.rows():
-            wanted = [cells[place] for place in places]
-            row = list(map(number_in, wanted))
+        decimal_marks = DecimalMarkCheck(self.path, self.separator)
+        for line_number, row_cells in self.rows():
+            cells = [row_cells[index] for index in indices]
+            row = list(map(number_in, cells))
             if not math.isfinite(sum(row)):
-                wanted = [
-                    self._plain_number(line_number, name, cell, blank_ok)
-                    for name, cell in zip(names, wanted, strict=True)
-                ]
-                row = list(map(number_in, wanted))
-            marks.see(line_number, names, wanted)
+                for position, name in enumerate(names):
+                    cells[position] = self._bare_number(line_number, name, cells[position], blank_ok)
+                row = list(map(number_in, cells))
+            decimal_marks.see(line_number, names, cells)
             values.extend(row)
-        marks.refuse_possible_thousands()
+        decimal_marks.finish()
         if not values:
             raise InputError(f"{self.path}: no rows under the header")
         return np.array(values).reshape(-1, len(names))
 
-    def _plain_number(self, line_number: int, name: str, cell: str, blank_ok: bool) -> str:
-        """Return a cell without its grouping and its unit, which must be the column's."""
+    def _bare_number(self, line_number: int, name: str, cell: str, blank_ok: bool) -> str:
+        """Return a cell without its grouping and its unit. That unit must be the column's."""
         if blank_ok and cell.lower() in GAPS:
             return ""
         quantity = quantity_in(cell)
-        where = f"{self.path}, line {line_number}: {name} is {cell[:40]!r}"
+        where = f"{self.path}, line {line_number}: {name} is {cell[:QUOTED_CHARS]!r}"
         if not is_number(quantity.number):
             raise InputError(f"{where}, not a finite number")
         unit = self.units.get(self.columns[name]) or unit_of(name)
         if quantity.unit and fold(quantity.unit) != fold(unit):
             raise InputError(f"{where}, and its column is in {unit or 'no unit'}")
         return quantity.number
-
-
-def thousands_error(path: Path, line_number: int, name: str, cell: str) -> InputError:
-    return InputError(
-        f"{path}, line {line_number}: {name} is {cell!r}, which may be thousands or a decimal; "
-        "write it without grouping, or with fewer decimals"
-    )
-
-
-@dataclass
-class _DecimalMarks:
-    """Watches a table's numbers for commas and points that may not be decimal marks."""
-
-    path: Path
-    grouping_mark: str | None
-    first_comma_line: int = 0
-    first_point_line: int = 0
-    is_decimal: bool = False  # whether a number has shown that the grouping mark is the decimal mark here
-    doubt: InputError | None = None
-
-    def see(self, line_number: int, names: Sequence[str], cells: list[str]) -> None:
-        text = "".join(cells)
-        if "," in text and not self.first_comma_line:
-            self.first_comma_line = line_number
-        if "." in text and not self.first_point_line:
-            self.first_point_line = line_number
-        if self.first_comma_line and self.first_point_line:
-            raise InputError(
-                f"{self.path}: numbers have a comma on line {self.first_comma_line} and a point on line "
-                f"{self.first_point_line}; use one decimal mark and no thousands separator"
-            )
-        if self.is_decimal or not self.grouping_mark:
-            return
-        for name, cell in zip(names, cells, strict=True):
-            if self.grouping_mark not in cell:
-                continue
-            if not MAYBE_GROUPED.fullmatch(cell):
-                self.is_decimal = True
-            elif self.doubt is None:
-                self.doubt = thousands_error(self.path, line_number, name, cell)
-
-    def refuse_possible_thousands(self) -> None:
-        if self.doubt and not self.is_decimal:
-            raise self.doubt

@@ -1,4 +1,4 @@
-"""The unit that a header or a cell states, and its conversion to ours."""
+"""The unit that a header or a cell states, and its conversion to target_unit."""
 
 import re
 
@@ -9,12 +9,12 @@ _ANY_UNIT = r"k?m|nm|ft|dbm?|db/k?m|[mnµμu]?[awvs]|h|min|(?:[°º]|deg\.? ?)?[
 _STEP = r"(?:x ?)?0[.,]0*1 ?"
 _UNIT_ALONE = re.compile(rf"[\[(]?((?:{_STEP})?(?:{_ANY_UNIT}))[\])]?", re.IGNORECASE)
 _IN_BRACKETS = re.compile(rf"[\[(]((?:{_STEP})?(?:{_ANY_UNIT}))[\])]?$", re.IGNORECASE)
-# Outside brackets, a single letter may name a side or a pump.
+# Outside brackets, single letters such as A are not read as units, because they may name a side or a pump.
 _LAST_WORD = re.compile(r"(?:[ _/-]+(?:in )?|(?<=power))(dbm|[mnµμu]w|m[av]|°[cf])$", re.IGNORECASE)
 _STEP_AND_UNIT = re.compile(r"x?(0\.0*1)?(.*)")
 
 _MILLIWATTS = {"w": 1e3, "mw": 1.0, "uw": 1e-3, "nw": 1e-6}
-# By our unit, the factor from each other unit of that quantity.
+# For each of our units, the factors that convert other units of the same quantity to it.
 _FACTORS = {
     "mw": _MILLIWATTS,
     "ma": {"a": 1e3, "ua": 1e-3},
@@ -25,13 +25,13 @@ _FACTORS = {
 
 
 def unit_alone(cell: str) -> str:
-    """Return the unit if a cell holds nothing else, as in a row of units."""
+    """Return the unit if the cell holds nothing else, as in a row of units. Otherwise return an empty string."""
     found = _UNIT_ALONE.fullmatch(cell)
     return found[1] if found else ""
 
 
 def split_header(header: str) -> tuple[str, str]:
-    """Return a header without the unit that it ends in, and that unit, which may be empty."""
+    """Split `Input (dBm)` into its label and its unit. The unit is empty if the header states none."""
     found = _IN_BRACKETS.search(header) or _LAST_WORD.search(header)
     if not found:
         return header, ""
@@ -39,6 +39,7 @@ def split_header(header: str) -> tuple[str, str]:
 
 
 def _spelling(unit: str) -> str:
+    """Reduce a unit to one spelling, so that `°C` and `deg C` compare equal."""
     spelling = re.sub(r"[ °º]|deg\.?", "", unit.casefold())
     return spelling.replace("μ", "u").replace(",", ".")
 
@@ -57,22 +58,22 @@ def converted(values: Array, stated: str, name: str) -> Array | None:
     Returns
     -------
     array or None
-        None if `stated` is no unit of this quantity. No power at all is minus infinity in dBm.
+        None if `stated` is not a unit of this quantity. A power of 0 mW becomes minus infinity in dBm.
     """
-    ours = _spelling(unit_of(name))
-    if not ours or stated in ("", "-"):
+    target_unit = _spelling(unit_of(name))
+    if not target_unit or stated in ("", "-"):
         return values
     found = _STEP_AND_UNIT.fullmatch(_spelling(stated))
     assert found
-    step, theirs = found.groups()
+    step, source_unit = found.groups()
     if step:
         values = values / round(1 / float(step))
-    if theirs == ours:
+    if source_unit == target_unit:
         return values
-    if theirs in _FACTORS.get(ours, {}):
-        return values * _FACTORS[ours][theirs]
-    if ours == "dbm" and theirs in _MILLIWATTS:
-        return to_db(values.clip(0) * _MILLIWATTS[theirs])
-    if ours == "c" and theirs == "f":
+    if source_unit in _FACTORS.get(target_unit, {}):
+        return values * _FACTORS[target_unit][source_unit]
+    if target_unit == "dbm" and source_unit in _MILLIWATTS:
+        return to_db(values.clip(0) * _MILLIWATTS[source_unit])
+    if target_unit == "c" and source_unit == "f":
         return (values - 32) / 1.8
     return None

@@ -12,7 +12,8 @@ from fiberhil.core.telemetry import READING_NAMES
 from fiberhil.core.units import Array, unit_of
 from fiberhil.formats.table import Table
 from fiberhil.formats.table.cells import GROUPING_MARKS, MAYBE_GROUPED
-from fiberhil.formats.table.rows import MAX_TEXT_CHARS, Block, thousands_error
+from fiberhil.formats.table.decimal_marks import ambiguous_number_message
+from fiberhil.formats.table.rows import MAX_TEXT_CHARS, Block
 from fiberhil.formats.telemetry.headers import Layout
 from fiberhil.formats.telemetry.readings import read_cells, says_failed, says_no_light
 
@@ -186,7 +187,9 @@ class _Thousands:
                 if not (can_be_thousands and MAYBE_GROUPED.fullmatch(cell.strip())):
                     self._mark = self._doubt = None
                     return
-                self._doubt = self._doubt or thousands_error(self._table.path, line_number, name, cell)
+                self._doubt = self._doubt or InputError(
+                    f"{self._table.path}, {ambiguous_number_message(line_number, name, cell)}"
+                )
 
     def refuse_if_in_doubt(self) -> None:
         if self._doubt:

@@ -166,7 +166,7 @@ def layout_of(table: Table, is_name_given: bool) -> Layout:
     """Return what each column holds. With `is_name_given`, the user has said which columns name the amplifier."""
     layout = Layout({place: name for name, place in table.columns.items() if name in READING_NAMES})
     leaves = {}
-    for place in table.other_places():
+    for place in table.unrecognized_indices():
         without_unit, _ = split_header(table.headers[place])
         leaves[place] = _leaf(fold(without_unit))
     layout.names = [table.columns[part] for part in NAME_PARTS if part in table.columns]
@@ -202,7 +202,7 @@ def with_a_clock(table: Table) -> Table:
     """Where no column is plainly the time, take the first such as `Collection Time`."""
     if table.columns.keys() & {"time", *SECONDS}:
         return table
-    for place in table.other_places():
+    for place in table.unrecognized_indices():
         if _OTHER_TIME.fullmatch(_leaf(fold(table.headers[place]))):
             return replace(table, columns=table.columns | {"time": place})
     return table
