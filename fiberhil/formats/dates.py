@@ -14,7 +14,7 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 
-PLAIN = "2027-01-31 14:05:00"
+EXAMPLE = "2027-01-31 14:05:00"
 DAY_S = 86_400
 _EPOCH = datetime.date(1970, 1, 1)
 _SHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2100, as a spreadsheet counts them
@@ -111,7 +111,7 @@ def unix_times_s(texts: Sequence[str], zone: str = "") -> Array:
             index = int(differs.argmax())
             doubt = "its day or its year" if "ymd" in (first, other) else "its day or its month"
             raise TimeError(
-                f"the time {texts[index][:40]!r} may have {doubt} first; write it as in {PLAIN}", index
+                f"the time {texts[index][:40]!r} may have {doubt} first; write it as in {EXAMPLE}", index
             )
     return readings[first]
 
@@ -128,7 +128,7 @@ def counted_times_s(counts: Array) -> Array:
         return counts
     if _SHEET_DAYS[0] < known.min() <= known.max() < _SHEET_DAYS[1] and (known % 1).any():
         raise InputError(
-            f"the time {known[0]:.10g} may be a spreadsheet's days; save the dates as in {PLAIN} or, "
+            f"the time {known[0]:.10g} may be a spreadsheet's days; save the dates as in {EXAMPLE} or, "
             "if they are seconds, name the column time_s"
         )
     thousands = math.ceil(math.log(max(np.median(known) / _LATEST_UNIX_S, 1), 1000))

@@ -83,7 +83,7 @@ def read_record(
 
 def find_table(path: Path, columns: Columns | None = None) -> Table:
     """Find a table of any kind of record. Means and losses count only in a file that has nothing better."""
-    headers, units = telemetry_headers.spelt_out(columns or {})
+    headers, units = telemetry_headers.expand_user_columns(columns or {})
     renamed = Renamed(headers, (*telemetry_headers.COLUMNS, *trace_csv.COLUMNS), units)
 
     def read(of_telemetry: Recognizer, of_traces: Recognizer) -> Table:

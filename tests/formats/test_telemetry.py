@@ -234,12 +234,140 @@ def test_a_row_without_a_usable_time_keeps_its_place_and_its_readings(read, time
     assert "line 6" in telemetry.notes[0]
 
 
-def test_totals_and_a_repeated_header_are_no_polls_and_another_header_is_refused(read):
+def test_totals_and_a_repeated_header_are_no_polls(read):
     rows = fleet()
     clean = read(HEADER, *rows)
     assert read(HEADER, *rows[:9], "Page 2", HEADER.upper(), *rows[9:], "Average,,-16,3") == clean
-    with pytest.raises(InputError, match="line 11: a second header"):
-        read(HEADER, *rows[:9], "time,unit,pd4_dbm,pd1_dbm", *rows[9:])
+
+
+def reordered(rows, order, separator=","):
+    return [separator.join(row.split(",")[column] for column in order) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("header", "order", "separator"),
+    [
+        ("time,unit,pd4_dbm,pd1_dbm", [0, 1, 3, 2], ","),
+        ("Amplifier,Output Power (dBm),Timestamp,Input Power (dBm)", [1, 3, 0, 2], ","),
+        ("unit;time;pd1_dbm;pd4_dbm", [1, 0, 2, 3], ";"),
+    ],
+)
+def test_rows_under_a_second_header_are_read_by_that_header(read, header, order, separator):
+    rows = fleet()
+    middle = reordered(rows[9:20], order, separator)
+    assert read(HEADER, *rows[:9], header, *middle, HEADER, *rows[20:]) == read(HEADER, *rows)
+
+
+def test_a_second_header_may_add_or_drop_a_column(read):
+    record = read(HEADER, "0,A,-15,3", "0,B,-16,3", "time,unit,pd4_dbm,Case Temp", "60,a,4,35", "60,C,5,36")
+    assert names(record) == ["A", "B", "C"]
+    np.testing.assert_array_equal(record["A"].values, [[-15, 3, NAN], [NAN, 4, 35]])
+
+
+def test_two_sites_under_two_headers_keep_their_amplifiers_apart(read):
+    record = read("time,NE,name,pd1_dbm,pd4_dbm", "0,X,BA,-15,3", "time,NE,name,pd4_dbm", "60,Y,BA,4")
+    assert names(record) == ["X/BA", "Y/BA"]
+
+
+def test_unreadable_rows_under_a_second_header_are_listed_and_change_no_amplifier(read):
+    record = read(HEADER, *fleet(), "unit,pd1_dbm,pd4_dbm", "D,-15,-60")
+    assert record.units == read(HEADER, *fleet()).units
+    (unreadable,) = record.unreadable
+    assert unreadable.unit == "rows under line 38"
+    assert "no column time_s or time" in unreadable.reason
+
+
+@pytest.mark.parametrize(
+    ("separator", "input_cell", "current_cell", "current_ma"),
+    [
+        (",", "-15.2", '"1,050"', 1050),
+        (",", "-15.2", '"1,050 mA"', 1050),
+        (",", '"-15,2"', '"1,050"', 1.05),
+        (";", "-15,2", "1.050", 1050),
+        (";", "-15.2", "1.050", 1.05),
+    ],
+)
+def test_the_tables_other_numbers_show_what_a_mark_means(
+    read, separator, input_cell, current_cell, current_ma
+):
+    header = separator.join(["time", "pd1_dbm", "pump1_current_ma"])
+    telemetry = read(header, separator.join(["0", input_cell, current_cell]))
+    assert telemetry["pump1_current_ma"].tolist() == [current_ma]
+
+
+def test_a_number_that_stays_ambiguous_costs_only_its_own_amplifier(read):
+    record = read(f"{HEADER},pump1_current_ma", "0,A,-15,3,950", '0,B,-15,3,"1,050"', "0,C,-15,3,900")
+    assert names(record) == ["A", "C"]
+    (unreadable,) = record.unreadable
+    assert unreadable.unit == "B"
+    assert "line 3: pump1_current_ma is '1,050', which may be thousands" in unreadable.reason
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["0,101,-15,5", "0,102,-15,5", "0,103,-15,5"],
+        ["0,101,-15,5", "1,102,-12,5", "2,103,-18,-2"],
+        ["600,101,-15,5", "30,102,-12,5", "300,103,-18,-2"],
+    ],
+    ids=["one time", "one round", "out of order"],
+)
+def test_amplifiers_with_a_numeric_id_that_are_polled_once_are_not_merged(read, rows):
+    assert names(read("time,ID,pd1_dbm,pd4_dbm", *rows)) == ["101", "102", "103"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [["0,101,-15,5", "1,102,-15,5", "2,103,-15,-2"], ["0,101,-15,5", "60,102,-12,5", "120,103,-18,5"]],
+)
+def test_an_id_that_may_number_either_rows_or_amplifiers_is_asked_about(read, rows):
+    with pytest.raises(InputError, match="'unit': 'ID'"):
+        read("time,ID,pd1_dbm,pd4_dbm", *rows)
+    assert names(read("time,ID,pd1_dbm,pd4_dbm", *rows, unit="ID")) == ["101", "102", "103"]
+
+
+def test_an_id_that_counts_the_polls_of_a_steady_amplifier_is_no_name(read):
+    telemetry = read("time,ID,pd1_dbm,pd4_dbm", "0,7,-15.02,5", "900,8,-15.05,5", "1800,9,-15.01,-2")
+    assert (telemetry.unit, len(telemetry.time_s)) == ("", 3)
+
+
+def test_an_id_tells_apart_the_amplifiers_of_one_site_in_one_round(read):
+    record = read("time,Site,ID,pd1_dbm,pd4_dbm", "0,X,1,-15,5", "0,X,2,-12,-2", "0,Y,3,-15,5")
+    assert names(record) == ["X/1", "X/2", "Y"]
+
+
+@pytest.mark.parametrize(
+    ("header", "healthy", "in_alarm"),
+    [
+        ("Status", "OK", "ALARM"),
+        ("Status", "Running", "Major alarm"),
+        ("Severity", "Cleared", "Critical"),
+        ("Perceived Severity", "", "minor(5)"),
+        ("Oper State", "IS-NR", "OOS-AU"),
+        ("Health", "No fault", "Degraded"),
+        ("Pump 2 Status", "ON", "FAIL"),
+    ],
+)
+def test_an_amplifier_whose_status_is_an_alarm_fails(tmp_path, header, healthy, in_alarm):
+    lines = [f"{HEADER},{header}"]
+    for row in fleet(["A", "B"]):
+        lines.append(f"{row},{in_alarm if ',B,' in row else healthy}")
+    path = tmp_path / "export.csv"
+    path.write_text("\n".join(lines))
+    frame = library.diagnose(path).to_frame()
+    assert dict(zip(frame["unit"], frame["verdict"], strict=True)) == {"A": "pass", "B": "fail"}
+
+
+def test_a_status_about_a_failed_poll_or_a_unit_that_is_off_raises_no_alarm(read):
+    rows = ["0,-15,5,1,Up", "60,,,,Error", "120,-15,-60,0,Down", "180,-15,5,1,Down"]
+    telemetry = read("time,pd1_dbm,pd4_dbm,enabled,Status", *rows)
+    np.testing.assert_array_equal(telemetry["other_alarm"], [0, NAN, 1])
+
+
+def test_an_unknown_status_is_named_in_a_note_and_can_be_made_an_alarm(read):
+    lines = ["time,pd1_dbm,pd4_dbm,Status", "0,-15,5,0", "60,-15,5,3"]
+    assert "'other_alarm': 'Status'" in read(*lines).notes[0]
+    assert read(*lines, other_alarm="Status")["other_alarm"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ GAPS = {"", "-", "--", "---", "–", "—", "nan", "na", "n/a", "#n/a", "null", 
 GROUPING_MARKS = {",": ",", ";": "."}
 # A number such as 1,050, which is either 1050 or 1.05.
 MAYBE_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+DECIMAL_NUMBER = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
+
 _TYPED_NUMBER = re.compile(
     r"[<>≤≥=~']* *"  # a monitor gives its floor as a bound, such as "<-40"
     r"(?P<sign>[-+−–(]?) *"

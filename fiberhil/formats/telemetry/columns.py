@@ -1,6 +1,5 @@
 """Gather all rows of a table into arrays, a block at a time."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,20 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from fiberhil.core.errors import InputError
-from fiberhil.core.telemetry import READING_NAMES
-from fiberhil.core.units import Array, unit_of
+from fiberhil.core.telemetry import POWERS, READING_NAMES
+from fiberhil.core.units import Array
 from fiberhil.formats.table import Table
-from fiberhil.formats.table.cells import GROUPING_MARKS, MAYBE_GROUPED
-from fiberhil.formats.table.decimal_marks import ambiguous_number_message
+from fiberhil.formats.table.cells import DECIMAL_NUMBER
 from fiberhil.formats.table.rows import MAX_TEXT_CHARS, Block
-from fiberhil.formats.telemetry.headers import Layout
-from fiberhil.formats.telemetry.readings import read_cells, says_failed, says_no_light
+from fiberhil.formats.telemetry.headers import TIME_COLUMNS
+from fiberhil.formats.telemetry.layout import Layout
+from fiberhil.formats.telemetry.readings import read_cells, says_no_light
+from fiberhil.formats.telemetry.status import Status, says_failed, status_in
+from fiberhil.formats.telemetry.thousands import ThousandsResolver
 
-_DECIMAL_NUMBER = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
+_SAMPLE_CELLS = 100  # at the top of each block; they show whether an unknown column holds measurements
 
 
 class TextColumn(NamedTuple):
-    """A column as its different `texts`, and for each row the place of its own among them."""
+    """A column of text, stored as a categorical: row `i` holds `texts[codes[i]]`."""
 
     texts: list[str]
     codes: Array
@@ -31,20 +32,27 @@ class TextColumn(NamedTuple):
         """Whether each row has a text."""
         return np.array([bool(text) for text in self.texts])[self.codes]
 
+    @property
+    def used_texts(self) -> list[str]:
+        """The different texts that some row holds."""
+        return [self.texts[code] for code in np.unique(self.codes).tolist()]
+
     def at(self, rows: Array) -> "TextColumn":
+        """Return the column at these rows."""
         return TextColumn(self.texts, self.codes[rows])
 
 
 def joined(columns: Sequence[TextColumn], separator: str) -> TextColumn:
-    """Return each row's texts from several columns as one. Empty texts are left out."""
+    """Join several columns row by row into one. Empty texts are left out."""
     column = columns[0]
     for following in columns[1:]:
-        pairs = column.codes.astype(np.int64) * len(following.texts) + following.codes
-        different, codes = np.unique(pairs, return_inverse=True)
+        pair_codes = column.codes.astype(np.int64) * len(following.texts) + following.codes
+        different_pairs, codes = np.unique(pair_codes, return_inverse=True)
         texts = []
-        for pair in different.tolist():
-            first, second = divmod(pair, len(following.texts))
-            texts.append(separator.join(filter(None, [column.texts[first], following.texts[second]])))
+        for pair_code in different_pairs.tolist():
+            first_code, second_code = divmod(pair_code, len(following.texts))
+            parts = [column.texts[first_code], following.texts[second_code]]
+            texts.append(separator.join(filter(None, parts)))
         column = TextColumn(texts, codes)
     return column
 
@@ -59,8 +67,9 @@ class Rows:
     names : the readings that the table has.
     values : array, (rows, readings)
     is_junk : array, (rows,)
-        Whether a reading's cell could not be read.
-    texts : by place, the columns of times, modes and names, and any unknown one that may hold names.
+        Whether the row has a reading that could not be read.
+    texts : by column index, the times, modes, statuses and names, and any unknown column that may hold names.
+    ambiguous : for each line number with a number that can be read in two ways, a message that says so.
     """
 
     line_numbers: Array
@@ -68,129 +77,163 @@ class Rows:
     values: Array
     is_junk: Array
     texts: dict[int, TextColumn]
+    ambiguous: dict[int, str]
 
 
 class _TextGatherer:
+    """Builds a `TextColumn` from the cells of one block after another."""
+
     def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
+        self._code_of_text: dict[str, int] = {}
         self._codes: list[Array] = []
 
     def add(self, cells: Sequence[str]) -> None:
-        numbers = self._numbers
-        self._codes.append(np.array([numbers.setdefault(cell, len(numbers)) for cell in cells], np.int32))
+        code_of_text = self._code_of_text
+        codes = [code_of_text.setdefault(cell, len(code_of_text)) for cell in cells]
+        self._codes.append(np.array(codes, np.int32))
 
     def column(self) -> TextColumn:
-        """Return what was gathered, and forget it. Any kind and number of spaces is one space."""
-        texts = list(self._numbers)
-        self._numbers.clear()  # where each row has a time of its own, the texts are most of the memory
-        for place, text in enumerate(texts):
-            texts[place] = " ".join(text[:MAX_TEXT_CHARS].split())
+        """Return what was gathered, and forget it. Each run of white space becomes one space."""
+        texts = list(self._code_of_text)
+        self._code_of_text.clear()  # if each row has its own time, these texts take most of the memory
+        for code, text in enumerate(texts):
+            texts[code] = " ".join(text[:MAX_TEXT_CHARS].split())
         return TextColumn(texts, np.concatenate(self._codes))
 
 
 def gather(table: Table, layout: Layout) -> Rows:
     """Read every row. A cell that cannot be read becomes NaN, and so do the readings of a row with too many cells."""
     names = _reading_names(layout)
-    text_places = {*table.columns.values(), *layout.names, *layout.places, *layout.unknown} - set(
-        layout.readings
-    )
-    gatherers = {place: _TextGatherer() for place in text_places}
-    thousands = _Thousands(table, layout)
+    text_indices = {
+        *table.columns.values(),
+        *layout.names,
+        *layout.locations,
+        *layout.statuses,
+        *layout.unknown,
+    }
+    gatherers = {index: _TextGatherer() for index in text_indices - layout.readings.keys()}
+    time_columns = {index: name for name, index in table.columns.items() if name in TIME_COLUMNS}
+    thousands = ThousandsResolver(table.separator, layout.readings | time_columns)
     line_numbers = []
     values = []
     is_junk = []
     overfull_lines: list[int] = []
     for block in table.blocks():
-        for place in layout.unknown:
-            # Measurements name no amplifier, and would take much memory as text.
-            if place in gatherers and any(map(_DECIMAL_NUMBER.fullmatch, block.columns[place][:100])):
-                del gatherers[place]
-        for place, gatherer in gatherers.items():
-            gatherer.add(block.columns[place])
-        thousands.see(block)
-        block_values, block_is_junk = _readings_of(block, table, layout, names)
+        thousands.resolve(block)
+        for index in layout.unknown:
+            # A column of measurements names no amplifier, and would take much memory as text.
+            if index in gatherers and _holds_measurements(block.columns[index]):
+                del gatherers[index]
+        for index, gatherer in gatherers.items():
+            gatherer.add(block.columns[index])
+        readings = _BlockReadings(block, names)
+        readings.read(table, layout)
         line_numbers.append(block.line_numbers)
-        values.append(block_values)
-        is_junk.append(block_is_junk)
+        values.append(readings.values)
+        is_junk.append(readings.is_junk)
         overfull_lines += block.line_numbers[block.is_overfull].tolist()
 
     if not line_numbers:
         raise InputError(f"{table.path}: no rows under the header")
-    if 2 * len(overfull_lines) > sum(map(len, line_numbers)):
+    row_count = sum(map(len, line_numbers))
+    if 2 * len(overfull_lines) > row_count:
         raise table.overfull_error(overfull_lines[0])
-    thousands.refuse_if_in_doubt()
-    texts = {place: gatherer.column() for place, gatherer in gatherers.items()}
-    return Rows(np.concatenate(line_numbers), names, np.concatenate(values), np.concatenate(is_junk), texts)
+    return Rows(
+        line_numbers=np.concatenate(line_numbers),
+        names=names,
+        values=np.concatenate(values),
+        is_junk=np.concatenate(is_junk),
+        texts={index: gatherer.column() for index, gatherer in gatherers.items()},
+        ambiguous=thousands.ambiguous,
+    )
+
+
+def _holds_measurements(cells: Sequence[str]) -> bool:
+    return any(map(DECIMAL_NUMBER.fullmatch, cells[:_SAMPLE_CELLS]))
 
 
 def _reading_names(layout: Layout) -> tuple[str, ...]:
+    """Return the readings that the table's columns can give, in our standard order."""
     present = set(layout.readings.values())
     if "disabled" in present:
         present.add("enabled")
-    if "other_alarm" in present:
-        present.add("los_alarm")
+    if "other_alarm" in present or layout.statuses:
+        present.update(["other_alarm", "los_alarm"])  # such a column may say LOS
     if "enabled" in present:
-        present.add("other_alarm")
+        present.add("other_alarm")  # a column such as `Pump status` may say FAIL
     return tuple(name for name in READING_NAMES if name in present)
 
 
-def _readings_of(block: Block, table: Table, layout: Layout, names: tuple[str, ...]) -> tuple[Array, Array]:
-    """Return a block's readings, and whether each row has a cell that cannot be read."""
-    values = np.full((len(block.line_numbers), len(names)), np.nan)
-    is_junk = block.is_overfull.copy()
+class _BlockReadings:
+    """The readings of one block of rows.
 
-    def merge(name: str, column: Array) -> None:
-        """An alarm is raised if any of its columns says so, and a unit is off if any says so."""
-        combine = np.fmin if name == "enabled" else np.fmax
-        values[:, names.index(name)] = combine(values[:, names.index(name)], column)
+    Attributes
+    ----------
+    values : array, (rows, readings)
+    is_junk : array, (rows,)
+        Whether the row has a reading that could not be read.
+    """
 
-    for place, name in layout.readings.items():
-        cells = block.columns[place]
-        column, is_junk_here = read_cells(cells, name, table.units.get(place, ""))
-        is_junk |= is_junk_here
+    def __init__(self, block: Block, names: tuple[str, ...]) -> None:
+        self._block = block
+        self._names = names
+        self.values = np.full((len(block.line_numbers), len(names)), np.nan)
+        self.is_junk = block.is_overfull.copy()
+
+    def read(self, table: Table, layout: Layout) -> None:
+        for index, name in layout.readings.items():
+            self._read_column(self._block.columns[index], name, table.units.get(index, ""))
+        for index in layout.statuses:
+            self._read_status(self._block.columns[index])
+        self.values[self._block.is_overfull] = np.nan
+
+    def _read_column(self, cells: Sequence[str], name: str, unit: str) -> None:
+        column = read_cells(cells, name, unit)
+        self.is_junk |= column.is_junk
         if name == "disabled":
-            merge("enabled", 1 - column)
+            self._merge("enabled", 1 - column.values)
         elif name == "enabled":
+            self._merge("enabled", column.values)
+            # A column such as `Pump status` says ON or OFF, or else names a failure.
             failures = set(filter(says_failed, set(cells)))
-            merge("other_alarm", np.where([cell in failures for cell in cells], 1, np.nan))
-            merge(name, column)
+            self._raise("other_alarm", np.array([cell in failures for cell in cells]))
         elif name == "other_alarm":
-            no_light = set(filter(says_no_light, set(cells)))
-            is_lost = np.array([cell in no_light for cell in cells])
-            merge("los_alarm", np.where(is_lost, 1, np.nan))
-            merge(name, np.where(is_lost, 0, column))
+            no_light_texts = set(filter(says_no_light, set(cells)))
+            is_input_lost = np.array([cell in no_light_texts for cell in cells])
+            self._raise("los_alarm", is_input_lost)
+            self._merge("other_alarm", np.where(is_input_lost, 0, column.values))
         else:
-            merge(name, column)
-    values[block.is_overfull] = np.nan
-    return values, is_junk
+            self._merge(name, column.values)
+
+    def _read_status(self, cells: Sequence[str]) -> None:
+        """Raise the alarms that a status column states. This needs the other readings to be in place."""
+        statuses = _statuses(cells)
+        self._merge("other_alarm", np.where(statuses == Status.HEALTHY, 0, np.nan))
+        self._raise("los_alarm", statuses == Status.NO_INPUT)
+        self._raise("other_alarm", statuses == Status.ALARM)
+        # "Down" or "Error" is about the amplifier only if it answered the poll, and is not switched off.
+        is_running = self._has_power()
+        if "enabled" in self._names:
+            is_running &= self.values[:, self._names.index("enabled")] != 0
+        self._raise("other_alarm", (statuses == Status.TROUBLE) & is_running)
+
+    def _has_power(self) -> Array:
+        """Return whether each row has a reading of the input or the output."""
+        powers_dbm = self.values[:, np.isin(self._names, POWERS)]
+        return np.asarray((~np.isnan(powers_dbm)).any(axis=1))
+
+    def _raise(self, alarm: str, is_raised: Array) -> None:
+        self._merge(alarm, np.where(is_raised, 1, np.nan))
+
+    def _merge(self, name: str, values: Array) -> None:
+        """Combine a column with earlier ones for the same reading. Any one of them can raise an alarm, or say off."""
+        column = self._names.index(name)
+        if name == "enabled":
+            self.values[:, column] = np.fmin(self.values[:, column], values)
+        else:
+            self.values[:, column] = np.fmax(self.values[:, column], values)
 
 
-class _Thousands:
-    """Watches for a number such as 1,050 in a table that does not show that mark to be its decimal mark."""
-
-    def __init__(self, table: Table, layout: Layout) -> None:
-        self._table = table
-        self._mark = GROUPING_MARKS.get(table.separator)
-        self._names = dict(layout.readings)
-        self._names |= {place: name for name, place in table.columns.items() if name.startswith("time")}
-        self._doubt: InputError | None = None
-
-    def see(self, block: Block) -> None:
-        for place, name in self._names.items():
-            cells = block.columns[place]
-            if self._mark is None or self._mark not in "".join(cells):
-                continue
-            can_be_thousands = unit_of(name) in ("mA", "s", "h") or name == "time"
-            for line_number, cell in zip(block.line_numbers.tolist(), cells, strict=True):
-                if self._mark not in cell or not _DECIMAL_NUMBER.fullmatch(cell):
-                    continue
-                if not (can_be_thousands and MAYBE_GROUPED.fullmatch(cell.strip())):
-                    self._mark = self._doubt = None
-                    return
-                self._doubt = self._doubt or InputError(
-                    f"{self._table.path}, {ambiguous_number_message(line_number, name, cell)}"
-                )
-
-    def refuse_if_in_doubt(self) -> None:
-        if self._doubt:
-            raise self._doubt
+def _statuses(cells: Sequence[str]) -> Array:
+    status_of_text = {cell: status_in(cell).value for cell in set(cells)}
+    return np.array([status_of_text[cell] for cell in cells])

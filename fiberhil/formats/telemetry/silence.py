@@ -2,73 +2,114 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array
 
-_SILENT_POLLS = 2.5  # by which a unit's last reading may precede the end of its file
-_LONG_STEP_QUANTILE = 0.9
-_LONGEST_ROUND_S = 26 * 3600  # of a table with one poll each; no two time zones lie further apart
+_SILENT_POLLS = 2.5  # an amplifier is silent if it misses more polls than this at the end of the table
+_PERIOD_QUANTILE = 0.9  # a log's period is this quantile of its steps, which allows for irregular polling
+_LONGEST_ROUND_S = 26 * 3600  # in a table of one poll for each amplifier; no two time zones are further apart
+
+
+class _Logs(NamedTuple):
+    """When each amplifier of a table was logged. Each field is an array with one value for each amplifier."""
+
+    poll_count: Array
+    period_s: Array
+    start_s: Array
+    last_poll_s: Array
+    end_s: Array  # of its last row, which may hold no reading
+
+    @property
+    def usual_end_s(self) -> float:
+        return _lower_median(self.end_s)
 
 
 def with_silences(units: Sequence[Telemetry]) -> list[Telemetry]:
-    """Set `silent_until_s` on each amplifier of a table that stops early."""
-    steps_s = np.array([_long_step_s(unit.time_s) for unit in units])
-    if np.isnan(steps_s).all():
-        steps_s[:] = 0 if len(units) == 1 else np.inf  # one round of polls takes an unknown time
-    steps_s[np.isnan(steps_s)] = np.nanmedian(steps_s)
-    starts_s = np.array([unit.time_s[0] for unit in units])
-    ends_s = np.array([unit.silent_until_s or unit.time_s[-1] for unit in units])
-    has_own_clock = _has_own_clock(starts_s, ends_s, steps_s)
-
-    # How long each shows the table to go on. Past the usual end, that is only the time that its polls fill,
-    # so that neither a stray row nor a clock that jumps, however little, makes the others seem silent.
-    filled_until_s = starts_s + steps_s * np.array([max(len(unit.time_s) - 1, 1) for unit in units])
-    usual_end_s = np.quantile(ends_s, 0.5, method="lower")
-    shown_s = np.minimum(ends_s, np.maximum(filled_until_s, usual_end_s))
-    shown_s[has_own_clock] = -np.inf
-    # Amplifiers that begin after one has ended are of another recording.
-    by_start = np.argsort(starts_s)
-    latest_end_s = np.maximum.accumulate(shown_s[by_start])
-    begun = np.searchsorted(starts_s[by_start], [unit.time_s[-1] for unit in units], side="right")
-    table_ends_s = np.where(has_own_clock, ends_s, np.maximum(latest_end_s[begun - 1], ends_s))
+    """Set `silent_until_s` on each amplifier of a table that stops early, and clear it on the others."""
+    logs = _Logs(
+        poll_count=np.array([len(unit.time_s) for unit in units]),
+        period_s=_periods_s(units),
+        start_s=np.array([unit.time_s[0] for unit in units]),
+        last_poll_s=np.array([unit.time_s[-1] for unit in units]),
+        end_s=np.array([unit.silent_until_s or unit.time_s[-1] for unit in units]),
+    )
+    expected_end_s = _expected_ends_s(logs)
+    stops_early = expected_end_s - logs.last_poll_s > _SILENT_POLLS * logs.period_s
+    is_stale = _is_stale(logs)
 
     marked = []
-    for unit, end_s, step_s in zip(units, table_ends_s.tolist(), steps_s.tolist(), strict=True):
-        is_silent = end_s - unit.time_s[-1] > _SILENT_POLLS * step_s
-        marked.append(replace(unit, silent_until_s=end_s if is_silent else None))
-    for place in np.flatnonzero(_is_stale(units, ends_s, steps_s)):
-        if marked[place].silent_until_s is None:
-            marked[place] = replace(marked[place], silent_until_s=float(usual_end_s))
+    for index, unit in enumerate(units):
+        silent_until_s = None
+        if stops_early[index]:
+            silent_until_s = float(expected_end_s[index])
+        elif is_stale[index]:
+            silent_until_s = logs.usual_end_s
+        marked.append(replace(unit, silent_until_s=silent_until_s))
     return marked
 
 
-def _is_stale(units: Sequence[Telemetry], ends_s: Array, steps_s: Array) -> Array:
-    """Tell the amplifiers of which a manager gives only the last polls that it has, from before the others' log."""
-    counts = np.array([len(unit.time_s) for unit in units])
-    early_s = np.quantile(ends_s, 0.5, method="lower") - ends_s
-    is_one_round = (counts == 1).all()
-    margin_s = _LONGEST_ROUND_S if is_one_round else _SILENT_POLLS * steps_s
-    is_current = np.abs(early_s) <= margin_s
-    if 2 * is_current.sum() <= len(units):  # these are recordings of their own
-        return np.zeros(len(units), bool)
-    has_few_polls = 2 * counts < np.median(counts[is_current])
-    return np.asarray((early_s > margin_s) & (has_few_polls | is_one_round))
+def _lower_median(values: Array) -> float:
+    return float(np.quantile(values, 0.5, method="lower"))
 
 
-def _long_step_s(time_s: Array) -> float:
+def _periods_s(units: Sequence[Telemetry]) -> Array:
+    """Return each amplifier's polling period. One with a single poll gets the median of the others'."""
+    periods_s = np.array([_period_s(unit.time_s) for unit in units])
+    if np.isnan(periods_s).all():
+        if len(units) == 1:
+            return np.zeros(1)
+        return np.full(len(units), np.inf)  # the table is one round of polls, which takes an unknown time
+    periods_s[np.isnan(periods_s)] = np.nanmedian(periods_s)
+    return periods_s
+
+
+def _period_s(time_s: Array) -> float:
     steps_s = np.sort(np.diff(time_s))
     steps_s = steps_s[steps_s > 0]
     if not len(steps_s):
         return np.nan
-    return steps_s[int(_LONG_STEP_QUANTILE * (len(steps_s) - 1))]
+    return steps_s[int(_PERIOD_QUANTILE * (len(steps_s) - 1))]
 
 
-def _has_own_clock(starts_s: Array, ends_s: Array, steps_s: Array) -> Array:
-    """Tell the amplifiers whose whole log is shifted against the others', as by a wrong time zone."""
-    late_start_s = starts_s - np.quantile(starts_s, 0.5, method="lower")
-    late_end_s = ends_s - np.quantile(ends_s, 0.5, method="lower")
-    margin_s = _SILENT_POLLS * steps_s
-    return (np.abs(late_start_s) > margin_s) & (np.abs(late_end_s - late_start_s) < margin_s)
+def _expected_ends_s(logs: _Logs) -> Array:
+    """Return the time until which each amplifier should have reported: the latest end among the logs beside it."""
+    # A log may extend the table past its usual end only by as much time as its polls fill. Otherwise a stray row,
+    # or a clock that jumps, would make all the other amplifiers seem silent.
+    filled_until_s = logs.start_s + logs.period_s * np.maximum(logs.poll_count - 1, 1)
+    credible_end_s = np.minimum(logs.end_s, np.maximum(filled_until_s, logs.usual_end_s))
+    has_shifted_clock = _has_shifted_clock(logs)
+    credible_end_s[has_shifted_clock] = -np.inf
+
+    # A log that begins after this amplifier's last poll belongs to another recording, and does not count.
+    by_start = np.argsort(logs.start_s)
+    latest_end_so_far_s = np.maximum.accumulate(credible_end_s[by_start])
+    begun_count = np.searchsorted(logs.start_s[by_start], logs.last_poll_s, side="right")
+    table_end_s = np.maximum(latest_end_so_far_s[begun_count - 1], logs.end_s)
+    return np.where(has_shifted_clock, logs.end_s, table_end_s)
+
+
+def _has_shifted_clock(logs: _Logs) -> Array:
+    """Return whether each log starts and ends equally far from the others, as it does in a wrong time zone."""
+    start_shift_s = logs.start_s - _lower_median(logs.start_s)
+    end_shift_s = logs.end_s - logs.usual_end_s
+    margin_s = _SILENT_POLLS * logs.period_s
+    return (np.abs(start_shift_s) > margin_s) & (np.abs(end_shift_s - start_shift_s) < margin_s)
+
+
+def _is_stale(logs: _Logs) -> Array:
+    """Return whether each amplifier has only a few old polls, from before the others' logs.
+
+    A manager exports the last polls that it has of an amplifier that it can no longer reach.
+    """
+    is_one_round = (logs.poll_count == 1).all()
+    margin_s = _LONGEST_ROUND_S if is_one_round else _SILENT_POLLS * logs.period_s
+    early_by_s = logs.usual_end_s - logs.end_s
+    is_current = np.abs(early_by_s) <= margin_s
+    if is_current.mean() <= 0.5:  # the logs share no end, so they are separate recordings
+        return np.zeros(len(is_current), bool)
+    has_few_polls = 2 * logs.poll_count < np.median(logs.poll_count[is_current])
+    return np.asarray((early_by_s > margin_s) & (has_few_polls | is_one_round))
