@@ -45,7 +45,7 @@ def test_with_no_reference_a_settled_fault_is_not_ruled_out(fiberhil, log):
     shown = fiberhil("diagnose -o out.csv", log("a.csv", TIMELINE + step("voa", 0))).out
     assert "normal" not in shown.splitlines()[0]
     for text in (shown, Path("out.csv").read_text(), fiberhil("diagnose a.csv --json").json[0]["note"]):
-        assert "No fault is growing. A settled one, older than the log, needs a reference" in text
+        assert "No fault is growing. To detect a fault that began before this log" in text
 
 
 @pytest.mark.parametrize(

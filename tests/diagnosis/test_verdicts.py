@@ -27,32 +27,32 @@ def between(*parts):
 @pytest.mark.parametrize(
     ("within", "over", "wavelength_nm", "limits", "failure"),
     [
-        (between(splice(0.27)), between(splice(0.33)), 1550, "", "is over 0.3"),
-        (between(connector(0.71)), between(connector(0.79)), 1550, "", "is over 0.75"),
+        (between(splice(0.27)), between(splice(0.33)), 1550, "", "is over the limit of 0.3"),
+        (between(connector(0.71)), between(connector(0.79)), 1550, "", "is over the limit of 0.75"),
         (between(connector(0.2, -41.5)), between(connector(0.2, -38.5)), 1550, "", "reflectance"),
         *(
             (
                 *([fiber(9000, attenuation_db_per_km=limit + step)] for step in (-0.01, 0.01)),
                 nm,
                 "",
-                f"km is over {limit}",
+                f"km is over the limit of {limit}",
             )
             for nm, limit in ((1550, 0.3), (1310, 0.4), (1625, 0.4))
         ),
-        (between(splice(0.45)), between(splice(0.55)), 1550, "splice_db = 0.5", "is over 0.5"),
-        (between(connector(0.95)), between(connector(1.05)), 1550, "connector_db = 1", "is over 1"),
+        (between(splice(0.45)), between(splice(0.55)), 1550, "splice_db = 0.5", "is over the limit of 0.5"),
+        (between(connector(0.95)), between(connector(1.05)), 1550, "connector_db = 1", "is over the limit of 1"),
         (
             between(connector(0.2, -47)),
             between(connector(0.2, -43)),
             1550,
             "reflectance_db = -45",
-            "over -45",
+            "over the limit of -45",
         ),
         (
             *([fiber(9000, attenuation_db_per_km=slope)] for slope in (0.21, 0.23)),
             1550,
             "attenuation_db_per_km = 0.22",
-            "km is over 0.22",
+            "km is over the limit of 0.22",
         ),
         # 8 km at 0.19 dB/km lose 1.52 dB.
         (between(splice(0.13)), between(splice(0.23)), 1550, "total_loss_db = 1.7", "total loss 1.7"),
@@ -97,10 +97,10 @@ def test_the_limit_on_a_change_from_both_sides(shoot, judge, allowed_db, verdict
     [
         (850, -68, 2.4, -32, ""),
         (850, -68, 3.3, -22, ""),
-        (850, -68, 3.7, -32, "km is over 3.5"),
-        (850, -68, 2.4, -18, "is over -20"),
+        (850, -68, 3.7, -32, "km is over the limit of 3.5"),
+        (850, -68, 2.4, -18, "is over the limit of -20"),
         (1300, -75, 1.4, -32, ""),
-        (1300, -75, 1.6, -32, "km is over 1.5"),
+        (1300, -75, 1.6, -32, "km is over the limit of 1.5"),
     ],
 )
 def test_multimode_fiber_has_its_own_coefficient_and_limits(
@@ -117,7 +117,7 @@ def test_multimode_fiber_has_its_own_coefficient_and_limits(
 @pytest.mark.parametrize("db_per_km", [1.5, 2.5])
 def test_a_steep_fiber_does_not_pass_as_many_small_splices(shoot, judge, db_per_km):
     name = shoot("a.sor", link=[fiber(400, attenuation_db_per_km=db_per_km)], pulse_width_ns=30, range_m=2500)
-    assert "dB/km is over 0.3" in judge(name)["reason"]
+    assert "dB/km is over the limit of 0.3" in judge(name)["reason"]
 
 
 def test_a_slope_that_needs_the_wavelength_does_not_pass_without_it(shoot, judge):

@@ -246,7 +246,7 @@ def test_a_disk_without_locks_takes_a_dataset(fiberhil, monkeypatch):
 def test_a_findings_figures_bear_out_its_sentence():
     assert (
         str(Finding("reflectance", -0.2, -39.97, -40, "connector"))
-        == "connector at 0 m: reflectance -39.97 dB is over -40"
+        == "connector at 0 m: reflectance -39.97 dB is over the limit of -40 dB"
     )
 
 
