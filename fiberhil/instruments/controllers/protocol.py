@@ -10,18 +10,25 @@ from fiberhil.simulator.edfa.plant import Readings
 
 MARK = b"FH"
 VERSION = 1
-READINGS, COMMAND, END = 1, 2, 3
-# No text has a control character after the mark, as a frame of any version has.
+# The kinds of frame.
+READINGS = 1
+COMMAND = 2
+END = 3
+# In a frame of any version, a control character follows the mark. In a board's text greeting, none does.
 FRAME_START = re.compile(MARK + b"[\x01-\x08]")
 
-# The mark, the version, the kind and the period's number; then the values. A CRC-32 of all that follows.
-_PLANT_FRAME = struct.Struct("<2sBBI13f")
+# A frame holds the mark, the version, the kind, the period's number and the values. It ends in a CRC-32 of those.
+_READING_COUNT = 13
+_PLANT_FRAME = struct.Struct(f"<2sBBI{_READING_COUNT}f")  # without its CRC
 _COMMAND_FRAME = struct.Struct("<2sBBI3fI")
 _CHECK = struct.Struct("<I")
 COMMAND_BYTES = _COMMAND_FRAME.size
+HEADER_BYTES = 4  # the mark, the version and the kind
 
 
 class Command(NamedTuple):
+    """What the controller answers to the readings of one period."""
+
     period: int
     pump1_current_ma: float
     pump2_current_ma: float
@@ -29,13 +36,15 @@ class Command(NamedTuple):
 
 
 def readings_frame(period: int, now: Readings) -> bytes:
-    """The time is left out, since the period's number gives it exactly."""
-    return _with_check(_PLANT_FRAME.pack(MARK, VERSION, READINGS, period, *now[1:]))
+    """Return the frame of one period's readings. It omits the time, which the period's number gives exactly."""
+    _time_s, *values = now
+    return _with_check(_PLANT_FRAME.pack(MARK, VERSION, READINGS, period, *values))
 
 
 def end_frame() -> bytes:
-    """It is as long as the readings, so that firmware receives frames of one size."""
-    return _with_check(_PLANT_FRAME.pack(MARK, VERSION, END, 0, *[0.0] * 13))
+    """Return the frame that ends a session. It is padded, so that firmware receives frames of only one size."""
+    padding = [0.0] * _READING_COUNT
+    return _with_check(_PLANT_FRAME.pack(MARK, VERSION, END, 0, *padding))
 
 
 def _with_check(body: bytes) -> bytes:
@@ -43,23 +52,23 @@ def _with_check(body: bytes) -> bytes:
 
 
 def check_header(start: bytes) -> None:
-    """Refuse a frame by its first four bytes. One of another kind or version may have another length."""
-    if start[:2] != MARK:
+    """Refuse a frame by its header, without waiting for the rest. A wrong frame may have another length."""
+    mark, version, kind = struct.unpack_from("<2sBB", start)
+    if mark != MARK:
         raise ControllerError(
             f"the controller sent {start[:COMMAND_BYTES].hex(' ')}, and a frame begins 46 48"
         )
-    if start[2] != VERSION:
+    if version != VERSION:
         raise ControllerError(
-            f"the controller speaks version {start[2]} of the protocol, and this is {VERSION}"
+            f"the controller speaks version {version} of the protocol, and this is {VERSION}"
         )
-    if start[3] != COMMAND:
-        raise ControllerError(
-            f"the controller sent a frame of kind {start[3]}, and a command is kind {COMMAND}"
-        )
+    if kind != COMMAND:
+        raise ControllerError(f"the controller sent a frame of kind {kind}, and a command is kind {COMMAND}")
 
 
 def command_from(frame: bytes) -> Command:
-    _, _, _, period, pump1_ma, pump2_ma, voa_db, check = _COMMAND_FRAME.unpack(frame)
+    """Unpack a whole command frame, and verify its CRC."""
+    _mark, _version, _kind, period, pump1_ma, pump2_ma, voa_db, check = _COMMAND_FRAME.unpack(frame)
     expected = zlib.crc32(frame[: -_CHECK.size])
     if check != expected:
         raise ControllerError(

@@ -17,9 +17,8 @@ from fiberhil.simulator.edfa.plant import Readings
 
 LOOPBACK = "127.0.0.1"
 _CONNECT_S = 120.0  # time for a person to start the controller in another terminal
-_RESEND_S = 0.25
-_HEADER_BYTES = 4
-_SINGLE_PRECISION = 1e-6  # relative; a limit that comes back as a float32 may lie so far over itself
+_RESEND_S = 0.25  # how often the first readings are repeated to a board that is still starting
+_SINGLE_PRECISION = 1e-6  # the relative error of a value that has passed through a float32
 
 
 class RemoteController(ABC):
@@ -29,25 +28,28 @@ class RemoteController(ABC):
         self._timeout_s = timeout_s
         self._received = b""
         self._period = 0
-        self._spare_answers = 0  # that may still come, to first readings that were sent more than once
+        self._spare_answers = 0  # answers that may still arrive to repeats of the first readings
 
     @abstractmethod
-    def send(self, frame: bytes) -> None: ...
+    def send(self, frame: bytes) -> None:
+        """Send one whole frame."""
 
     @abstractmethod
     def _read(self, count: int) -> bytes:
         """Return from 1 to `count` bytes, or raise TimeoutError."""
 
     def __call__(self, now: Readings) -> dict[str, float]:
-        self._period = 0 if now.time_s == 0 else self._period + 1
+        if now.time_s == 0:  # a new run begins
+            self._period = 0
+        else:
+            self._period += 1
         try:
             command = self._exchange(protocol.readings_frame(self._period, now))
         except (TimeoutError, serial.SerialTimeoutException):
-            partly = f", after {len(self._received)} of a command's {protocol.COMMAND_BYTES} bytes"
-            raise ControllerError(
-                f"the controller gave no answer for {self._timeout_s:g} s{partly if self._received else ''}; "
-                f"{argument('timeout_s')} sets how long to wait"
-            ) from None
+            problem = f"the controller gave no answer for {self._timeout_s:g} s"
+            if self._received:
+                problem += f", after {len(self._received)} of a command's {protocol.COMMAND_BYTES} bytes"
+            raise ControllerError(f"{problem}; {argument('timeout_s')} sets how long to wait") from None
         except OSError:
             raise ControllerError("the controller disconnected") from None
         return {
@@ -61,6 +63,7 @@ class RemoteController(ABC):
         return self._answer()
 
     def _answer(self) -> protocol.Command:
+        """Return the command for this period, skipping any spare answers to the first."""
         command = self._next_command()
         while command.period == 0 and self._period > 0 and self._spare_answers:
             self._spare_answers -= 1
@@ -73,7 +76,7 @@ class RemoteController(ABC):
 
     def _next_command(self) -> protocol.Command:
         while True:
-            if len(self._received) >= _HEADER_BYTES:
+            if len(self._received) >= protocol.HEADER_BYTES:
                 protocol.check_header(self._received)
             if len(self._received) >= protocol.COMMAND_BYTES:
                 break
@@ -84,6 +87,7 @@ class RemoteController(ABC):
 
 
 def _at_limit(current_ma: float, limit_ma: float) -> float:
+    """Snap a current to its limit if only rounding separates them, since it must not exceed that."""
     if math.isclose(current_ma, limit_ma, rel_tol=_SINGLE_PRECISION):
         return limit_ma
     return current_ma
@@ -129,31 +133,36 @@ class _SerialController(RemoteController):
         return self._answer()
 
     def _wake(self, frame: bytes) -> None:
-        """Many boards restart when their port is opened, and print a greeting. So ask until a frame begins."""
+        """Repeat the first frame until an answer begins. Many boards restart and print text when their port opens."""
         deadline_s = time.monotonic() + self._timeout_s
         self._port.timeout = min(_RESEND_S, self._timeout_s)
         self.send(frame)
         heard = b""
-        while not (start := protocol.FRAME_START.search(heard)):
+        while True:
+            frame_start = protocol.FRAME_START.search(heard)
+            if frame_start:
+                break
             if time.monotonic() > deadline_s:
                 if heard:
                     raise ControllerError(f"the controller sent bytes but no frame; check {argument('baud')}")
                 raise TimeoutError
             try:
-                heard = heard[-_HEADER_BYTES:] + self._read(protocol.COMMAND_BYTES)
+                # The last few bytes are kept, in case a header has arrived only in part.
+                heard = heard[-protocol.HEADER_BYTES :] + self._read(protocol.COMMAND_BYTES)
             except TimeoutError:
                 self.send(frame)
                 self._spare_answers += 1
-        self._received = heard[start.start() :]
+        self._received = heard[frame_start.start() :]
         self._port.timeout = self._timeout_s
 
 
 @contextmanager
-def _ended(controller: RemoteController) -> Iterator[RemoteController]:
+def _ending_session(controller: RemoteController) -> Iterator[RemoteController]:
+    """Tell the controller that the session is over, however the block ends."""
     try:
         yield controller
     finally:
-        with suppress(OSError):  # it may be gone, which has been reported
+        with suppress(OSError):  # it may have disconnected, and that has been reported
             controller.send(protocol.end_frame())
 
 
@@ -168,13 +177,16 @@ def _host_and_port(listen: int | str) -> tuple[str, int]:
 def on_socket(
     listen: int | str, timeout_s: float, announce: Callable[[str], None]
 ) -> Iterator[RemoteController]:
-    """Wait for one controller to connect.
+    """Wait for one controller to connect, and yield it.
 
     Parameters
     ----------
-    listen : a port on loopback, or "HOST:PORT". Port 0 takes a free one.
-    timeout_s : [s] the longest wait for an answer.
-    announce : it is called with the address, once that takes connections.
+    listen : int or str
+        A port on loopback, or "HOST:PORT". Port 0 takes a free one.
+    timeout_s : float
+        [s] The longest wait for an answer.
+    announce : callable
+        It is called with the address, once that accepts connections.
     """
     host, port = _host_and_port(listen)
     try:
@@ -189,18 +201,27 @@ def on_socket(
             connection, _ = server.accept()
         except TimeoutError:
             raise ControllerError(f"no controller connected within {wait_s:g} s") from None
-    with connection, _ended(_SocketController(connection, timeout_s)) as controller:
+    with connection, _ending_session(_SocketController(connection, timeout_s)) as controller:
         yield controller
 
 
 @contextmanager
 def on_serial_line(device: str, baud: int, timeout_s: float) -> Iterator[RemoteController]:
-    """Open the port of a controller, with 8 data bits, no parity and one stop bit."""
+    """Open a controller's serial port, with 8 data bits, no parity and one stop bit, and yield the controller.
+
+    Parameters
+    ----------
+    device : str
+        The port, such as /dev/ttyACM0 or COM3.
+    baud : int
+        The baud rate.
+    timeout_s : float
+        [s] The longest wait for an answer.
+    """
     try:
         port = serial.Serial(device, baud, timeout=timeout_s, write_timeout=timeout_s, exclusive=True)
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot use {device} as a serial line: {getattr(error, 'strerror', None) or error}"
-        ) from None
-    with port, _ended(_SerialController(port, timeout_s)) as controller:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot use {device} as a serial line: {reason}") from None
+    with port, _ending_session(_SerialController(port, timeout_s)) as controller:
         yield controller

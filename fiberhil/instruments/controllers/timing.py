@@ -13,13 +13,13 @@ from fiberhil.core.errors import ControllerError
 from fiberhil.simulator.edfa.plant import AmplifierPlant, Readings
 from fiberhil.simulator.edfa.transient import Controller, time_of
 
-_SLEEP_MARGIN_S = 2e-3  # the system wakes a sleeper late, so the last of each wait is spent awake
-_CHECKS_PER_TIMEOUT = 5
+_SLEEP_MARGIN_S = 2e-3  # the system may oversleep, so the end of each wait is a busy loop
+_CHECKS_PER_TIMEOUT = 5  # so a stall is noticed at most a fifth of the time-out late
 
 
 @dataclass
 class Lateness:
-    """How well runs kept to the clock. A period is late if the answer and the plant together take longer."""
+    """How well runs kept to the clock. A period is late if the controller and the plant together overrun it."""
 
     periods: int = 0
     late_periods: int = 0
@@ -27,7 +27,7 @@ class Lateness:
 
 
 class Paced:
-    """A controller that is given each period's readings no sooner than the clock says. It serves one run."""
+    """Wraps a controller, so that it gets each period's readings in real time. Use one for each run."""
 
     def __init__(self, controller: Controller, lateness: Lateness) -> None:
         self._controller = controller
@@ -43,7 +43,7 @@ class Paced:
         return self._controller(now)
 
     def wait_for(self, now: Readings) -> None:
-        """Count the period that ended with these readings, and wait out what is left of it."""
+        """Wait until these readings are due, and count the period that they end."""
         due_s = self._start_s + now.time_s
         left_s = due_s - time.perf_counter()
         self._lateness.periods += 1
@@ -59,17 +59,30 @@ class Paced:
 
 
 class _Stalled(BaseException):
-    """It is no Exception, so that a controller that retries after any error cannot swallow it."""
+    """This is not an Exception, so that a controller which catches every error cannot swallow it."""
+
+
+def _timer_is_free() -> bool:
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        return False
+    remaining_s, _ = signal.getitimer(signal.ITIMER_REAL)
+    return remaining_s == 0
 
 
 @contextmanager
 def stall_alarm(plant: AmplifierPlant, timeout_s: float) -> Iterator[None]:
-    """End the block with a ControllerError once the plant has not been stepped for `timeout_s`.
+    """End the block with a ControllerError if the controller stops stepping the plant.
 
-    It needs a timer signal, so it does nothing on Windows, outside the main thread, or where the timer is in use.
+    This needs a timer signal. So it does nothing on Windows, outside the main thread, or if the timer is in use.
+
+    Parameters
+    ----------
+    plant : AmplifierPlant
+        The plant that the block steps.
+    timeout_s : float
+        [s] How long it may go without a step.
     """
-    can_signal = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
-    if not can_signal or signal.getitimer(signal.ITIMER_REAL)[0]:
+    if not _timer_is_free():
         yield
         return
     last_seen = plant.readings
