@@ -1,4 +1,4 @@
-"""The description of an amplifier's text protocol. docs/how-to/own-amplifier.md explains each key."""
+"""The description of an amplifier's text protocol. docs/reference/descriptions.md explains each key."""
 
 import re
 from collections.abc import Collection
@@ -16,15 +16,16 @@ from fiberhil.instruments.drivers.quantities import convert
 from fiberhil.instruments.drivers.roles import ALARMS
 
 CURRENTS = ("pump1_current_ma", "pump2_current_ma")
-# By control mode, the settings that it holds.
+# The set points of each control mode. A unit has that mode if it has the first of them.
 MODE_SETTINGS = {"gain": ("gain_db",), "power": ("output_dbm",), "current": CURRENTS}
-OTHER_SETTINGS = {"tilt": "tilt_db", "voa": "voa_db"}
+OTHER_SETTINGS = {"tilt": "tilt_db", "voa": "voa_db"}  # by ability; these belong to no mode
 _SETTING_NAMES = ("gain_db", "output_dbm", *CURRENTS, *OTHER_SETTINGS.values())
 _READING_NAMES = tuple(name for name in FEATURE_NAMES if unit_of(name))
 _LINE_END_NAMES = {"cr": "\r", "lf": "\n", "nul": "\0", r"\r": "\r", r"\n": "\n", r"\0": "\0"}
 _INTEGERS = ("{value}", "{value:hex}")
 _ADDRESSES = ("{address}", "{address:hex}")
-_MAX_TEXT = 200
+_REGISTER_PLACEHOLDERS = (*_ADDRESSES, *_INTEGERS)
+_MAX_TEXT = 200  # characters in one command or template
 
 
 def _as_list(value: Any) -> Any:
@@ -32,6 +33,8 @@ def _as_list(value: Any) -> Any:
 
 
 def _command(allowed: Collection[str] = (), needed: Collection[str] = ()) -> AfterValidator:
+    """Return the validator of a command that may hold the placeholders `allowed`, and must hold one of `needed`."""
+
     def check(text: str) -> str:
         if not re.fullmatch(rf"[ -~]{{1,{_MAX_TEXT}}}", text):
             raise InputError(f"{text[:40]!r} must be one command in plain ASCII, without its line end")
@@ -41,6 +44,8 @@ def _command(allowed: Collection[str] = (), needed: Collection[str] = ()) -> Aft
 
 
 def _reply(allowed: Collection[str] = (), needed: Collection[str] = ()) -> AfterValidator:
+    """Like `_command`, for the template of a reply. That may always hold {any}."""
+
     def check(text: str) -> str:
         if not re.fullmatch(rf"[^\r\n]{{1,{_MAX_TEXT}}}", text.strip()):
             raise InputError(f"{text[:40]!r} must be one line, of 1 to {_MAX_TEXT} characters")
@@ -50,24 +55,32 @@ def _reply(allowed: Collection[str] = (), needed: Collection[str] = ()) -> After
 
 
 def _line_end(value: Any) -> str:
-    """Take the characters themselves, their escapes in single quotes, or names such as "CR LF"."""
+    """Return the characters of a line end. It may be given as those, as escapes such as '\\r', or as "CR LF"."""
     text = str(value).lower().replace(" ", "").replace("+", "")
     for name, character in _LINE_END_NAMES.items():
         text = text.replace(name, character)
-    if not re.fullmatch(r"[^\w]{1,3}", text, re.ASCII) or not text.isascii():
+    is_a_few_symbols = text.isascii() and re.fullmatch(r"\W{1,3}", text)
+    if not is_a_few_symbols:
         raise InputError(f'{value!r:.40} is no line end; give one such as "CR", "LF", "CRLF" or "NUL"')
     return text
 
 
-ONE_OR_MORE = BeforeValidator(_as_list)
+ONE_OR_MORE = BeforeValidator(_as_list)  # a single value stands for a list of one
 FEW = at_most(20)
+
 Command = Annotated[str, _command()]
+LoginCommand = Annotated[str, _command(allowed=["{password}"])]
+SettingCommand = Annotated[str, _command(allowed=["{value}"], needed=["{value}"])]
+Reply = Annotated[str, _reply()]
+ValueReply = Annotated[str, _reply(allowed=["{value}"], needed=["{value}"])]
+StatusWordReply = Annotated[str, _reply(allowed=_INTEGERS, needed=_INTEGERS)]
+Word = Annotated[str, Field(min_length=1, max_length=40)]
+Bit = Annotated[int, within(0, 31)]
+
 Commands = Annotated[tuple[Command, ...], FEW, ONE_OR_MORE]
-Replies = Annotated[tuple[Annotated[str, _reply()], ...], FEW, ONE_OR_MORE]
-ValueReplies = Annotated[
-    tuple[Annotated[str, _reply(["{value}"], ["{value}"])], ...], Field(min_length=1), FEW, ONE_OR_MORE
-]
-Words = Annotated[tuple[Annotated[str, Field(min_length=1, max_length=40)], ...], FEW, ONE_OR_MORE]
+Replies = Annotated[tuple[Reply, ...], FEW, ONE_OR_MORE]
+ValueReplies = Annotated[tuple[ValueReply, ...], Field(min_length=1), FEW, ONE_OR_MORE]
+Words = Annotated[tuple[Word, ...], FEW, ONE_OR_MORE]
 LineEnd = Annotated[str, BeforeValidator(_line_end)]
 Real = Annotated[float, within(-1e6, 1e6)]
 
@@ -80,11 +93,11 @@ class Line(Config):
     pause_s: Annotated[float, within(0, 10)] = 0.0  # between commands
     command_end: LineEnd = "\r\n"
     reply_end: LineEnd = "\n"
-    prompt: Annotated[str, _reply()] | None = None
+    prompt: Reply | None = None
     last_line: Replies = ()  # of a reply of several lines, where there is no prompt
     echo: bool = False
     greeting: bool = False
-    login: Annotated[tuple[Annotated[str, _command(["{password}"])], ...], FEW, ONE_OR_MORE] = ()
+    login: Annotated[tuple[LoginCommand, ...], FEW, ONE_OR_MORE] = ()
     accepted: Replies = ()  # the reply to a setting
     errors: Replies = ()
     absent: Words = ("N/A",)
@@ -93,18 +106,22 @@ class Line(Config):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.prompt and self.last_line:
-            raise InputError("give either prompt or last_line")
+            raise InputError("give either prompt or last_line, and not both")
         if self.prompt and (self.prompt.endswith("{any}") or not self.prompt.isascii()):
             raise InputError("prompt must be ASCII, and end in the character that the unit sends last")
         return self
 
 
 class TextQuery(Config):
+    """A command, and the templates of which one must fit its reply."""
+
     ask: Command
     reply: ValueReplies = ("{value}",)
 
 
 class IdentityQueries(Config):
+    """How to ask the unit who it is."""
+
     maker: TextQuery | None = None
     model: TextQuery | None = None
     serial: TextQuery | None = None
@@ -138,9 +155,9 @@ class Reading(TextQuery):
 
 
 class Setting(Reading):
-    """`min` and `max` are in the unit that the setting's name ends in."""
+    """A value that can be sent and read back. `min` and `max` are in the unit that the setting's name ends in."""
 
-    send: Annotated[str, _command(["{value}"], ["{value}"])]
+    send: SettingCommand
     unit: Annotated[str, Field(max_length=20)]
     decimals: Annotated[int, within(0, 9)] | None = None
     tolerance: Annotated[float, within(0, 20)] | None = None
@@ -150,18 +167,21 @@ class Setting(Reading):
 
 
 class Pumps(Config):
+    """How to switch the pumps, and how to tell whether they are on."""
+
     off: Commands = ()
-    on: Commands = ()  # left out, entering a mode switches them on
+    on: Commands = ()  # empty if entering a mode switches them on
     ask: Command | None = None
     is_off: Replies = ()
     is_on: Replies = ()
     off_below_ma: Annotated[float, within(0.1, 100)] | None = None  # for a unit that has no such query
-    currents_show_off: bool = True  # false for a unit that reports its set current even then
+    currents_show_off: bool = True  # false for a unit that reports its set current even while off
     wait_s: Annotated[float, within(0, 60)] = 5.0
 
     @model_validator(mode="after")
     def _can_be_read_back(self) -> Self:
-        if any([self.ask, self.is_off, self.is_on]) and not all([self.ask, self.is_off, self.is_on]):
+        query_parts = [self.ask, self.is_off, self.is_on]
+        if any(query_parts) and not all(query_parts):
             raise InputError("give ask, is_off and is_on together")
         if self.off_below_ma and not self.currents_show_off:
             raise InputError("off_below_ma needs currents_show_off")
@@ -173,30 +193,36 @@ class Pumps(Config):
 
 
 class Mode(Config):
-    enter: Commands = ()  # left out, sending its set point enters it
+    """One control mode: how to enter it, and the reply that shows it."""
+
+    enter: Commands = ()  # empty if sending its set point enters it
     reply: Annotated[Replies, Field(min_length=1)]
 
 
 class Modes(Config):
+    """The query for the control mode, and the modes that the unit has."""
+
     ask: Command
     gain: Mode | None = None
     power: Mode | None = None
     current: Mode | None = None
-    other: Mode | None = None  # none of these, such as that of a unit which is off
+    other: Mode | None = None  # any further state, such as off
 
     @property
     def by_name(self) -> dict[str, Mode]:
-        return {name: mode for name in MODE_SETTINGS if (mode := getattr(self, name))}
+        """The control modes that are described, without `other`."""
+        modes = {"gain": self.gain, "power": self.power, "current": self.current}
+        return {name: mode for name, mode in modes.items() if mode}
 
 
 class Alarm(Config):
-    """It is told either by `raised` and `clear`, or by `bits` of the number in `reply`."""
+    """An alarm is recognized either by the replies `raised` and `clear`, or by `bits` of the number in `reply`."""
 
     ask: Command
     raised: Replies = ()
     clear: Replies = ()
-    reply: Annotated[str, _reply(_INTEGERS, _INTEGERS)] | None = None
-    bits: Annotated[tuple[Annotated[int, within(0, 31)], ...], ONE_OR_MORE] = ()
+    reply: StatusWordReply | None = None
+    bits: Annotated[tuple[Bit, ...], ONE_OR_MORE] = ()
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -207,17 +233,21 @@ class Alarm(Config):
 
 
 class Registers(Config):
-    ask: Annotated[str, _command(_ADDRESSES, _ADDRESSES)]
-    reply: Annotated[str, _reply((*_ADDRESSES, *_INTEGERS), _INTEGERS)]
+    """How to read and write one word."""
+
+    ask: Annotated[str, _command(allowed=_ADDRESSES, needed=_ADDRESSES)]
+    reply: Annotated[str, _reply(allowed=_REGISTER_PLACEHOLDERS, needed=_INTEGERS)]
     send: Annotated[
-        str, _command((*_ADDRESSES, *_INTEGERS), _INTEGERS), _command((*_ADDRESSES, *_INTEGERS), _ADDRESSES)
+        str,
+        _command(allowed=_REGISTER_PLACEHOLDERS, needed=_INTEGERS),
+        _command(allowed=_REGISTER_PLACEHOLDERS, needed=_ADDRESSES),
     ]
     bits: Annotated[int, within(1, 32)] = 16
-    signed: bool = False  # the unit writes a word as a number with a sign
+    signed: bool = False  # whether the unit writes a word as a number with a sign
 
 
 def _by_name(what: str, names: Collection[str]) -> BeforeValidator:
-    """Annotate a table whose keys are these names, in any spelling, and each only once."""
+    """Return the validator of a table whose keys are these names. Each may appear once, in any spelling."""
 
     def check(table: Any) -> Any:
         if not isinstance(table, dict):
@@ -230,9 +260,15 @@ def _by_name(what: str, names: Collection[str]) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+AlarmName = Annotated[str, named("alarm", ALARMS)]
+Alarms = Annotated[tuple[Alarm, ...], FEW, ONE_OR_MORE]
+
+
 class Description(Config):
+    """A whole description file."""
+
     format_version: FormatVersion = 1
-    maker: Annotated[str, Field(max_length=_MAX_TEXT)] = ""  # where the unit is not asked for them
+    maker: Annotated[str, Field(max_length=_MAX_TEXT)] = ""  # these two are for a unit that cannot be asked
     model: Annotated[str, Field(max_length=_MAX_TEXT)] = ""
     line: Line = Line()
     identity: IdentityQueries
@@ -240,7 +276,7 @@ class Description(Config):
     pumps: Pumps = Pumps()
     mode: Modes | None = None
     settings: Annotated[dict[str, Setting], _by_name("setting", _SETTING_NAMES)] = {}  # noqa: RUF012
-    alarms: dict[Annotated[str, named("alarm", ALARMS)], Annotated[tuple[Alarm, ...], FEW, ONE_OR_MORE]] = {}  # noqa: RUF012
+    alarms: dict[AlarmName, Alarms] = {}  # noqa: RUF012
     registers: Registers | None = None
 
     @property
@@ -249,6 +285,7 @@ class Description(Config):
 
     @property
     def control_modes(self) -> list[str]:
+        """The modes whose set point is described."""
         return [mode for mode, names in MODE_SETTINGS.items() if names[0] in self.settings]
 
     @model_validator(mode="after")
@@ -269,11 +306,10 @@ class Description(Config):
 
     @model_validator(mode="after")
     def _currents_are_read(self) -> Self:
-        if self.pumps.off_below_ma and (
-            CURRENTS[0] not in self.readings or self.readings[CURRENTS[0]].optional
-        ):
+        first_current = self.readings.get("pump1_current_ma")
+        if self.pumps.off_below_ma and (first_current is None or first_current.optional):
             raise InputError(
-                f"pumps.off_below_ma needs readings.{CURRENTS[0]}, which cannot be optional then"
+                "pumps.off_below_ma needs readings.pump1_current_ma, which cannot be optional then"
             )
         for name in CURRENTS:
             if name in self.settings and name not in self.readings:
@@ -289,8 +325,9 @@ class Description(Config):
     def _modes_fit(self) -> Self:
         """A campaign must be able to tell the mode that it finds, or it could not put that back."""
         modes = self.mode.by_name if self.mode else {}
+        has_several_modes = self.mode is not None or len(self.control_modes) > 1
         for name in self.control_modes:
-            if name not in modes and (self.mode or len(self.control_modes) > 1):
+            if has_several_modes and name not in modes:
                 raise InputError(
                     f"settings.{MODE_SETTINGS[name][0]} needs mode.{name}, to tell that mode from the others"
                 )

@@ -1,5 +1,6 @@
 """Commands and replies, framed and read as a description says."""
 
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -16,11 +17,17 @@ from fiberhil.instruments.drivers.base import Driver, Identity
 from fiberhil.instruments.drivers.connection import Connection
 from fiberhil.instruments.drivers.described import templates
 from fiberhil.instruments.drivers.described.description import Description, Reading, Setting
-from fiberhil.instruments.drivers.quantities import UNIT, convert, find_unit, unexpected
+from fiberhil.instruments.drivers.quantities import (
+    UNIT,
+    convert,
+    find_unit,
+    unexpected,
+    without_rounding_noise,
+)
 
 PASSWORD_VARIABLE = "FIBERHIL_PASSWORD"
 _MAX_LINES = 200  # of one reply; a unit that sends more is streaming
-_MAX_LINE_LENGTH = 1000
+_MAX_LINE_LENGTH = 1000  # bounds the time that matching a template can take
 # Control characters, and bytes that are in no unit's symbol, come from noise or a wrong baud rate.
 _TEXT = re.compile(r"[ -~\t°µÂÎ¼]*")
 _STATED_UNIT = re.compile(rf"\s*[(\[]?({UNIT})")
@@ -28,11 +35,11 @@ _UNIT_IN_LABEL = re.compile(rf"[(\[]\s*({UNIT})\s*[)\]]")
 
 
 class Absent(RefusedError):
-    """The unit answers with an error, or says that it has no such thing."""
+    """The amplifier answers with an error, or says that it has no such reading."""
 
 
 class Dialogue(Driver):
-    """The part of the described driver that knows nothing of amplifiers."""
+    """The half of the described driver that frames commands and parses replies. It knows nothing of amplifiers."""
 
     options: ClassVar[tuple[str, ...]] = ("description", "password_env")
 
@@ -56,7 +63,8 @@ class Dialogue(Driver):
         password_env: str = PASSWORD_VARIABLE,
     ) -> None:
         self.description = description
-        self._line = line = description.line
+        line = description.line
+        self._line = line
         self._password_env = password_env
         self._next_command_s = 0.0
         self.command_end = line.command_end
@@ -69,7 +77,7 @@ class Dialogue(Driver):
 
     def _log_in(self) -> None:
         connection = self.connection
-        if self._line.greeting and not connection.is_serial:  # a serial line has just been drained
+        if self._line.greeting and not connection.is_serial:  # a serial line has just been drained of it
             connection.listen(connection.timeout_s)
         for template in self._line.login:
             password = self._password() if "{password}" in template else ""
@@ -77,7 +85,7 @@ class Dialogue(Driver):
             if password:
                 connection.secrets.append(password)
             reply = connection.listen(connection.timeout_s).decode("latin-1")
-            # On a serial line it may still be logged in, and then it does not know these commands.
+            # On a serial line the unit may still be logged in, and would then refuse these commands.
             if not connection.is_serial:
                 self._refuse_errors("the login", self._split(reply))
 
@@ -100,54 +108,74 @@ class Dialogue(Driver):
         for name, query in self.description.identity.queries.items():
             if query.ask not in replies:
                 replies[query.ask] = self._lines(query.ask)
-            fields[name] = self._only_match(replies[query.ask], query.reply, templates.TEXT)["value"].strip()
+            found = self._only_match(replies[query.ask], query.reply, templates.TEXT)
+            fields[name] = found["value"].strip()
         return Identity(**fields)
 
     def _write(self, command: str) -> None:
         if self._line.pause_s:
-            # Not a wait of the bench's clock, which a request to stop would end in mid-exchange.
+            # This does not sleep on the bench's clock, where a request to stop would break off the exchange.
             left_s = min(self._next_command_s - self.clock.now_s(), self._line.pause_s)
             self.connection.pause(max(left_s, 0) / self.clock.speed)
         super()._write(command)
         self._next_command_s = self.clock.now_s() + self._line.pause_s
 
     def _split(self, text: str) -> list[str]:
-        ends = re.escape(f"\r\n{self._line.reply_end}")
-        lines = (line.replace("\0", "").strip() for line in re.split(f"[{ends}]", text))
-        return [line for line in lines if line]
+        """Split text into its lines, leaving out blank ones."""
+        line_ends = re.escape(f"\r\n{self._line.reply_end}")
+        lines = []
+        for raw_line in re.split(f"[{line_ends}]", text):
+            line = raw_line.replace("\0", "").strip()
+            if line:
+                lines.append(line)
+        return lines
 
     def _ends_in_prompt(self, data: bytes) -> bool:
         lines = self._split(data.decode("latin-1"))
         return bool(lines and templates.match([self.prompt], lines[-1][:_MAX_LINE_LENGTH]))
 
     def _next_lines(self) -> list[str]:
-        lines = self._split(self.connection.read_until(lambda data: self._split(data.decode("latin-1"))))
-        return self._legible(lines)
+        """Read until at least one line has come that is not blank."""
+
+        def has_a_line(data: bytes) -> bool:
+            return bool(self._split(data.decode("latin-1")))
+
+        return self._legible(self._split(self.connection.read_until(has_a_line)))
 
     def _legible(self, lines: list[str]) -> list[str]:
+        """Return the lines, unless one of them looks like noise."""
         for line in lines:
             if len(line) > _MAX_LINE_LENGTH or not _TEXT.fullmatch(line):
                 raise unexpected(line)
         return lines
 
     def _reply(self, command: str) -> list[str]:
-        """Read the lines of a reply, less any echo and prompt."""
-        line = self._line
-        if line.prompt:
-            lines = self._legible(self._split(self.connection.read_until(self._ends_in_prompt))[:-1])
-            return self._without_echo(command, lines)
+        """Read the reply to a command that has just been sent, without any echo, prompt or last line."""
+        if self._line.prompt:
+            return self._reply_before_prompt(command)
+        if self._line.last_line:
+            return self._reply_before_last_line(command)
+        return self._past_echo(command) or self._next_lines()
+
+    def _reply_before_prompt(self, command: str) -> list[str]:
+        *lines, _prompt = self._split(self.connection.read_until(self._ends_in_prompt))
+        return self._without_echo(command, self._legible(lines))
+
+    def _reply_before_last_line(self, command: str) -> list[str]:
+        endings = self._line.last_line + self._line.errors  # an error comes in place of the last line
         lines = self._past_echo(command)
-        if line.last_line:
-            while not (lines and templates.match(line.last_line + line.errors, lines[-1])):
-                if len(lines) > _MAX_LINES:
-                    raise unexpected(lines[-1])
-                lines += self._next_lines()
-            self._refuse_errors(command, lines)
-            return lines[:-1]
-        return lines or self._next_lines()
+        while not lines or not templates.match(endings, lines[-1]):
+            if len(lines) > _MAX_LINES:
+                raise unexpected(lines[-1])
+            lines += self._next_lines()
+        self._refuse_errors(command, lines)
+        return lines[:-1]
 
     def _past_echo(self, command: str) -> list[str]:
-        return self._without_echo(command, self._next_lines()) if self._line.echo else []
+        """Read the echo, if the unit sends one, and return any lines that arrived with it."""
+        if not self._line.echo:
+            return []
+        return self._without_echo(command, self._next_lines())
 
     def _without_echo(self, command: str, lines: list[str]) -> list[str]:
         if not self._line.echo:
@@ -162,6 +190,7 @@ class Dialogue(Driver):
                 raise Absent(f"{command} was refused: {line[:80]}")
 
     def _lines(self, command: str) -> list[str]:
+        """Send a query, within an exchange, and return the lines of its reply."""
         self._write(command)
         lines = self._reply(command)
         self._refuse_errors(command, lines)
@@ -171,21 +200,28 @@ class Dialogue(Driver):
         """Send a setting, within an exchange. Its caller reads it back."""
         line = self._line
         self._write(command)
-        lines = self._reply(command) if line.prompt or line.last_line else self._reply_to_setting(command)
+        if line.prompt or line.last_line:
+            lines = self._reply(command)
+        else:
+            lines = self._reply_to_setting(command)
         self._refuse_errors(command, lines)
         if line.accepted and not self._fits(lines, line.accepted) and not self._read_back_decides:
             answer = f"the reply {' '.join(lines)[:80]!r}" if lines else "no reply"
             raise RefusedError(f"{command} gets {answer}, which does not fit the description's line.accepted")
 
     def _reply_to_setting(self, command: str) -> list[str]:
+        """Read the reply to a setting, on a unit that marks no end of a reply and may send none."""
         lines = self._past_echo(command)
         if self._line.accepted and not lines:
-            with suppress(LinkError):  # what follows tells a silent unit from a lost link
+            with suppress(LinkError):  # the identity query then tells a silent unit from a lost link
                 lines = self._next_lines()
         return lines or self._lines_before_identity()
 
     def _lines_before_identity(self) -> list[str]:
-        """Ask what has a sure answer, and return all that comes first. Left there, that would pass for a reading."""
+        """Ask for the identity, and return every line that comes before it.
+
+        Those lines answer an earlier command. Left unread, they would be taken for the next reading.
+        """
         name, query = next(iter(self.description.identity.queries.items()))
         self._write(query.ask)
         earlier: list[str] = []
@@ -193,13 +229,18 @@ class Dialogue(Driver):
             for line in self._next_lines():
                 found = templates.match(query.reply, line, templates.TEXT)
                 if found and found["value"].strip() == getattr(self.identity, name):
-                    return earlier[:-1] if self._line.echo else earlier
+                    if self._line.echo:
+                        return earlier[:-1]  # the last is the echo of this query
+                    return earlier
                 earlier.append(line)
         raise unexpected(earlier[0])
 
     def _only_match(self, lines: list[str], replies: Sequence[str], value_pattern: str) -> re.Match[str]:
-        """If two lines fit, there is no telling which is meant."""
-        matches = [found for line in lines if (found := templates.match(replies, line, value_pattern))]
+        """Return the match of the one line that fits a template. If two fit, nobody can tell which is meant."""
+        matches = []
+        for line in lines:
+            if found := templates.match(replies, line, value_pattern):
+                matches.append(found)
         if len(matches) != 1:
             raise unexpected(" ".join(lines))
         return matches[0]
@@ -209,35 +250,50 @@ class Dialogue(Driver):
 
     def _number(self, lines: list[str], query: Reading, wanted_unit: str) -> float:
         """Pick the number out of a reply, and return it in `wanted_unit`."""
-        words = "|".join(map(re.escape, self._line.absent + self._line.no_light))
-        pattern = f"{templates.READING}|(?P<word>{words})" if words else templates.READING
-        found = self._only_match(lines, query.reply, pattern)
+        found = self._only_match(lines, query.reply, self._number_or_word)
         if found["value"] is None:
-            means_dark = found["word"].lower() in map(str.lower, self._line.no_light)
-            if means_dark and wanted_unit.startswith("dB"):
+            word = found["word"]
+            means_no_light = word.lower() in map(str.lower, self._line.no_light)
+            if means_no_light and wanted_unit.startswith("dB"):
                 return NO_POWER_DBM
-            raise Absent(f"{query.ask} is answered by {found['word']}")
+            raise Absent(f"{query.ask} is answered by {word}")
+        unit = self._unit_of_reply(found, query)
+        value = without_rounding_noise(float(found["value"]) * query.scale)
+        return convert(value, unit, wanted_unit)
+
+    @functools.cached_property
+    def _number_or_word(self) -> str:
+        """The pattern of a number, or of a word that the unit sends in place of one."""
+        words = "|".join(map(re.escape, self._line.absent + self._line.no_light))
+        if not words:
+            return templates.READING
+        return f"{templates.READING}|(?P<word>{words})"
+
+    def _unit_of_reply(self, found: re.Match[str], query: Reading) -> str:
+        """Return the unit that the reply states, or else the description's. Refuse a conflict between them."""
         stated = self._stated_unit(found)
-        if stated and query.scale != 1:
+        if not stated:
+            if not query.unit:
+                raise RefusedError(f"{query.ask} states no unit, so the description must give one")
+            return query.unit
+        if query.scale != 1:
             raise RefusedError(
                 f"{query.ask} states the unit {stated}, so the description's scale cannot apply"
             )
-        if stated and isinstance(query, Setting) and find_unit(stated) != find_unit(query.unit):
+        if isinstance(query, Setting) and find_unit(stated) != find_unit(query.unit):
             raise RefusedError(
                 f"{query.ask} states the unit {stated}, and the description sends {query.unit}"
             )
-        unit = stated or query.unit
-        if not unit:
-            raise RefusedError(f"{query.ask} states no unit, so the description must give one")
-        value = float(f"{float(found['value']) * query.scale:.12g}")
-        return convert(value, unit, wanted_unit)
+        return stated
 
     def _stated_unit(self, found: re.Match[str]) -> str | None:
-        """A unit counts even where the template spells it out, or passes over it."""
+        """Return the unit after the number or in its label, even if the template spells it out or skips it."""
         if found["unit"]:
             return found["unit"]
         after = _STATED_UNIT.match(found.string, found.end("value"))
         if after and find_unit(after[1]):
             return after[1]
         in_label = _UNIT_IN_LABEL.findall(found.string, 0, found.start("value"))
-        return in_label[-1] if in_label and find_unit(in_label[-1]) else None
+        if in_label and find_unit(in_label[-1]):
+            return in_label[-1]
+        return None

@@ -1,9 +1,9 @@
-"""What an amplifier does, by the commands of its description."""
+"""The driver `described-edfa`, which reads and drives an amplifier by the commands of its description."""
 
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import RefusedError, about
@@ -20,11 +20,21 @@ from fiberhil.instruments.drivers.described.dialogue import Absent, Dialogue
 from fiberhil.instruments.drivers.quantities import convert, unexpected
 from fiberhil.instruments.drivers.roles import PUMPING_MA, Edfa
 
-# How far a setting may read back from what was wanted, by its unit. Units round to tenths of a dB, and cut to whole mA.
+# How far a setting may read back from what was sent. Amplifiers round to tenths of a dB, and truncate to whole mA.
 _TOLERANCES = {"dB": 0.051, "dBm": 0.051, "mA": 1.0}
-_DECIMALS = {"a": 4, "w": 6, "mw": 3}  # of a value that is sent; any other unit gets 2
+# The decimals of a value that is sent, unless the description gives them. Large units need more.
+_DECIMALS = {"a": 4, "w": 6, "mw": 3}
+_USUAL_DECIMALS = 2
+_TRIAL_STEP = 3  # tolerances by which a trial current differs from the present one
 _SWITCHING_POLL_S = 0.2
 _ONLY_LOGS = "has no description of how to switch its pumps off and read that back, so it is only read"
+
+
+class _Request(NamedTuple):
+    """A control mode with its set points, by name."""
+
+    mode: str
+    set_points: dict[str, float]
 
 
 class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
@@ -40,28 +50,37 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
             name for name, query in description.readings.items() if query.optional and not self._has(name)
         ]
         self.features = tuple(name for name in description.readings if name not in absent)
-        if absent:
-            self.notes += (f"The amplifier does not report {', '.join(absent)}",)
-        if not description.alarms:
-            self.notes += ("Its description has no [alarms], so none is watched",)
         self._settings = {
             name: setting for name, setting in description.settings.items() if name not in absent
         }
         self._modes = description.mode.by_name if description.mode else {}
-        self._wanted: tuple[str, dict[str, float]] | None = (
-            None  # the last mode asked for, and its set points
-        )
+        self._last_request: _Request | None = None
         self.read_only = self.why_read_only({"description": description})
-        abilities = {"registers"} if description.registers else set()
-        if not self.read_only:
-            abilities |= {mode for mode, names in MODE_SETTINGS.items() if names[0] in self._settings}
-            abilities |= {ability for ability, name in OTHER_SETTINGS.items() if name in self._settings}
-        if "voa_set_db" not in self.features:  # a fault is emulated from the loss that it has when healthy
-            abilities.discard("voa")
-        self.abilities = frozenset(abilities)
+        self.abilities = self._find_abilities()
         self.pumps = sum(name in self._settings for name in CURRENTS)
+        if absent:
+            self.notes += (f"The amplifier does not report {', '.join(absent)}",)
+        if not description.alarms:
+            self.notes += ("Its description has no [alarms], so none is watched",)
+
+    def _find_abilities(self) -> frozenset[str]:
+        abilities = set()
+        if self.description.registers:
+            abilities.add("registers")
+        if self.read_only:
+            return frozenset(abilities)
+        for mode, set_point_names in MODE_SETTINGS.items():
+            if set_point_names[0] in self._settings:
+                abilities.add(mode)
+        if "tilt_db" in self._settings:
+            abilities.add("tilt")
+        # A drifting VOA is emulated by adding to its healthy loss, so that must be readable too.
+        if "voa_db" in self._settings and "voa_set_db" in self.features:
+            abilities.add("voa")
+        return frozenset(abilities)
 
     def _has(self, name: str) -> bool:
+        """Return whether the amplifier gives an optional reading."""
         query = self.description.readings[name]
         try:
             self._do(lambda: self._number(self._lines(query.ask), query, unit_of(name)))
@@ -74,9 +93,12 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
 
     def read(self, features: Sequence[str] | None = None) -> dict[str, float]:
         """Readings that share a command share one reply."""
+        if features is None:
+            features = self.features
         names_by_command: dict[str, list[str]] = {}
-        for name in self.features if features is None else features:
-            names_by_command.setdefault(self.description.readings[name].ask, []).append(name)
+        for name in features:
+            command = self.description.readings[name].ask
+            names_by_command.setdefault(command, []).append(name)
         values: dict[str, float] = {}
         for command, names in names_by_command.items():
             values |= self._do(functools.partial(self._read_together, command, names))
@@ -102,9 +124,10 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
 
     def _is_raised(self, alarm: Alarm, lines: list[str]) -> bool:
         if alarm.reply:
-            word = templates.integer(self._only_match(lines, [alarm.reply], templates.INTEGER), "value")
-            assert word is not None
-            return any(word >> bit & 1 for bit in alarm.bits)
+            found = self._only_match(lines, [alarm.reply], templates.INTEGER)
+            status_word = templates.integer(found, "value")
+            assert status_word is not None
+            return any(status_word & (1 << bit) for bit in alarm.bits)
         if self._fits(lines, alarm.raised):
             return True
         if self._fits(lines, alarm.clear):
@@ -112,21 +135,27 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         raise unexpected(" ".join(lines))
 
     def is_on(self) -> bool:
-        """They are off only if every sign says so. A description may have taken on for off, in command and query alike."""
+        """The pumps count as off only if both the query and the currents say so.
+
+        A description may have swapped on and off in both its commands and its query. Only the currents show that.
+        """
         pumps = self.description.pumps
         if pumps.ask and self._do(self._says_on):
             return True
-        names = [name for name in CURRENTS if name in self.features and pumps.currents_show_off]
-        if not names:
-            return not pumps.ask
-        return max(self.read(names).values()) >= (pumps.off_below_ma or PUMPING_MA)
+        current_names = [name for name in CURRENTS if name in self.features]
+        if current_names and pumps.currents_show_off:
+            highest_ma = max(self.read(current_names).values())
+            return highest_ma >= (pumps.off_below_ma or PUMPING_MA)
+        query_said_off = pumps.ask is not None
+        return not query_said_off  # with no sign at all, they count as on
 
     def _says_on(self) -> bool:
         pumps = self.description.pumps
         assert pumps.ask
         lines = self._lines(pumps.ask)
         fits_on = self._fits(lines, pumps.is_on)
-        if fits_on == self._fits(lines, pumps.is_off):
+        fits_off = self._fits(lines, pumps.is_off)
+        if fits_on == fits_off:  # both, or neither
             raise unexpected(" ".join(lines))
         return fits_on
 
@@ -141,14 +170,14 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
 
     def set_on(self, on: bool) -> None:
         pumps = self.description.pumps
-        for _ in range(2):  # where a command gets no reply, its loss shows only here
+        for _ in range(2):  # if a command gets no reply, only the read-back shows that it was lost
             if not on:
                 with self._trusting_read_backs():
                     self._send(pumps.off)
             elif pumps.on:
                 self._send(pumps.on)
             else:
-                self._light_by_mode()
+                self._switch_on_by_entering_mode()
             if self._reads_back(on):
                 return
         problem = f"the pumps of {self.identity} do not read back {'on' if on else 'off'}"
@@ -159,6 +188,7 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         raise RefusedError(problem)
 
     def _reads_back(self, on: bool) -> bool:
+        """Wait for the pumps to read back as `on`, and return whether they did so in time."""
         deadline_s = self.clock.now_s() + self.description.pumps.wait_s
         while True:
             is_late = self._is_past(deadline_s)
@@ -168,15 +198,15 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
                 return False
             self.connection.pause(_SWITCHING_POLL_S / self.clock.speed)
 
-    def _light_by_mode(self) -> None:
-        if self._wanted is None:
+    def _switch_on_by_entering_mode(self) -> None:
+        if self._last_request is None:
             raise self._cannot("switch on until it is given a set point")
-        self._apply(*self._wanted, may_enter=True)
+        self._apply(self._last_request.mode, self._last_request.set_points, may_enter=True)
 
     def _mode(self) -> str | None:
         """Return the control mode, or None for one that the description only lists as `other`."""
         modes = self.description.mode
-        if modes is None:
+        if modes is None:  # then it has at most one
             return next(iter(self.description.control_modes), None)
 
         def exchange() -> str | None:
@@ -191,6 +221,7 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         return self._do(exchange)
 
     def _setting(self, name: str) -> float:
+        """Read a setting, in the unit that its name ends in."""
         setting = self._settings[name]
         return self._do(lambda: self._number(self._lines(setting.ask), setting, unit_of(name)))
 
@@ -205,9 +236,10 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         return _TOLERANCES[unit_of(name)] if given is None else given
 
     def _set(self, name: str, value: float) -> None:
+        """Send a setting, and read it back."""
         self._require_control()
         setting = self._settings[name]
-        command = templates.fill(setting.send, value=_written(value, unit_of(name), setting))
+        command = templates.fill(setting.send, value=_formatted(value, unit_of(name), setting))
 
         def exchange() -> None:
             self._command(command)
@@ -217,22 +249,29 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         self._do(exchange)
 
     def _apply(self, mode: str, values: Mapping[str, float], may_enter: bool) -> None:
-        """Send a mode's set points, as far as possible before entering it, so that it does not start on old ones."""
-        enter = self._modes[mode].enter if self._modes else ()
-        is_outside = bool(enter) and self._mode() != mode
-        waiting = [name for name in values if is_outside and self._settings[name].only_in_mode]
+        """Send a mode's set points, and enter the mode if `may_enter` allows that.
+
+        The set points go first where the unit permits it, so that the mode does not start on old ones.
+        """
+        enter_commands = self._modes[mode].enter if self._modes else ()
+        is_outside = bool(enter_commands) and self._mode() != mode
+        deferred = {}
         for name, value in values.items():
-            if name not in waiting:
+            if is_outside and self._settings[name].only_in_mode:
+                deferred[name] = value
+            else:
                 self._set(name, value)
         if is_outside and not may_enter:
             return
-        # Where entering is what switches the pumps on, a unit that is off needs it although it shows this mode.
-        if is_outside or (may_enter and not self.description.pumps.on):
-            self._send(enter)
-        if (found := self._mode()) != mode:
+        # If entering is what switches the pumps on, a unit that is off needs it even though it shows this mode.
+        entering_switches_on = not self.description.pumps.on
+        if is_outside or (may_enter and entering_switches_on):
+            self._send(enter_commands)
+        found = self._mode()
+        if found != mode:
             raise RefusedError(f"the mode of {self.identity} reads back {found or 'another'}, not {mode}")
-        for name in waiting:
-            self._set(name, values[name])
+        for name, value in deferred.items():
+            self._set(name, value)
 
     def _drive(self, mode: str, values: Mapping[str, float]) -> None:
         """Go to a mode with these set points. A change of mode is made with the pumps off."""
@@ -240,12 +279,13 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         if mode not in self.abilities:
             raise self._cannot(f"hold a constant {mode}")
         self._check_ranges(values)
-        restarts = self._mode() != mode and self.is_on()
-        if restarts:
+        needs_restart = self._mode() != mode and self.is_on()
+        if needs_restart:
             self.set_on(False)
-        self._wanted = (mode, dict(values))
+        self._last_request = _Request(mode, dict(values))
+        # If entering the mode would switch the pumps on, that is left to `set_on`.
         self._apply(mode, values, may_enter=bool(self.description.pumps.on))
-        if restarts:
+        if needs_restart:
             self.set_on(True)
 
     def _check_ranges(self, values: Mapping[str, float]) -> None:
@@ -275,14 +315,15 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         self._set(OTHER_SETTINGS[ability], value)
 
     def gain_set_db(self) -> float | None:
-        return self._setting("gain_db") if "gain_db" in self._settings and self._mode() == "gain" else None
+        return self._active_set_point("gain", "gain_db")
 
     def output_set_dbm(self) -> float | None:
-        return (
-            self._setting("output_dbm")
-            if "output_dbm" in self._settings and self._mode() == "power"
-            else None
-        )
+        return self._active_set_point("power", "output_dbm")
+
+    def _active_set_point(self, mode: str, name: str) -> float | None:
+        if name in self._settings and self._mode() == mode:
+            return self._setting(name)
+        return None
 
     def gain_range_db(self) -> tuple[float, float] | None:
         return self._known_range("gain_db")
@@ -291,18 +332,19 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         return self._known_range("output_dbm")
 
     def _known_range(self, name: str) -> tuple[float, float] | None:
-        if name in self._settings and all(map(math.isfinite, self._range(name))):
-            return self._range(name)
-        return None
+        setting = self._settings.get(name)
+        if setting is None or setting.min is None or setting.max is None:
+            return None
+        return setting.min, setting.max
 
     def trial_currents_ma(self) -> list[float]:
-        """Each differs from the present one, so that a command which is ignored shows in the read-back."""
+        """Return currents a little under the present ones, so that an ignored command shows in the read-back."""
         currents_ma = []
         for name in CURRENTS[: self.pumps]:
             lowest_ma, highest_ma = self._range(name)
             lowest_ma = max(lowest_ma, 0)
             present_ma = 0.0 if self._settings[name].only_in_mode else self._setting(name)
-            lower_ma = min(present_ma - 3 * self._tolerance(name), highest_ma)
+            lower_ma = min(present_ma - _TRIAL_STEP * self._tolerance(name), highest_ma)
             currents_ma.append(max(lower_ma, lowest_ma))
         return currents_ma
 
@@ -316,11 +358,9 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
             found = self._only_match(lines, [registers.reply], templates.INTEGER)
             word = templates.integer(found, "value")
             size = 1 << registers.bits
-            if (
-                word is None
-                or not -size // 2 <= word < size
-                or templates.integer(found, "address") not in (None, address)
-            ):
+            is_right_address = templates.integer(found, "address") in (None, address)
+            # The unit may write the word with a sign or without.
+            if word is None or not -size // 2 <= word < size or not is_right_address:
                 raise unexpected(" ".join(lines))
             return word % size
 
@@ -331,49 +371,64 @@ class DescribedEdfa(Dialogue, Edfa, name="described-edfa"):
         assert registers  # it has just been read
         size = 1 << registers.bits
         in_range(f"the word for register {address}", word, 0, size - 1)
-        value = word - size if registers.signed and 2 * word >= size else word
+        value = word
+        if registers.signed and word >= size // 2:
+            value -= size
         self._send([templates.fill(registers.send, address=address, value=value)])
 
     def snapshot(self) -> dict[str, Any]:
         mode = self._mode()
-        in_mode = MODE_SETTINGS[mode] if mode else ()
-        names = [
-            name for name, setting in self._settings.items() if name in in_mode or not setting.only_in_mode
-        ]
-        return {"mode": mode, "values": {name: self._setting(name) for name in names}}
+        active_names = MODE_SETTINGS[mode] if mode else ()
+        values = {}
+        for name, setting in self._settings.items():
+            if name in active_names or not setting.only_in_mode:
+                values[name] = self._setting(name)
+        return {"mode": mode, "values": values}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        """Where entering a mode switches the pumps on, the unit is left off, and so outside its old mode."""
+        """If entering a mode would switch the pumps on, the unit is left off, and so outside its old mode."""
         self.set_on(False)
-        self._wanted = None
-        mode, values = snapshot["mode"], snapshot["values"]
+        self._last_request = None
+        values = snapshot["values"]
         if unknown := set(values) - set(self._settings):
             raise RefusedError(f"the description no longer has the setting {min(unknown)}")
         for name, value in values.items():
-            if not self._goes_with_its_mode(name) and self._setting(name) != value:
+            if not self._is_tied_to_mode(name) and self._setting(name) != value:
                 self._set(name, value)
+        if self.description.pumps.on:
+            self._restore_mode(snapshot["mode"], values)
+
+    def _restore_mode(self, mode: str | None, values: Mapping[str, float]) -> None:
         modes = self.description.mode
-        if not (modes and self.description.pumps.on):
+        if modes is None:
             return
         if mode:
-            names = [
-                name for name in MODE_SETTINGS[mode] if name in values and self._goes_with_its_mode(name)
-            ]
-            self._apply(mode, {name: values[name] for name in names}, may_enter=True)
+            set_points = {}
+            for name in MODE_SETTINGS[mode]:
+                if name in values and self._is_tied_to_mode(name):
+                    set_points[name] = values[name]
+            self._apply(mode, set_points, may_enter=True)
         elif modes.other:
             self._send(modes.other.enter)
             if found := self._mode():
                 raise RefusedError(f"the mode of {self.identity} stays {found}")
 
-    def _goes_with_its_mode(self, name: str) -> bool:
-        """Return whether a setting cannot be sent without being in its mode, or without entering that."""
-        enters = any(name in MODE_SETTINGS[mode] and not self._modes[mode].enter for mode in self._modes)
-        return enters or self._settings[name].only_in_mode
+    def _is_tied_to_mode(self, name: str) -> bool:
+        """Return whether a setting can be sent only within its mode, or enters that mode when it is sent."""
+        if self._settings[name].only_in_mode:
+            return True
+        return any(
+            name in MODE_SETTINGS[mode_name] and not mode.enter for mode_name, mode in self._modes.items()
+        )
 
 
-def _written(value: float, our_unit: str, setting: Setting) -> str:
-    """Return a value as the unit takes it."""
-    decimals = setting.decimals
-    if decimals is None:
-        decimals = _DECIMALS.get(setting.unit.lower(), 2) if setting.scale == 1 else 0
-    return f"{convert(value, our_unit, setting.unit) / setting.scale:z.{decimals}f}"
+def _formatted(value: float, our_unit: str, setting: Setting) -> str:
+    """Return a value as text, in the unit and scale that the amplifier takes."""
+    if setting.decimals is not None:
+        decimals = setting.decimals
+    elif setting.scale != 1:  # a scaled value is a count
+        decimals = 0
+    else:
+        decimals = _DECIMALS.get(setting.unit.lower(), _USUAL_DECIMALS)
+    scaled = convert(value, our_unit, setting.unit) / setting.scale
+    return f"{scaled:z.{decimals}f}"  # "z" keeps a minus sign off zero

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from fiberhil.core.errors import InputError
 from fiberhil.instruments.drivers.quantities import NUMBER, UNIT
 
-# What {value} stands for in a reply.
+# What {value} may stand for in a reply: a number with any unit, text, or a whole number.
 READING = rf"(?P<value>(?>{NUMBER}|-inf))(?:\s*[(\[]?(?P<unit>{UNIT})[)\]]?)?"
 TEXT = r"(?P<value>[!-~][ -~]*?)"
 INTEGER = r"(?P<value>-?\d{1,10})(?![\d.])"
@@ -20,26 +20,24 @@ _OTHER_PATTERNS = {
 
 
 def check(template: str, allowed: Collection[str] = (), needed: Collection[str] = ()) -> str:
-    """Refuse a template with a placeholder that is not `allowed`, or with none of those `needed`."""
-    found = _PLACEHOLDER.findall(template)
-    for placeholder in found:
+    """Return a template, if it holds only `allowed` placeholders, and at least one of any that are `needed`."""
+    placeholders = _PLACEHOLDER.findall(template)
+    for placeholder in placeholders:
         if placeholder not in allowed:
             choices = " or ".join(allowed) or "none"
             raise InputError(f"{template!r} cannot hold {placeholder}; allowed here: {choices}")
-    named = [
-        placeholder.removesuffix(":hex}").removesuffix("}") for placeholder in found if placeholder != "{any}"
-    ]
-    if len(set(named)) < len(named):
+    names = [placeholder.replace(":hex", "") for placeholder in placeholders if placeholder != "{any}"]
+    if len(set(names)) < len(names):
         raise InputError(f"{template!r} holds a placeholder twice")
-    if needed and not set(needed) & set(found):
+    if needed and set(needed).isdisjoint(placeholders):
         raise InputError(f"{template!r} must hold {' or '.join(needed)}")
-    if re.search(r"\{any\}\{", template):
+    if "{any}{" in template:
         raise InputError(f"{template!r} needs some text after {{any}}, to show where that ends")
     return template
 
 
 def fill(template: str, **values: str | int) -> str:
-    """Put values into a command. An integer also fills its name's placeholder with `:hex`."""
+    """Put values into a command's placeholders. An integer fills both {NAME} and {NAME:hex}."""
     for name, value in values.items():
         template = template.replace(f"{{{name}}}", str(value))
         if isinstance(value, int):
@@ -48,7 +46,7 @@ def fill(template: str, **values: str | int) -> str:
 
 
 def _literal(text: str) -> str:
-    """Spaces are optional around punctuation and placeholders, as units differ in them."""
+    """Return the pattern for a template's plain text. Spaces around punctuation are optional, as units differ."""
     if text.isspace():
         return r"\s+"
     tokens = re.findall(r"\w+|[^\w\s]", text)
@@ -57,20 +55,22 @@ def _literal(text: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def _compiled(template: str, value_pattern: str) -> re.Pattern[str]:
-    parts = _PLACEHOLDER.split(template.strip())  # text, placeholder, text, and so on
-    pattern = _literal(parts[0])
-    for place in range(1, len(parts), 2):
-        placeholder = parts[place]
-        following = _literal(parts[place + 1])
-        is_last = place == len(parts) - 2
+    """Turn a template into a regular expression."""
+    leading_text, *rest = _PLACEHOLDER.split(template.strip())
+    placeholders = rest[0::2]
+    following_texts = rest[1::2]
+    pattern = _literal(leading_text)
+    for position, (placeholder, text) in enumerate(zip(placeholders, following_texts, strict=True), 1):
+        following = _literal(text)
         if placeholder == "{value}":
             pattern += f"(?:{value_pattern}){following}"
         elif placeholder != "{any}":
             pattern += _OTHER_PATTERNS[placeholder] + following
-        elif is_last:
+        elif position == len(placeholders):
             pattern += f".*{following}"
         else:
-            # It ends at the first such text, for good. Otherwise a bad second field would give the third.
+            # This {any} ends where its following text first occurs, with no backtracking. Otherwise a list
+            # whose second field is unreadable would yield its third.
             pattern += f"(?>.*?{following})"
     return re.compile(pattern, re.IGNORECASE)
 
@@ -88,4 +88,6 @@ def integer(found: re.Match[str], name: str) -> int | None:
     groups = found.groupdict()
     if digits := groups.get(f"hex_{name}"):
         return int(digits, 16)
-    return int(groups[name]) if groups.get(name) else None
+    if digits := groups.get(name):
+        return int(digits)
+    return None
