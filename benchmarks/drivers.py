@@ -16,7 +16,7 @@ REPEATS = 200
 CALLS = {
     "viavi-mts4000": lambda driver: driver.stop(),
     "opwill-otc2100": lambda driver: driver.stop(),
-    "anritsu-mt9083": lambda driver: driver._sound_file(),
+    "anritsu-mt9083": lambda driver: driver._verified_file(),
     "telecom-edfa": lambda driver: (driver.read_register(0x100), driver.read(["pd1_dbm"]), driver.alarms()),
     "amonics-aedfa": lambda driver: driver.read(),
     "hp-8156a": lambda driver: driver.attenuation_db(),

@@ -1,4 +1,7 @@
-"""The drivers: by name, those in this folder and in the entry point group `fiberhil.drivers`; or as FILE.py:Class."""
+"""Find a driver by the name that a bench file gives it.
+
+That name is of a driver in this folder, of an entry point in the group `fiberhil.drivers`, or FILE.py:Class.
+"""
 
 import inspect
 from importlib.metadata import entry_points
@@ -15,15 +18,30 @@ GROUP = "fiberhil.drivers"
 
 
 def available() -> list[str]:
+    """Return the names of the built-in drivers, and of those that installed packages publish."""
     import_all(__name__)
-    return sorted({*NAMED, *(entry.name for entry in entry_points(group=GROUP))})
+    published = [entry.name for entry in entry_points(group=GROUP)]
+    return sorted({*NAMED, *published})
 
 
 def driver_class(name: str) -> type[Driver]:
+    """Return the class of a driver.
+
+    Parameters
+    ----------
+    name : str
+        One of `available()`, in any letter case, or "FILE.py:Class". That file is run.
+    """
     if code := user_code.code_name(name):
         return _checked(user_code.load(code), name)
-    if name in NAMED or (name := one_of("driver", name, available())) in NAMED:
+    if name not in NAMED:
+        name = one_of("driver", name, available())
+    if name in NAMED:
         return _checked(NAMED[name], name)
+    return _published_driver(name)
+
+
+def _published_driver(name: str) -> type[Driver]:
     entry = next(entry for entry in entry_points(group=GROUP) if entry.name == name)
     try:
         return _checked(entry.load(), name)
@@ -32,6 +50,7 @@ def driver_class(name: str) -> type[Driver]:
 
 
 def _checked(kind: Any, name: str) -> type[Driver]:
+    """Return `kind` if it is a driver class that has a role and every method which that role needs."""
     if not (inspect.isclass(kind) and issubclass(kind, Driver) and hasattr(kind, "role")):
         raise InputError(f"{name} is no driver; subclass a role, such as Edfa or PowerMeter")
     if inspect.isabstract(kind):
@@ -40,11 +59,28 @@ def _checked(kind: Any, name: str) -> type[Driver]:
 
 
 def is_built_in(kind: type[Driver]) -> bool:
+    """Return whether a driver class ships with fiberhil."""
     return kind.__module__.startswith(f"{__name__}.")
 
 
 def connect(driver: str, address: str, clock: Clock | None = None, **keys: Any) -> Any:
-    """Open an instrument. Keywords are those of `Connection`, and the driver's own `options`."""
+    """Open one instrument, and return its driver. It is not locked, and no limit is checked.
+
+    Parameters
+    ----------
+    driver : str
+        The driver's name, as in a bench file.
+    address : str
+        A VISA resource name, or a netconf:// address.
+    clock : Clock, optional
+        The clock for the driver's waits. Only a virtual instrument accepts a fast one.
+    **keys
+        The keywords of `Connection`, such as `timeout_s`, and the driver's own `options`, such as `slot`.
+    """
     kind = driver_class(driver)
-    own = {name: keys.pop(name) for name in kind.options if name in keys}
-    return kind(kind.connection_class(address, **keys), clock, **kind.read_options(own))
+    options = {}
+    for name in kind.options:
+        if name in keys:
+            options[name] = keys.pop(name)
+    connection = kind.connection_class(address, **keys)
+    return kind(connection, clock, **kind.read_options(options))

@@ -1,4 +1,4 @@
-"""What every driver does: identify its instrument, and get over a bad exchange without mixing up replies."""
+"""What every driver does: identify its instrument, and retry a failed exchange without mixing up replies."""
 
 import math
 import re
@@ -14,14 +14,18 @@ from fiberhil.instruments.drivers.quantities import NUMBER, reading_in, unexpect
 
 Result = TypeVar("Result")
 
-VIRTUAL_PREFIX = "VIRTUAL-"
-ATTEMPTS = 5
-_FIRST_PAUSE_S = 0.05
+VIRTUAL_PREFIX = "VIRTUAL-"  # starts the serial number of every virtual instrument
+ATTEMPTS = 5  # at one exchange, before the driver gives up
+_FIRST_PAUSE_S = 0.05  # before the second attempt; it doubles with each further one
+_REFUSALS_TO_BELIEVE = 2  # noise or a stale error can look like one refusal
+_MAX_QUEUED_ERRORS = 40  # more than any instrument's error queue holds
 _NUMBER = re.compile(NUMBER)
-NAMED: dict[str, type["Driver"]] = {}
+NAMED: dict[str, type["Driver"]] = {}  # every driver class that has declared a name
 
 
 class Identity(NamedTuple):
+    """Who an instrument says it is. A field that it does not report is empty."""
+
     maker: str
     model: str
     serial: str
@@ -32,63 +36,92 @@ class Identity(NamedTuple):
         return self.serial.startswith(VIRTUAL_PREFIX)
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.maker, self.model, self.serial and f"serial {self.serial}"]))
+        words = [word for word in (self.maker, self.model) if word]
+        if self.serial:
+            words.append(f"serial {self.serial}")
+        return " ".join(words)
 
 
 def number(reply: str) -> float:
-    """Read a reply that must be one finite number and nothing else."""
-    if not (_NUMBER.fullmatch(reply) and math.isfinite(value := float(reply))):
+    """Parse a reply that must be one finite number and nothing else."""
+    if not _NUMBER.fullmatch(reply):
+        raise unexpected(reply)
+    value = float(reply)
+    if not math.isfinite(value):
         raise unexpected(reply)
     return value
 
 
 def matching(pattern: str, reply: str) -> re.Match[str]:
-    if not (found := re.fullmatch(pattern, reply, re.IGNORECASE)):
+    """Match a whole reply against a regular expression, in any letter case. A mismatch is a `LinkError`."""
+    found = re.fullmatch(pattern, reply, re.IGNORECASE)
+    if not found:
         raise unexpected(reply)
     return found
 
 
+def wrong_instrument(reply: str) -> LinkError:
+    """Return the error for an identity that the driver does not recognize."""
+    return LinkError(f"it identifies itself as {reply[:80]!r}, which this driver is not for")
+
+
 def identity_from(reply: str, pattern: str) -> Identity:
-    """Read the reply to `*IDN?`, whose maker and model together must fit `pattern`."""
+    """Parse the reply to `*IDN?`, and refuse an instrument that the driver is not for.
+
+    Parameters
+    ----------
+    reply : str
+        The maker, model, serial number and any firmware version, separated by commas.
+    pattern : str
+        A regular expression that must be found in "MAKER MODEL", in any letter case.
+    """
     fields = [field.strip() for field in reply.split(",")]
-    if len(fields) < 3 or not reply.isascii() or not re.search(pattern, " ".join(fields[:2]), re.IGNORECASE):
-        raise LinkError(f"it identifies itself as {reply[:80]!r}, which this driver is not for")
-    return Identity(fields[0], fields[1], fields[2], fields[-1] if len(fields) > 3 else "")
+    if len(fields) < 3 or not reply.isascii():
+        raise wrong_instrument(reply)
+    maker, model, serial, *versions = fields
+    if not re.search(pattern, f"{maker} {model}", re.IGNORECASE):
+        raise wrong_instrument(reply)
+    firmware = versions[-1] if versions else ""
+    return Identity(maker, model, serial, firmware)
 
 
 class Driver(ABC):
     """One instrument on one connection. Connecting changes no setting.
 
     A subclass implements `_identify` and its role's methods, and runs each exchange through `_ask` or `_do`.
-    docs/how-to/own-amplifier.md lists these hooks.
-    Users' drivers rely on them, although their names start with an underscore.
+    An exchange is a function that talks to the instrument with `_write` and `_query`. If it fails, `_do` gets
+    commands and replies back in step, and calls it again.
+
+    docs/how-to/own-amplifier.md lists these hooks. Users' drivers rely on them, so they must not change,
+    although their names start with an underscore.
     """
 
     role: ClassVar[str]
     baud_rate: ClassVar[int | None] = None
     timeout_s: ClassVar[float] = 2.0
     connection_class: ClassVar[type[Connection]] = Connection
-    # The keys of its table in a bench file that only it takes. They are passed to it as keywords.
+    # The keys of a bench file that only this driver takes. They are passed to `__init__` as keywords.
     options: ClassVar[tuple[str, ...]] = ()
     shares_its_line: ClassVar[bool] = False  # as the modules of a mainframe do
     notes: tuple[str, ...] = ()  # what the user should know of this unit, such as what it does not report
     command_end = "\n"
     reply_end = "\n"  # the last character of a reply
     prompt = ""  # what ends every reply, if the instrument sends one
-    _read_back_decides = False
+    _read_back_decides = False  # true within `_trusting_read_backs`
 
     def __init_subclass__(cls, name: str = "") -> None:
-        """`class Voa(Attenuator, name="acme-voa")` is what a bench file then calls it."""
+        """Register `class Voa(Attenuator, name="acme-voa")` under the name that bench files will use."""
         if name:
             NAMED[name] = cls
 
     @classmethod
     def read_options(cls, options: dict[str, Any]) -> dict[str, Any]:
-        """Read any file that the options name. The watchdog is given the result, and so needs no disk."""
+        """Read any file that the options name. The watchdog gets the result, so it needs no disk."""
         return options
 
     def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
-        self.connection, self.clock = connection, Clock()
+        self.connection = connection
+        self.clock = Clock()
         connection.reply_end = self.reply_end[-1]
         connection.prompt = self.prompt
         connection.log_in = self._log_in
@@ -97,9 +130,9 @@ class Driver(ABC):
         self._known: Identity | None = None
         try:
             self.greet()
-            if clock:
-                # A faster clock is for virtual instruments alone: hardware gets its full waits.
-                self.clock = clock if self.identity.virtual or clock.speed == 1 else self.clock
+            # A faster clock is for virtual instruments alone: hardware gets its full waits.
+            if clock and (self.identity.virtual or clock.speed == 1):
+                self.clock = clock
             self._discover()
         except BaseException:
             self.close()
@@ -112,36 +145,36 @@ class Driver(ABC):
 
     @property
     def answered(self) -> bool:
-        """Whether the last exchange came to its end."""
+        """Whether the last exchange was completed."""
         return self.connection.in_step
 
     def greet(self) -> None:
-        """Start afresh, and see that the same instrument answers."""
+        """Reset the connection, and check that the same instrument answers."""
         self.connection.in_step = False
         self._do(lambda: None)
 
     def _log_in(self) -> None:  # noqa: B027
-        """Log in, in plain exchanges, before each `_identify` that follows a reset. None of it is logged."""
+        """Log in, with `_write` and `_query`. This runs after each reset, and nothing of it is logged."""
 
     @abstractmethod
     def _identify(self) -> Identity:
-        """Greet the instrument and ask who it is, in plain exchanges. Runs on every connection."""
+        """Ask the instrument who it is, with `_write` and `_query`. This runs after each reset."""
 
     def _discover(self) -> None:  # noqa: B027
         """Find out, once, what this instrument can do."""
 
     def check_settings(self) -> None:  # noqa: B027
-        """Refuse a setting on the front panel that would falsify its readings, changing nothing."""
+        """Raise if a front-panel setting would falsify the readings. Change nothing."""
 
     def snapshot(self) -> dict[str, Any]:
-        """Return the settings that `restore` puts back after a campaign, fit for JSON."""
+        """Return the settings that `restore` puts back after a campaign. They must be fit for JSON."""
         return {}
 
     def restore(self, snapshot: dict[str, Any]) -> None:  # noqa: B027
-        """Put the settings back and read them back, with nothing left emitting."""
+        """Put the settings of a snapshot back and read them back. Leave any laser off."""
 
     def put_back(self, snapshot: dict[str, Any]) -> None:
-        """Restore. If the instrument complains and yet has all its settings again, that is good enough."""
+        """Call `restore`, and ignore a refusal if every setting reads back as in the snapshot."""
         try:
             with self._trusting_read_backs():
                 self.restore(snapshot)
@@ -151,7 +184,10 @@ class Driver(ABC):
 
     @contextmanager
     def _trusting_read_backs(self) -> Iterator[None]:
-        """Some instruments complain of a setting that they take. On the way to safety, only its read-back decides."""
+        """Within this block, judge a setting only by its read-back.
+
+        Some instruments report an error for a setting that they do accept. That must not stop a shutdown.
+        """
         before = self._read_back_decides
         self._read_back_decides = True
         try:
@@ -160,7 +196,7 @@ class Driver(ABC):
             self._read_back_decides = before
 
     def _do(self, exchange: Callable[[], Result]) -> Result:
-        """Run an exchange that is safe to repeat, a bounded number of times."""
+        """Run an exchange and return its result, retrying if it fails. It must be safe to repeat."""
         connection = self.connection
         if self.shares_its_line:
             connection.name = self.role
@@ -174,63 +210,79 @@ class Driver(ABC):
                 if attempt < ATTEMPTS - 1:
                     connection.pause(_FIRST_PAUSE_S * 2**attempt)
             except RefusedError as error:
-                # Noise or a stale error can look like a refusal, so it has to be said twice.
                 failure = error
                 refusals += 1
-                if refusals == 2:
+                if refusals == _REFUSALS_TO_BELIEVE:
                     connection.in_step = True
                     break
-        connection.gave_up = type(failure)(connection.without_secrets(self._worded(failure)))
+        message = connection.without_secrets(self._failure_message(failure))
+        connection.gave_up = type(failure)(message)
         raise connection.gave_up
 
     def _try_once(self, exchange: Callable[[], Result]) -> Result:
         try:
             if not self.connection.in_step:
                 self._get_in_step()
-            self.connection.in_step = False  # until the whole reply is in, whatever interrupts
+            self.connection.in_step = False  # it stays so if anything interrupts the exchange
             result = exchange()
         except InputError:
             raise
-        except (ValueError, IndexError) as error:  # as when a user's driver gives noise to `float`
+        except (ValueError, IndexError) as error:  # as when a user's driver passes noise to `float`
             raise LinkError(f"a reply cannot be read: {error}") from None
         self.connection.in_step = True
         return result
 
-    def _worded(self, failure: InstrumentError) -> str:
+    def _failure_message(self, failure: InstrumentError) -> str:
+        """Add to a failure which instrument it was, and what was last asked."""
         where = f"{self.role} at {self.connection.address}"
         if not isinstance(failure, LinkError):
             return f"{where}: {failure}"
         if self.connection.recent:
-            where += f", asked {self.connection.recent[-1].sent.decode('latin-1').strip()[:60]!r}"
+            last_command = self.connection.recent[-1].sent.decode("latin-1").strip()
+            where += f", asked {last_command[:60]!r}"
         return f"{where}: {failure} ({ATTEMPTS} tries)"
 
     def _get_in_step(self) -> None:
-        """Replies come in order, so once the identity has come back, nothing older can follow."""
+        """Resynchronize commands and replies, by asking for the identity.
+
+        Replies come in order, so no stale reply can follow the identity.
+        """
         self.connection.reset()
         found = self._identify()
         self.connection.drain()
-        if self._known is None and found != self._identify():
-            raise LinkError("its identity does not repeat")
-        if self._known not in (None, found):
+        if self._known is None:
+            if found != self._identify():  # noise may have altered the first answer
+                raise LinkError("its identity does not repeat")
+        elif found != self._known:
             raise LinkError(f"it was {self._known}, and now says that it is {found}")
         self._known = found
         self.connection.secrets = []
 
     def _write(self, command: str) -> None:
+        """Send one command, with no retry."""
         self.connection.write((command + self.command_end).encode("ascii"))
 
     def _query(self, command: str) -> str:
+        """Send one command and return the next line, with no retry."""
         self._write(command)
         return self.connection.read_line()
 
     def _ask(self, command: str, parse: Callable[[str], Result]) -> Result:
+        """Send a query and parse its reply, retrying if either fails."""
         return self._do(lambda: parse(self._query(command)))
 
     def _is_past(self, deadline_s: float) -> bool:
         """Return whether a time on the bench's clock has passed, in a way that a replay can repeat."""
         return self.connection.noted("time_is_up", self.clock.now_s() > deadline_s)
 
+    def _measurement_deadline_s(self, limit_s: float) -> float:
+        """Return the time on the bench's clock at which to stop waiting for a measurement of up to `limit_s`."""
+        # A fast clock races ahead during the exchanges themselves, and they must not use up the limit.
+        allowance_s = (self.clock.speed - 1) * self.connection.timeout_s
+        return self.clock.now_s() + limit_s + allowance_s
+
     def _confirm(self, what: str, wanted: float, found: float, tolerance: float) -> None:
+        """Raise unless a setting has read back within `tolerance`. NaN never has."""
         if not abs(found - wanted) <= tolerance:
             raise RefusedError(f"{what} reads back {found:g}, not {wanted:g}")
 
@@ -246,21 +298,23 @@ class Driver(ABC):
 
 
 class ScpiDriver(Driver):
-    """An instrument with an error queue behind `SYST:ERR?`."""
+    """An instrument with a SCPI error queue, which `SYST:ERR?` reads."""
 
     error_query = "SYST:ERR?"
 
     def _errors(self) -> list[str]:
+        """Empty the error queue, within an exchange, and return what it held."""
         errors = []
-        for _ in range(40):  # more than any queue holds
+        for _ in range(_MAX_QUEUED_ERRORS):
             reply = self._query(self.error_query)
-            if not int(matching(r"([-+]?\d+)\s*,[ -~]*", reply)[1]):
+            code = int(matching(r"([-+]?\d+)\s*,[ -~]*", reply)[1])
+            if code == 0:
                 break
             errors.append(reply)
         return errors
 
     def _knows(self, query: str) -> bool:
-        """Find out whether it has a query. One that it lacks gets no reply, and queues an error."""
+        """Return whether the instrument has a query. An unknown query gets no reply, and queues an error."""
 
         def exchange() -> bool:
             self._errors()

@@ -1,4 +1,4 @@
-"""Bytes to and from one VISA resource, clear of pyvisa's traps.
+"""Send bytes to one VISA resource and read its replies, working around pyvisa's quirks.
 
 Resources are opened by name and never listed, since listing broadcasts on the network.
 """
@@ -12,7 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import pyvisa
 from pyvisa import constants
@@ -22,15 +22,18 @@ from fiberhil.instruments.exchange_log import Log, note
 
 Value = TypeVar("Value")
 
+# These two bound the memory that a runaway reply can take.
 MAX_LINE_BYTES = 65_536
 MAX_BLOCK_BYTES = 32_000_000
 NETCONF_SCHEME = "netconf://"
-HIDDEN = "(hidden)"
-_QUIET_MS = 60
+HIDDEN = "(hidden)"  # stands for a password in logs and messages
+_QUIET_S = 0.06  # a serial line that is silent for this long has no reply on its way
+_MAX_BYTES_BEFORE_BLOCK = 8  # the line ends that an earlier reply has left behind, and the block's "#"
+_PEEK_INTERVAL_S = 0.1  # how often a slow reply is looked for
 _BITS_A_BYTE = 10  # on a serial line, with its start and stop bits
 _KEPT_EXCHANGES = 8  # enough for any driver's greeting, and the command after it
-_MAX_HEARD_BYTES = 4096  # of a reply whose form is not known: more than any greeting
-_END_OF_SPEECH_S = 0.2  # a pause so long ends such a reply
+_MAX_HEARD_BYTES = 4096  # kept of a reply of unknown form; more than any greeting
+_END_OF_SPEECH_S = 0.2  # a pause of this length ends a reply of unknown form
 # Besides VISA's own errors, pyvisa-py lets through a ValueError from USB, a RuntimeError from HiSLIP, an
 # RPCError from VXI-11 and a bare Exception from a socket.
 _FAILURES = (Exception,)
@@ -38,22 +41,32 @@ _FAILURES = (Exception,)
 
 @dataclass
 class Exchange:
+    """One command, and all that was received after it."""
+
     sent: bytes
     received: bytes = b""
 
 
+class LineKind(NamedTuple):
+    """What an address leads to. USB and GPIB are neither of these."""
+
+    is_socket: bool
+    is_serial: bool
+
+
 def parse_address(address: str) -> Any:
+    """Return pyvisa's parts of a resource name."""
     try:
         return pyvisa.rname.parse_resource_name(address)
     except ValueError:
         raise InputError(
-            f"{address!r} is no VISA address; they look like TCPIP::192.0.2.1::8002::SOCKET, "
+            f"{address!r} is no VISA address; an address looks like TCPIP::192.0.2.1::8002::SOCKET, "
             "ASRL/dev/ttyUSB0::INSTR or GPIB0::28::INSTR"
         ) from None
 
 
 def line_name(address: str) -> str:
-    """Return one name for the usual spellings of an address."""
+    """Return the same name for the usual spellings of one address, so that they share a lock."""
     if address.lower().startswith(NETCONF_SCHEME):
         return address.lower()
     parts = parse_address(address)
@@ -63,22 +76,38 @@ def line_name(address: str) -> str:
 
 
 class Connection:
-    """An open resource. Every failure is a `LinkError`, after which `reset` gives a clean start.
+    """The link to one VISA resource. Every failure is a `LinkError`, after which `reset` gives a clean start.
 
     Parameters
     ----------
-    backend : "@py" for pyvisa-py, "@ivi" for a vendor's VISA, or the path of a VISA library.
-    timeout_s, baud_rate : left out, the driver's own.
-    log : gets one JSON line for each message, under `name`. Its failure stops no exchange.
-    prefix : picks one of several units on the line, where the driver knows of such.
+    address : str
+        A VISA resource name.
+    backend : str
+        "@py" for pyvisa-py, "@ivi" for a vendor's VISA, or the path of a VISA library.
+    timeout_s : float, optional
+        [s] The longest wait for a reply. By default the driver sets its own.
+    baud_rate : int, optional
+        Of a serial line. By default the driver sets its own.
+    log : Log, optional
+        It gets one JSON line for each message. If it fails, the exchanges go on.
+    name : str
+        What the log calls this instrument.
+    prefix : str
+        Picks one of several amplifiers on the line, for a driver that supports that.
 
     Attributes
     ----------
-    in_step : the last exchange came to its end. The modules of a mainframe share it, with the connection.
-    reply_end, prompt, expects_echo, log_in : the driver's, which sets them.
-    recent : the last exchanges since the last reset.
-    gave_up : the error with which a driver gave up its last exchange, if it did.
-    secrets : what a login has sent. Until the driver clears it, no echo of it is logged or shown.
+    in_step : bool
+        Whether the last exchange was completed, so that the next reply will belong to the next command.
+        The modules of a mainframe share one connection, and so this flag.
+    reply_end, prompt, expects_echo, log_in
+        How replies are framed, and how to log in. The driver sets these.
+    recent : deque of Exchange
+        The last few exchanges since the last reset.
+    gave_up : InstrumentError or None
+        The error with which the driver gave up its last exchange, if it did.
+    secrets : list of str
+        What the login has sent. Any echo of it is hidden, until the driver clears this list.
     """
 
     def __init__(
@@ -112,10 +141,9 @@ class Connection:
         self._resource: Any = None
         self._socket: socket.socket | None = None
 
-    def _kind_of(self, address: str) -> tuple[bool, bool]:
-        """Return whether it is a socket, and whether it is a serial line."""
+    def _kind_of(self, address: str) -> LineKind:
         parts = parse_address(address)
-        return parts.resource_class == "SOCKET", parts.interface_type == "ASRL"
+        return LineKind(is_socket=parts.resource_class == "SOCKET", is_serial=parts.interface_type == "ASRL")
 
     @property
     def is_open(self) -> bool:
@@ -123,8 +151,10 @@ class Connection:
 
     @property
     def serial_time_s(self) -> float:
-        """How long all exchanges so far would have taken on a serial line, if the instrument has one."""
-        return self.bytes_moved * _BITS_A_BYTE / self.baud_rate if self.baud_rate else 0.0
+        """How long all exchanges so far would take at the baud rate. It is 0 if there is none."""
+        if not self.baud_rate:
+            return 0.0
+        return self.bytes_moved * _BITS_A_BYTE / self.baud_rate
 
     def another(self) -> Self:
         """Return a second connection with the same settings, not yet open."""
@@ -138,16 +168,17 @@ class Connection:
             timeout_ms = round(1e3 * self.timeout_s)
             resource: Any = manager.open_resource(self.address, open_timeout=timeout_ms)
             self._resource = resource
-            resource.timeout, resource.read_termination = timeout_ms, self.reply_end
+            resource.timeout = timeout_ms
+            resource.read_termination = self.reply_end
             if self.is_serial and self.baud_rate:
                 resource.baud_rate = self.baud_rate
         except _FAILURES as error:
             self.close()
             raise LinkError(f"cannot open it: {' '.join(str(error).split())[:300]}") from None
         if self.is_socket:
-            self._send_at_once(resource)
+            self._disable_nagle(resource)
 
-    def _send_at_once(self, resource: Any) -> None:
+    def _disable_nagle(self, resource: Any) -> None:
         """Turn Nagle's algorithm off, or a write followed by a query stalls for 40 ms."""
         session = getattr(resource.visalib, "sessions", {}).get(resource.session)
         self._socket = getattr(session, "interface", None)
@@ -158,13 +189,15 @@ class Connection:
                 resource.set_visa_attribute(constants.ResourceAttribute.tcpip_nodelay, True)
 
     def close(self) -> None:
-        resource, self._resource, self._socket = self._resource, None, None
+        resource = self._resource
+        self._resource = None
+        self._socket = None
         if resource is not None:
             with contextlib.suppress(*_FAILURES):
                 resource.close()
 
     def reset(self) -> None:
-        """Get rid of anything that an earlier exchange may still have on its way, and log in again."""
+        """Discard any reply that is still on its way, and log in again."""
         self.recent.clear()
         self._note(reset="")
         self._noting_failure("reset", self._start_afresh)
@@ -178,33 +211,40 @@ class Connection:
             self._log_in_unseen(self.log_in)
 
     def _cleared(self) -> bool:
-        # On a socket, clear() and flush() drop nothing that is late, and never return once the peer has gone.
-        if self.is_open and not self.is_socket:
-            with contextlib.suppress(*_FAILURES):
-                (self._drain if self.is_serial else self._resource.clear)()
-                return True
-        return False
+        """Try to discard pending input without reopening, and return whether that worked."""
+        # On a socket, pyvisa's clear() and flush() miss a late reply, and hang once the peer has gone.
+        if not self.is_open or self.is_socket:
+            return False
+        try:
+            if self.is_serial:
+                self._drain()
+            else:
+                self._resource.clear()
+        except _FAILURES:
+            return False
+        return True
 
     def _log_in_unseen(self, log_in: Callable[[], None]) -> None:
-        """Nothing of a login reaches the log or a message, since it may hold a password."""
+        """Log in, keeping all of it out of the log and of messages, since it may hold a password."""
         self.secrets = []
         self._is_logging_in = True
         try:
             log_in()
             if self.secrets:
-                self.listen(_END_OF_SPEECH_S)  # any echo
+                self.listen(_END_OF_SPEECH_S)  # swallow any echo of the password
         except RefusedError:  # it is not tried again, since that can lock an account
             raise InstrumentError(f"the {self.name} at {self.address} refuses the login") from None
         except InputError:
             raise
         except (LinkError, ValueError) as error:
-            raise LinkError(
-                "the login was not answered as expected" if self.secrets else str(error)
-            ) from None
+            if self.secrets:  # the error's own text may quote them
+                raise LinkError("the login was not answered as expected") from None
+            raise LinkError(str(error)) from None
         finally:
             self._is_logging_in = False
 
     def without_secrets(self, text: str) -> str:
+        """Return `text` with whatever the login has sent hidden."""
         for secret in self.secrets:
             text = text.replace(secret, HIDDEN)
         return text
@@ -219,7 +259,7 @@ class Connection:
         deadline_s = time.monotonic() + 2 * self.timeout_s
         try:
             while time.monotonic() < deadline_s:
-                time.sleep(_QUIET_MS / 1e3)
+                time.sleep(_QUIET_S)
                 if not self._resource.bytes_in_buffer:
                     return
                 self._resource.flush(constants.BufferOperation.discard_read_buffer)
@@ -228,10 +268,11 @@ class Connection:
         raise LinkError("the line does not fall quiet; check the baud rate")
 
     def pause(self, duration_s: float) -> None:
-        """Give the line time to recover. A cable knows nothing of a virtual bench's clock."""
+        """Wait in real time, as a line needs to recover. A request to stop does not end this wait."""
         time.sleep(duration_s)
 
     def write(self, data: bytes) -> None:
+        """Send these bytes as they are, with no line end added."""
         self._note_sent(data)
         self._noting_failure("write", self._send, data)
 
@@ -253,19 +294,19 @@ class Connection:
             raise self._failure(error) from None
 
     def listen(self, wait_s: float) -> bytes:
-        """Return whatever starts to come within `wait_s`, however it ends. It is empty if nothing does."""
+        """Return whatever starts to arrive within `wait_s`, however it ends. It is empty after silence."""
         data = self._hear(wait_s)
         self._note_received(data)
         return data
 
     def _hear(self, wait_s: float) -> bytes:
-        """pyvisa drops a reply that times out before its end, so this takes one byte at a time."""
+        """Read one byte at a time, since pyvisa drops a reply that times out before its end."""
         data = b""
         deadline_s = time.monotonic() + wait_s + self.timeout_s
         with contextlib.suppress(LinkError):
             while self.is_open and len(data) < _MAX_HEARD_BYTES and time.monotonic() < deadline_s:
                 with self._waiting_up_to(_END_OF_SPEECH_S if data else wait_s):
-                    data += self._receive(1, False)
+                    data += self._receive(1, to_reply_end=False)
         return data
 
     @contextlib.contextmanager
@@ -278,21 +319,25 @@ class Connection:
                 self._resource.timeout = 1e3 * self.timeout_s
 
     def read_exactly(self, count: int) -> bytes:
+        """Read `count` bytes, whatever they are."""
         if count > MAX_BLOCK_BYTES:
             raise LinkError(f"a reply of {count} bytes is over the limit of {MAX_BLOCK_BYTES}")
-        return self._read(count, False)
+        return self._read(count, to_reply_end=False)
 
     def read_until(self, is_whole: Callable[[bytes], object]) -> str:
-        """Read up to the reply's last character as often as it takes. Latin-1 makes any byte a character."""
-        data = self._read(MAX_LINE_BYTES, True)
+        """Read up to the next `reply_end`, again and again, until `is_whole` accepts all that has come.
+
+        The reply is decoded as Latin-1, in which every byte is a character.
+        """
+        data = self._read(MAX_LINE_BYTES, to_reply_end=True)
         while not is_whole(data) and len(data) < MAX_LINE_BYTES:
-            data += self._read(MAX_LINE_BYTES, True)
+            data += self._read(MAX_LINE_BYTES, to_reply_end=True)
         if len(data) >= MAX_LINE_BYTES:
             raise LinkError("the reply has no end")
         return data.decode("latin-1")
 
     def read_line(self) -> str:
-        """Return the next line that holds anything: a block may have left its CR or LF behind."""
+        """Return the next line that is not blank. A binary block may have left its line end behind."""
         return self.read_until(bytes.strip).strip()
 
     def read_line_if_any(self) -> str:
@@ -305,18 +350,32 @@ class Connection:
             return ""
 
     def read_block(self) -> bytes:
-        """Read an IEEE 488.2 block, whatever it contains, and whether or not anything follows it."""
-        for _ in range(8):
-            if (mark := self.read_exactly(1)) not in b"\r\n ":
+        """Read an IEEE 488.2 block: "#", the number of digits in its length, that length, and the data.
+
+        Any line end after the data is left unread, since not every instrument sends one.
+        """
+        for _ in range(_MAX_BYTES_BEFORE_BLOCK):
+            mark = self.read_exactly(1)
+            if mark not in b"\r\n ":
                 break
-        digits = self.read_exactly(1) if mark == b"#" else b""
-        length = self.read_exactly(int(digits)) if digits.isdigit() else b""
-        if not length.isdigit():
+        if mark != b"#":
             raise LinkError("the reply is not a block")
-        return self.read_exactly(int(length))
+        digit_count = self._read_block_number(1)
+        length = self._read_block_number(digit_count)
+        return self.read_exactly(length)
+
+    def _read_block_number(self, digit_count: int) -> int:
+        digits = self.read_exactly(digit_count)
+        if not digits.isdigit():
+            raise LinkError("the reply is not a block")
+        return int(digits)
 
     def read_slow_line(self, wait_s: float, meanwhile: Callable[[], None]) -> str:
-        """Wait for a reply that takes long by design. pyvisa-py would spin through it all if the peer closed."""
+        """Read a reply that may take `wait_s` longer than usual, such as the end of a measurement.
+
+        A socket is watched here, since pyvisa-py would spin for the whole wait if the peer closed it.
+        `meanwhile` is called about ten times a second during that.
+        """
         if not isinstance(self._socket, socket.socket):
             with self._waiting_up_to(wait_s + self.timeout_s):
                 return self.read_line()
@@ -329,30 +388,33 @@ class Connection:
 
     def _reply_has_begun(self, link: socket.socket) -> bool:
         try:
-            if not select.select([link], [], [], 0.1)[0]:
+            readable, _, _ = select.select([link], [], [], _PEEK_INTERVAL_S)
+            if not readable:
                 return False
             if link.recv(1, socket.MSG_PEEK) not in (b"\r", b"\n"):
                 return True
-            self._note_received(link.recv(1))  # left behind by the reply before
+            self._note_received(link.recv(1))  # a line end that the previous reply left behind
         except OSError as error:
             raise self._failure(error) from None
         return False
 
     def noted(self, name: str, value: Value) -> Value:
-        """Log and return a value that steers the work and comes from no reply, such as whether time is up.
+        """Log and return a value that steers the work but comes from no reply, such as whether time is up.
 
-        A replay returns the logged value in its place. It must be fit for JSON.
+        A replay returns the logged value in its place. The value must be fit for JSON.
         """
         self._note(noted=name, value=value)
         return value
 
     def _failure(self, error: Exception) -> LinkError:
+        """Turn any error of pyvisa into a `LinkError`."""
         if getattr(error, "error_code", None) == constants.StatusCode.error_timeout:
             return LinkError(f"no reply within {self.timeout_s:g} s")
-        self.close()  # a session that has dropped is of no more use, whatever `clear` says
+        self.close()  # a dropped session is useless, even if `clear` then succeeds on it
         return LinkError(getattr(error, "strerror", None) or str(error))
 
     def _noting_failure(self, during: str, step: Callable[..., Value], *arguments: object) -> Value:
+        """Run a step, and log its failure with all that a replay needs to repeat it."""
         try:
             return step(*arguments)
         except InstrumentError as error:
@@ -361,12 +423,13 @@ class Connection:
 
     def _note_sent(self, data: bytes) -> None:
         self.bytes_moved += len(data)
-        if not self._is_logging_in:
-            self.recent.append(Exchange(data))
-            if self._log:
-                self._note(sent=data.decode("latin-1"))
-        elif data.strip():
-            self.secrets.append(data.decode("latin-1").strip())
+        if self._is_logging_in:
+            if data.strip():
+                self.secrets.append(data.decode("latin-1").strip())
+            return
+        self.recent.append(Exchange(data))
+        if self._log:
+            self._note(sent=data.decode("latin-1"))
 
     def _note_received(self, data: bytes) -> None:
         self.bytes_moved += len(data)

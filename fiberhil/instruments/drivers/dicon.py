@@ -1,3 +1,5 @@
+"""The driver of the DiCon GP600 switch."""
+
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import LinkError
 from fiberhil.instruments.clock import Clock
@@ -10,17 +12,21 @@ class DiconGp600(ScpiDriver, Switch, name="dicon-gp600"):
     """DiCon GP600 with the matrix module X1, whose input 1 is switched. On TCP its port is 10001."""
 
     def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
-        self.command_end = self.reply_end = "\r" if connection.is_socket else "\n"
+        line_end = "\r" if connection.is_socket else "\n"
+        self.command_end = line_end
+        self.reply_end = line_end
         super().__init__(connection, clock)
 
     def _identify(self) -> Identity:
         return identity_from(self._query("*IDN?"), "GP600")
 
     def _discover(self) -> None:
-        self.ports = self._ask("X1 DIM?", lambda reply: int(matching(r"\d+\s*,\s*(\d+)", reply)[1]))
+        dimensions = self._ask("X1 DIM?", lambda reply: matching(r"\d+\s*,\s*(?P<outputs>\d+)", reply))
+        self.ports = int(dimensions["outputs"])
 
     def _port(self) -> int:
-        return int(matching(r"1\s*,\s*(\d+)", self._query("X1 CH 1?"))[1])
+        reply = self._query("X1 CH 1?")
+        return int(matching(r"1\s*,\s*(?P<output>\d+)", reply)["output"])
 
     def port(self) -> int:
         return self._do(self._port)
@@ -31,7 +37,8 @@ class DiconGp600(ScpiDriver, Switch, name="dicon-gp600"):
         def exchange() -> None:
             self._errors()  # an older error must not be taken for this move's
             self._command(f"X1 CH 1 {port:d}")
-            if (found := self._port()) != port:  # moves are known to fail now and then
+            found = self._port()
+            if found != port:  # moves are known to fail now and then
                 raise LinkError(f"the switch stays at port {found}, not {port}")
 
         self._do(exchange)

@@ -1,3 +1,5 @@
+"""The driver of the HP 8156A attenuator, and the commands that Keysight's attenuator modules share with it."""
+
 from typing import Any
 
 from fiberhil.core.checks import in_range
@@ -8,14 +10,16 @@ from fiberhil.instruments.drivers.roles import Attenuator
 
 # In either mode, the attenuation that is read or set is not simply the filter's.
 _MODES = {":OUTP:APM": "through-power mode", ":INP:LCM": "wavelength calibration mode"}
-WAVELENGTH_TOLERANCE_M = 0.5e-9
+WAVELENGTH_TOLERANCE_M = 0.5e-9  # the instrument may round to whole nanometers
+_ATTENUATION_TOLERANCE_DB = 0.005  # it may round to hundredths of a dB
 
 
 class HpAttenuator(ScpiDriver, Attenuator):
-    """The commands that the 8156A shares with its maker's later modules. Those put a slot after each first word."""
+    """The commands of the 8156A and its maker's later modules, which add a slot number to the first word."""
 
     error_query = ":SYST:ERR?"
-    _input, _output = ":INP", ":OUTP"
+    _input = ":INP"
+    _output = ":OUTP"
 
     def attenuation_db(self) -> float:
         return self._ask(f"{self._input}:ATT?", reading_in("dB")) - self._offset_db()
@@ -40,14 +44,15 @@ class HpAttenuator(ScpiDriver, Attenuator):
 
     def set_attenuation(self, attenuation_db: float) -> None:
         in_range("attenuation_db", attenuation_db, 0, self.max_attenuation_db)
-        # The filter takes the value less the offset, which someone may have left set.
-        self._set(f"{self._input}:ATT", round(attenuation_db + self._offset_db(), 3), 0.005, "dB")
+        # The instrument subtracts its display offset, which someone may have left set.
+        displayed_db = round(attenuation_db + self._offset_db(), 3)
+        self._set(f"{self._input}:ATT", displayed_db, _ATTENUATION_TOLERANCE_DB, "dB")
 
     def is_open(self) -> bool:
         return bool(self._ask(f"{self._output}:STAT?", number))
 
     def set_open(self, passes_light: bool) -> None:
-        self._set(f"{self._output}:STAT", int(passes_light), 0)
+        self._set(f"{self._output}:STAT", int(passes_light), tolerance=0)
 
 
 class Hp8156a(HpAttenuator, name="hp-8156a"):

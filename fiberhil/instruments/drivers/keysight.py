@@ -13,7 +13,7 @@ from fiberhil.instruments.drivers.roles import PowerMeter, Switch
 
 
 class _Module(ScpiDriver):
-    """The slot is always sent: left out, it would mean 0 on an 8164."""
+    """A module in one slot. Every command names the slot, since an 8164 would otherwise take slot 0."""
 
     options: ClassVar[tuple[str, ...]] = ("slot", "channel")
     shares_its_line = True
@@ -24,7 +24,8 @@ class _Module(ScpiDriver):
     ) -> None:
         if slot is None:
             raise InputError(f"{self.role}: a module of a mainframe needs its slot; allowed: 0 to 17")
-        self._slot, self._channel = slot, channel
+        self._slot = slot
+        self._channel = channel
         super().__init__(connection, clock)
 
     def _identify(self) -> Identity:
@@ -32,12 +33,11 @@ class _Module(ScpiDriver):
         if number(self._query(f":SLOT{self._slot}:EMPT?")):
             raise RefusedError(f"slot {self._slot} of {frame} is empty")
         module = identity_from(self._query(f":SLOT{self._slot}:IDN?"), ".")
-        return module._replace(
-            model=f"{module.model} in slot {self._slot}, channel {self._channel}, of {frame.model}"
-        )
+        model = f"{module.model} in slot {self._slot}, channel {self._channel}, of {frame.model}"
+        return module._replace(model=model)
 
     def _command(self, command: str) -> None:
-        self._errors()  # those of another module must not be taken for this one's
+        self._errors()  # another module's errors must not be taken for this one's
         super()._command(command)
 
 
@@ -48,7 +48,8 @@ class Keysight816xAttenuator(_Module, HpAttenuator, name="keysight-816x-attenuat
 
     def _discover(self) -> None:
         channel = "" if self._channel == 1 else f":CHAN{self._channel}"
-        self._input, self._output = f":INP{self._slot}{channel}", f":OUTP{self._slot}{channel}"
+        self._input = f":INP{self._slot}{channel}"
+        self._output = f":OUTP{self._slot}{channel}"
         self.max_attenuation_db = self._ask(f"{self._input}:ATT? MAX", reading_in("dB")) - self._offset_db()
         self._has_power_control = self._knows(f"{self._output}:POW:CONTR?")  # only some modules do
 
@@ -94,7 +95,9 @@ class Keysight816xMeter(_Module, PowerMeter, name="keysight-816x-meter"):
         reply = self.connection.read_slow_line(self._averaging_s, lambda: None)
         if self._channel == 1:
             return reply
-        quantity(reply)  # noise here would leave the next reply out of step
+        # Reading the first channel has measured the second too. Its reply is parsed only to notice noise,
+        # which would leave the next reply out of step.
+        quantity(reply)
         return self._query(f":FETC{self._slot}:CHAN{self._channel}:POW?")
 
     def wavelength_nm(self) -> float:
@@ -114,12 +117,14 @@ class Keysight816xSwitch(_Module, Switch, name="keysight-816x-switch"):
 
     def _discover(self) -> None:
         self._route = f":ROUT{self._slot}:CHAN{self._channel}"
-        self.ports = self._ask(
-            f":ROUT{self._slot}:CONF?", lambda reply: int(matching(r"\w,\w;\d+,(\d+)", reply)[1])
+        layout = self._ask(
+            f":ROUT{self._slot}:CONF?", lambda reply: matching(r"\w,\w;\d+,(?P<last>\d+)", reply)
         )
+        self.ports = int(layout["last"])
 
     def _port(self) -> int:
-        return int(matching(r"A,(\d+)(?:;.*)?", self._query(f"{self._route}?"))[1])
+        reply = self._query(f"{self._route}?")
+        return int(matching(r"A,(?P<port>\d+)(?:;.*)?", reply)["port"])
 
     def port(self) -> int:
         return self._do(self._port)
@@ -129,7 +134,8 @@ class Keysight816xSwitch(_Module, Switch, name="keysight-816x-switch"):
 
         def exchange() -> None:
             self._command(f"{self._route} A,{port:d}")
-            if (found := self._port()) != port:
+            found = self._port()
+            if found != port:
                 raise LinkError(f"the switch stays at port {found}, not {port}")
 
         self._do(exchange)

@@ -1,16 +1,16 @@
 """The two amplifiers of a Lumentum ROADM-20, with the channel powers on each side of them.
 
-No source documents where the monitors lie. This follows a client of a real testbed, and the COSMOS data set.
+No source documents where the channel monitors sit. This follows a real testbed's client, and the COSMOS data set.
 """
 
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from fiberhil.core.units import from_db, to_db
+from fiberhil.core.units import Array
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.connection import Connection
-from fiberhil.instruments.drivers.netconf import NetconfEdfa, any_namespace, leaf_text, numbers
+from fiberhil.instruments.drivers.netconf import NetconfEdfa, any_namespace, leaf_text, numbers, total_dbm
 from fiberhil.instruments.drivers.netconf_connection import Element
 from fiberhil.instruments.drivers.roles import ChannelPowers
 
@@ -18,27 +18,45 @@ EDFAS = "http://www.lumentum.com/lumentum-ote-edfa"
 MONITORS = "http://www.lumentum.com/lumentum-ote-monitored-channel"
 CONNECTIONS = "http://www.lumentum.com/lumentum-ote-connection"
 UNLIT_DBM = -30.0  # about what a slot without light reads
-_LEAST_LIT_DBM = UNLIT_DBM + 1.5  # a channel that reads less cannot be told from none
-_SAME_LIGHT_DB = 3.0  # how near the sum of the channels must lie to the amplifier's own total
+_LEAST_LIT_DBM = UNLIT_DBM + 1.5  # a weaker channel cannot be told from an unlit slot
+_SAME_LIGHT_DB = 3.0  # how closely the sum of the channels must match the amplifier's own total
+_MAX_PUMPS = 2  # our telemetry has features for two
 
 
 class Wiring(NamedTuple):
-    """The line side of an amplifier has a monitor port. Its other side is a module's side of the connections."""
+    """Where an amplifier's channel powers are reported.
 
-    edfa: str
+    A monitor port watches the side that faces the line. The connections of one module give the other side.
+    """
+
+    edfa: str  # the amplifier's number
     monitor_port: str
-    monitors_output: bool
+    monitors_output: bool  # whether the monitor port watches its output, and not its input
     module: str
-    attributes: str
+    attributes: str  # the container, in each connection, that holds the power
 
 
 WIRING = {
-    "booster": Wiring("1", "6201", True, "1", "output-channel-attributes"),
-    "preamplifier": Wiring("2", "3101", False, "2", "input-channel-attributes"),
+    "booster": Wiring(
+        edfa="1",
+        monitor_port="6201",
+        monitors_output=True,
+        module="1",
+        attributes="output-channel-attributes",
+    ),
+    "preamplifier": Wiring(
+        edfa="2",
+        monitor_port="3101",
+        monitors_output=False,
+        module="2",
+        attributes="input-channel-attributes",
+    ),
 }
 
 
 class _Band(NamedTuple):
+    """The power in a band of frequencies: one slot of a monitor, or one connection."""
+
     start_ghz: float
     end_ghz: float
     power_dbm: float
@@ -46,6 +64,15 @@ class _Band(NamedTuple):
     @property
     def center_ghz(self) -> float:
         return (self.start_ghz + self.end_ghz) / 2
+
+    def contains(self, frequency_ghz: float) -> bool:
+        return self.start_ghz <= frequency_ghz < self.end_ghz
+
+
+class _Channel(NamedTuple):
+    frequency_thz: float
+    connection_dbm: float
+    monitor_dbm: float
 
 
 class LumentumRoadm20(NetconfEdfa, name="lumentum-roadm20"):
@@ -61,7 +88,7 @@ class LumentumRoadm20(NetconfEdfa, name="lumentum-roadm20"):
         "gain_db": "state/measured-gain",
         "gain_set_db": "config/target-gain",
         "tilt_set_db": "config/target-gain-tilt",
-        "voa_loss_db": "state/voas/voa/voa-attentuation",  # spelt so
+        "voa_loss_db": "state/voas/voa/voa-attentuation",  # the misspelling is the unit's
         "coil_temperature_c": "state/erbium-coils/erbium-coil/erbium-temperature",
         "return_loss_db": "state/optical-return-loss",
     }
@@ -97,21 +124,21 @@ class LumentumRoadm20(NetconfEdfa, name="lumentum-roadm20"):
     def _readings(self, entry: Element) -> dict[str, float]:
         values = numbers(entry, self._PATHS)
         pumps = sorted(entry.findall(any_namespace("state/pumps/pump")), key=_key_of_pump)
-        for place, pump in enumerate(pumps[:2], 1):
-            values |= numbers(pump, {f"pump{place}_temperature_c": "tec-temperature"})
-            currents = {
-                f"pump{place}_current_ma": "pump-current",
-                f"pump{place}_tec_current_ma": "tec-current",
-            }
+        for pump_number, pump in enumerate(pumps[:_MAX_PUMPS], 1):
+            values |= numbers(pump, {f"pump{pump_number}_temperature_c": "tec-temperature"})
             if self._current_unit:
-                values |= numbers(pump, currents, self._current_unit)
+                current_paths = {
+                    f"pump{pump_number}_current_ma": "pump-current",
+                    f"pump{pump_number}_tec_current_ma": "tec-current",
+                }
+                values |= numbers(pump, current_paths, self._current_unit)
         return values
 
     def is_on(self) -> bool:
-        return leaf_text(self._recent(), "config/maintenance-state") != "out-of-service"
+        return leaf_text(self._fresh_entry(), "config/maintenance-state") != "out-of-service"
 
     def _holds_power(self) -> bool:
-        return leaf_text(self._recent(), "config/control-mode") == "constant-power"
+        return leaf_text(self._fresh_entry(), "config/control-mode") == "constant-power"
 
     def gain_set_db(self) -> float | None:
         return None if self._holds_power() else self._values.get("gain_set_db")
@@ -122,39 +149,48 @@ class LumentumRoadm20(NetconfEdfa, name="lumentum-roadm20"):
         return numbers(self._entry, {"target_dbm": "config/target-power"}).get("target_dbm")
 
     def channel_powers(self) -> ChannelPowers | None:
-        """Return a channel for each lit connection. One that is wider than a monitor's slot takes the sum of its slots."""
-        self._recent()
+        """Return a channel for each lit connection, provided that they add up to the amplifier's totals."""
+        self._fresh_entry()
         assert self._name
         wiring = WIRING[self._name]
+        channels = self._lit_channels(wiring)
+        if not channels:
+            return None
+        frequency_thz = np.array([channel.frequency_thz for channel in channels])
+        connection_dbm = np.array([channel.connection_dbm for channel in channels])
+        monitor_dbm = np.array([channel.monitor_dbm for channel in channels])
+        if wiring.monitors_output:
+            powers = ChannelPowers(frequency_thz, input_dbm=connection_dbm, output_dbm=monitor_dbm)
+        else:
+            powers = ChannelPowers(frequency_thz, input_dbm=monitor_dbm, output_dbm=connection_dbm)
+        # The wiring is only inferred, so light that does not add up may be another amplifier's.
+        if self._adds_up(powers.input_dbm, "pd1_dbm") and self._adds_up(powers.output_dbm, "pd4_dbm"):
+            return powers
+        return None
+
+    def _lit_channels(self, wiring: Wiring) -> list[_Channel]:
+        """A connection that is wider than a monitor's slot gets the sum of the slots within it."""
         slots = self._bands(f"{{{MONITORS}}}monitored-channel", "port", wiring.monitor_port, "state")
         connections = self._bands(
             f"{{{CONNECTIONS}}}connection", "module", wiring.module, f"state/{wiring.attributes}"
         )
         channels = []
         for connection in sorted(connections):
-            inside_dbm = [
-                slot.power_dbm
-                for slot in slots
-                if connection.start_ghz <= slot.center_ghz < connection.end_ghz
-            ]
-            if inside_dbm and min(max(inside_dbm), connection.power_dbm) >= _LEAST_LIT_DBM:
-                channels.append(
-                    (round(connection.center_ghz / 1e3, 5), connection.power_dbm, _total_dbm(inside_dbm))
-                )
-        if not channels:
-            return None
-        frequency_thz, connection_dbm, monitor_dbm = np.array(channels).T
-        powers = ChannelPowers(frequency_thz, input_dbm=monitor_dbm, output_dbm=connection_dbm)
-        if wiring.monitors_output:
-            powers = ChannelPowers(frequency_thz, input_dbm=connection_dbm, output_dbm=monitor_dbm)
-        # The wiring is inferred, so light that does not add up is not taken for this amplifier's.
-        for total, side_dbm in (("pd1_dbm", powers.input_dbm), ("pd4_dbm", powers.output_dbm)):
-            if not abs(_total_dbm(side_dbm) - self._values.get(total, np.inf)) <= _SAME_LIGHT_DB:
-                return None
-        return powers
+            slots_dbm = [slot.power_dbm for slot in slots if connection.contains(slot.center_ghz)]
+            if not slots_dbm or max(slots_dbm) < _LEAST_LIT_DBM or connection.power_dbm < _LEAST_LIT_DBM:
+                continue
+            frequency_thz = round(connection.center_ghz / 1e3, 5)
+            monitor_dbm = round(total_dbm(slots_dbm), 4)
+            channels.append(_Channel(frequency_thz, connection.power_dbm, monitor_dbm))
+        return channels
+
+    def _adds_up(self, channels_dbm: Array, feature: str) -> bool:
+        if feature not in self._values:
+            return False
+        return abs(total_dbm(channels_dbm) - self._values[feature]) <= _SAME_LIGHT_DB
 
     def _bands(self, tag: str, key: str, wanted: str, power_at: str) -> list[_Band]:
-        """Return the valid powers among the entries whose `key` is `wanted`."""
+        """Return the valid bands among the `tag` entries whose name has `key`=`wanted`. `power_at` holds the power."""
         paths = {
             "start_ghz": "state/start-freq",
             "end_ghz": "state/end-freq",
@@ -162,23 +198,24 @@ class LumentumRoadm20(NetconfEdfa, name="lumentum-roadm20"):
         }
         bands = []
         for entry in self._data.iter(tag):
-            if _keys_of(entry).get(key) == wanted and leaf_text(entry, f"{power_at}/valid-data") != "false":
-                values = numbers(entry, paths)
-                if len(values) == len(paths):
-                    bands.append(_Band(**values))
+            if _keys_of(entry).get(key) != wanted or leaf_text(entry, f"{power_at}/valid-data") == "false":
+                continue
+            values = numbers(entry, paths)
+            if len(values) == len(paths):
+                bands.append(_Band(**values))
         return bands
 
 
-def _total_dbm(powers_dbm: Any) -> float:
-    return round(float(to_db(from_db(powers_dbm).sum())), 4)
-
-
 def _keys_of(entry: Element) -> dict[str, str]:
-    """Split a name such as ne=1;chassis=1;card=1;edfa=2."""
-    parts = (part.partition("=") for part in (leaf_text(entry, "dn") or "").split(";"))
-    return {key: value for key, _, value in parts}
+    """Split an entry's distinguished name, such as ne=1;chassis=1;card=1;edfa=2."""
+    distinguished_name = leaf_text(entry, "dn") or ""
+    keys = {}
+    for part in distinguished_name.split(";"):
+        key, _, value = part.partition("=")
+        keys[key] = value
+    return keys
 
 
 def _key_of_pump(pump: Element) -> str:
-    """Return its leaves that are no readings. No source shows the name of its key."""
+    """Return a text to sort pumps by. No source shows the name of their key, so it is all that is not a reading."""
     return " ".join(leaf.text or "" for leaf in pump if not leaf.tag.endswith(("current", "temperature")))

@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 from xml.sax.saxutils import quoteattr
 
+from numpy.typing import ArrayLike
+
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError, InstrumentError, LinkError
-from fiberhil.core.telemetry import LOST_DBM, POWERS
+from fiberhil.core.telemetry import LOST_DBM
 from fiberhil.core.units import from_db, to_db, unit_of
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.base import Identity
@@ -20,22 +22,30 @@ from fiberhil.instruments.drivers.quantities import quantity
 from fiberhil.instruments.drivers.roles import Edfa
 
 OPENCONFIG = "http://openconfig.net/yang/optical-amplfier"  # the missing letter is the standard's
-VIRTUAL_CAPABILITY = "urn:fiberhil:serial:"  # by which our own servers give their serial number
+VIRTUAL_CAPABILITY = "urn:fiberhil:serial:"  # our virtual units give their serial number after this
 _BANDS = ("c-band", "l-band")
-_FRESH_S = 0.5  # a reply serves the rest of its poll
+_FRESH_S = 0.5  # for this long a reply is reused, so that one poll takes one request
+_NO_GAIN_DB = 1  # an output within this of a very weak input shows that nothing is being amplified
 
 
 def any_namespace(path: str) -> str:
+    """Turn a path such as "state/gain" into one that lxml finds in any namespace."""
     return "/".join(f"{{*}}{name}" for name in path.split("/"))
 
 
 def leaf_text(element: Element, path: str) -> str | None:
-    text = element.findtext(any_namespace(path))
-    return text.strip() if text and text.strip() else None
+    """Return the text of the leaf at `path`, or None if it is absent or blank."""
+    text = element.findtext(any_namespace(path)) or ""
+    return text.strip() or None
+
+
+def total_dbm(powers_dbm: ArrayLike) -> float:
+    """Add up powers that are given in dBm."""
+    return float(to_db(from_db(powers_dbm).sum()))
 
 
 def _reading(element: Element, path: str, unit: str, assumed: str | None = None) -> float | None:
-    """Return a leaf in `unit`, if it is there. Its own unit may follow its number, or be an attribute."""
+    """Return a leaf's value in `unit`, or None. The leaf may state its unit after its number, or as an attribute."""
     text = leaf_text(element, path)
     if text is None:
         return None
@@ -44,16 +54,29 @@ def _reading(element: Element, path: str, unit: str, assumed: str | None = None)
 
 
 def numbers(element: Element, paths: Mapping[str, str], assumed: str | None = None) -> dict[str, float]:
-    """Return the leaves that are there, by feature. `assumed` is their unit, if that is not the feature's."""
+    """Read the leaves that are present, each in the unit that its name ends in.
+
+    Parameters
+    ----------
+    element : lxml element
+        Where the paths start.
+    paths : dict
+        The path of each leaf, by a name such as "pd1_dbm".
+    assumed : str, optional
+        The unit of a leaf that states none. By default that is the unit of its name.
+    """
     values = {}
     for name, path in paths.items():
-        value = _reading(element, path, "GHz" if name.endswith("_ghz") else unit_of(name), assumed)
+        unit = "GHz" if name.endswith("_ghz") else unit_of(name)
+        value = _reading(element, path, unit, assumed)
         if value is not None:
             values[name] = value
     return values
 
 
 class NetconfEdfa(Edfa):
+    """One amplifier of a NETCONF device. A subclass says what to ask for, and where the readings are."""
+
     connection: NetconfConnection
     connection_class = NetconfConnection
     options: ClassVar[tuple[str, ...]] = ("host_key", "password_env", "amplifier")
@@ -70,72 +93,95 @@ class NetconfEdfa(Edfa):
         amplifier: str | None = None,
     ) -> None:
         assert isinstance(connection, NetconfConnection)
-        connection.host_key, connection.password_env = host_key, password_env or connection.password_env
-        self._name, self._fetched_s = amplifier, -math.inf
+        connection.host_key = host_key
+        if password_env:
+            connection.password_env = password_env
+        self._name = amplifier
+        self._fetched_s = -math.inf
         super().__init__(connection, clock)
 
     @abstractmethod
-    def _subtrees(self) -> list[str]: ...
+    def _subtrees(self) -> list[str]:
+        """Return the XML subtrees that the `get` asks for."""
 
     @abstractmethod
     def _amplifiers(self, data: Element) -> dict[str, Element]:
-        """Return the entries of a reply, by their keys."""
+        """Return the entry of each amplifier in a reply, by its name."""
 
     @abstractmethod
-    def _readings(self, entry: Element) -> dict[str, float]: ...
+    def _readings(self, entry: Element) -> dict[str, float]:
+        """Return the features that an amplifier's entry holds."""
 
     def _fetch(self) -> None:
+        """Ask for everything once, within an exchange, and keep the reply for the other methods."""
         self._data = self.connection.get(self._subtrees())
-        if not (found := self._amplifiers(self._data)):
+        amplifiers = self._amplifiers(self._data)
+        self._name = self._chosen_name(amplifiers)
+        self._entry = amplifiers[self._name]
+        self._values = self._readings(self._entry)
+        self._fetched_s = time.monotonic()
+        for name in self.features:
+            if name not in self._values:
+                raise LinkError(f"the reply lacks {name}")
+
+    def _chosen_name(self, amplifiers: dict[str, Element]) -> str:
+        if not amplifiers:
             raise InstrumentError(
                 f"{self.connection.address} shows no amplifier where this driver looks for one"
             )
-        if self._name is None and len(found) > 1:
-            raise InputError(f"edfa: say which amplifier; choose from {', '.join(found)[:300]}")
-        self._name = one_of("amplifier", self._name, found) if self._name else next(iter(found))
-        self._entry = found[self._name]
-        self._values, self._fetched_s = self._readings(self._entry), time.monotonic()
-        if missing := [name for name in self.features if name not in self._values]:
-            raise LinkError(f"the reply lacks {missing[0]}")
+        if self._name is None and len(amplifiers) > 1:
+            raise InputError(f"edfa: say which amplifier; choose from {', '.join(amplifiers)[:300]}")
+        if self._name:
+            return one_of("amplifier", self._name, amplifiers)
+        return next(iter(amplifiers))
 
-    def _recent(self) -> Element:
-        if self.connection.noted("reply_is_stale", time.monotonic() - self._fetched_s > _FRESH_S):
+    def _fresh_entry(self) -> Element:
+        """Return the amplifier's entry, fetching it again if the last reply is no longer fresh."""
+        age_s = time.monotonic() - self._fetched_s
+        if self.connection.noted("reply_is_stale", age_s > _FRESH_S):
             self._do(self._fetch)
         return self._entry
 
     def _identify(self) -> Identity:
         self._fetch()
-        serials = (
-            one.removeprefix(VIRTUAL_CAPABILITY)
-            for one in self.connection.capabilities
-            if one.startswith(VIRTUAL_CAPABILITY)
-        )
-        return Identity(
-            self.maker, f"amplifier {self._name}", self.connection.noted("serial", next(serials, ""))
-        )
+        serial = self.connection.noted("serial", self._virtual_serial())  # the hello is not in the log
+        return Identity(self.maker, f"amplifier {self._name}", serial)
+
+    def _virtual_serial(self) -> str:
+        """Return the serial number of a virtual unit. A real one is not asked for its own."""
+        for capability in self.connection.capabilities:
+            if capability.startswith(VIRTUAL_CAPABILITY):
+                return capability.removeprefix(VIRTUAL_CAPABILITY)
+        return ""
 
     def _discover(self) -> None:
-        missing = [
-            word for name, word in zip(POWERS, ("input", "output"), strict=True) if name not in self._values
-        ]
-        if len(missing) == len(POWERS):
+        has_input = "pd1_dbm" in self._values
+        has_output = "pd4_dbm" in self._values
+        if not has_input and not has_output:
             raise InstrumentError(f"{self.identity} reports neither its input nor its output power")
-        if missing:
-            self.notes += (f"It does not report its {missing[0]} power, so its gain cannot be judged",)
-        # In another mode the gain's set point is idle, and would pass for a target that is missed.
-        self.features = tuple(
-            name for name in self._values if name != "gain_set_db" or self.gain_set_db() is not None
-        )
+        if not has_input or not has_output:
+            missing = "output" if has_input else "input"
+            self.notes += (f"It does not report its {missing} power, so its gain cannot be judged",)
+        features = list(self._values)
+        # Outside constant gain the set point is unused, and would look like a target that is being missed.
+        if "gain_set_db" in features and self.gain_set_db() is None:
+            features.remove("gain_set_db")
+        self.features = tuple(features)
 
     def read(self, features: Sequence[str] | None = None) -> dict[str, float]:
+        if features is None:
+            features = self.features
         self._do(self._fetch)
-        return {name: self._values[name] for name in (self.features if features is None else features)}
+        return {name: self._values[name] for name in features}
 
     def alarms(self) -> set[str]:
         """No source shows where these units list their alarms, so a lost input is told from the powers."""
-        self._recent()
-        input_dbm, output_dbm = (self._values.get(name, math.nan) for name in POWERS)
-        return {"los"} if input_dbm < LOST_DBM and output_dbm <= input_dbm + 1 else set()
+        self._fresh_entry()
+        input_dbm = self._values.get("pd1_dbm", math.nan)
+        output_dbm = self._values.get("pd4_dbm", math.nan)
+        if input_dbm < LOST_DBM and output_dbm <= input_dbm + _NO_GAIN_DB:
+            return {"los"}
+        return set()
 
     def set_on(self, on: bool) -> None:
         raise self._cannot("be switched: it carries traffic, and is only read")
@@ -155,6 +201,11 @@ class OpenConfigAmplifier(NetconfEdfa, name="openconfig-amplifier"):
         "pump1_current_ma": "state/laser-bias-current/instant",
         "return_loss_db": "state/optical-return-loss/instant",
     }
+    # Some units do not repeat their set points under `state`.
+    _CONFIG_PATHS: ClassVar[dict[str, str]] = {
+        "gain_set_db": "config/target-gain",
+        "tilt_set_db": "config/target-gain-tilt",
+    }
 
     def __init__(
         self,
@@ -165,7 +216,8 @@ class OpenConfigAmplifier(NetconfEdfa, name="openconfig-amplifier"):
         namespace: str = OPENCONFIG,
         **keys: Any,
     ) -> None:
-        self._root, self._namespace = [name for name in root.split("/") if name], namespace
+        self._root = [name for name in root.split("/") if name]
+        self._namespace = namespace
         if not all(re.fullmatch(r"[A-Za-z_][\w.-]*", name, re.ASCII) for name in self._root):
             raise InputError(
                 'edfa: root must be names joined by slashes, such as "optical-control/optical-modules"'
@@ -184,19 +236,17 @@ class OpenConfigAmplifier(NetconfEdfa, name="openconfig-amplifier"):
         return {leaf_text(entry, "name") or "": entry for entry in entries}
 
     def _readings(self, entry: Element) -> dict[str, float]:
-        # Some units do not repeat `config` under `state`.
-        configured = {
-            name: path.replace("state/", "config/") for name, path in self._PATHS.items() if "target" in path
-        }
-        values = numbers(entry, configured) | numbers(entry, self._PATHS)
+        values = numbers(entry, self._CONFIG_PATHS) | numbers(entry, self._PATHS)
+        # A unit may give the power of each band, and no total.
         for name, side in (("pd1_dbm", "input"), ("pd4_dbm", "output")):
-            bands = numbers(entry, {f"{band}_dbm": f"state/{side}-power-{band}/instant" for band in _BANDS})
-            if name not in values and bands:  # a unit may give its bands and no total
-                values[name] = round(float(to_db(from_db(list(bands.values())).sum())), 2)
+            band_paths = {f"{band}_dbm": f"state/{side}-power-{band}/instant" for band in _BANDS}
+            bands_dbm = list(numbers(entry, band_paths).values())
+            if bands_dbm and name not in values:
+                values[name] = round(total_dbm(bands_dbm), 2)
         return values
 
     def _discover(self) -> None:
-        kind = self._setting("type").rpartition(":")[2]
+        kind = self._enumerated_setting("type")
         if kind not in ("EDFA", ""):  # a Raman unit's gain lies in the span, and not between its detectors
             raise InstrumentError(
                 f"{self.identity} is of the type {kind[:40]}, and only an EDFA can be judged"
@@ -204,15 +254,21 @@ class OpenConfigAmplifier(NetconfEdfa, name="openconfig-amplifier"):
         super()._discover()
 
     def _setting(self, leaf: str) -> str:
-        entry = self._recent()
+        """Return a leaf from `state`, or else from `config`. It is empty if the unit has neither."""
+        entry = self._fresh_entry()
         return leaf_text(entry, f"state/{leaf}") or leaf_text(entry, f"config/{leaf}") or ""
+
+    def _enumerated_setting(self, leaf: str) -> str:
+        """Return a setting such as "oc-opt-amp:EDFA" without the prefix of its module."""
+        return self._setting(leaf).split(":")[-1]
 
     def is_on(self) -> bool:
         return self._setting("enabled") != "false"
 
     def gain_set_db(self) -> float | None:
-        mode = self._setting("amp-mode").rpartition(":")[2]
-        return self._values.get("gain_set_db") if mode in ("CONSTANT_GAIN", "") else None
+        if self._enumerated_setting("amp-mode") not in ("CONSTANT_GAIN", ""):
+            return None
+        return self._values.get("gain_set_db")
 
     def output_set_dbm(self) -> float | None:
         if not self._setting("amp-mode").endswith("CONSTANT_POWER"):

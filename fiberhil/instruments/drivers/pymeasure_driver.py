@@ -21,7 +21,7 @@ class PyMeasureDriver(Driver):
         return identity_from(self._query("*IDN?"), ".")
 
     def _get_in_step(self) -> None:
-        """PyMeasure's instrument is made anew, since it may have kept something from a bad reply."""
+        """Also make PyMeasure's instrument anew, since it may have kept something from a bad reply."""
         super()._get_in_step()
         self.instrument = self.instrument_class(_adapter(self))
 
@@ -35,7 +35,8 @@ class PyMeasureDriver(Driver):
 
 
 def _adapter(driver: Driver) -> Any:
-    from pymeasure.adapters import Adapter  # whoever has its instrument class has the package
+    """Return a PyMeasure adapter that talks through the driver's connection."""
+    from pymeasure.adapters import Adapter  # optional, but installed wherever this is reached
 
     class ThroughDriver(Adapter):  # type: ignore[misc]
         def _write(self, command: str, **_: Any) -> None:

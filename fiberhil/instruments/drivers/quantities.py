@@ -10,8 +10,9 @@ from typing import NamedTuple
 from fiberhil.core.errors import LinkError, RefusedError
 from fiberhil.core.telemetry import NO_POWER_DBM
 
+_HIGHEST_DB = 99.0  # a garbled reading far above this would overflow as a ratio
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-# Replies are read as Latin-1, so a sign that was sent as UTF-8 comes as two characters.
+# Replies are read as Latin-1, so a ° or µ that was sent as UTF-8 arrives as two characters.
 UNIT = r"(?:deg(?:rees?)?\.? ?)?[A-Za-z°µ%ÂÎ¼]+"
 # A number, its unit with or without brackets, and then any remark, as in "-12.5 dBm (low)".
 _QUANTITY = re.compile(
@@ -25,7 +26,7 @@ class Unit(NamedTuple):
     dimension: str
     scale: float = 1.0
     offset: float = 0.0
-    is_logarithmic: bool = False  # then the value is turned from dB into a ratio first
+    is_logarithmic: bool = False  # if so, the value is first turned from dB into a ratio
 
 
 # In lower case, since many instruments answer in capitals. None of them measures megawatts or megaamperes.
@@ -57,7 +58,7 @@ _UNITS = {
 
 
 class Quantity(NamedTuple):
-    """A number as an instrument wrote it. `unit` is empty if it stated none."""
+    """A number as an instrument wrote it. `unit` is empty if it stated none, and `digits` is the number's text."""
 
     value: float
     unit: str
@@ -65,17 +66,20 @@ class Quantity(NamedTuple):
 
     @property
     def step(self) -> float:
-        """What its last digit is worth."""
-        return float(f"1e{Decimal(self.digits).as_tuple().exponent}") if math.isfinite(self.value) else 0.0
+        """The value of one count in its last digit, such as 0.01 for "12.34"."""
+        if not math.isfinite(self.value):
+            return 0.0
+        exponent = Decimal(self.digits).as_tuple().exponent
+        return float(f"1e{exponent}")
 
     def in_unit(self, wanted: str, assumed: str | None = None) -> float:
-        """Return the value in `wanted`. A bare number is in `assumed`, or else in `wanted` already."""
+        """Return the value in the unit `wanted`. A bare number is taken to be in `assumed`, or else in `wanted`."""
         return convert(self.value, self.unit or assumed or wanted, wanted)
 
 
 @functools.lru_cache(maxsize=256)
 def find_unit(spelling: str) -> Unit | None:
-    """Return the unit that an instrument spells so, such as "mA", "DBM" or "deg C", if it is known."""
+    """Return the unit for a spelling such as "mA", "DBM" or "deg C", or None if it is unknown."""
     plain = re.sub("Âµ|Î¼|µ", "u", spelling)
     plain = re.sub(r"^(?:Â?°|deg(?:rees?)?\.?)\s*", "", plain, flags=re.IGNORECASE)
     return _UNITS.get(plain.lower())
@@ -108,16 +112,30 @@ def convert(value: float, stated: str, wanted: str) -> float:
     if not math.isfinite(value):
         raise unexpected(f"{value} {stated}")
     if source != target:
-        linear = 10 ** (min(value, -NO_POWER_DBM) / 10) if source.is_logarithmic else value
-        value = (linear * source.scale + source.offset - target.offset) / target.scale
-        if target.is_logarithmic:
-            value = 10 * math.log10(value) if value > 0 else NO_POWER_DBM
-        value = float(f"{value:.12g}")  # so that 0.692 A is 692 mA, and not 691.9999999999999
-    return max(value, NO_POWER_DBM) if target.is_logarithmic else value
+        value = without_rounding_noise(_rescaled(value, source, target))
+    if target.is_logarithmic:
+        return max(value, NO_POWER_DBM)
+    return value
+
+
+def _rescaled(value: float, source: Unit, target: Unit) -> float:
+    if source.is_logarithmic:
+        value = 10 ** (min(value, _HIGHEST_DB) / 10)
+    value = (value * source.scale + source.offset - target.offset) / target.scale
+    if not target.is_logarithmic:
+        return value
+    if value <= 0:
+        return NO_POWER_DBM
+    return 10 * math.log10(value)
+
+
+def without_rounding_noise(value: float) -> float:
+    """Round to 12 significant digits, so that 0.692 A is 692 mA and not 691.9999999999999."""
+    return float(f"{value:.12g}")
 
 
 def quantity(text: str) -> Quantity:
-    """Read a number and any unit after it."""
+    """Parse a number and any unit after it, such as "-12.5 dBm"."""
     found = _QUANTITY.fullmatch(text.strip())
     if not found:
         raise unexpected(text)
@@ -138,4 +156,5 @@ def reading_in(unit: str, assumed: str | None = None) -> Callable[[str], float]:
 
 
 def unexpected(reply: str) -> LinkError:
+    """Return the error for a reply that cannot be parsed. Raising it makes the driver try again."""
     return LinkError(f"unexpected reply {reply[:80]!r}")

@@ -1,4 +1,4 @@
-"""Log in to a unit over SSH, with paramiko. It is part of the extra `netconf`, so it is loaded when it is needed."""
+"""Log in to a unit over SSH. paramiko belongs to the extra `netconf`, so it is imported only when it is needed."""
 
 import logging
 import socket
@@ -29,9 +29,10 @@ class Login(NamedTuple):
 
 
 def logged_in(login: Login) -> Transport:
-    """Return a transport whose host key is trusted. No password is sent before that is known.
+    """Connect, check the host key, log in, and return paramiko's transport.
 
-    A wrong key or a refused login is an `InstrumentError`, which is not tried again: that can lock an account.
+    No password is sent until the key is trusted. A wrong key or a refused login raises `InstrumentError`,
+    which the driver does not retry, since that could lock the account.
     """
     # Otherwise each failed connection prints a traceback, beside the error that it raises.
     logger = logging.getLogger("paramiko")
@@ -47,15 +48,24 @@ def logged_in(login: Login) -> Transport:
 
 
 def _key_type(algorithm: str) -> str:
+    """Return the type of key that a signature algorithm uses."""
     return _RSA if algorithm.startswith("rsa-sha2") else algorithm
 
 
 def _trusted_transport(login: Login) -> Transport:
-    """A unit may have several keys, and shows one at a time. A fingerprint does not say which, so each is asked for."""
+    """Return a transport on which the unit has shown a trusted host key.
+
+    A unit may have several keys, and shows one on each connection. A bare fingerprint does not say which type
+    of key it is of, so then each type is asked for in turn.
+    """
     from paramiko.ssh_exception import IncompatiblePeer
 
     given = (login.host_key or "").strip()
-    trust = host_keys.given_trust(given) if given else host_keys.known_trust(login.host, login.port)
+    if given:
+        trust = host_keys.given_trust(given)
+    else:
+        trust = host_keys.known_trust(login.host, login.port)
+    knows_only_a_fingerprint = bool(trust.accepted) and not trust.key_types
     shown: dict[str, str] = {}  # fingerprints, by the type of the key
     while True:
         try:
@@ -73,19 +83,24 @@ def _trusted_transport(login: Login) -> Transport:
         transport.close()
         is_new = key.get_name() not in shown
         shown[key.get_name()] = fingerprint
-        if trust.key_types or not trust.accepted or not is_new:
+        if not (knows_only_a_fingerprint and is_new):
             break
-    problem = "is not in known_hosts; check it, and give it as host_key"
-    if given:
-        problem = "is not the bench file's host_key"
-    elif trust.revoked & set(shown.values()):
-        problem = "is revoked in known_hosts"
-    elif trust.accepted:
-        problem = "is not the one in known_hosts; find out why it has changed"
+    problem = _why_untrusted(set(shown.values()), trust, is_given=bool(given))
     raise InstrumentError(f"the host key of {login.place}, {' or '.join(shown.values())}, {problem}")
 
 
+def _why_untrusted(fingerprints: set[str], trust: host_keys.Trust, is_given: bool) -> str:
+    if is_given:
+        return "is not the bench file's host_key"
+    if trust.revoked & fingerprints:
+        return "is revoked in known_hosts"
+    if trust.accepted:
+        return "is not the one in known_hosts; find out why it has changed"
+    return "is not in known_hosts; check it, and give it as host_key"
+
+
 def _negotiated(login: Login, wanted_types: set[str], seen_types: set[str]) -> Transport:
+    """Open an SSH connection. Ask for a host key of the `wanted_types` first, and for none of the `seen_types`."""
     import paramiko
 
     link = socket.create_connection((login.host, login.port), login.timeout_s)
@@ -97,7 +112,7 @@ def _negotiated(login: Login, wanted_types: set[str], seen_types: set[str]) -> T
         offered = [name for name in options.key_types if _key_type(name) not in seen_types]
         options.key_types = sorted(offered, key=lambda name: _key_type(name) not in wanted_types)
         transport.start_client(timeout=login.timeout_s)
-        transport.get_remote_server_key()  # which fails if the time ran out
+        transport.get_remote_server_key()  # this raises if the time ran out
     except BaseException:
         transport.close()
         raise
@@ -105,23 +120,17 @@ def _negotiated(login: Login, wanted_types: set[str], seen_types: set[str]) -> T
 
 
 def _authenticate(transport: Transport, login: Login) -> None:
-    """The password comes first, since an agent's unrelated keys would use up the server's tries."""
-    import paramiko
-
+    """Try the password first, since an agent's unrelated keys would use up the tries that the server allows."""
     if login.password:
         _try(transport.auth_password, login.user, login.password)
     keys_tried = 0
     if not transport.is_authenticated():
-        with suppress(paramiko.SSHException, OSError), closing(paramiko.Agent()) as agent:
-            for key in agent.get_keys():
-                if transport.is_active() and not transport.is_authenticated():
-                    keys_tried += 1
-                    _try(transport.auth_publickey, login.user, key)
-    if not transport.is_authenticated() and transport.is_active() and login.password == "":
+        keys_tried = _try_agent_keys(transport, login.user)
+    if login.password == "" and _may_try_again(transport):  # only a virtual unit takes an empty password
         _try(transport.auth_password, login.user, "")
     if transport.is_authenticated():
         return
-    if not (transport.is_active() or keys_tried):
+    if not transport.is_active() and not keys_tried:
         raise LinkError("the link dropped during the login")
     agent_note = f", and {keys_tried} keys of the SSH agent" if keys_tried else ""
     raise InstrumentError(
@@ -129,7 +138,25 @@ def _authenticate(transport: Transport, login: Login) -> None:
     )
 
 
+def _may_try_again(transport: Transport) -> bool:
+    return transport.is_active() and not transport.is_authenticated()
+
+
+def _try_agent_keys(transport: Transport, user: str) -> int:
+    """Offer the SSH agent's keys until one is accepted, and return how many were tried."""
+    import paramiko
+
+    keys_tried = 0
+    with suppress(paramiko.SSHException, OSError), closing(paramiko.Agent()) as agent:
+        for key in agent.get_keys():
+            if _may_try_again(transport):
+                keys_tried += 1
+                _try(transport.auth_publickey, user, key)
+    return keys_tried
+
+
 def _try(method: Any, user: str, credential: object) -> None:
+    """Try one way of logging in. The caller asks the transport whether it worked."""
     import paramiko
 
     try:

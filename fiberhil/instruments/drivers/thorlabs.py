@@ -1,23 +1,37 @@
+"""The driver of Thorlabs power meters."""
+
+from typing import NamedTuple
+
 from fiberhil.core.errors import RefusedError
 from fiberhil.instruments.drivers.base import Identity, ScpiDriver, identity_from, matching, number
 from fiberhil.instruments.drivers.quantities import NUMBER, reading_in
 from fiberhil.instruments.drivers.roles import PowerMeter
 
-_MEASURES_POWER = 1
-_SAMPLE_S = 0.003
-# By its query, each setting that alters the reading: the value that leaves it alone, and what to do otherwise.
-_PLAIN = {
-    "SENS:POW:REF:STAT?": (0, "is in relative mode; switch that off"),
-    "SENS:CORR:LOSS:INP:MAGN?": (
+_MEASURES_POWER = 1  # the bit of a sensor's flags that says so
+_SAMPLE_S = 0.003  # the time of each sample that the meter averages
+_WAVELENGTH_TOLERANCE_NM = 0.5  # the meter may round to whole nanometers
+
+
+class _PanelSetting(NamedTuple):
+    """A setting that would alter the reading, unless it has its `neutral` value."""
+
+    query: str
+    neutral: int
+    problem: str
+
+
+_PANEL_SETTINGS = (
+    _PanelSetting("SENS:POW:REF:STAT?", 0, "is in relative mode; switch that off"),
+    _PanelSetting(
+        "SENS:CORR:LOSS:INP:MAGN?",
         0,
         "adds an offset; set its attenuation to 0 dB, and use light.meter_loss_db",
     ),
-    "SENS:POW:RANG:AUTO?": (1, "is held to one range; switch its automatic range on"),
-}
-
-
-def _settings(reply: str) -> tuple[str, ...]:
-    return matching(";".join([f"({NUMBER})"] * len(_PLAIN) + ["(W|DBM)"]), reply).groups()
+    _PanelSetting("SENS:POW:RANG:AUTO?", 1, "is held to one range; switch its automatic range on"),
+)
+# One exchange asks for all of those, and then for the unit.
+_PANEL_QUERY = ";:".join(setting.query for setting in _PANEL_SETTINGS) + ";:SENS:POW:UNIT?"
+_PANEL_REPLY = f"({NUMBER});" * len(_PANEL_SETTINGS) + "(W|DBM)"
 
 
 class ThorlabsPm100(ScpiDriver, PowerMeter, name="thorlabs-pm100"):
@@ -28,11 +42,11 @@ class ThorlabsPm100(ScpiDriver, PowerMeter, name="thorlabs-pm100"):
         return identity_from(self._query("*IDN?"), "PM100[A-Z]|PM400")
 
     def _discover(self) -> None:
-        sensor, flags = self._ask(
-            "SYST:SENSOR:IDN?", lambda reply: matching(r"([^,]*),.*,\s*(\d+)", reply).groups()
+        sensor = self._ask(
+            "SYST:SENSOR:IDN?", lambda reply: matching(r"(?P<name>[^,]*),.*,\s*(?P<flags>\d+)", reply)
         )
-        if not int(flags) & _MEASURES_POWER:
-            raise RefusedError(f"{self.identity} has no power sensor; it reports {sensor!r}")
+        if not int(sensor["flags"]) & _MEASURES_POWER:
+            raise RefusedError(f"{self.identity} has no power sensor; it reports {sensor['name']!r}")
         self.wavelength_range_nm = (
             self._ask("SENS:CORR:WAV? MIN", reading_in("nm")),
             self._ask("SENS:CORR:WAV? MAX", reading_in("nm")),
@@ -41,10 +55,11 @@ class ThorlabsPm100(ScpiDriver, PowerMeter, name="thorlabs-pm100"):
 
     def power_dbm(self) -> float:
         """The settings are asked for each time, since anybody can turn a knob during the night."""
-        *settings, unit = self._ask(";:".join([*_PLAIN, "SENS:POW:UNIT?"]), _settings)
-        for found, (plain, problem) in zip(settings, _PLAIN.values(), strict=True):
-            if float(found) != plain:
-                raise RefusedError(f"{self.identity} {problem}")
+        panel = self._ask(_PANEL_QUERY, lambda reply: matching(_PANEL_REPLY, reply))
+        *values, unit = panel.groups()
+        for setting, value in zip(_PANEL_SETTINGS, values, strict=True):
+            if float(value) != setting.neutral:
+                raise RefusedError(f"{self.identity} {setting.problem}")
         return self._read_power_dbm(self._measure, unit)
 
     def _measure(self) -> str:
@@ -55,4 +70,4 @@ class ThorlabsPm100(ScpiDriver, PowerMeter, name="thorlabs-pm100"):
         return self._ask("SENS:CORR:WAV?", reading_in("nm"))
 
     def set_wavelength(self, wavelength_nm: float) -> None:
-        self._set("SENS:CORR:WAV", wavelength_nm, 0.5, "nm")
+        self._set("SENS:CORR:WAV", wavelength_nm, _WAVELENGTH_TOLERANCE_NM, "nm")

@@ -1,4 +1,5 @@
-import functools
+"""The driver of the Yokogawa AQ6370 optical spectrum analyzer."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -11,21 +12,39 @@ from fiberhil.instruments.drivers.base import Identity, ScpiDriver, identity_fro
 from fiberhil.instruments.drivers.quantities import reading_in
 from fiberhil.instruments.drivers.roles import AnalyzerSetup, SpectrumAnalyzer
 
-_START, _STOP, _RESOLUTION = ":SENS:WAV:STAR", ":SENS:WAV:STOP", ":SENS:BAND:RES"
-_AUTO_POINTS, _POINTS, _SWEEP_MODE = ":SENS:SWE:POIN:AUTO", ":SENS:SWE:POIN", ":INIT:SMOD"
-_SINGLE, _SENSITIVITIES = 1, ("NHLD", "NAUT", "MID", "HIGH1", "HIGH2", "HIGH3", "NORM")
-_TRACE_MODES = ("WRITE", "FIX", "MAX", "MIN", "RAVG", "CALC")
-_TOLERANCE_M = 2e-12
+# The commands of the settings that a campaign changes. They are also the keys of a snapshot.
+_START = ":SENS:WAV:STAR"
+_STOP = ":SENS:WAV:STOP"
+_RESOLUTION = ":SENS:BAND:RES"
+_AUTO_POINTS = ":SENS:SWE:POIN:AUTO"
+_POINTS = ":SENS:SWE:POIN"
+_SWEEP_MODE = ":INIT:SMOD"
+_MEDIUM = ":SENS:CORR:RVEL:MED"
+_SENSITIVITY = ":SENS:SENS"
+_TRACE_MODE = ":TRAC:ATTR:TRA"
+_DATA_FORMAT = ":FORM:DATA"
+
+# These settings are sent by name, and read back as the name's index here.
+_CHOICES = {
+    _MEDIUM: ("AIR", "VAC"),
+    _SENSITIVITY: ("NHLD", "NAUT", "MID", "HIGH1", "HIGH2", "HIGH3", "NORM"),
+    _TRACE_MODE: ("WRITE", "FIX", "MAX", "MIN", "RAVG", "CALC"),
+}
+_VACUUM = _CHOICES[_MEDIUM].index("VAC")  # in air, every channel would read 52 GHz off
+_MID_SENSITIVITY = _CHOICES[_SENSITIVITY].index("MID")
+_WRITE_TRACE = _CHOICES[_TRACE_MODE].index("WRITE")
+_SINGLE_SWEEP = 1
+_SWEEP_IS_DONE = 1  # a bit of the operation condition register
+
+_TOLERANCE_M = 2e-12  # the analyzer may round a wavelength to whole picometers
 _SWEEP_LIMIT_S = 300.0
-# By its query, each setting that alters the trace, and what to do unless it is 0.
-_PLAIN = {
+_BYTES_A_SAMPLE = 8  # in the data format REAL,64
+# The query of each setting that would alter the trace unless it is 0, and what the user should then do.
+_PANEL_SETTINGS = {
     ":DISP:TRAC:Y1:SCAL:UNIT?": "does not show dBm; set its level scale to that",
     ":SENS:CORR:LEV:SHIF?": "shifts its levels; set the shift to 0 dB, and use the losses under [light]",
     ":SENS:CORR:WAV:SHIF?": "shifts its wavelengths; set the shift to 0 nm",
 }
-_MEDIUM = ":SENS:CORR:RVEL:MED"
-_MEDIA = ("AIR", "VAC")  # in air, every channel would read 52 GHz off
-_VACUUM = _MEDIA.index("VAC")
 
 
 class YokogawaAq6370(ScpiDriver, SpectrumAnalyzer, name="yokogawa-aq6370"):
@@ -37,138 +56,156 @@ class YokogawaAq6370(ScpiDriver, SpectrumAnalyzer, name="yokogawa-aq6370"):
     _setup: AnalyzerSetup | None = None
 
     def _get_in_step(self) -> None:
-        self._is_logged_in = not self.connection.is_socket  # a socket is opened anew
+        self._is_logged_in = not self.connection.is_socket  # a reset reopens a socket, which needs a login
         super()._get_in_step()
 
     def _identify(self) -> Identity:
         if not self._is_logged_in:
             matching(r"AUTHENTICATE CRAM-MD5\.", self._query('OPEN "anonymous"'))
-            matching("ready", self._query("fiberhil"))  # for this user, any text will do
+            matching("ready", self._query("fiberhil"))  # this user may give any password
             self._is_logged_in = True
         return identity_from(self._query("*IDN?"), "AQ637")
 
     def _errors(self) -> list[str]:
-        """It keeps only the last error, and may give its number alone."""
+        """The analyzer keeps only its last error, and may give the number without any text."""
         reply = self._query(":SYST:ERR?")
-        return [reply] if int(matching(r"([-+]?\d+)(?:\s*,[ -~]*)?", reply)[1]) else []
+        code = int(matching(r"([-+]?\d+)(?:\s*,[ -~]*)?", reply)[1])
+        return [reply] if code else []
 
-    def _choose(self, command: str, names: tuple[str, ...], choice: int) -> None:
-        """Set what reads back as a number: by name, or by that number where a newer model has more choices.
+    def _choose(self, command: str, index: int) -> None:
+        """Set one of `_CHOICES`. A newer model may have more choices, and those are sent by their index.
 
-        An AQ6370E queues an error when a trace is set to FIX, and sets it. So the read-back decides.
+        Only the read-back counts, since an AQ6370E queues an error when it sets a trace to FIX.
         """
+        names = _CHOICES[command]
+        argument = names[index] if index < len(names) else index
 
         def exchange() -> None:
-            self._write(f"{command} {names[choice] if choice < len(names) else choice}")
+            self._write(f"{command} {argument}")
             errors = self._errors()
-            what = f"{command}, with the error {errors[-1]}," if errors else command
-            self._confirm(what, choice, number(self._query(f"{command}?")), 0)
+            what = command
+            if errors:
+                what += f", with the error {errors[-1]},"
+            self._confirm(what, index, number(self._query(f"{command}?")), tolerance=0)
 
         self._do(exchange)
 
+    def _set_length(self, command: str, length_m: float) -> None:
+        self._set(command, length_m, _TOLERANCE_M, "m")
+
+    def _length_m(self, command: str) -> float:
+        return self._ask(f"{command}?", reading_in("m"))
+
+    def _abort(self) -> None:
+        self._do(lambda: self._command(":ABOR"))
+
     def _set_span(self, start_m: float, stop_m: float) -> None:
-        """A start past the present stop would move that too."""
-        ends = [(_START, start_m), (_STOP, stop_m)]
-        if start_m >= self._ask(f"{_STOP}?", reading_in("m")):
-            ends.reverse()
-        for command, value_m in ends:
-            self._set(command, value_m, _TOLERANCE_M, "m")
+        """A start beyond the present stop would push the stop along, so in that case the stop is set first."""
+        if start_m >= self._length_m(_STOP):
+            self._set_length(_STOP, stop_m)
+            self._set_length(_START, start_m)
+        else:
+            self._set_length(_START, start_m)
+            self._set_length(_STOP, stop_m)
 
     def configure(self, setup: AnalyzerSetup) -> None:
         self._setup = None
         self._do(lambda: self._write("*CLS"))
-        self._do(lambda: self._command(":ABOR"))
-        self._choose(_MEDIUM, _MEDIA, _VACUUM)
+        self._abort()
+        self._choose(_MEDIUM, _VACUUM)
         self._set_span(setup.start_nm / 1e9, setup.stop_nm / 1e9)
-        self._set(_RESOLUTION, setup.resolution_nm / 1e9, _TOLERANCE_M, "m")
-        self._set(_AUTO_POINTS, 0, 0)
-        self._set(_POINTS, setup.points, 0)
-        self._choose(":SENS:SENS", _SENSITIVITIES, _SENSITIVITIES.index("MID"))
-        self._set(_SWEEP_MODE, _SINGLE, 0)
-        self._choose(":TRAC:ATTR:TRA", _TRACE_MODES, 0)
+        self._set_length(_RESOLUTION, setup.resolution_nm / 1e9)
+        self._set(_AUTO_POINTS, 0, tolerance=0)
+        self._set(_POINTS, setup.points, tolerance=0)
+        self._choose(_SENSITIVITY, _MID_SENSITIVITY)
+        self._set(_SWEEP_MODE, _SINGLE_SWEEP, tolerance=0)
+        self._choose(_TRACE_MODE, _WRITE_TRACE)
         self._setup = setup
 
     def check_settings(self) -> None:
-        for query, problem in _PLAIN.items():
+        for query, problem in _PANEL_SETTINGS.items():
             if self._ask(query, number):
                 raise RefusedError(f"{self.identity} {problem}")
 
     def sweep(self, meanwhile: Callable[[], None] = lambda: None) -> Spectrum:
-        if self._setup is None:
+        setup = self._setup
+        if setup is None:
             raise InstrumentError("configure the analyzer before a sweep")
+        # Somebody may have touched the front panel since it was configured.
         self.check_settings()
-        self._confirm(f"{_MEDIUM}, which is 1 for vacuum,", _VACUUM, self._ask(f"{_MEDIUM}?", number), 0)
-        self._confirm(
-            _RESOLUTION,
-            self._setup.resolution_nm / 1e9,
-            self._ask(f"{_RESOLUTION}?", reading_in("m")),
-            _TOLERANCE_M,
-        )
+        medium = self._ask(f"{_MEDIUM}?", number)
+        self._confirm(f"{_MEDIUM}, which is 1 for vacuum,", _VACUUM, medium, tolerance=0)
+        self._confirm(_RESOLUTION, setup.resolution_nm / 1e9, self._length_m(_RESOLUTION), _TOLERANCE_M)
 
-        def start() -> None:
-            self._write("*CLS")
-            self._command(":INIT")
+        self._do(self._start_sweep)
+        self._wait_for_sweep(meanwhile)
 
-        self._do(start)
-        # On a fast clock, the exchanges themselves must not use the limit up.
-        deadline_s = self.clock.now_s() + _SWEEP_LIMIT_S + (self.clock.speed - 1) * self.connection.timeout_s
-        # The condition register can be read again after a lost reply, which the event register cannot.
-        while not int(self._ask(":STAT:OPER:COND?", number)) & 1:
+        wavelength_m = self._do(lambda: self._read_axis("X", setup.points))
+        level_dbm = self._do(lambda: self._read_axis("Y", setup.points))
+        self._confirm("the trace's wavelength", setup.start_nm / 1e9, wavelength_m[0], _TOLERANCE_M)
+        self._confirm("the trace's wavelength", setup.stop_nm / 1e9, wavelength_m[-1], _TOLERANCE_M)
+        return Spectrum(1e9 * wavelength_m, level_dbm, setup.resolution_nm)
+
+    def _start_sweep(self) -> None:
+        self._write("*CLS")
+        self._command(":INIT")
+
+    def _wait_for_sweep(self, meanwhile: Callable[[], None]) -> None:
+        deadline_s = self._measurement_deadline_s(_SWEEP_LIMIT_S)
+        # The condition register can be read again after a lost reply. Reading the event register clears it.
+        while not int(self._ask(":STAT:OPER:COND?", number)) & _SWEEP_IS_DONE:
             if self._is_past(deadline_s):
                 raise InstrumentError(f"{self.identity} did not finish its sweep within {_SWEEP_LIMIT_S:g} s")
             meanwhile()
             self.clock.sleep(1)
-        wavelength_m, level_dbm = (self._do(functools.partial(self._axis, axis)) for axis in "XY")
-        for wanted_nm, found_m in zip(self._setup[:2], wavelength_m[[0, -1]], strict=True):
-            self._confirm("the trace's wavelength", wanted_nm / 1e9, found_m, _TOLERANCE_M)
-        return Spectrum(1e9 * wavelength_m, level_dbm, self._setup.resolution_nm)
 
-    def _axis(self, axis: str) -> Array:
-        """A block has no checksum, so it takes two equal copies."""
-        assert self._setup
-        self._write(":FORM:DATA REAL,64")
-        copies = []
-        for _ in range(2):
-            self._write(f":TRAC:{axis}? TRA")
-            copies.append(self.connection.read_block())
-        if copies[0] != copies[1] or len(copies[0]) != 8 * self._setup.points:
-            raise LinkError(f"the trace does not come whole, with {self._setup.points} points")
-        return np.frombuffer(copies[0], "<f8")
+    def _read_axis(self, axis: str, points: int) -> Array:
+        """Read the trace's wavelengths, "X", or its levels, "Y". A block has no checksum, so it is read twice."""
+        self._write(f"{_DATA_FORMAT} REAL,64")
+        first_copy = self._read_trace_block(axis)
+        second_copy = self._read_trace_block(axis)
+        if first_copy != second_copy or len(first_copy) != _BYTES_A_SAMPLE * points:
+            raise LinkError(f"the trace does not come whole, with {points} points")
+        return np.frombuffer(first_copy, "<f8")
+
+    def _read_trace_block(self, axis: str) -> bytes:
+        self._write(f":TRAC:{axis}? TRA")
+        return self.connection.read_block()
 
     def _data_format(self) -> str:
-        return self._ask(":FORM:DATA?", lambda reply: matching(r"ASCII|REAL,(32|64)", reply)[0])
+        return self._ask(f"{_DATA_FORMAT}?", lambda reply: matching(r"ASCII|REAL,(32|64)", reply)[0])
 
     def snapshot(self) -> dict[str, Any]:
         settings: dict[str, Any] = {}
         for command in (_START, _STOP, _RESOLUTION):
-            settings[command] = self._ask(f"{command}?", reading_in("m"))
-        for command in (_AUTO_POINTS, _POINTS, _SWEEP_MODE, _MEDIUM, ":SENS:SENS", ":TRAC:ATTR:TRA"):
+            settings[command] = self._length_m(command)
+        for command in (_AUTO_POINTS, _POINTS, _SWEEP_MODE, _MEDIUM, _SENSITIVITY, _TRACE_MODE):
             settings[command] = self._ask(f"{command}?", number)
-        settings[":FORM:DATA"] = self._data_format()
+        settings[_DATA_FORMAT] = self._data_format()
         return settings
 
     def _set_data_format(self, data_format: str) -> None:
-        self._do(lambda: self._command(f":FORM:DATA {data_format}"))
+        self._do(lambda: self._command(f"{_DATA_FORMAT} {data_format}"))
         if self._data_format() != data_format:
-            raise RefusedError(f":FORM:DATA does not read back {data_format}")
+            raise RefusedError(f"{_DATA_FORMAT} does not read back {data_format}")
 
     def _restore_medium(self, snapshot: dict[str, Any]) -> None:
         if _MEDIUM in snapshot:  # release 0.1.0 neither changed nor recorded it
-            self._choose(_MEDIUM, _MEDIA, int(snapshot[_MEDIUM]))
+            self._choose(_MEDIUM, int(snapshot[_MEDIUM]))
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         """A setting that is refused does not keep the others from being put back."""
         steps: list[Callable[[], None]] = [
-            lambda: self._do(lambda: self._command(":ABOR")),
+            self._abort,
             lambda: self._restore_medium(snapshot),
             lambda: self._set_span(snapshot[_START], snapshot[_STOP]),
-            lambda: self._set(_RESOLUTION, snapshot[_RESOLUTION], _TOLERANCE_M, "m"),
-            lambda: self._set(_POINTS, snapshot[_POINTS], 0),
-            lambda: self._set(_AUTO_POINTS, snapshot[_AUTO_POINTS], 0),
-            lambda: self._set(_SWEEP_MODE, snapshot[_SWEEP_MODE], 0),
-            lambda: self._choose(":SENS:SENS", _SENSITIVITIES, int(snapshot[":SENS:SENS"])),
-            lambda: self._choose(":TRAC:ATTR:TRA", _TRACE_MODES, int(snapshot[":TRAC:ATTR:TRA"])),
-            lambda: self._set_data_format(snapshot[":FORM:DATA"]),
+            lambda: self._set_length(_RESOLUTION, snapshot[_RESOLUTION]),
+            lambda: self._set(_POINTS, snapshot[_POINTS], tolerance=0),
+            lambda: self._set(_AUTO_POINTS, snapshot[_AUTO_POINTS], tolerance=0),
+            lambda: self._set(_SWEEP_MODE, snapshot[_SWEEP_MODE], tolerance=0),
+            lambda: self._choose(_SENSITIVITY, int(snapshot[_SENSITIVITY])),
+            lambda: self._choose(_TRACE_MODE, int(snapshot[_TRACE_MODE])),
+            lambda: self._set_data_format(snapshot[_DATA_FORMAT]),
         ]
         refusals = []
         for step in steps:
