@@ -26,6 +26,13 @@ from fiberhil.reports.progress import say
     metavar="A,B",
     help="The classes of your own model's columns, in order.  [default: the dataset's]",
 )
+@click.option(
+    "--trained-on",
+    multiple=True,
+    type=options.PATH,
+    metavar="FILE",
+    help="A dataset that your own model was trained on. Its training links are left out of the score.",
+)
 @click.option("--report", type=options.PATH, metavar="FILE.html", help="Write a report with plots.")
 @options.workers
 @options.as_json

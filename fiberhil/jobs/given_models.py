@@ -1,6 +1,7 @@
 """Turn what a user gives as a model to `evaluate` or `compare` into an object with a name."""
 
 import os
+from collections.abc import Iterable, Iterator, KeysView, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +10,10 @@ import numpy as np
 from fiberhil.core import user_code
 from fiberhil.core.errors import InputError
 from fiberhil.core.protection import protect
-from fiberhil.diagnosis.learning.storage import load_model
+from fiberhil.diagnosis.learning import estimators
+from fiberhil.diagnosis.learning.storage import CARD, SHIPPED_DETECTOR, load_model
+from fiberhil.diagnosis.learning.studies import Contender
+from fiberhil.diagnosis.models import all_models, model_name
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.jobs import inputs
 
@@ -21,6 +25,10 @@ class GivenModel(NamedTuple):
 
     name: str
     model: Any
+
+    @property
+    def label(self) -> str:
+        return self.name
 
 
 def given_model(given: Any) -> GivenModel:
@@ -35,6 +43,59 @@ def given_model(given: Any) -> GivenModel:
         return GivenModel("probabilities", given)
     name = getattr(given, "__name__", type(given).__name__)
     return GivenModel(name.strip("<>"), given)
+
+
+def models_to_compare(models: Any) -> list[Contender | GivenModel]:
+    """Take one model, a list, or a dictionary by name. A `Contender` is still to be trained, and the rest are ready."""
+    if isinstance(models, Mapping):
+        return [_entry(given)._replace(name=str(name)) for name, given in models.items()]
+
+    is_several = isinstance(models, list | tuple | set | Iterator | KeysView)
+    entries: dict[str, Contender | GivenModel] = {}
+    for given in _separated(models if is_several else [models]):
+        entry = _entry(given)
+        is_ours_by_name = isinstance(entry, Contender) and entry.estimator is None
+        if is_ours_by_name and isinstance(entries.get(entry.label), Contender):
+            continue  # it was named twice
+        name = entry.label
+        copies = 1
+        while name in entries:
+            copies += 1
+            name = f"{entry.label} {copies}"
+        entries[name] = entry._replace(name=name)
+    return list(entries.values())
+
+
+def names_a_model_file(text: str) -> bool:
+    """Tell FILE.py:NAME, a .npy file or a saved model's folder from the name of one of our models."""
+    path = Path(text)
+    return (path / CARD).is_file() or path.suffix.lower() == ARRAY_SUFFIX or bool(user_code.code_name(text))
+
+
+def _separated(models: Iterable[Any]) -> Iterator[Any]:
+    """Split each text that holds several models, with commas or spaces between them. A file's name stays whole."""
+    for given in models:
+        if not isinstance(given, str):
+            yield given
+            continue
+        for piece in given.split(","):
+            code = user_code.code_name(piece)
+            if piece and (code.path if code else Path(piece)).exists():
+                yield piece
+            else:
+                yield from piece.split()
+
+
+def _entry(given: Any) -> Contender | GivenModel:
+    """A bare name is that of a model to train, even if a folder has it too. `./NAME` names the folder."""
+    may_be_a_name = isinstance(given, str) and given != SHIPPED_DETECTOR
+    if may_be_a_name and (not names_a_model_file(given) or given in all_models()):
+        return Contender(model_name(given))
+    name, model = given_model(given)
+    if estimators.is_unfitted(model):
+        return Contender(name, estimator=model)
+    is_saved = isinstance(model, Model) and isinstance(given, str | os.PathLike)
+    return GivenModel(Path(given).name if is_saved else name, model)
 
 
 def _loaded(path: Path) -> GivenModel:

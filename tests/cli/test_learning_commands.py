@@ -126,7 +126,7 @@ def test_compare_resumes_and_writes_each_seed(fiberhil, data, monkeypatch):
     losses = [float(row["cross_entropy"]) for row in rows[:2]]
     assert f"{np.mean(losses):.3f} ± {abs(losses[0] - losses[1]) / np.sqrt(2):.3f}" in shown
     assert fiberhil(*command, "a.md").status == fiberhil(*command, "a.tex").status == 0
-    assert Path("a.md").read_text().count("| lstm |") == Path("a.tex").read_text().count("lstm &") == 3
+    assert Path("a.md").read_text().count("\n| lstm |") == Path("a.tex").read_text().count("\nlstm &") == 3
     assert r"Accuracy, \%" in Path("a.tex").read_text()
 
 

@@ -251,7 +251,11 @@ def rewrite(folder, card=lambda card: None, weights=lambda weights: None):
         ("two-stage-tree", {"weights": lambda arrays: arrays.pop("scale")}, "is damaged"),
         ("two-stage-tree", {"card": lambda card: card.update(weights_sha256="0")}, "checksum"),
         ("two-stage-tree", {"card": lambda card: card.update(model="os:system")}, "unknown model"),
-        ("two-stage-tree", {"card": lambda card: card.update(format_version=3)}, "upgrade fiberhil"),
+        (
+            "two-stage-tree",
+            {"card": lambda card: card.update(format_version=storage.VERSION + 1)},
+            "upgrade fiberhil",
+        ),
         (
             "two-stage-tree",
             {"card": lambda card: card["provenance"].update(class_counts=[1])},

@@ -40,7 +40,13 @@ def between(*parts):
             for nm, limit in ((1550, 0.3), (1310, 0.4), (1625, 0.4))
         ),
         (between(splice(0.45)), between(splice(0.55)), 1550, "splice_db = 0.5", "is over the limit of 0.5"),
-        (between(connector(0.95)), between(connector(1.05)), 1550, "connector_db = 1", "is over the limit of 1"),
+        (
+            between(connector(0.95)),
+            between(connector(1.05)),
+            1550,
+            "connector_db = 1",
+            "is over the limit of 1",
+        ),
         (
             between(connector(0.2, -47)),
             between(connector(0.2, -43)),

@@ -19,9 +19,10 @@ from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import class_scores
 from fiberhil.diagnosis.learning.class_scores import Answers
 from fiberhil.diagnosis.learning.metrics import area_under_roc, mean
-from fiberhil.diagnosis.learning.predictors import UNKNOWN, OurModel, Predictor
+from fiberhil.diagnosis.learning.predictors import OurModel, Predictor
 from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.models.samples import Samples
+from fiberhil.diagnosis.models.signature import UNKNOWN, Signature
 
 # The edges of the bins by which accuracy is broken down. Healthy samples have a severity of 0, and fall in no bin.
 _BIN_EDGES = {
@@ -64,13 +65,16 @@ class Evaluation:
 
 
 def samples_to_score(
-    model: Classifier | Predictor, datasets: Sequence[Dataset], split: str, shares: SplitShares | None = None
+    signature: Signature,
+    datasets: Sequence[Dataset],
+    split: str,
+    shares: SplitShares | None = None,
+    model: str = "MODEL",
 ) -> Samples:
-    """Return a split's samples of the model's classes, and those of the class "unknown", which is numbered last."""
-    signature = model.signature
+    """Return a split's samples of the signature's classes, and those of the class "unknown", which is numbered last."""
     if UNKNOWN not in signature.classes:
         signature = signature.updated(classes=(*signature.classes, UNKNOWN))
-    return Samples(datasets, signature, split, shares, model.name)
+    return Samples(datasets, signature, split, shares, model)
 
 
 def evaluate(model: Classifier | Predictor, samples: Samples) -> Evaluation:

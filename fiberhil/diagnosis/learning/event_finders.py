@@ -6,7 +6,7 @@ from typing import Any
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.trace import Trace
-from fiberhil.diagnosis.learning.user_models import running
+from fiberhil.diagnosis.learning.functions import running
 from fiberhil.diagnosis.models.base import Detector
 from fiberhil.diagnosis.traces.measure.outcomes import Reading, ReportedEvent
 from fiberhil.diagnosis.traces.measure.reading import analyze

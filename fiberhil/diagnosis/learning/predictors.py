@@ -13,8 +13,6 @@ from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.signature import Signature
 
-# The class of a test set's samples whose fault no model was trained on.
-UNKNOWN = "unknown"
 _LATENCY_REPEATS = 15
 
 

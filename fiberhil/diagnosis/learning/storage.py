@@ -19,9 +19,11 @@ from fiberhil.core.version import __version__
 from fiberhil.diagnosis.models import make_model, settings_of
 from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.models.signature import Signature
+from fiberhil.diagnosis.models.trained_on import TrainedOn
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
-VERSION = 2
+# Version 3 added the record of what a model was trained on, among its weights.
+VERSION = 3
 # Version 1 had only this way to train, so its settings do not state it. Its checkpoints leave out the epochs.
 _IMPLIED_BY_VERSION_1 = {
     "inputs": "plain",
@@ -31,6 +33,7 @@ _IMPLIED_BY_VERSION_1 = {
     "epochs": 500,
 }
 MAX_CARD_MB, MAX_WEIGHTS_MB = 20, 2000
+SHIPPED_DETECTOR = "trace-net"
 SHIPPED = Path(__file__).parents[1] / "shipped"
 
 
@@ -61,9 +64,8 @@ def check_folder(folder: Path, force: bool) -> None:
 def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False) -> None:
     folder = Path(folder).absolute()
     check_folder(folder, force)
-    weights = safetensors.numpy.save(
-        {name: np.ascontiguousarray(array) for name, array in model.weights().items()}
-    )
+    arrays = model.weights() | model.trained_on.arrays()
+    weights = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
     card = _Card(
         format_version=VERSION,
         fiberhil_version=__version__,
@@ -100,7 +102,7 @@ def shipped_classifier() -> Classifier:
 def load_model(folder: str | os.PathLike[str]) -> Model:
     """Where no folder has that name, "trace-net" is the shipped one."""
     folder = Path(folder)
-    if folder == Path("trace-net") and not folder.exists():
+    if folder == Path(SHIPPED_DETECTOR) and not folder.exists():
         folder = SHIPPED / "traces"
     if not (folder / CARD).exists():
         raise InputError(f"{folder} is no saved model: it has no {CARD}")
@@ -121,7 +123,9 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         with about(folder):
             model = make_model(card.model, card.signature, **_settings(card))
-        model.load(safetensors.numpy.load(weights))
+        arrays = safetensors.numpy.load(weights)
+        model.trained_on = TrainedOn.taken_from(arrays)
+        model.load(arrays)
         model.check()
     except InputError:
         raise

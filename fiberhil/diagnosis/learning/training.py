@@ -13,12 +13,14 @@ from fiberhil.core.errors import ConvergenceError, InputError
 from fiberhil.datasets.splits import SplitShares
 from fiberhil.datasets.store import Dataset
 from fiberhil.datasets.streaming import Mixture
+from fiberhil.diagnosis.learning.leaks import KEEPS_RECORD
 from fiberhil.diagnosis.models import make_model, settings_of
 from fiberhil.diagnosis.models.base import Classifier, Model, Run
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.diagnosis.models.tabular import ClassicalModel
+from fiberhil.diagnosis.models.trained_on import TrainedOn
 
 _CHECKED_SAMPLES = 1000
 _LEAST_GAIN = 0.1  # of the way from chance to no errors
@@ -80,6 +82,7 @@ def fine_tune(start: Model, data: TrainingData, run: Run | None = None, **settin
         ) from None
     _fit(model, data, run or Run())
     model.provenance["started_from"] = start.provenance
+    model.trained_on = TrainedOn.joined([start.trained_on, model.trained_on])
     return model
 
 
@@ -90,6 +93,9 @@ def _fit(model: Model, data: TrainingData, run: Run) -> Model:
     seconds = sum(epoch.get("seconds", 0) for epoch in model.history) or time.perf_counter() - started_s
     model.provenance = {"data": data.train.provenance(), "seed": run.seed, "training_s": round(seconds, 3)}
     model.provenance["class_counts"] = data.train.class_counts()
+    model.provenance[KEEPS_RECORD] = True
+    if isinstance(data.train, Samples):  # a stream's links and units are in no dataset
+        model.trained_on = TrainedOn.of(data.train)
     return model
 
 

@@ -18,6 +18,7 @@ from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.diagnosis.models.tracenet.detections import Detection
+from fiberhil.diagnosis.models.trained_on import TrainedOn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,6 +57,7 @@ class Model(ABC):
         self.name, self.signature, self.settings = name, signature, settings
         self.provenance: dict[str, Any] = {}
         self.history: list[Epoch] = []
+        self.trained_on = TrainedOn()
 
     @abstractmethod
     def fit(self, train: Samples | StreamedSamples, validation: Samples, run: Run) -> None:

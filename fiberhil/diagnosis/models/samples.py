@@ -128,14 +128,8 @@ class Samples:
         return np.concatenate([_texts(part.dataset, name, part.rows) for part in self.parts])
 
     def groups(self) -> Array:
-        """Return a number for each sample that it shares with the other samples of its link or unit."""
-        groups = []
-        earlier_groups = 0
-        for part in self.parts:
-            names, numbers = np.unique(part.dataset.read("group")[part.rows], return_inverse=True)
-            groups.append(earlier_groups + numbers)
-            earlier_groups += len(names)
-        return np.concatenate(groups)
+        """Return the id of each sample's link or unit, which is the same in any file."""
+        return np.concatenate([part.dataset.group_ids()[part.rows] for part in self.parts])
 
     def at_most(self, count: int | None, seed: int = 0) -> "Samples":
         """Return a random subset, or these samples if they are few enough."""

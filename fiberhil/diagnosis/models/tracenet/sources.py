@@ -11,7 +11,7 @@ from fiberhil.datasets.batches import EVENT_SAMPLE, event_rows, first_events_of
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.streamed import StreamedSamples
-from fiberhil.diagnosis.models.tracenet.truth import COLUMNS, SETTINGS, TrueTrace, true_traces
+from fiberhil.diagnosis.models.tracenet.truth import COLUMNS, LENGTHS, SETTINGS, TrueTrace, true_traces
 
 # A piece has enough traces for those of one length to fill batches. Its inputs and targets take about 100 MB at most.
 _PIECE_TRACES = 256
@@ -53,7 +53,7 @@ class StreamedTraces:
     def read(self, piece: Piece) -> list[TrueTrace]:
         traces = []
         for dataset in self._samples.mixture.make(piece.streamed):
-            traces += true_traces(dataset.batch)
+            traces += true_traces(dataset.batch, dataset.event_kinds)
         return traces
 
 
@@ -105,7 +105,9 @@ class StoredTraces:
             batch[f"meta/{name}"] = dataset.read_nearby(f"meta/{name}", stretch.rows)
         for name in COLUMNS:
             batch[f"events/{name}"] = dataset.read_nearby(f"events/{name}", events)
-        return true_traces(batch)
+        if LENGTHS in dataset.arrays:
+            batch[LENGTHS] = dataset.read_nearby(LENGTHS, events)
+        return true_traces(batch, dataset.event_kinds)
 
 
 def _first_events(dataset: Dataset) -> Array:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fiberhil.core.faults import EVENT_KINDS
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
 from fiberhil.datasets.store import Batch
 
 COLUMNS = ("position_m", "kind", "apparent_loss_db", "snr_db", "visible", "peak_visible", "clear_m")
+LENGTHS = "events/length_m"  # only a dataset with faults that are spread along the fiber has this
 SETTINGS = ("spacing_m", "start_m", "wavelength_nm", "pulse_width_ns", "group_index")
 # The light ends at a step of an OTDR's usual end threshold, if too little is left to measure a splice by.
 END_STEP_DB, END_SNR_DB = 4.0, 5.0
@@ -21,9 +21,10 @@ class TrueTrace:
 
     trace: Trace
     events: dict[str, Array]
+    kind_names: tuple[str, ...]
 
     def are(self, *kinds: str) -> Array:
-        return np.array([kind in kinds for kind in EVENT_KINDS])[self.events["kind"]]
+        return np.array([kind in kinds for kind in self.kind_names])[self.events["kind"]]
 
     def end(self) -> int | None:
         """Return the row at which the trace shows the light to end. Behind a splitter, reflections count too."""
@@ -48,7 +49,7 @@ class TrueTrace:
         return last if is_hidden and dark_m < trace.distance_m[-1] else None
 
 
-def true_traces(batch: Batch) -> list[TrueTrace]:
+def true_traces(batch: Batch, kind_names: tuple[str, ...]) -> list[TrueTrace]:
     """Return the traces in some rows of a dataset's arrays, whose `events/sample` counts from the first row."""
     first_events = np.searchsorted(batch["events/sample"], np.arange(len(batch["x"]) + 1))
     traces = []
@@ -56,5 +57,7 @@ def true_traces(batch: Batch) -> list[TrueTrace]:
         settings = {name: batch[f"meta/{name}"][row].item() for name in SETTINGS}
         own_events = slice(first_events[row], first_events[row + 1])
         events = {name: batch[f"events/{name}"][own_events] for name in COLUMNS}
-        traces.append(TrueTrace(Trace(level_db, **settings), events))
+        if LENGTHS in batch:
+            events["length_m"] = batch[LENGTHS][own_events]
+        traces.append(TrueTrace(Trace(level_db, **settings), events, kind_names))
     return traces

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fiberhil.core.faults import EVENT_KINDS
 from fiberhil.core.trace import Trace
 from fiberhil.diagnosis.models.tracenet.truth import TrueTrace
 from fiberhil.diagnosis.traces.measure.outcomes import KnownEvent, Truth
@@ -18,6 +17,7 @@ def simulated(truth: TrueTrace, name: str) -> Truth:
     """Return the truth of a simulated trace. `name` stands for it in the list of errors."""
     columns = truth.events
     positions_m = columns["position_m"]
+    lengths_m = columns.get("length_m", np.zeros(len(positions_m)))
     losses_db = np.nan_to_num(columns["apparent_loss_db"])
     is_large = columns["peak_visible"] | (np.abs(losses_db) >= WANTED_DB)
     is_shown = columns["visible"] & is_large & ~truth.are("ghost")
@@ -31,8 +31,9 @@ def simulated(truth: TrueTrace, name: str) -> Truth:
             position_m=float(position_m),
             loss_db=float(losses_db[row]),
             is_wanted=bool(is_shown[row] and stands_apart),
-            kind=EVENT_KINDS[columns["kind"][row]],
+            kind=truth.kind_names[columns["kind"][row]],
             snr_db=float(columns["snr_db"][row]),
+            length_m=float(lengths_m[row]),
         )
         events.append(event)
         if is_shown[row]:
