@@ -57,7 +57,7 @@ def test_a_fault_a_driver_and_a_model_each_take_one_place(pytestconfig, tmp_path
         )
     assert [event["true_loss_db"] for event in link["events"] if event["kind"] == "crush"] == [2]
     assert link["events"][-1]["kind"] == "end"
-    assert Dataset(tmp_path / "edfa.h5").labels().tolist() == list(range(13))
+    assert sorted(Dataset(tmp_path / "edfa.h5").labels()) == list(range(13))
     assert score["parameters"] == (30 + 1) * 5 + (5 + 1) * 9
     assert "tap/bad-splice/bend/crush" in score["per_group"]
     assert meter["power_dbm"] == pytest.approx(15.1, abs=0.2)

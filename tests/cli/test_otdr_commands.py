@@ -150,7 +150,7 @@ def test_windows_go_to_the_papers_layout_and_back_without_leaks(fiberhil):
     assert fiberhil("convert a.h5 -o a.csv").status == 0
     header, *rows = Path("a.csv").read_text().splitlines()
     assert header == f",SNR,{','.join(f'P{n}' for n in range(1, 31))},Class,Position,Reflectance,loss"
-    assert [row.split(",")[32] for row in rows[:5]] == ["0.0", "1.0", "3.0", "5.0", "7.0"]
+    assert sorted(row.split(",")[32] for row in rows[:8]) == [*["0.0"] * 4, "1.0", "3.0", "5.0", "7.0"]
     Path("b.csv").write_text("\n".join([header, *rows, *rows[:90], *rows[:40]]))
     assert fiberhil("inspect b.csv --json").json[0]["copies"] == 130
     assert fiberhil("convert b.csv -o b.h5 --origin measured").status == 0

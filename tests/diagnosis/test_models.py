@@ -227,8 +227,10 @@ def test_the_torch_dataset_gives_the_same_data_with_workers(data, method):
 
 
 def test_the_pandas_view(data):
-    frame, (x, _) = to_frame(data / "edfa.h5"), Dataset(data / "edfa.h5")[7]
-    assert (frame["class"][7], frame["split"][7], frame["pd4_dbm[5]"][7]) == ("voa", "train", x[5, 3])
+    frame, dataset = to_frame(data / "edfa.h5"), Dataset(data / "edfa.h5")
+    row = dataset.labels().tolist().index(7)
+    x = dataset.read("x", row)
+    assert (frame["class"][row], frame["split"][row], frame["pd4_dbm[5]"][row]) == ("voa", "train", x[5, 3])
     assert to_frame(data / "windows.h5", samples=False)["meta_snr_db"].between(8, 30).all()
 
 

@@ -17,7 +17,7 @@ STILL = {"still_share": 1, "load_change_share": 0, "reference_within_db": 0, "re
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("references")
     data = library.generate("edfa-itst", folder / "edfa.h5", count=3000, window=12, progress=False)
-    library.train("cnn", data, folder / "cnn", epochs=12, progress=False)
+    library.train("cnn", data, folder / "cnn", epochs=16, progress=False)
     return folder
 
 

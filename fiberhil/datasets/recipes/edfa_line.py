@@ -1,6 +1,6 @@
 """Windows of a whole line's telemetry, labelled by the span or the amplifier that is at fault."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -9,17 +9,29 @@ from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.config import ASCENDING, named, within
 from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES, REFERENCE_POLLS
-from fiberhil.core.units import from_db
-from fiberhil.datasets.recipes.amplifier_windows import Level, Severity
-from fiberhil.datasets.recipes.base import Recipe, from_rounds
-from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
+from fiberhil.core.units import Array, from_db
+from fiberhil.datasets.recipes.amplifier_windows import Level, Severity, check_fiber_table, stored_design
+from fiberhil.datasets.recipes.base import Purpose, Recipe
+from fiberhil.datasets.recipes.classes import NORMAL
 from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.simulator import line
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller
 
-_UNIT_STREAM, _ROUND_STREAM = 7, 8
 _DEFAULT_LINES = 500
-_FEATURES = ("pd1_dbm", "pd4_dbm", "pump1_current_ma", "pump2_current_ma", "voa_drive_v")
+_USUAL_FEATURES = ("pd1_dbm", "pd4_dbm", "pump1_current_ma", "pump2_current_ma", "voa_drive_v")
+_CASE_TEMPERATURES_C = (20, 45)  # assumed, as in `edfa-itst`
+_LOWEST_OUTPUT_DBM = -10
+_BATCH_WORK = 4000  # in polls times the square of the number of amplifiers
+
+Feature = Annotated[str, named("feature", FEATURE_NAMES)]
+
+
+class _Faults(NamedTuple):
+    """The fault of each class on one line."""
+
+    kinds: list[str]
+    severity_db: Array
+    wear_db: Array  # (amplifiers, classes, polls, `COMPONENTS`)
 
 
 class EdfaLine(Recipe):
@@ -32,96 +44,108 @@ class EdfaLine(Recipe):
     amplifiers: Annotated[int, within(2, 20)] = 4
     amplifier: AmplifierDesign = AmplifierDesign()
     channels: ChannelPlan = ChannelPlan()
-    features: Annotated[tuple[Annotated[str, named("feature", FEATURE_NAMES)], ...], Field(min_length=1)] = (
-        _FEATURES
-    )
-    splits: SplitShares = USUAL_SHARES
+    features: Annotated[tuple[Feature, ...], Field(min_length=1)] = _USUAL_FEATURES
     window: Annotated[int, within(2, 2000)] = 40
     poll_h: Annotated[float, within(1e-4, 1000)] = 1.0
     span_loss_db: Annotated[tuple[line.SpanLoss, line.SpanLoss], ASCENDING] = (19.0, 30.0)
     output_dbm: Annotated[tuple[Level, Level], ASCENDING] = (8.0, 18.0)
     daily_swing_db: Annotated[float, within(0, 2)] = 0.05
     severity_db: Annotated[tuple[Severity, Severity], ASCENDING] = (0.5, 3.0)
+    fiber_sha256: str | None = None  # only a recipe that was read back from a dataset has this
 
     @model_validator(mode="after")
     def _within_the_design(self) -> Self:
         in_range("span_loss_db", self.span_loss_db, self.amplifier.gain_min_db, self.amplifier.gain_max_db)
-        in_range("output_dbm", self.output_dbm, -10, self.amplifier.output_limit_dbm)
+        in_range("output_dbm", self.output_dbm, _LOWEST_OUTPUT_DBM, self.amplifier.output_limit_dbm)
         for name in self.features:
             one_of("feature", name, self.amplifier.features)
+        check_fiber_table(self.amplifier, self.fiber_sha256)
         return self
 
     @property
-    def _classes(self) -> tuple[str, ...]:
-        """Span n lies before amplifier n."""
-        numbers = range(1, self.amplifiers + 1)
-        return "normal", *(f"amp{number}" for number in numbers), *(f"span{number}" for number in numbers[1:])
+    def class_names(self) -> tuple[str, ...]:
+        """Span n lies before amplifier n, so the first span is span 2."""
+        amplifiers = [f"amp{number}" for number in range(1, self.amplifiers + 1)]
+        spans = [f"span{number}" for number in range(2, self.amplifiers + 1)]
+        return (NORMAL, *amplifiers, *spans)
 
     @property
     def default_count(self) -> int:
-        return _DEFAULT_LINES * len(self._classes)
+        return _DEFAULT_LINES * self.round_size
 
     @property
     def round_size(self) -> int:
-        return len(self._classes)
+        return len(self.class_names)
 
     @property
     def batch_size(self) -> int:
-        return len(self._classes) * max(4000 // (self.window * self.amplifiers**2), 1)
+        return self.round_size * max(_BATCH_WORK // (self.window * self.amplifiers**2), 1)
+
+    def resolved(self) -> dict[str, Any]:
+        return super().resolved() | stored_design(self.amplifier)
 
     def describe(self) -> Description:
-        names = tuple(
-            f"amp{number}_{name}" for number in range(1, self.amplifiers + 1) for name in self.features
+        names: list[str] = []
+        for number in range(1, self.amplifiers + 1):
+            names += [f"amp{number}_{feature}" for feature in self.features]
+        return Description(
+            "telemetry-windows", self.class_names, tuple(names), "simulated", self.resolved(), self.seed
         )
-        return Description("telemetry-windows", self._classes, names, "simulated", self.resolved(), self.seed)
 
     def make(self, start: int, stop: int) -> Batch:
-        return from_rounds(start, stop, len(self._classes), self._round)
+        return self.from_rounds(start, stop, self._make_round)
 
-    def _round(self, number: int) -> Batch:
-        rng, classes = self.rng(_ROUND_STREAM, number), len(self._classes)
+    def _make_round(self, number: int) -> Batch:
+        """Run one line through a window of each class, one after another. The reference's polls are negative."""
+        rng = self.rng(Purpose.LINE_ROUND, number)
         polls = np.arange(-REFERENCE_POLLS, self.window)
-        units = [
-            Amplifier(self.amplifier, self.channels, [_UNIT_STREAM, number, place, self.seed])
-            for place in range(self.amplifiers)
-        ]
+        units = []
+        for place in range(self.amplifiers):
+            units.append(
+                Amplifier(self.amplifier, self.channels, [Purpose.LINE_UNIT.value, number, place, self.seed])
+            )
+
+        # Each amplifier makes up for the span before it.
         gains_db = rng.uniform(*self.span_loss_db, self.amplifiers).round(1)
         spans = line.Line(span_loss_db=gains_db[1:].tolist(), daily_swing_db=self.daily_swing_db)
-        losses_db = np.hstack([line.span_losses_db(spans, self.poll_h * polls, rng) for _ in range(classes)])
+        losses_db = np.hstack(
+            [line.span_losses_db(spans, self.poll_h * polls, rng) for _ in self.class_names]
+        )
         launch_mw = from_db(rng.uniform(*self.output_dbm) - gains_db[0]) * self.channels.shares()
+        faults = self._draw_faults(polls, rng)
 
-        inside = [name for name in self.amplifier.components if name != line.AS_SPAN_LOSS]
-        parts = [
-            line.AS_SPAN_LOSS,
-            *rng.choice(inside, self.amplifiers),
-            *[line.AS_SPAN_LOSS] * (self.amplifiers - 1),
-        ]
-        places = [0, *range(self.amplifiers), *range(1, self.amplifiers)]
-        severity_db = rng.uniform(*self.severity_db, classes) * (np.arange(classes) > 0)
-        has_begun = polls >= rng.integers(-self.window, self.window, (classes, 1)).clip(0)
-        worn_db = np.zeros((self.amplifiers, classes, len(polls), len(COMPONENTS)))
-        worn_db[places, range(classes), :, [COMPONENTS.index(part) for part in parts]] = (
-            severity_db[:, None] * has_begun
-        )
-        steps = [
-            unit.steps(
-                controller.settings_for(Operation(gain_db=gain_db)),
-                own_db.reshape(-1, len(COMPONENTS)),
-                rng.uniform(20, 45),
-            )
-            for unit, gain_db, own_db in zip(units, gains_db, worn_db, strict=True)
-        ]
+        steps = []
+        for unit, gain_db, wear_db in zip(units, gains_db, faults.wear_db, strict=True):
+            settings = controller.settings_for(Operation(gain_db=gain_db))
+            case_c = rng.uniform(*_CASE_TEMPERATURES_C)
+            steps.append(unit.steps(settings, wear_db.reshape(-1, len(COMPONENTS)), case_c))
         responses = line.carry(units, steps, np.tile(launch_mw, (len(steps[0]), 1)), losses_db)
-        kept = [FEATURE_NAMES.index(name) for name in self.features]
-        readings = np.hstack(
-            [unit.read(one, rng)[:, kept] for unit, one in zip(units, responses, strict=True)]
-        )
-        readings = readings.reshape(classes, len(polls), -1).astype(np.float32)
-        kinds = np.array(
-            ["normal", *parts[1 : self.amplifiers + 1], *[line.SPAN_LOSS] * (self.amplifiers - 1)], "S12"
-        )
-        return (
-            {"x": readings[:, polls >= 0], "reference": readings[:, polls < 0]}
-            | meta(fault=kinds, severity_db=severity_db)
-            | labels(range(classes), number, self.splits.place(number)[0])
-        )
+
+        columns = [FEATURE_NAMES.index(name) for name in self.features]
+        readings_by_unit = []
+        for unit, response in zip(units, responses, strict=True):
+            readings_by_unit.append(unit.read(response, rng)[:, columns])
+        readings = np.hstack(readings_by_unit).reshape(self.round_size, len(polls), -1).astype(np.float32)
+
+        batch = {"x": readings[:, polls >= 0], "reference": readings[:, polls < 0]}
+        batch |= meta(fault=np.array(faults.kinds, "S12"), severity_db=faults.severity_db)
+        split, _ = self.splits.place(number)
+        return batch | labels(range(self.round_size), number, split)
+
+    def _draw_faults(self, polls: Array, rng: np.random.Generator) -> _Faults:
+        """A span's loss is simulated as a loss at the input of the amplifier after it."""
+        inner_parts = [name for name in self.amplifier.components if name != line.AS_SPAN_LOSS]
+        amplifier_parts = rng.choice(inner_parts, self.amplifiers).tolist()
+        severity_db = rng.uniform(*self.severity_db, self.round_size)
+        severity_db[0] = 0.0
+        # Half of the faults began before their window.
+        onset_polls = rng.integers(-self.window, self.window, (self.round_size, 1)).clip(0)
+        severity_at_poll_db = severity_db[:, None] * (polls >= onset_polls)
+
+        worn_parts = list(enumerate(amplifier_parts))
+        worn_parts += [(place, line.AS_SPAN_LOSS) for place in range(1, self.amplifiers)]
+        wear_db = np.zeros((self.amplifiers, self.round_size, len(polls), len(COMPONENTS)))
+        for label, (place, part) in enumerate(worn_parts, start=1):
+            wear_db[place, label, :, COMPONENTS.index(part)] = severity_at_poll_db[label]
+        kinds = [NORMAL, *amplifier_parts, *[line.SPAN_LOSS] * (self.amplifiers - 1)]
+        return _Faults(kinds, severity_db, wear_db)

@@ -1,7 +1,7 @@
 """The ITST paper's own protocol: one unit, a grid of operating points, and windows that slide along a ramp."""
 
 import functools
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from pydantic import model_validator
@@ -12,18 +12,25 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array, from_db
 from fiberhil.datasets.recipes.amplifier_windows import (
     AmplifierWindows,
+    Conditions,
     Polled,
     Severity,
     Temperature,
-    poll_each_class,
+    poll_windows,
+    wear_row,
 )
-from fiberhil.datasets.recipes.base import from_rounds
+from fiberhil.datasets.recipes.base import Purpose
 from fiberhil.datasets.splits import split_groups
 from fiberhil.datasets.store import SPLITS, Batch, labels, meta
 from fiberhil.simulator.edfa import Amplifier
 
-_UNIT_STREAM, _RAMP_STREAM, _START_STREAM = 1, 7, 8
 _KEPT_RAMPS = 256  # 30 MB, and more than the paper's grid
+_MAX_RAMP_POLLS = 2000
+
+
+class OperatingPoint(NamedTuple):
+    gain_db: float
+    input_dbm: float
 
 
 class EdfaPaper(AmplifierWindows):
@@ -34,79 +41,92 @@ class EdfaPaper(AmplifierWindows):
     """
 
     recipe: str = "edfa-paper"
+    # The paper does not give these four, so they are assumed.
     input_step_db: Annotated[float, within(0.1, 100)] = 4.0
     ramp_db: Severity = 3.0
-    ramp_polls: Annotated[int, within(1, 2000)] = 70  # the fewest that give the paper's numbers of windows
+    ramp_polls: Annotated[int, within(1, _MAX_RAMP_POLLS)] = 70  # the fewest that give the paper's windows
     temperature_c: Temperature = 25.0
 
     @model_validator(mode="after")
     def _can_be_split(self) -> Self:
-        in_range("ramp_polls", self.ramp_polls, self.window, 2000)
-        shares = (self.splits.train, self.splits.validation, self.splits.test)
-        if any(
-            share and not len(points) for share, points in zip(shares, self._points_by_split, strict=True)
-        ):
-            raise InputError("gain_db and input_dbm give too few operating points for each split to have one")
+        in_range("ramp_polls", self.ramp_polls, self.window, _MAX_RAMP_POLLS)
+        for split, points in zip(SPLITS, self._points_by_split, strict=True):
+            if getattr(self.splits, split) and not points:
+                raise InputError(
+                    "gain_db and input_dbm give too few operating points for each split to have one"
+                )
         return self
 
+    def __hash__(self) -> int:
+        """The cache of ramps needs a hash, and a scenario has none. Recipes that share one are still compared."""
+        return hash(self.seed)
+
     @functools.cached_property
-    def _grid(self) -> list[tuple[float, float]]:
-        lowest_dbm, highest_dbm = self._input_range_dbm
+    def _grid(self) -> list[OperatingPoint]:
+        lowest_dbm, highest_dbm = self.input_range_dbm(self.design)
         inputs_dbm = np.arange(lowest_dbm, highest_dbm + 1e-9, self.input_step_db).tolist()
-        return [(gain_db, input_dbm) for gain_db in self._gains_db.tolist() for input_dbm in inputs_dbm]
+        grid = []
+        for gain_db in self.gains_db(self.design).tolist():
+            grid += [OperatingPoint(gain_db, input_dbm) for input_dbm in inputs_dbm]
+        return grid
 
     @functools.cached_property
     def _points_by_split(self) -> list[list[int]]:
+        """Each split's points, as their numbers in the grid, in the order in which they are visited."""
         points = np.arange(len(self._grid))
-        split = split_groups(np.zeros_like(points), points, self.seed, self.splits)
-        return [
-            self.rng(_START_STREAM, len(points)).permutation(points[split == n]).tolist() for n in range(3)
-        ]
+        split_of_point = split_groups(np.zeros_like(points), points, self.seed, self.splits)
+        points_by_split = []
+        for split in range(len(SPLITS)):
+            rng = self.rng(Purpose.PAPER_START, len(points))
+            points_by_split.append(rng.permutation(points[split_of_point == split]).tolist())
+        return points_by_split
 
     def make(self, start: int, stop: int) -> Batch:
-        return from_rounds(start, stop, self.class_count, self._round)
+        return self.from_rounds(start, stop, lambda number: self._make_round(*self.splits.place(number)))
 
     def make_streamed(self, split: str, start: int, stop: int) -> Batch:
         """There is only one unit, so a stream keeps to the operating points of its split."""
-        make_round = functools.partial(self._round_of_split, SPLITS.index(split))
-        return from_rounds(start, stop, self.class_count, make_round)
+        return self.from_rounds(start, stop, functools.partial(self._make_round, SPLITS.index(split)))
 
     def unit(self) -> Amplifier:
-        return Amplifier(self._built.amplifier, self._built.channels, [_UNIT_STREAM, 0, self.seed])
+        return Amplifier(self.design, self.channel_plan, [Purpose.PAPER_UNIT.value, 0, self.seed])
 
     @property
     def severities_db(self) -> Array:
         """Each class's severity at each poll of a ramp."""
-        return np.outer(np.arange(self.class_count) > 0, np.linspace(0, self.ramp_db, self.ramp_polls))
+        is_faulty = np.arange(self.round_size) > 0
+        return np.outer(is_faulty, np.linspace(0, self.ramp_db, self.ramp_polls))
 
-    def _round(self, number: int) -> Batch:
-        return self._round_of_split(*self.splits.place(number))
+    def _make_round(self, split: int, rank: int) -> Batch:
+        """Return a window of each class. The rounds of a split go through its points, and then start again."""
+        points = self._points_by_split[split]
+        visit, place = divmod(rank, len(points))
+        point = points[place]
+        windows_a_ramp = self.ramp_polls - self.window + 1
+        repeat, turn = divmod(visit, windows_a_ramp)
+        first_poll = int(self.rng(Purpose.PAPER_START, point).permutation(windows_a_ramp)[turn])
+        last_poll = first_poll + self.window - 1
 
-    def _round_of_split(self, split: int, rank: int) -> Batch:
-        visit, place = divmod(rank, len(points := self._points_by_split[split]))
-        repeat, turn = divmod(visit, starts := self.ramp_polls - self.window + 1)
-        first = int(self.rng(_START_STREAM, point := points[place]).permutation(starts)[turn])
-        ramp, last = _ramp(self, point, repeat), first + self.window - 1
-        gain_db, input_dbm = (np.full(self.class_count, value) for value in self._grid[point])
-        known = meta(
-            severity_db=self.severities_db[:, last],
-            gain_db=gain_db,
-            input_dbm=input_dbm,
-            true_gain_db=ramp.true_gain_db[:, last],
+        ramp = _measured_ramp(self, point, repeat)
+        facts = meta(
+            severity_db=self.severities_db[:, last_poll],
+            gain_db=np.full(self.round_size, self._grid[point].gain_db),
+            input_dbm=np.full(self.round_size, self._grid[point].input_dbm),
+            true_gain_db=ramp.true_gain_db[:, last_poll],
         )
-        return (
-            {"x": ramp.readings[:, first : last + 1]} | labels(range(self.class_count), point, split) | known
-        )
+        windows = {"x": ramp.readings[:, first_poll : last_poll + 1]}
+        return windows | labels(range(self.round_size), point, split) | facts
 
     def measure(self, point: int, repeat: int) -> Polled:
-        (gain_db, input_dbm), unit = self._grid[point], self.unit()
-        input_mw, rng = (
-            from_db(input_dbm) * unit.channels.shares(),
-            self.rng(_RAMP_STREAM, repeat * len(self._grid) + point),
-        )
-        return poll_each_class(
-            unit, self.classes, self.severities_db, gain_db, 0.0, self.temperature_c, input_mw, rng
+        """Ramp up each class's fault at one point of the grid."""
+        unit = self.unit()
+        gain_db, input_dbm = self._grid[point]
+        conditions = Conditions(gain_db, 0.0, self.temperature_c, from_db(input_dbm) * unit.channels.shares())
+        wear_of_class = np.array([wear_row({name: 1.0}) for name in self.class_names])
+        wear_db = self.severities_db[:, :, None] * wear_of_class[:, None, :]
+        return poll_windows(
+            unit, wear_db, conditions, self.rng(Purpose.PAPER_RAMP, repeat * len(self._grid) + point)
         )
 
 
-_ramp = functools.lru_cache(_KEPT_RAMPS)(EdfaPaper.measure)
+_measured_ramp = functools.lru_cache(_KEPT_RAMPS)(EdfaPaper.measure)

@@ -1,40 +1,71 @@
 """Whole traces of random links and PONs, through random instruments."""
 
+import functools
 import random
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from fiberhil.core.config import ASCENDING, named, within
-from fiberhil.core.faults import EVENT_KINDS, FIBER_CLASSES
+from fiberhil.core.checks import one_of
+from fiberhil.core.config import ASCENDING, within
+from fiberhil.core.errors import InputError
+from fiberhil.core.faults import EVENT_KINDS
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array, to_trace_db
 from fiberhil.datasets.recipes import random_instruments as instruments
+from fiberhil.datasets.recipes.base import Purpose, Share
+from fiberhil.datasets.recipes.classes import NORMAL
+from fiberhil.datasets.recipes.fiber_faults import DrawnFault, second_class
 from fiberhil.datasets.recipes.field_parts import with_field_parts
-from fiberhil.datasets.recipes.own_network import OtdrRecipe
+from fiberhil.datasets.recipes.labelled_shots import ShotSetup, shoot
+from fiberhil.datasets.recipes.otdr_recipe import OtdrRecipe
 from fiberhil.datasets.recipes.random_habits import Setup, with_random_habits
 from fiberhil.datasets.recipes.random_links import log_uniform, random_link, random_place
-from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr.labels import LABELS
-from fiberhil.simulator.otdr.network import Network
-from fiberhil.simulator.otdr.parts import MAX_RATIO, Wavelengths, splitter_loss_db
+from fiberhil.simulator.otdr.parts import MAX_RATIO, splitter_loss_db
 from fiberhil.simulator.otdr.profiles import PROFILES
-from fiberhil.simulator.otdr.receiver import Averaging, PulseWidth, Receiver, Response
+from fiberhil.simulator.otdr.receiver import Averaging, PulseWidth
 from fiberhil.simulator.otdr.scenario import Profile, Wavelength
-from fiberhil.simulator.otdr.synthesis import Settings, synthesize
+from fiberhil.simulator.otdr.synthesis import Settings
 
-_STREAM = 4
-_PON_M = (300.0, 30_000.0)
+# Only links of these lengths may be PONs.
+_SHORTEST_PON_M = 300.0
+_LONGEST_PON_M = 30_000.0
+# What an engineer adds to the fiber's own loss, to judge which pulse will reach the end. Both are assumed.
+_SPLICE_ALLOWANCE_DB_PER_KM = 0.03
+_CONNECTOR_ALLOWANCE_DB = 1.0
+_BATCH_POINTS = 2**22
+_USUAL_PULSES_NS = (5, 10, 20, 30, 50, 100, 200, 300, 500, 1000, 2500, 5000, 10_000, 20_000)
 
-Share = Annotated[float, within(0, 1)]
 Length = Annotated[float, within(20, 300_000)]
 FaultCount = Annotated[int, within(0, 100)]
 Ratio = Annotated[int, within(2, MAX_RATIO)]
 NOT_EMPTY = Field(min_length=1)
+
+
+class _Acquisition(NamedTuple):
+    """A healthy link with an OTDR on it, and the facts about them that the simulator does not keep."""
+
+    setup: ShotSetup
+    profile: str
+    averaging_s: float
+    split_ratio: int
+
+
+class _Sample(NamedTuple):
+    """One trace. `events` has the columns `LABELS`, and the next two fields have an item for each of its rows."""
+
+    level_db: Array
+    reference_db: Array | None
+    y: int
+    facts: dict[str, Any]
+    events: Array
+    event_branches: list[str]
+    event_lengths_m: Array
 
 
 class OtdrTraces(OtdrRecipe):
@@ -43,26 +74,46 @@ class OtdrTraces(OtdrRecipe):
     Each trace is of a link of its own. `/y` is its nearest fault, and `/events` holds all its events.
     """
 
+    SET_BY_SCENARIO = (
+        "points",
+        "length_m",
+        "pon_share",
+        "split_ratios",
+        "field_parts",
+        "no_fiber_share",
+        "profiles",
+        "wavelengths_nm",
+        "pulse_widths_ns",
+        "averaging_s",
+        "vary_instruments",
+        "receiver",
+    )
+
     recipe: str = "otdr-traces"
-    splits: SplitShares = USUAL_SHARES
     points: Annotated[int, within(256, 262_144)] = 16_384
     reference: bool = False  # also a healthy shot of the same link, with the same settings
     fault_count: Annotated[tuple[FaultCount, FaultCount], ASCENDING] = (0, 3)
-    fault_kinds: Annotated[tuple[Annotated[str, named("fault", FIBER_CLASSES[1:])], ...], NOT_EMPTY] = (
-        FIBER_CLASSES[1:]
-    )
+    fault_kinds: Annotated[tuple[str, ...], NOT_EMPTY] | None = None  # left out, all the classes
     length_m: Annotated[tuple[Length, Length], ASCENDING] = (50.0, 160_000.0)
     pon_share: Share = 0.25
     split_ratios: Annotated[tuple[Ratio, ...], NOT_EMPTY] = (2, 4, 8, 16, 32, 64, 128)
     field_parts: bool = True  # reels, panels, more closures and attenuators
     no_fiber_share: Share = 0.02  # of shots, with at most a patch cord on the OTDR
     profiles: Annotated[tuple[Profile, ...], NOT_EMPTY] = tuple(name for name in PROFILES if name != "paper")
+    vary_instruments: bool = True
     wavelengths_nm: Annotated[tuple[Wavelength, ...], NOT_EMPTY] = (1310.0, 1550.0, 1625.0, 1650.0)
-    pulse_widths_ns: Annotated[tuple[PulseWidth, ...], NOT_EMPTY] = (
-        5, 10, 20, 30, 50, 100, 200, 300, 500, 1000, 2500, 5000, 10_000, 20_000,
-    )  # fmt: skip
+    pulse_widths_ns: Annotated[tuple[PulseWidth, ...], NOT_EMPTY] = tuple(map(float, _USUAL_PULSES_NS))
     averaging_s: Annotated[tuple[Averaging, Averaging], ASCENDING] = (5.0, 180.0)
-    receiver: Receiver | None = None  # the keys that it gives are not drawn
+    # Only a recipe that was read back from a dataset has this. It names that file's codes, and changes nothing.
+    event_kinds: tuple[str, ...] | None = None
+
+    @model_validator(mode="after")
+    def _classes_fit_traces(self) -> Self:
+        if NORMAL not in self.class_names:
+            raise InputError(f'classes must include "{NORMAL}", which is the class of a trace with no fault')
+        if self._drawn_kinds and self.healthy_share is not None and not self.fault_count[1]:
+            raise InputError("healthy_share needs a fault_count that allows a fault")
+        return self
 
     @property
     def default_count(self) -> int:
@@ -70,108 +121,157 @@ class OtdrTraces(OtdrRecipe):
 
     @property
     def batch_size(self) -> int:
-        return max(2**22 // self._points, 1)
+        points = self.own.prepared()[1].grid.points if self.own else self.points
+        return max(_BATCH_POINTS // points, 1)
 
-    @property
-    def _points(self) -> int:
-        return self.own.prepared()[1].grid.points if self.own else self.points
+    @functools.cached_property
+    def _drawn_kinds(self) -> list[str]:
+        faults = [name for name in self.class_names if name != NORMAL]
+        return [one_of("fault", name, faults) for name in self.fault_kinds or faults]
+
+    @functools.cached_property
+    def _event_kinds(self) -> tuple[str, ...]:
+        return (*EVENT_KINDS, *self.faults.own_names)
 
     def resolved(self) -> dict[str, Any]:
-        fixed = self.receiver and self.receiver.model_dump(mode="json", exclude_unset=True)
-        return super().resolved() | {"receiver": fixed}
+        return super().resolved() | {"fault_kinds": self._drawn_kinds, "event_kinds": list(self._event_kinds)}
 
     def describe(self) -> Description:
-        extra = {"event_kinds": list(EVENT_KINDS)}
         return Description(
-            "otdr-traces", FIBER_CLASSES, ("level_db",), "simulated", self.resolved() | extra, self.seed
+            "otdr-traces", self.class_names, ("level_db",), "simulated", self.resolved(), self.seed
         )
 
     def make(self, start: int, stop: int) -> Batch:
-        shots = np.empty((1 + self.reference, stop - start, self._points), np.float32)
-        samples = [self._sample(index, shots[:, index - start]) for index in range(start, stop)]
-        known, tables, names = zip(*samples, strict=True)
-        events = dict(zip(LABELS, np.concatenate(tables).T, strict=True))
-        events |= {
-            "sample": np.repeat(np.arange(start, stop), [len(table) for table in tables]),
-            "kind": events["kind"].astype(np.int8),
-            "branch": np.array([name for sample in names for name in sample], "S12"),
-            "visible": events["visible"].astype(bool),
-            "peak_visible": events["peak_visible"].astype(bool),
-        }
-        columns = {name: [sample[name] for sample in known] for name in known[0]}
-        splits = [self.splits.place(index)[0] for index in range(start, stop)]
-        return (
-            dict(zip(("x", "reference"), shots, strict=False))
-            | labels(columns.pop("y"), np.arange(start, stop), splits)
-            | meta(**columns)
-            | {f"events/{name}": values for name, values in events.items()}
-        )
-
-    def _sample(self, index: int, shots: Array) -> tuple[dict[str, object], Array, list[str]]:
-        """Fill in the trace and its reference. Returns the sample's facts, its labels and their branches."""
-        rng = self.rng(_STREAM, index)
-        key, instrument_seed = rng.integers(2**53, size=2).tolist()
-        draws = random.Random(instrument_seed)
-        if self.own:
-            profile, averaging_s = self.own.otdr.profile, self.own.otdr.averaging_s
-            healthy, settings, response = self.own.prepared()
-            ratio = healthy.split_ratio(healthy.longest_branch)
-        else:
-            length_m = log_uniform(draws, *self.length_m)
-            pon = _PON_M[0] <= length_m <= _PON_M[1] and draws.random() < self.pon_share
-            ratio = draws.choice(self.split_ratios) if pon else 1
-            profile, averaging_s = draws.choice(self.profiles), log_uniform(draws, *self.averaging_s)
-            healthy, settings, response = self._random_shot(draws, key, length_m, ratio, profile, averaging_s)
-            ratio = ratio if len(healthy.parents) > 1 else 1
-        light = Wavelengths(settings.wavelength_nm, settings.wavelength_nm)
-        kinds = draws.choices(self.fault_kinds, k=draws.randint(*self.fault_count))
-        faults = [self.faults.draw(kind, *random_place(healthy, rng), rng) for kind in kinds]
-        faulty = healthy.with_rows([fault.row(healthy, light) for fault in faults])
-        shots[0], table = synthesize(faulty, settings, response, key, rng)
+        links = range(start, stop)
+        samples = [self._make_sample(link) for link in links]
+        batch = {"x": np.array([sample.level_db for sample in samples], np.float32)}
         if self.reference:
-            shots[1] = synthesize(healthy, settings, response, key, rng)[0]
+            batch["reference"] = np.array([sample.reference_db for sample in samples], np.float32)
+        splits = [self.splits.place(link)[0] for link in links]
+        batch |= labels([sample.y for sample in samples], np.arange(start, stop), splits)
+        for name in samples[0].facts:
+            batch |= meta(**{name: [sample.facts[name] for sample in samples]})
+        return batch | self._event_arrays(links, samples)
 
-        known = {
-            "y": FIBER_CLASSES.index(min(faults, key=lambda fault: fault.position_m).kind) if faults else 0,
-            "fault_count": len(faults),
-            "profile": profile,
-            "wavelength_nm": settings.wavelength_nm,
-            "pulse_width_ns": settings.pulse_width_ns,
-            "spacing_m": settings.grid.spacing_m,
-            "start_m": settings.grid.start_m,
-            "group_index": settings.group_index,
-            "averaging_s": averaging_s,
-            "noise_db": to_trace_db(response.sigma) + response.shift_db,
-            "length_m": healthy.length_m,
-            "split_ratio": ratio,
-        }
-        return known, table, [healthy.names[int(branch)] for branch in table[:, net.BRANCH].tolist()]
+    def _event_arrays(self, links: range, samples: list[_Sample]) -> Batch:
+        table = np.concatenate([sample.events for sample in samples])
+        events = dict(zip(LABELS, table.T, strict=True))
+        events["sample"] = np.repeat(links, [len(sample.events) for sample in samples])
+        events["kind"] = events["kind"].astype(np.int8)
+        events["branch"] = np.array([name for sample in samples for name in sample.event_branches], "S12")
+        events["visible"] = events["visible"].astype(bool)
+        events["peak_visible"] = events["peak_visible"].astype(bool)
+        if self.has_spread_faults:
+            events["length_m"] = np.concatenate([sample.event_lengths_m for sample in samples])
+        return {f"events/{name}": values for name, values in events.items()}
 
-    def _random_shot(
-        self, draws: random.Random, key: int, length_m: float, ratio: int, profile: str, averaging_s: float
-    ) -> tuple[Network, Settings, Response]:
+    def _make_sample(self, link: int) -> _Sample:
+        rng = self.rng(Purpose.TRACES_LINK, link)
+        fiber_key, instrument_seed = rng.integers(2**53, size=2).tolist()
+        draws = random.Random(instrument_seed)
+        acquisition = self._acquisition(fiber_key, draws)
+        setup = acquisition.setup
+        faults = self._draw_faults(setup, draws, rng)
+        shot = shoot(setup, faults, rng)
+        reference_db = shoot(setup, [], rng).level_db if self.reference else None
+
+        lengths_m = np.zeros(len(shot.events))
+        for fault, row in zip(faults, shot.fault_rows, strict=True):
+            shot.events[row, net.KIND] = self._event_kinds.index(fault.kind)
+            lengths_m[row] = fault.length_m
+        branches = [setup.network.names[int(branch)] for branch in shot.events[:, net.BRANCH].tolist()]
+
+        nearest_first = sorted(faults, key=lambda fault: fault.place.position_m)
+        facts = {"fault_count": len(faults)} | _acquisition_facts(acquisition)
+        if self.second_fault:
+            facts["second_class"] = second_class(nearest_first)
+        y = self.class_names.index(nearest_first[0].kind if faults else NORMAL)
+        return _Sample(shot.level_db, reference_db, y, facts, shot.events, branches, lengths_m)
+
+    def _draw_faults(
+        self, setup: ShotSetup, draws: random.Random, rng: np.random.Generator
+    ) -> list[DrawnFault]:
+        fewest, most = self.fault_count
+        if self.healthy_share is not None:
+            if draws.random() < self.healthy_share:
+                return []
+            fewest = max(fewest, 1)
+        pulse_m = pulse_length_m(setup.settings.pulse_width_ns, setup.settings.group_index)
+        faults = []
+        for kind in draws.choices(self._drawn_kinds, k=draws.randint(fewest, most)):
+            place = random_place(setup.network, rng, self.place)
+            faults += self.draw_faults_at(kind, place, setup.network, pulse_m, rng)
+        return faults
+
+    def _acquisition(self, fiber_key: int, draws: random.Random) -> _Acquisition:
+        if self.own is None:
+            return self._random_acquisition(fiber_key, draws)
+        network, settings, response = self.own.prepared()
+        setup = ShotSetup(network, settings, response, fiber_key, settings.wavelength_nm)
+        split_ratio = network.split_ratio(network.longest_branch)
+        return _Acquisition(setup, self.own.otdr.profile, self.own.otdr.averaging_s, split_ratio)
+
+    def _random_acquisition(self, fiber_key: int, draws: random.Random) -> _Acquisition:
+        length_m = log_uniform(draws, *self.length_m)
+        split_ratio = 1
+        if _SHORTEST_PON_M <= length_m <= _LONGEST_PON_M and draws.random() < self.pon_share:
+            split_ratio = draws.choice(self.split_ratios)
+        profile = draws.choice(self.profiles)
+        averaging_s = log_uniform(draws, *self.averaging_s)
         wavelength_nm = draws.choice(self.wavelengths_nm)
-        fiber, offered_ns = glass(wavelength_nm), sorted(self.pulse_widths_ns)
-        loss_db = (fiber.attenuation_db_per_km + 0.03) * length_m / 1e3 + 1
-        if ratio > 1:
-            loss_db += splitter_loss_db(ratio) - float(to_trace_db(ratio))
-        spare_db = [PROFILES[profile].range_db(ns, averaging_s) - loss_db for ns in offered_ns]
+        group_index = glass(wavelength_nm).group_index
+
+        receiver = PROFILES[profile]
+        loss_db = _expected_loss_db(wavelength_nm, length_m, split_ratio)
+        offered_ns = sorted(self.pulse_widths_ns)
+        spare_db = [receiver.range_db(pulse_ns, averaging_s) - loss_db for pulse_ns in offered_ns]
         spacing_m = instruments.random_spacing_m(draws, length_m, self.points)
         pulse_ns = instruments.random_pulse_ns(draws, offered_ns, spacing_m, self.points, length_m, spare_db)
-        pulse_m = pulse_length_m(pulse_ns, fiber.group_index)
-        receiver = instruments.random_receiver(draws, PROFILES[profile], pulse_ns)
-        setup = Setup(pulse_ns, averaging_s, spacing_m * self.points, length_m, loss_db)
-        receiver = with_random_habits(draws, receiver, setup).changed_by(self.receiver)
+        pulse_m = pulse_length_m(pulse_ns, group_index)
+        if self.vary_instruments:
+            receiver = instruments.random_receiver(draws, receiver, pulse_ns)
+            scale = Setup(pulse_ns, averaging_s, spacing_m * self.points, length_m, loss_db)
+            receiver = with_random_habits(draws, receiver, scale)
+        receiver = self.with_receiver_keys(receiver, draws)
 
         if draws.random() < self.no_fiber_share:
-            length_m, ratio = pulse_m * log_uniform(draws, 0.001, 1), 1
-        link = random_link(key, wavelength_nm, length_m, ratio)
+            length_m = pulse_m * log_uniform(draws, 0.001, 1)
+            split_ratio = 1
+        network = random_link(fiber_key, wavelength_nm, length_m, split_ratio)
         if self.field_parts:
-            link = with_field_parts(link, draws, pulse_m)
-        padding_m = pulse_length_m(receiver.padding_ns, fiber.group_index)
+            network = with_field_parts(network, draws, pulse_m)
+        padding_m = pulse_length_m(receiver.padding_ns, group_index)
         grid = instruments.random_grid(draws, spacing_m, self.points, pulse_m, length_m, padding_m)
-        return (
-            link.connected(receiver.front_reflectance_db),
-            Settings(wavelength_nm, pulse_ns, fiber.group_index, grid),
-            receiver.response(wavelength_nm, pulse_ns, averaging_s, fiber.group_index),
+        setup = ShotSetup(
+            network=network.connected(receiver.front_reflectance_db),
+            settings=Settings(wavelength_nm, pulse_ns, group_index, grid),
+            response=receiver.response(wavelength_nm, pulse_ns, averaging_s, group_index),
+            fiber_key=fiber_key,
+            stated_nm=wavelength_nm,
         )
+        return _Acquisition(setup, profile, averaging_s, split_ratio)
+
+
+def _expected_loss_db(wavelength_nm: float, length_m: float, split_ratio: int) -> float:
+    """Estimate how far the trace falls along a link. Behind a splitter, all the branches add to the backscatter."""
+    attenuation_db_per_km = glass(wavelength_nm).attenuation_db_per_km + _SPLICE_ALLOWANCE_DB_PER_KM
+    loss_db = attenuation_db_per_km * length_m / 1e3 + _CONNECTOR_ALLOWANCE_DB
+    if split_ratio > 1:
+        loss_db += splitter_loss_db(split_ratio) - float(to_trace_db(split_ratio))
+    return loss_db
+
+
+def _acquisition_facts(acquisition: _Acquisition) -> dict[str, Any]:
+    setup = acquisition.setup
+    return {
+        "profile": acquisition.profile,
+        "wavelength_nm": setup.settings.wavelength_nm,
+        "pulse_width_ns": setup.settings.pulse_width_ns,
+        "spacing_m": setup.settings.grid.spacing_m,
+        "start_m": setup.settings.grid.start_m,
+        "group_index": setup.settings.group_index,
+        "averaging_s": acquisition.averaging_s,
+        "noise_db": to_trace_db(setup.response.sigma) + setup.response.shift_db,
+        "length_m": setup.network.length_m,
+        "split_ratio": acquisition.split_ratio,
+    }

@@ -12,6 +12,7 @@ from fiberhil.datasets.recipes.random_links import log_uniform
 from fiberhil.simulator.otdr.backscatter import Grid
 from fiberhil.simulator.otdr.receiver import Receiver
 
+NOMINAL_GROUP_INDEX = 1.468  # for a pulse's rough length, at any wavelength
 _PULSE_CHOICES = 3
 _WANTED_MARGIN_DB = 6.0
 _CAREFUL_SHARE = 0.55  # of shots, whose pulse is chosen to suit the link
@@ -90,7 +91,7 @@ def random_pulse_ns(
 
     `spare_db` is each pulse's level above the noise at the link's end.
     """
-    lengths_m = [pulse_length_m(ns, 1.468) for ns in offered_ns]
+    lengths_m = [pulse_length_m(ns, NOMINAL_GROUP_INDEX) for ns in offered_ns]
     longest_m = min(spacing_m * points / _LEAST_RANGE_PULSES, length_m / 2.5)
     allowed = [
         n for n, pulse_m in enumerate(lengths_m) if _LEAST_PULSE_SAMPLES * spacing_m <= pulse_m <= longest_m

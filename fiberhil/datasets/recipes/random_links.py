@@ -2,6 +2,7 @@
 
 import math
 import random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,14 @@ from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr.network import CODE, Builder, Network, Row
 from fiberhil.simulator.otdr.parts import end_reflectance_db, splitter_loss_db
+
+PLACES = ("anywhere", "trunk", "behind-splitter")
+_PLACE_SHARES = (0.01, 0.995)  # of the way along, so that no fault lies right on an end
+
+
+class Place(NamedTuple):
+    branch: int
+    position_m: float
 
 
 def log_uniform(draws: random.Random, low: float, high: float) -> float:
@@ -71,14 +80,27 @@ def random_link(
     return builder.finish()
 
 
-def random_place(network: Network, rng: np.random.Generator) -> tuple[int, float]:
-    """Return a branch and a position, evenly along the path to one of the ends."""
+def random_place(network: Network, rng: np.random.Generator, where: str = "anywhere") -> Place:
+    """Draw a place for a fault, evenly along the path to one of the link's ends.
+
+    `where` is one of `PLACES`. "behind-splitter" keeps to the last branch of that path, which is the trunk itself
+    on a link with no splitter.
+    """
     ends = np.flatnonzero(network.rows[:, net.KIND] > net.SPLITTER)
-    branch, end_m = network.rows[ends[rng.integers(len(ends))], :2].tolist()
-    position_m = end_m * rng.uniform(0.01, 0.995)
-    return next(
-        step for step in network.path(int(branch)) if position_m <= network.span_m(step)[1]
-    ), position_m
+    end = network.rows[ends[rng.integers(len(ends))]]
+    last_branch = int(end[net.BRANCH])
+    share = rng.uniform(*_PLACE_SHARES)
+    if where != "anywhere":
+        branch = 0 if where == "trunk" else last_branch
+        start_m, end_m = network.span_m(branch)
+        start_m = max(start_m, 0.0)  # a launch lead is not a part of the link
+        return Place(branch, start_m + share * (end_m - start_m))
+
+    position_m = float(end[net.POSITION_M]) * share
+    for branch in network.path(last_branch):
+        if position_m <= network.span_m(branch)[1]:
+            break
+    return Place(branch, position_m)
 
 
 def _fiber(draws: random.Random, wavelength_nm: float, fiber_type: int = 0) -> Row:
