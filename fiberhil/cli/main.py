@@ -22,6 +22,7 @@ from fiberhil.cli.monitor import monitor
 from fiberhil.cli.output import alert, complain
 from fiberhil.cli.simulate import simulate
 from fiberhil.cli.stopping import interrupted, stoppable
+from fiberhil.cli.suite import suite
 from fiberhil.cli.train import train
 from fiberhil.cli.view import view
 from fiberhil.core.arguments import as_options
@@ -43,6 +44,7 @@ for command in (
     simulate,
     loop,
     generate,
+    suite,
     inspect,
     convert,
     train,

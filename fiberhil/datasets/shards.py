@@ -30,10 +30,10 @@ class Shard(Config):
     def of(cls, path: Path) -> Self:
         with hdf5.open_checked(path, "dataset") as file:
             rows = hdf5.row_counts(hdf5.layouts(file))
-        return cls(name=path.name, size_bytes=path.stat().st_size, sha256=_sha256(path), rows=rows)
+        return cls(name=path.name, size_bytes=path.stat().st_size, sha256=file_sha256(path), rows=rows)
 
     def verify(self, folder: Path) -> None:
-        if _sha256(folder / self.name) != self.sha256:
+        if file_sha256(folder / self.name) != self.sha256:
             raise InputError(f"{folder / self.name}: damaged; it does not match its checksum in {MANIFEST}")
 
 
@@ -82,6 +82,6 @@ def read_manifest(folder: Path) -> tuple[Shard, ...]:
     return shards
 
 
-def _sha256(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -54,6 +54,23 @@ def _recipes() -> Rows:
     ]
 
 
+def _suites() -> Rows:
+    from fiberhil.datasets.suites.catalog import SUITES
+    from fiberhil.datasets.suites.definition import LICENSE, TRAIN
+
+    rows = []
+    for name, suite in SUITES.items():
+        row = {
+            "name": name,
+            "training_samples": suite.sets[TRAIN].count,
+            "license": LICENSE,
+            "description": suite.description,
+            "tests": tuple(set_name for set_name in suite.sets if set_name != TRAIN),
+        }
+        rows.append(row)
+    return rows
+
+
 def _models() -> Rows:
     """Parameters are counted at the shape of each model's paper; classical models have none before training."""
     from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
@@ -132,6 +149,7 @@ TOPICS: dict[str, Callable[[], Rows]] = {
     "features": _features,
     "profiles": _profiles,
     "recipes": _recipes,
+    "suites": _suites,
     "models": _models,
     "studies": _studies,
     "drivers": _drivers,

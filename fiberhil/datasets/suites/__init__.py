@@ -1,0 +1,1 @@
+"""The benchmark suites: fixed training and test sets, on which any model can be scored."""
