@@ -89,11 +89,11 @@ def test_the_reels_that_a_job_gives_settle_a_doubt_which_saving_does_not(fiberhi
     (folder,) = written(crew)
     guessed = accept(folder)
     library.write(guessed, "saved.toml")
-    assert (
-        troubles(guessed)
-        == troubles(library.cable(folder, job="saved.toml"))
-        == {3: ("unfit", {"fault-in-reel"})}
-    )
+    in_doubt = everyone("unfit", "length-unconfirmed") | {
+        3: ("unfit", {"length-unconfirmed", "fault-in-reel"})
+    }
+    assert troubles(guessed) == in_doubt
+    assert troubles(library.cable(folder, job="saved.toml")) == in_doubt
     told = accept(folder, cable={"reel_a_m": 980, "reel_b_m": 0})  # the reel's label is 2 % short
     assert told.layout.length_m == pytest.approx(LENGTH_M, abs=10)
     assert (told.fibers[2].verdict, told.fibers[3].verdict) == ("fail", "unfit")

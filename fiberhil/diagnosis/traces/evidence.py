@@ -1,17 +1,19 @@
 """A pass needs evidence: what was not measured, and what physics forbids, keep a trace from passing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.limits import C_BAND_DB_PER_KM, Limits
 from fiberhil.diagnosis.traces.compare.change import CUT_BADNESS_DB
+from fiberhil.diagnosis.traces.fibers.joints import Stretch
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.echoes import echo_distance_m
 from fiberhil.diagnosis.traces.measure.events import Event
-from fiberhil.diagnosis.traces.measure.misfit import misfits
+from fiberhil.diagnosis.traces.measure.misfit import Misfit, misfits
 from fiberhil.diagnosis.traces.measure.slopes import steep_sections
 
 _LARGEST_GAIN_DB = 2.5  # beyond what any two kinds of fiber differ by in backscatter
@@ -128,26 +130,68 @@ def _sections_not_followed(analysis: Analysis) -> Iterator[Finding]:
             yield Finding("not-followed", misfit.position_m, misfit.size_db)
 
 
-def without_unsupported_failures(analysis: Analysis, findings: list[Finding]) -> list[Finding]:
-    """Drop the failures that rest on a reading which is known to be wrong. The doubt of that reading remains.
+class Distrust(NamedTuple):
+    """Where the measurements of one trace are known to be wrong.
 
-    Nothing is trusted from an impossible reading on. Beside a line that misses its samples, a loss still fails
-    only if it is over its limit by more than the line could explain.
+    Attributes
+    ----------
+    stretch : Stretch
+        The trace, and how it lies on the fiber.
+    from_m : float
+        [m] The first impossible reading on the trace. Nothing is trusted from there on.
+    misfits : list of Misfit
+        The sections whose samples do not follow their fitted lines.
     """
-    impossible = [finding for finding in findings if finding.code.startswith("impossible-")]
-    impossible_m = [finding.position_m for finding in impossible if finding.position_m is not None]
-    trusted_until_m = min(impossible_m, default=math.inf)
-    not_followed = misfits(analysis) if any(finding.code == "not-followed" for finding in findings) else []
 
+    stretch: Stretch
+    from_m: float
+    misfits: list[Misfit]
+
+    @classmethod
+    def of(cls, stretch: Stretch, findings: Sequence[Finding]) -> "Distrust":
+        """Work it out from the doubts that are reported of the trace, with their places on that trace."""
+        from_m = math.inf
+        has_misfits = False
+        for finding in findings:
+            if finding.code.startswith("impossible-") and finding.position_m is not None:
+                from_m = min(from_m, finding.position_m)
+            if finding.code == "not-followed":
+                has_misfits = True
+        return cls(stretch, from_m, misfits(stretch.analysis) if has_misfits else [])
+
+    def undermines(self, failure: Finding) -> bool:
+        """Return whether this trace's wrong measurements could have caused a failure that has a place."""
+        places_m = [place_m for place_m in (failure.position_m, failure.end_m) if place_m is not None]
+        start_m = min(self.stretch.on_trace(place_m) for place_m in places_m)
+        if start_m >= self.from_m:
+            return True
+        if failure.code == "reflectance":
+            return False  # a peak's height hardly depends on the lines
+        for misfit in self.misfits:
+            if misfit.start_m <= start_m <= misfit.end_m and failure.excess_db < misfit.size_db:
+                return True
+        return False
+
+
+def without_unsupported_failures(findings: Sequence[Finding], distrusts: Sequence[Distrust]) -> list[Finding]:
+    """Drop the failures that rest only on measurements which are known to be wrong.
+
+    The doubts about those measurements remain, so the fiber is unfit and does not pass.
+
+    Parameters
+    ----------
+    findings : sequence of Finding
+        Those of one fiber, with their places along it.
+    distrusts : sequence of Distrust
+        One for each trace of the fiber. A failure stays if any trace that it comes from can be trusted there.
+    """
     supported = []
     for finding in findings:
         if finding.effect == "fail" and finding.position_m is not None and finding.code != "change":
-            if finding.position_m >= trusted_until_m:
-                continue
-            beside = [
-                misfit for misfit in not_followed if misfit.start_m <= finding.position_m <= misfit.end_m
+            sources = [
+                distrust for distrust in distrusts if finding.origin in ("", distrust.stretch.file_name)
             ]
-            if finding.code != "reflectance" and any(finding.excess_db < misfit.size_db for misfit in beside):
+            if sources and all(source.undermines(finding) for source in sources):
                 continue
         supported.append(finding)
     return supported

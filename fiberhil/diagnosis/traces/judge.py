@@ -95,8 +95,9 @@ def judge(analysis: Analysis, limits: Limits, changes: Sequence[Change] | None =
     )
     findings += judge_fiber(fiber, limits)
     findings += analysis.findings
-    doubts = evidence.doubts(analysis, limits)
-    findings = evidence.without_unsupported_failures(analysis, findings + doubts)
+    findings += evidence.doubts(analysis, limits)
+    distrust = evidence.Distrust.of(Stretch(analysis), findings)
+    findings = evidence.without_unsupported_failures(findings, [distrust])
 
     *earlier_events, end = analysis.events
     if _ends_in_a_cut(analysis, findings):

@@ -1,41 +1,57 @@
 """From a cable's shots to one result for each fiber."""
 
 import functools
-from collections import defaultdict
+import itertools
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.findings import Finding, verdict_of
 from fiberhil.diagnosis.job import Job
 from fiberhil.diagnosis.limits import Limits
-from fiberhil.diagnosis.traces.cables import checks, losses, matching, outliers, reshots
+from fiberhil.diagnosis.traces.cables import checks, continuity, losses, outliers
 from fiberhil.diagnosis.traces.cables.breaks import Dig, digs_of
 from fiberhil.diagnosis.traces.cables.closures import FEWEST_FOR_BENDS
-from fiberhil.diagnosis.traces.cables.layout import laid_again, lay_out
+from fiberhil.diagnosis.traces.cables.layout import laid_again
 from fiberhil.diagnosis.traces.cables.losses import Measurement
 from fiberhil.diagnosis.traces.cables.matching import Pair
 from fiberhil.diagnosis.traces.cables.numbering import RIBBON_FIBERS, implied_fibers
-from fiberhil.diagnosis.traces.cables.places import count_near
-from fiberhil.diagnosis.traces.cables.shots import END_NAMES, EditedShot, Shot
-from fiberhil.diagnosis.traces.cables.spans import Span, lay_on_cable
-from fiberhil.diagnosis.traces.cables.stated import reel_as_shown_m, stated_reels
+from fiberhil.diagnosis.traces.cables.shots import EditedShot, Shot, end_name
+from fiberhil.diagnosis.traces.cables.spans import Span
+from fiberhil.diagnosis.traces.cables.stated import stated_reels, without_unseen_reels
+from fiberhil.diagnosis.traces.cables.survey import Survey
 from fiberhil.diagnosis.traces.review import ReviewedEdit, reviewed
 
-_HEADLINE_NM = 1550  # a fiber's headline figures are at the wavelength nearest to this
-# Every fiber needs a wavelength, or an end, that so many fibers have. Fewer are a closer look at a suspect.
-_NEEDED_SHARE = 0.5
-_NEEDED_SHARE_AT_1550_NM = 0.25  # without it, a bend would go unseen
-_EFFECTS_IN_ORDER = ("fail", "doubt", "note")
+# A fiber's headline figures are those at the wavelength that is nearest to this.
+_HEADLINE_NM = 1550
+_EFFECTS_WORST_FIRST = ("fail", "doubt", "note")
+# A fiber is judged with at most this many choices among its tied reshots. With more choices, it is unfit.
+_MOST_CHOICES = 256
+
+# One fiber's pairs of shots, by wavelength.
+Pairs = Mapping[int, Pair]
 
 
 @dataclass(frozen=True)
 class Fiber:
-    """One fiber's result. `measurements` has one for each wavelength, in rising order.
+    """One fiber's result.
 
-    `digs` says where each of its breaks lies, and `edits` what the engineer has changed.
+    Attributes
+    ----------
+    number : int
+        Counted from 1.
+    files : tuple of Path
+        The files that it is judged by.
+    measurements : tuple of Measurement
+        One for each wavelength, in rising order.
+    findings : tuple of Finding
+        The worst first.
+    digs : tuple of Dig
+        Where each of its breaks lies.
+    edits : tuple of ReviewedEdit
+        What the engineer has changed, and with what effect.
     """
 
     number: int
@@ -51,24 +67,36 @@ class Fiber:
 
     @property
     def ribbon(self) -> int:
+        """The number of its ribbon or tube, counted from 1."""
         return (self.number - 1) // RIBBON_FIBERS + 1
 
     @property
     def main(self) -> Measurement:
         """The measurement that gives its headline figures."""
-        shot = [measurement for measurement in self.measurements if measurement.spans]
-        return min(
-            shot or self.measurements, key=lambda measurement: abs(measurement.wavelength_nm - _HEADLINE_NM)
-        )
+        with_shots = [measurement for measurement in self.measurements if measurement.spans]
+        candidates = with_shots or self.measurements
+        return min(candidates, key=lambda measurement: abs(measurement.wavelength_nm - _HEADLINE_NM))
 
 
 class JudgedShot(NamedTuple):
+    """A shot that counts, and the number of the fiber that it counts for."""
+
     shot: Shot
     fiber: int
 
 
 def verdict_of_a_cable(fibers: Sequence[Fiber], own_findings: Sequence[Finding], is_incomplete: bool) -> str:
-    """A cable passes only if every fiber does. With a fiber missing, or a file or an edit unused, it is unfit."""
+    """Return a whole cable's verdict. It passes only if every fiber does.
+
+    Parameters
+    ----------
+    fibers : sequence of Fiber
+        All its fibers. A missing one makes the cable unfit.
+    own_findings : sequence of Finding
+        The findings about the cable as a whole.
+    is_incomplete : bool
+        Whether a file or an edit could not be used, which makes the cable unfit too.
+    """
     findings = list(own_findings)
     for fiber in fibers:
         if fiber.verdict == "missing":
@@ -81,23 +109,35 @@ def verdict_of_a_cable(fibers: Sequence[Fiber], own_findings: Sequence[Finding],
 
 
 class Acceptance:
-    """A judged cable, of which any fiber can be judged again with an engineer's edits.
+    """A judged cable. Any of its fibers can be judged again with an engineer's edits.
 
-    The layout and the pairs come from the shots as they were found. So an edit changes its own fiber and no other.
+    The layout and the pairs come from the unedited shots, so an edit changes its own fiber and no other.
 
     Parameters
     ----------
-    shots : each with its end and its fiber's number.
-    limits : as the user gave them.
-    job : what the engineer knows. Its limits, fibers and edits are not read here.
-    needs_both_ends : whether every fiber needs a shot from each end, even if no other has one.
-    stated_fibers : the numbers that the cable should have. Left out, those that the files imply.
-    unread : the fiber of each file that could not be read.
+    shots : sequence of Shot
+        Each has its end and its fiber's number.
+    limits : Limits
+        As the user gave them.
+    job : Job
+        What the engineer knows. Its limits, fibers and edits are not read here.
+    needs_both_ends : bool
+        Whether every fiber needs a shot from each end, even if no fiber has both.
+    stated_fibers : collection of int, optional
+        The fibers that the cable should have. By default, they are those that the files imply.
+    unread : dict, optional
+        The fiber of each file that could not be read.
 
     Attributes
     ----------
-    fibers : by number, without any edit.
-    judged_shots : by file, each shot that counts, with the number of the fiber that it counts for.
+    layout : Layout
+        The reels, the length and the closures.
+    spans : list of Span
+        Each shot that counts, laid on the cable.
+    fibers : dict
+        Each fiber's result without any edit, by its number.
+    judged_shots : dict
+        Each shot that counts, by its file.
     """
 
     def __init__(
@@ -111,251 +151,73 @@ class Acceptance:
     ) -> None:
         self.limits = limits
         self.job = job
+        survey = Survey(shots, limits, job.cable, needs_both_ends, unread or {})
+        self._survey = survey
+        self.layout = survey.layout
+        self.spans = survey.spans
         self._has_stated_fibers = stated_fibers is not None
-        # What is known of each fiber before it is measured.
-        self.findings: dict[int, list[Finding]] = defaultdict(list)
-        self.files: dict[int, list[Path]] = defaultdict(list)
-        self.partial_shots: dict[int, list[Shot]] = defaultdict(list)
-        self._pair_up(shots, needs_both_ends)
-        for path, number in (unread or {}).items():
-            self.files[number].append(path)
-            why = f"{path.parent.name}/{path.name} cannot be read"
-            self.findings[number].append(Finding("unusable-shot", subject=why))
+        self._expected = implied_fibers(survey.present) if stated_fibers is None else set(stated_fibers)
 
-        self.present = self._present_fibers()
-        expected = implied_fibers(self.present) if stated_fibers is None else set(stated_fibers)
-        for number in self.present - expected:
-            self.findings[number].append(Finding("unexpected-fiber"))
-        for number in expected - self.present:
-            self.findings[number].append(Finding("missing-fibers", subject=str(number)))
+        numbers = sorted(survey.present | self._expected)
+        measured = {number: self._measure(survey.pairs_of(number)) for number in numbers}
+        self._shown_connectors = {}
+        for nm in survey.needed_nm:
+            at_this_nm = [measurements[nm] for measurements in measured.values()]
+            self._shown_connectors[nm] = outliers.shown_connectors(at_this_nm, limits.at(nm))
 
-        numbers = sorted(self.present | expected)
-        measurements = {number: self._measure(self._pairs_of(number)) for number in numbers}
-        self.shown_connectors = {}
-        for nm in self.needed_nm:
-            at_this_nm = [own[nm] for own in measurements.values()]
-            self.shown_connectors[nm] = outliers.shown_connectors(at_this_nm, limits.at(nm))
-        self.is_one_cable = self._are_the_ends_of_one_cable()
         self.fibers = {}
         self.judged_shots: dict[Path, JudgedShot] = {}
         for number in numbers:
-            self.fibers[number] = self._judged(number, measurements[number], self.partial_shots[number])
-            for shot in [
-                *(span.shot for span in _spans_of(self._pairs_of(number))),
-                *self.partial_shots[number],
-            ]:
+            partial_shots = survey.partial_shots[number]
+            self.fibers[number] = self._judge(number, measured[number], partial_shots)
+            paired_shots = [span.shot for span in _spans_of(survey.pairs_of(number))]
+            for shot in [*paired_shots, *partial_shots]:
                 self.judged_shots[shot.path] = JudgedShot(shot, number)
 
     def edited_fiber(self, number: int, edited: Sequence[EditedShot]) -> Fiber:
-        """Judge one fiber again, with some of its `judged_shots` edited."""
-        shots = {own.shot.path: own.shot for own in edited}
-        pairs = self._pairs_of(number)
-        spans = laid_again(_spans_of(pairs), shots, self.layout)
-        for nm, pair in pairs.items():
-            pairs[nm] = pair._replace(near=pair.near and spans[pair.near], far=pair.far and spans[pair.far])
-        partial_shots = [shots.get(shot.path, shot) for shot in self.partial_shots[number]]
-        fiber = self._judged(number, self._measure(pairs), partial_shots)
+        """Judge one fiber again.
 
-        spans_by_file = {span.shot.path: span for span in spans.values()}
+        Parameters
+        ----------
+        number : int
+            The fiber's number.
+        edited : sequence of EditedShot
+            Those of its `judged_shots` that have edits.
+        """
+        shots = {shot.path: shot for shot, _ in edited}
+        pairs = self._with_shots(self._survey.pairs_of(number), shots)
+        partial_shots = [shots.get(shot.path, shot) for shot in self._survey.partial_shots[number]]
+        fiber = self._judge(number, self._measure(pairs), partial_shots)
+
+        # An edit's place counts along its trace, and the findings' places along the cable.
+        spans_by_file = {span.shot.path: span for span in _spans_of(pairs)}
         outcomes = []
-        for shot, own_outcomes in edited:
-            span = spans_by_file.get(shot.path) or self._laid_alone(shot)
-            for outcome in own_outcomes:
+        for shot, shot_outcomes in edited:
+            span = spans_by_file.get(shot.path) or self._survey.lay_alone(shot)
+            for outcome in shot_outcomes:
                 position_m = span.on_cable(outcome.position_m) if span else outcome.position_m
                 outcomes.append(replace(outcome, position_m=position_m))
+
         tolerance_m = max(shot.analysis.tolerance_m(self.layout.length_m) for shot in shots.values())
-        before = self.fibers[number].findings
-        edits = reviewed(outcomes, before, fiber.findings, tolerance_m, self.job.distance_unit)
-        findings = _worst_first([*fiber.findings, *(edit.finding for edit in edits)])
-        return replace(fiber, findings=findings, edits=edits)
-
-    def _pair_up(self, shots: Sequence[Shot], needs_both_ends: bool) -> None:
-        """Choose the shots that count, lay them on the cable, and find which of them show one fiber."""
-        for shot in shots:
-            self.files[shot.number].append(shot.path)
-        chosen = reshots.choose(shots)
-        latest_shots = self._usable(chosen.latest)
-        if not latest_shots:
-            raise InputError("no file shows any fiber")
-        self.layout, self.spans, strangers = lay_out(latest_shots, self.limits, self.job.cable)
-        for shot in strangers:
-            self._note_unusable(
-                shot, f"{shot.name} is of another cable: its length and its closures do not fit"
-            )
-
-        # By wavelength and end, and then by fiber.
-        self.series: dict[tuple[int, int], dict[int, Span]] = defaultdict(dict)
-        for span in self.spans:
-            self.series[span.shot.wavelength_nm, span.shot.end][span.shot.number] = span
-        for spans in self.series.values():
-            self._add(outliers.odd_settings(list(spans.values())))
-            self._add(outliers.weak_starts(list(spans.values())))
-        for shot in chosen.earlier:
-            self._note_superseded(shot)
-        for shot in chosen.partial:
-            self.partial_shots[shot.number].append(shot)
-            if self._laid_alone(shot) is None:
-                self._note_unusable(shot, f"{shot.name} has its number too, and is of another cable")
-
-        self.pairs: dict[int, dict[int, Pair]] = {}
-        for nm in sorted({nm for nm, _ in self.series}):
-            self.pairs[nm] = matching.pair_up(self.series.get((nm, 0), {}), self.series.get((nm, 1), {}))
-        usable_nm = set(self.pairs)
-        self.needed_nm = _needed(shots, "wavelength_nm") & usable_nm
-        if not self.needed_nm:
-            self.needed_nm = usable_nm
-        self.needed_ends = {0, 1} if needs_both_ends else _needed(shots, "end")
-
-    def _add(self, numbered_findings: Iterable[tuple[int, Finding]]) -> None:
-        for number, finding in numbered_findings:
-            self.findings[number].append(finding)
-
-    def _note_unusable(self, shot: Shot, why: str) -> None:
-        self.findings[shot.number].append(Finding("unusable-shot", subject=why))
-
-    def _usable(self, shots: Sequence[Shot]) -> list[Shot]:
-        usable = []
-        for shot in shots:
-            if shot.analysis.unfit:
-                self._note_unusable(shot, f"{shot.analysis.unfit} ({shot.name})")
-            else:
-                usable.append(shot)
-        return usable
-
-    def _laid_alone(self, shot: Shot) -> Span | None:
-        return lay_on_cable(shot, self.layout.extent, self.layout.closures_m)
-
-    def _findings_of_a_partial_shot(self, shot: Shot) -> list[Finding]:
-        """A later shot of part of a fiber may show a fault that the whole one does not."""
-        span = self._laid_alone(shot)
-        if span is None:
-            return []
-        pair = Pair(far=span) if shot.end else Pair(near=span)
-        (measurement,) = self._measure({shot.wavelength_nm: pair}).values()
-        findings = [Finding("partial-shot", subject=shot.name)]
-        for finding in checks.check_fiber(measurement, self.layout, self.limits.at(shot.wavelength_nm)):
-            # The mean of some splices says nothing of the mean of all.
-            if finding.effect == "fail" and finding.code != "mean-splice-loss":
-                findings.append(finding._replace(origin=shot.name))
-        return findings
-
-    def _note_superseded(self, shot: Shot) -> None:
-        later = self.series.get((shot.wavelength_nm, shot.end), {}).get(shot.number)
-        earlier = None
-        if later and not shot.analysis.unfit:
-            earlier = self._laid_alone(shot)
-        # Only a whole shot lies on the cable exactly enough for its ripple to tell.
-        if (
-            earlier
-            and later
-            and earlier.is_whole
-            and later.is_whole
-            and matching.show_different_fibers(earlier, later)
-        ):
-            self._note_unusable(
-                shot, f"{shot.name} has its number too, shows another fiber, and is not judged"
-            )
-        else:
-            self.findings[shot.number].append(Finding("superseded", subject=shot.path.name))
-
-    def _present_fibers(self) -> set[int]:
-        """A number is not present if its only file has turned out to be another fiber's far end."""
-        unusable = {number for number, own in self.findings.items() if verdict_of(own) != "pass"}
-        return unusable.union(*self.pairs.values())
-
-    def _pairs_of(self, number: int) -> dict[int, Pair]:
-        pairs = {}
-        for nm, by_fiber in self.pairs.items():
-            if nm in self.needed_nm or number in by_fiber:
-                pairs[nm] = by_fiber.get(number, Pair())
-        return pairs
-
-    def _measure(self, pairs: Mapping[int, Pair]) -> dict[int, Measurement]:
-        joints = losses.joints_to_measure(_spans_of(pairs), self.layout)
-        return {nm: losses.measure(nm, pair, joints, self.limits.at(nm)) for nm, pair in pairs.items()}
-
-    def _judged(
-        self, number: int, measurements: Mapping[int, Measurement], partial_shots: Sequence[Shot]
-    ) -> Fiber:
-        own = tuple(measurements.values())
-        findings = list(self.findings[number])
-        if number not in self.present:
-            return Fiber(number, (), own, tuple(findings))
-
-        broken = [span for measurement in own for span in checks.broken_spans(measurement.spans)]
-        digs = digs_of(broken, self.layout, self.job)
-        findings += [dig.finding(self.job.distance_unit) for dig in digs]
-        for measurement in own:
-            findings += self._findings_of(measurement)
-        for shot in partial_shots:
-            findings += self._findings_of_a_partial_shot(shot)
-        findings += checks.bends_by_wavelength(own, self.layout, self.limits)
-        for closure in self.job.cable.closure:
-            if closure.position_m >= self.layout.length_m:
-                findings.append(Finding("closure-past-end", closure.position_m, self.layout.length_m))
-                break
-
-        files = [span.shot.path for measurement in own for span in measurement.spans] or self.files[number]
-        findings = [finding.in_unit(self.job.distance_unit) for finding in findings]
-        return Fiber(number, tuple(files), own, _worst_first(findings), digs)
-
-    def _findings_of(self, measurement: Measurement) -> list[Finding]:
-        pair = measurement.pair
-        limits = self.limits.at(measurement.wavelength_nm)
-        findings = [*pair.findings, *checks.check_fiber(measurement, self.layout, limits)]
-        if measurement.wavelength_nm in self.needed_nm:
-            shown = self.shown_connectors[measurement.wavelength_nm]
-            findings += outliers.unmeasured_connectors(measurement, shown, limits)
-            absent_ends = self.needed_ends - {span.shot.end for span in pair.spans}
-            is_explained = any(finding.code in ("same-shot", "other-fiber") for finding in pair.findings)
-            if absent_ends and not is_explained:
-                findings += [
-                    Finding("missing-shot", subject=f"end {END_NAMES[end]}") for end in sorted(absent_ends)
-                ]
-            elif not absent_ends and len(pair.spans) == 1:
-                findings += checks.doubts_of_one_direction(pair.spans[0], self.layout, self.limits)
-        if not self.is_one_cable and any(finding.code == "pair-unproven" for finding in pair.findings):
-            findings.append(Finding("ends-disagree"))
-        if len(self.pairs) == 1:
-            return findings
-        return [
-            finding._replace(origin=finding.origin or f"{measurement.wavelength_nm} nm")
-            for finding in findings
-        ]
-
-    def _are_the_ends_of_one_cable(self) -> bool:
-        """Where no ripple proves a pair, the folders could be of two cables, or of the two halves of a cut one."""
-        for by_fiber in self.pairs.values():
-            if any(pair.is_proven and pair.spans[0].is_whole for pair in by_fiber.values()):
-                return True
-        if self.limits.expected_length_m:
-            return True
-        if not self.layout.closures_m:
-            return any(
-                span.first_m > 0 and span.ending == "reel" and span.has_usual_reels for span in self.spans
-            )
-        events_m: dict[int, list[float]] = {0: [], 1: []}
-        for span in self.spans:
-            events_m[span.shot.end] += [span.on_cable(event.position_m) for event in span.cable_events]
-        tolerance_m = min(span.tolerance_m for span in self.spans)
-        from_both_ends = 0
-        for closure_m in self.layout.closures_m:
-            from_both_ends += all(count_near([closure_m], own_m, tolerance_m) for own_m in events_m.values())
-        return 2 * from_both_ends > len(self.layout.closures_m)
+        unedited_findings = self.fibers[number].findings
+        edits = reviewed(outcomes, unedited_findings, fiber.findings, tolerance_m, self.job.distance_unit)
+        edit_findings = [edit.finding for edit in edits]
+        return replace(fiber, findings=_worst_first([*fiber.findings, *edit_findings]), edits=edits)
 
     @functools.cached_property
     def findings_of_the_cable(self) -> tuple[Finding, ...]:
-        """What was not checked on any fiber, and where the traces do not bear the job out."""
-        findings = list(self._where_the_job_is_not_seen())
+        """What was not checked on any fiber, and which parts of the job no trace shows."""
+        survey = self._survey
+        findings = [*self._unseen_closures(), *self._unseen_reels()]
         are_closures_known = self.job.cable.other_closures is False
-        if len(self.needed_ends) == 1:
+        fibers_with_shots = len({span.shot.number for span in self.spans})
+        if len(survey.needed_ends) == 1:
             findings.append(Finding("one-way-only"))
-        if len(self.needed_nm) == 1 and not are_closures_known:
+        if len(survey.needed_nm) == 1 and not are_closures_known:
             findings.append(Finding("one-wavelength"))
-        if len({span.shot.number for span in self.spans}) < FEWEST_FOR_BENDS and not are_closures_known:
+        if fibers_with_shots < FEWEST_FOR_BENDS and not are_closures_known:
             findings.append(Finding("few-fibers"))
-        reels = [reel for own in self.layout.extent.reels.values() for reel in own]
-        if any(reel.length_m and not reel.is_known for reel in reels):
+        if self.layout.has_a_guessed_reel:
             findings.append(Finding("reels-guessed", value=self.layout.length_m))
         if not self._has_stated_fibers:
             findings.append(Finding("fiber-count-unchecked", value=max(self.fibers)))
@@ -363,39 +225,177 @@ class Acceptance:
             findings.append(Finding("helix-unknown"))
         return tuple(finding.in_unit(self.job.distance_unit) for finding in findings)
 
-    def _where_the_job_is_not_seen(self) -> Iterator[Finding]:
+    def _unseen_closures(self) -> Iterator[Finding]:
         for closure in self.layout.closures:
             if closure.seen_m is None:
                 yield Finding("closure-unseen", closure.position_m, subject=closure.title)
+
+    def _unseen_reels(self) -> Iterator[Finding]:
+        """Yield a note for each reel of the job that is obeyed, although no shot shows its joint."""
+        if self.layout.extent.disputed_reels:
+            return
         for end in self.layout.extent.reels:
             shots = [span.shot for span in self.spans if span.shot.end == end]
             stated = stated_reels(self.job.cable, end)
-            if stated.launch_m and not reel_as_shown_m(shots, stated.launch_m, is_receive_reel=False):
-                yield Finding("reel-unseen", value=stated.launch_m, subject=f"end {END_NAMES[end]}")
-            receive_m = stated.receive_m if stated.is_receive_sure else None
-            if receive_m and not reel_as_shown_m(shots, receive_m, is_receive_reel=True):
-                yield Finding("reel-unseen", value=receive_m, subject=f"end {END_NAMES[1 - end]}")
+            seen = without_unseen_reels(stated, shots)
+            if stated.launch_m and not seen.launch_m:
+                yield Finding("reel-unseen", value=stated.launch_m, subject=end_name(end))
+            if stated.is_receive_sure and stated.receive_m and not seen.receive_m:
+                yield Finding("reel-unseen", value=stated.receive_m, subject=end_name(1 - end))
+
+    def _with_shots(self, pairs: Pairs, replacements: Mapping[Path, Shot]) -> dict[int, Pair]:
+        """Return a fiber's pairs with other shots in place of those of some files."""
+        new_spans = laid_again(_spans_of(pairs), replacements, self.layout)
+        new_pairs = {}
+        for nm, pair in pairs.items():
+            near = new_spans[pair.near] if pair.near else None
+            far = new_spans[pair.far] if pair.far else None
+            new_pairs[nm] = pair._replace(near=near, far=far)
+        return new_pairs
+
+    def _measure(self, pairs: Pairs) -> dict[int, Measurement]:
+        joints = losses.joints_to_measure(_spans_of(pairs), self.layout)
+        return {nm: losses.measure(nm, pair, joints, self.limits.at(nm)) for nm, pair in pairs.items()}
+
+    def _judge(
+        self, number: int, measurements: Mapping[int, Measurement], partial_shots: Sequence[Shot]
+    ) -> Fiber:
+        """Judge a fiber. It is unfit if its verdict depends on which of some tied reshots is the later."""
+        fiber = self._judge_these_shots(number, measurements, partial_shots)
+        tied = {
+            path: self._survey.tied_shots[path] for path in fiber.files if path in self._survey.tied_shots
+        }
+        if not tied:
+            return fiber
+        pairs = {nm: measurement.pair for nm, measurement in measurements.items()}
+        verdicts = {fiber.verdict} | self._verdicts_with_tied_shots(number, pairs, partial_shots, tied)
+        if len(verdicts) == 1:
+            return fiber
+
+        names = []
+        for path, shots in tied.items():
+            names.append(" and ".join([f"{path.parent.name}/{path.name}", *(shot.name for shot in shots)]))
+        findings = [Finding("reshot-order-unknown", subject=", or ".join(names))]
+        for finding in fiber.findings:
+            # A failure that the other shot lacks may have been repaired since, so it is only a note.
+            findings.append(finding._replace(stands=False) if finding.effect == "fail" else finding)
+        return replace(fiber, findings=_worst_first(findings))
+
+    def _verdicts_with_tied_shots(
+        self, number: int, pairs: Pairs, partial_shots: Sequence[Shot], tied: Mapping[Path, list[Shot]]
+    ) -> set[str]:
+        """Return the verdicts that a fiber could get, if any of the tied shots were the latest."""
+        verdicts = set()
+        choices_by_file: dict[Path, list[Shot]] = {}
+        for span in _spans_of(pairs):
+            others = tied.get(span.shot.path, [])
+            usable = [shot for shot in others if self._survey.lay_alone(shot)]
+            if len(usable) < len(others):
+                verdicts.add("unfit")
+            choices_by_file[span.shot.path] = [span.shot, *usable]
+        if math.prod(len(choices) for choices in choices_by_file.values()) > _MOST_CHOICES:
+            return {"pass", "fail"}
+
+        for choice in itertools.product(*choices_by_file.values()):
+            chosen_pairs = self._with_shots(pairs, dict(zip(choices_by_file, choice, strict=True)))
+            verdicts.add(self._judge_these_shots(number, self._measure(chosen_pairs), partial_shots).verdict)
+        return verdicts
+
+    def _judge_these_shots(
+        self, number: int, by_wavelength: Mapping[int, Measurement], partial_shots: Sequence[Shot]
+    ) -> Fiber:
+        measurements = tuple(by_wavelength.values())
+        findings = list(self._survey.findings[number])
+        if number not in self._survey.present:
+            findings.append(Finding("missing-fibers", subject=str(number)))
+            return Fiber(number, (), measurements, tuple(findings))
+        if number not in self._expected:
+            findings.append(Finding("unexpected-fiber"))
+
+        files = []
+        broken_spans = []
+        for measurement in measurements:
+            files += [span.shot.path for span in measurement.spans]
+            broken_spans += continuity.broken_spans(measurement.spans)
+        digs = digs_of(broken_spans, self.layout, self.job)
+        findings += [dig.finding(self.job.distance_unit) for dig in digs]
+        for measurement in measurements:
+            findings += self._findings_at_one_wavelength(measurement)
+        for shot in partial_shots:
+            findings += self._findings_of_a_partial_shot(shot)
+        findings += checks.bends_by_wavelength(measurements, self.layout, self.limits)
+        findings += self._conflicts_with_the_job()
+
+        findings = [finding.in_unit(self.job.distance_unit) for finding in findings]
+        files = files or self._survey.files[number]
+        return Fiber(number, tuple(files), measurements, _worst_first(findings), digs)
+
+    def _findings_at_one_wavelength(self, measurement: Measurement) -> list[Finding]:
+        pair = measurement.pair
+        nm = measurement.wavelength_nm
+        limits = self.limits.at(nm)
+        findings = [*pair.findings, *checks.check_fiber(measurement, self.layout, limits)]
+        if nm in self._survey.needed_nm:
+            findings += outliers.unmeasured_connectors(measurement, self._shown_connectors[nm], limits)
+            findings += self._findings_of_absent_ends(pair)
+        is_unproven = any(finding.code == "pair-unproven" for finding in pair.findings)
+        if is_unproven and not self._survey.is_one_cable:
+            findings.append(Finding("ends-disagree"))
+
+        if len(self._survey.pairs) == 1:
+            return findings
+        return [finding._replace(origin=finding.origin or f"{nm} nm") for finding in findings]
+
+    def _findings_of_absent_ends(self, pair: Pair) -> list[Finding]:
+        """Return the shots that a fiber lacks or, if it needs only one end, what that end alone cannot show."""
+        absent_ends = self._survey.needed_ends - {span.shot.end for span in pair.spans}
+        if absent_ends:
+            is_explained = any(finding.code in ("same-shot", "other-fiber") for finding in pair.findings)
+            if is_explained:
+                return []
+            return [Finding("missing-shot", subject=end_name(end)) for end in sorted(absent_ends)]
+        if len(pair.spans) == 1:
+            return list(continuity.doubts_of_one_direction(pair.spans[0], self.layout, self.limits))
+        return []
+
+    def _findings_of_a_partial_shot(self, shot: Shot) -> list[Finding]:
+        """Return the failures in a shot of part of a fiber. It may show a fault that the whole shot does not."""
+        span = self._survey.lay_alone(shot)
+        if span is None:
+            return []
+        nm = shot.wavelength_nm
+        pair = Pair(far=span) if shot.end else Pair(near=span)
+        measurement = self._measure({nm: pair})[nm]
+        findings = [Finding("partial-shot", subject=shot.name)]
+        for finding in checks.check_fiber(measurement, self.layout, self.limits.at(nm)):
+            # The mean of some splices says nothing about the mean of all.
+            if finding.effect == "fail" and finding.code != "mean-splice-loss":
+                findings.append(finding._replace(origin=shot.name))
+        return findings
+
+    def _conflicts_with_the_job(self) -> Iterator[Finding]:
+        """Yield each thing that the job says and the traces contradict. No fiber passes until that is settled."""
+        for reel in self.layout.extent.disputed_reels:
+            yield Finding(
+                "reel-disputed", value=reel.shown_m, limit=reel.stated_m, subject=end_name(reel.end)
+            )
+        for closure in self.job.cable.closure:
+            if closure.position_m >= self.layout.length_m:
+                yield Finding("closure-past-end", closure.position_m, self.layout.length_m)
+                break
 
 
-def _spans_of(pairs: Mapping[int, Pair]) -> list[Span]:
-    return [span for pair in pairs.values() for span in pair.spans]
+def _spans_of(pairs: Pairs) -> list[Span]:
+    spans = []
+    for pair in pairs.values():
+        spans += pair.spans
+    return spans
 
 
 def _worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Each finding is given once."""
-    distinct = dict.fromkeys(findings)
-    return tuple(sorted(distinct, key=lambda own: (_EFFECTS_IN_ORDER.index(own.effect), -own.excess_db)))
+    """Sort findings by their effect and then by their size, and drop the repeats."""
 
+    def precedence(finding: Finding) -> tuple[int, float]:
+        return _EFFECTS_WORST_FIRST.index(finding.effect), -finding.excess_db
 
-def _needed(shots: Sequence[Shot], attribute: str) -> set[int]:
-    """Return the wavelengths, or the ends, that every fiber needs. One file alone was taken by mistake."""
-    shots_by_value = defaultdict(list)
-    for shot in shots:
-        shots_by_value[getattr(shot, attribute)].append(shot)
-    fibers = len({shot.number for shot in shots})
-    needed = set()
-    for value, own in shots_by_value.items():
-        share = _NEEDED_SHARE_AT_1550_NM if value == _HEADLINE_NM else _NEEDED_SHARE
-        if len(own) > 1 and len({shot.number for shot in own}) >= share * fibers:
-            needed.add(value)
-    return needed or set(shots_by_value)
+    return tuple(sorted(dict.fromkeys(findings), key=precedence))

@@ -1,7 +1,7 @@
 """Which places along a cable are closures, and which are bends.
 
-A loss at a closure is held to the splice limit, and a loss anywhere else to a tighter one. A closure has a splice on
-every fiber, although many are too good to be listed. A bend loses more at a longer wavelength.
+The splice limit applies at a closure, and a tighter limit anywhere else. A closure has a splice on every fiber,
+although many are too good to be listed. A bend loses more at a longer wavelength, and a splice does not.
 """
 
 import math
@@ -14,149 +14,220 @@ import numpy as np
 
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces.cables.places import CommonPlace, Sighting, common_places
-from fiberhil.diagnosis.traces.cables.spans import Span
+from fiberhil.diagnosis.traces.cables.spans import Span, spans_by_fiber
 from fiberhil.diagnosis.traces.fibers.combining import BEND_EXCESS_DB
 from fiberhil.diagnosis.traces.measure.analysis import Step
 
-FEWEST_FOR_BENDS = 4  # among fewer fibers, every step may be at a closure whose other splices do not show
-_CLOSURE_SHARE = 1 / 3  # of the fibers list a closure's splice; the others are too good to be found
-_WITNESSES = 8  # other fibers are measured where few list an event
+# With fewer fibers, any step could be at a closure whose other splices do not show.
+FEWEST_FOR_BENDS = 4
+# At least this share of the fibers list a closure's splice. The others' splices are too good to be found.
+_CLOSURE_SHARE = 1 / 3
+# Where few fibers list an event, this many of the others are measured at its place.
+_OTHER_FIBERS = 8
 
-# What one direction reads at a sound splice, as a mean and a standard deviation: between ordinary fibers, as on a real
-# cable, and between fibers of one batch that were spliced as well as can be.
+# The one-way loss [dB] of a sound splice. The first is between ordinary fibers, as on a real cable. The second is
+# assumed for fibers of one batch that were spliced as well as can be.
 _ORDINARY_SPLICE = NormalDist(0.03, 0.06)
 _BEST_SPLICE = NormalDist(0.012, 0.01)
-_PLAIN_FIBER_DB = 0.003  # the standard deviation of a step on real plain fiber, beyond the noise
-_MOST_LOG_ODDS = 4.0  # that one reading may give, since some are spoiled by what no trace lists
-# A fiber has about a hundred splices for each bend. A step too large for a sound splice is as likely either.
+# The standard deviation of a step that is measured on real plain fiber, beyond that of the noise.
+_PLAIN_FIBER_DB = 0.003
+# One measurement counts for no more than this, since an unlisted event nearby can spoil it.
+_MOST_LOG_ODDS = 4.0
+# It is assumed that a fiber has this many splices for each bend.
 SPLICES_PER_BEND = 100.0
+
+_SpansByFiber = dict[int, list[Span]]
 
 
 class Closures(NamedTuple):
-    """Places along the cable. Those before its start or past its end lie in the reels.
+    """Places along the cable [m]. Those before its start or past its end lie in the reels.
 
-    `listed_m` are the closures at which many fibers list an event. `crushes_m` are where many fibers are bent,
-    which may be at a closure too.
+    `crushes_m` are where many fibers are bent, which may be at a closure too.
     """
 
     closures_m: tuple[float, ...]
-    listed_m: tuple[float, ...]
     crushes_m: tuple[float, ...]
 
 
+class _Place(NamedTuple):
+    """A place at which some fibers list an event.
+
+    Attributes
+    ----------
+    fibers : set of int
+        The fibers that list an event there.
+    bent : set of int
+        Those of them whose loss grows with wavelength.
+    lit : int
+        How many fibers carry light there. The count stops once more of them would change nothing.
+    largest_db : float
+        [dB] The largest loss that any shot lists there.
+    """
+
+    position_m: float
+    fibers: set[int]
+    bent: set[int]
+    lit: int
+    largest_db: float
+
+    @property
+    def many_fibers(self) -> float:
+        return max(_CLOSURE_SHARE * self.lit, 2)
+
+    @property
+    def is_crush(self) -> bool:
+        return len(self.bent) >= self.many_fibers
+
+    @property
+    def is_listed_closure(self) -> bool:
+        needed = 1 if self.lit < FEWEST_FOR_BENDS else self.many_fibers
+        return len(self.fibers - self.bent) >= needed
+
+
+def listed_closures_m(spans: Sequence[Span]) -> list[float]:
+    """Return the closures [m] at which many of these shots list an event."""
+    return [place.position_m for place in _places(spans, spans_by_fiber(spans)) if place.is_listed_closure]
+
+
 def find_closures(spans: Sequence[Span], limits: Limits) -> Closures:
-    """Take the shots of all fibers, from both ends and at every wavelength."""
-    by_fiber: dict[int, list[Span]] = defaultdict(list)
+    """Find every closure, also where few fibers list an event.
+
+    Parameters
+    ----------
+    spans : sequence of Span
+        The shots of all fibers, from both ends and at every wavelength.
+    limits : Limits
+        A place is examined only if its loss would fail as a bend.
+    """
+    by_fiber = spans_by_fiber(spans)
+    closures_m = []
+    crushes_m = []
+    undecided = []
+    for place in _places(spans, by_fiber):
+        if place.is_crush:
+            crushes_m.append(place.position_m)
+        if place.is_listed_closure:
+            closures_m.append(place.position_m)
+        elif place.largest_db > limits.mid_span_db:
+            undecided.append(place)
+
+    # At a closure, the fibers that list no event still show a small step. On plain fiber they show none.
+    all_places_m = closures_m + [place.position_m for place in undecided]
+    for place in undecided:
+        other_places_m = [position_m for position_m in all_places_m if position_m != place.position_m]
+        steps = _steps_of_other_fibers(by_fiber, place, other_places_m)
+        if _prior_log_odds(place) + _log_odds_of_splices(steps) > 0:
+            closures_m.append(place.position_m)
+    return Closures(tuple(sorted(closures_m)), tuple(crushes_m))
+
+
+def _places(spans: Sequence[Span], by_fiber: _SpansByFiber) -> list[_Place]:
+    """Gather the events of all shots into places, in order of position."""
     sightings = []
     losses_db = []
     for span in spans:
-        by_fiber[span.shot.number].append(span)
         for event in [*span.cable_events, *span.launch_events, *span.receive_events]:
             sightings.append(Sighting(span.on_cable(event.position_m), span.tolerance_m, span.shot.number))
             losses_db.append(event.loss_db or 0.0)
 
-    closures_m = []
-    crushes_m = []
-    lone_places = []
-    for place in common_places(sightings):
-        lossy = {sightings[member].owner for member in place.members if losses_db[member] > BEND_EXCESS_DB}
-        bent = {number for number in lossy if _growth_db(by_fiber[number], place.position_m) > BEND_EXCESS_DB}
-        spliced = place.owners - bent
-        lit = _count_lit(by_fiber, place)
-        if len(bent) >= max(_CLOSURE_SHARE * lit, 2):
-            crushes_m.append(place.position_m)
-        needed = 1 if lit < FEWEST_FOR_BENDS else max(_CLOSURE_SHARE * lit, 2)
-        largest_db = max(losses_db[member] for member in place.members)
-        if len(spliced) >= needed:
-            closures_m.append(place.position_m)
-        elif largest_db > limits.mid_span_db:
-            log_odds_by_size = _log_odds_by_size(largest_db) if spliced else 0.0
-            lone_places.append((place, log_odds_by_size))
-
-    # Where few fibers list an event, the others are measured there.
-    listed_m = tuple(closures_m)
-    every_place_m = [*closures_m, *(place.position_m for place, _ in lone_places)]
-    for place, log_odds_by_size in lone_places:
-        others_m = [position_m for position_m in every_place_m if position_m != place.position_m]
-        readings = _witnesses(by_fiber, place, others_m)
-        if log_odds_by_size + _log_odds_of_splices(readings) > 0:
-            closures_m.append(place.position_m)
-    return Closures(tuple(sorted(closures_m)), listed_m, tuple(crushes_m))
+    places = []
+    for common in common_places(sightings):
+        lossy = {sightings[member].owner for member in common.members if losses_db[member] > BEND_EXCESS_DB}
+        bent = {
+            number for number in lossy if _growth_db(by_fiber[number], common.position_m) > BEND_EXCESS_DB
+        }
+        largest_db = max(losses_db[member] for member in common.members)
+        places.append(
+            _Place(common.position_m, common.owners, bent, _count_lit(by_fiber, common), largest_db)
+        )
+    return places
 
 
-def _count_lit(by_fiber: dict[int, list[Span]], place: CommonPlace) -> int:
+def _count_lit(by_fiber: _SpansByFiber, place: CommonPlace) -> int:
     lit = 0
     for spans in by_fiber.values():
-        lit += any(span.is_lit_at(place.position_m) for span in spans)
-        # More would not make it a closure, and a large cable has many lone events.
+        if any(span.is_lit_at(place.position_m) for span in spans):
+            lit += 1
+        # Stop once too few of them list the event. That saves time, since a large cable has many lone events.
         if lit >= FEWEST_FOR_BENDS and _CLOSURE_SHARE * lit > len(place.owners):
             break
     return lit
 
 
-def _step_at(span: Span, cable_m: float, others_m: Sequence[float] = ()) -> Step | None:
-    return span.shot.analysis.step_at(span.on_trace(cable_m), map(span.on_trace, others_m))
+def _step_at(span: Span, cable_m: float, other_places_m: Sequence[float] = ()) -> Step | None:
+    """Measure a shot at a place on the cable, between lines that stop at its own events and at the other places."""
+    stops_m = [span.on_trace(place_m) for place_m in other_places_m]
+    return span.shot.analysis.step_at(span.on_trace(cable_m), stops_m)
 
 
 def _growth_db(spans: list[Span], cable_m: float) -> float:
     """Return how much more a fiber loses at its longest wavelength than at its shortest, or 0 if it has only one."""
+    by_end = defaultdict(list)
+    for span in sorted(spans, key=lambda span: span.shot.wavelength_nm):
+        by_end[span.shot.end].append(span)
     growths_db = []
-    for end in (0, 1):
-        own = sorted(
-            (span for span in spans if span.shot.end == end), key=lambda span: span.shot.wavelength_nm
-        )
-        if len(own) < 2:
+    for from_one_end in by_end.values():
+        if len(from_one_end) < 2:
             continue
-        short = _step_at(own[0], cable_m)
-        long = _step_at(own[-1], cable_m)
+        short = _step_at(from_one_end[0], cable_m)
+        long = _step_at(from_one_end[-1], cable_m)
         if short and long:
             growths_db.append(long.loss_db - short.loss_db)
-    return float(np.mean(growths_db)) if growths_db else 0.0
+    if not growths_db:
+        return 0.0
+    return float(np.mean(growths_db))
 
 
-def _witnesses(by_fiber: dict[int, list[Span]], place: CommonPlace, others_m: list[float]) -> list[Step]:
-    """Measure fibers that list no event here, each from the ends that it has.
+def _steps_of_other_fibers(by_fiber: _SpansByFiber, place: _Place, other_places_m: list[float]) -> list[Step]:
+    """Measure some fibers that list no event at a place, each from the ends that it has.
 
-    The lines stop at `others_m`, since a closure nearby would lend its step. Fibers that are as long as the event's own
-    come first, since a ribbon has its closures at the same places.
+    The lines stop at `other_places_m`, since a closure nearby would otherwise add its own step.
     """
-    own_length_m = by_fiber[min(place.owners)][0].length_m
-    others = [spans for number, spans in by_fiber.items() if number not in place.owners]
-    others.sort(key=lambda spans: abs(spans[0].length_m - own_length_m))
-    readings = []
-    fibers = 0
-    for spans in others:
-        shortest_nm = min(span.shot.wavelength_nm for span in spans)  # at which a bend shows least
-        steps = [
-            _step_at(span, place.position_m, others_m)
-            for span in spans
-            if span.shot.wavelength_nm == shortest_nm
-        ]
-        readings += [step for step in steps if step]
-        fibers += any(steps)
-        if fibers == _WITNESSES:
+    # Fibers of about the same length come first, since the fibers of a ribbon have their closures at the same places.
+    own_length_m = by_fiber[min(place.fibers)][0].length_m
+    other_fibers = [spans for number, spans in by_fiber.items() if number not in place.fibers]
+    other_fibers.sort(key=lambda spans: abs(spans[0].length_m - own_length_m))
+
+    steps = []
+    measured_fibers = set()
+    for spans in other_fibers:
+        shortest_nm = min(span.shot.wavelength_nm for span in spans)  # a bend shows least there
+        for span in spans:
+            if span.shot.wavelength_nm != shortest_nm:
+                continue
+            step = _step_at(span, place.position_m, other_places_m)
+            if step:
+                steps.append(step)
+                measured_fibers.add(span.shot.number)
+        if len(measured_fibers) == _OTHER_FIBERS:
             break
-    return readings
+    return steps
 
 
-def _log_odds_of_splices(readings: list[Step]) -> float:
-    """Return how much likelier these readings are at a closure than on plain fiber, as a natural logarithm."""
+def _prior_log_odds(place: _Place) -> float:
+    """Return the log odds of a splice against a bend, by the size of the listed step alone.
+
+    A step that is too large for a sound splice, or that grows with wavelength, is as likely to be either.
+    """
+    if place.fibers == place.bent:
+        return 0.0
+    log_odds = math.log(SPLICES_PER_BEND) - _ORDINARY_SPLICE.zscore(place.largest_db) ** 2 / 2
+    return max(log_odds, 0.0)
+
+
+def _log_odds_of_splices(steps: list[Step]) -> float:
+    """Return the log likelihood ratio of these steps: at a closure, against on plain fiber."""
     log_odds_by_kind = []
     for splice in (_ORDINARY_SPLICE, _BEST_SPLICE):
-        log_odds = 0.0
-        for loss_db, sigma_db in readings:
-            noise = NormalDist(0, math.hypot(sigma_db, _PLAIN_FIBER_DB))
-            own = _log_density(splice + noise, loss_db) - _log_density(noise, loss_db)
-            log_odds += min(max(own, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
-        log_odds_by_kind.append(log_odds)
+        total = 0.0
+        for step in steps:
+            noise = NormalDist(0, math.hypot(step.sigma_db, _PLAIN_FIBER_DB))
+            log_odds = _log_density(splice + noise, step.loss_db) - _log_density(noise, step.loss_db)
+            total += min(max(log_odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
+        log_odds_by_kind.append(total)
     return max(log_odds_by_kind)
 
 
-def _log_odds_by_size(loss_db: float) -> float:
-    """Return how much likelier a step of this size is a splice than a bend, before any other fiber is asked."""
-    return max(math.log(SPLICES_PER_BEND) - _ORDINARY_SPLICE.zscore(loss_db) ** 2 / 2, 0.0)
-
-
 def _log_density(distribution: NormalDist, value: float) -> float:
-    """Without the constant that all normal densities share."""
+    """Return the logarithm of a normal density, without the constant that all of them share."""
     return -math.log(distribution.stdev) - distribution.zscore(value) ** 2 / 2

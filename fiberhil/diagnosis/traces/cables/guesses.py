@@ -10,7 +10,7 @@ from fiberhil.diagnosis.traces.cables.acceptance import Fiber
 from fiberhil.diagnosis.traces.cables.layout import Layout
 from fiberhil.diagnosis.traces.measure.analysis import LEAD_ERROR
 
-_DOUBTS_OF_REELS = ("fault-in-reel", "length-unconfirmed")
+_DOUBTS_OF_REELS = ("fault-in-reel", "length-unconfirmed", "launch-reel-guessed")
 _TO_FILL_IN = ("title", "customer", "contractor", "technician", "end_a", "end_b")
 _INTRODUCTION = """A job file, with what fiberhil made of the traces. Correct it, and give it back with --job.
 Whatever stands here is taken as known. `fiberhil example job` shows the other keys.

@@ -92,6 +92,11 @@ class EditedShot(NamedTuple):
     outcomes: tuple[Outcome, ...]
 
 
+def end_name(end: int) -> str:
+    """Return "end A" for 0, and "end B" for 1."""
+    return f"end {END_NAMES[end]}"
+
+
 def digest_of(trace: Trace) -> bytes:
     return hashlib.sha256(trace.level_db.tobytes()).digest()
 

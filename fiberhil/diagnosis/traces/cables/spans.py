@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
+from fiberhil.diagnosis.traces.cables.extent import LENGTH_SPREAD, Extent, Reels
 from fiberhil.diagnosis.traces.cables.places import count_near
-from fiberhil.diagnosis.traces.cables.reels import LENGTH_SPREAD, Extent, Reels
 from fiberhil.diagnosis.traces.cables.shots import Shot
 from fiberhil.diagnosis.traces.fibers.alignment import INDEX_ERROR
 from fiberhil.diagnosis.traces.fibers.joints import Stretch
@@ -103,10 +103,18 @@ class Span:
     def receive_events(self) -> list[Event]:
         return self.events_between(self.last_m, self.shot.light_end_m)
 
+    @property
+    def events_on_cable_m(self) -> list[float]:
+        """[m] Where each of its `cable_events` lies along the cable."""
+        return [self.on_cable(event.position_m) for event in self.cable_events]
+
+    def includes(self, trace_m: float) -> bool:
+        """Return whether a place on the trace [m] lies in the cable, or at one of its two connectors."""
+        return self.first_m - self.tolerance_m <= trace_m <= self.last_m + self.tolerance_m
+
     def events_at(self, closures_m: Sequence[float]) -> int:
-        """Return how many of its events lie at these closures."""
-        positions_m = [self.on_cable(event.position_m) for event in self.cable_events]
-        return count_near(positions_m, closures_m, self.tolerance_m)
+        """Return how many of its events lie at these closures [m]."""
+        return count_near(self.events_on_cable_m, closures_m, self.tolerance_m)
 
     def with_length(self, length_m: float, ending: Ending) -> "Span":
         return replace(self, last_m=self.first_m + length_m, ending=ending)
@@ -223,7 +231,7 @@ def _without_its_far_end(
 
 def confirmed_by_the_other_end(spans: Sequence[Span]) -> list[Span]:
     """A break leaves each end its own part. So a short fiber that is as long from its other end is whole."""
-    by_fiber = _by_fiber(spans)
+    by_fiber = spans_by_fiber(spans)
     result = []
     for span in spans:
         if span.ending == "short" and _is_as_long_from_the_other_end(span, by_fiber[span.shot.number]):
@@ -234,7 +242,7 @@ def confirmed_by_the_other_end(spans: Sequence[Span]) -> list[Span]:
 
 def scaled_by_closures(spans: Sequence[Span], closures_m: Sequence[float]) -> list[Span]:
     """Settle each shot whose far end does not give its length. A longer fiber has every closure further out."""
-    by_fiber = _by_fiber(spans)
+    by_fiber = spans_by_fiber(spans)
     result = []
     for span in spans:
         same_fiber = by_fiber[span.shot.number]
@@ -306,7 +314,8 @@ def _is_as_long_from_the_other_end(span: Span, same_fiber: list[Span]) -> bool:
     return False
 
 
-def _by_fiber(spans: Sequence[Span]) -> dict[int, list[Span]]:
+def spans_by_fiber(spans: Sequence[Span]) -> dict[int, list[Span]]:
+    """Group spans by the number of their fiber."""
     by_fiber = defaultdict(list)
     for span in spans:
         by_fiber[span.shot.number].append(span)

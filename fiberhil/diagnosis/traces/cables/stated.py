@@ -78,6 +78,15 @@ def reel_as_shown_m(shots: Sequence[Shot], stated_m: float, is_receive_reel: boo
     return float(np.quantile(lengths_m, 0.5, method="lower"))
 
 
+def without_unseen_reels(stated: StatedReels, shots: Sequence[Shot]) -> StatedReels:
+    """Return the job's reels, with None for each one whose joint these shots do not show."""
+    if not (stated.launch_m and reel_as_shown_m(shots, stated.launch_m, is_receive_reel=False)):
+        stated = stated._replace(launch_m=None)
+    if not (stated.receive_m and reel_as_shown_m(shots, stated.receive_m, is_receive_reel=True)):
+        stated = stated._replace(receive_m=None)
+    return stated
+
+
 def closures_of(
     found_m: Sequence[float], plan: CablePlan, length_m: float, usual: Analysis, limits: Limits
 ) -> tuple[CableClosure, ...]:

@@ -101,7 +101,12 @@ class Stretch(NamedTuple):
     file_name: str = ""
 
     def on_fiber(self, trace_m: float) -> float:
+        """Return where a place on the trace lies along the fiber [m]."""
         return self.origin_m + self.scale * trace_m
+
+    def on_trace(self, fiber_m: float) -> float:
+        """Return where a place along the fiber lies on the trace [m]."""
+        return (fiber_m - self.origin_m) / self.scale
 
     def overlaps(self, start_m: float, end_m: float) -> bool:
         """Return whether a section of the trace reaches into this stretch, and does not merely touch it."""
