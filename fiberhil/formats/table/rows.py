@@ -180,7 +180,8 @@ class Table:
         text = self.separator.join(lines)
         if self.separator == " " or '"' in text or "#" in text:
             return None
-        if any(line.count(self.separator) != self.width - 1 for line in lines):
+        separator_counts = set(map(str.count, lines, itertools.repeat(self.separator)))
+        if separator_counts != {self.width - 1}:
             return None
         if self._header_line in lines:
             return None

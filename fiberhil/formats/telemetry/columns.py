@@ -88,9 +88,10 @@ class _TextGatherer:
         self._codes: list[Array] = []
 
     def add(self, cells: Sequence[str]) -> None:
-        code_of_text = self._code_of_text
-        codes = [code_of_text.setdefault(cell, len(code_of_text)) for cell in cells]
-        self._codes.append(np.array(codes, np.int32))
+        for text in dict.fromkeys(cells):
+            self._code_of_text.setdefault(text, len(self._code_of_text))
+        codes = map(self._code_of_text.__getitem__, cells)
+        self._codes.append(np.fromiter(codes, np.int32, len(cells)))
 
     def column(self) -> TextColumn:
         """Return what was gathered, and forget it. Each run of white space becomes one space."""

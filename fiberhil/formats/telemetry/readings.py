@@ -77,14 +77,22 @@ def read_cells(cells: Sequence[str], name: str, unit: str) -> ColumnValues:
 
 
 def _read_each_text(cells: Sequence[str], name: str, unit: str) -> ColumnValues:
+    """Read each different text once. Numbers without a unit of their own are converted together, which is fast."""
+    number_of_text = {}
     value_of_text = {}
-    junk_texts = set()
     for text in set(cells):
-        value_of_text[text] = _reading(text.strip(), name, unit)
-        if math.isnan(value_of_text[text]) and text.strip().lower() not in GAPS:
-            junk_texts.add(text)
-    values = np.array([value_of_text[cell] for cell in cells])
-    is_junk = np.array([cell in junk_texts for cell in cells])
+        number = number_in(text)
+        if math.isfinite(number):
+            number_of_text[text] = number
+        else:
+            value_of_text[text] = _reading(text.strip(), name, unit)
+    numbers = np.array(list(number_of_text.values()))
+    value_of_text.update(zip(number_of_text, _in_our_unit(numbers, unit, name).tolist(), strict=True))
+
+    values = np.fromiter(map(value_of_text.__getitem__, cells), float, len(cells))
+    is_junk = np.zeros(len(cells), bool)
+    for row in np.flatnonzero(np.isnan(values)).tolist():
+        is_junk[row] = cells[row].strip().lower() not in GAPS
     return ColumnValues(values, is_junk)
 
 

@@ -12,8 +12,8 @@ from fiberhil.formats.telemetry.headers import TIME_COLUMNS, with_time_column
 
 MAX_HEADERS = 20  # different ones; each needs its own list of all the file's lines
 _MIN_SHARED_HEADERS = 2  # with the first header, for a line without a time column to count as a header
-# A row of data has a time of day, or a cell that starts with a digit. A header has neither, except in "(0,1 dBm)".
-_SIGN_OF_DATA = re.compile(r'^[-+]?\d|[\t;|,](?<!\(0,)[ "]*[-+−]?\d|\d:\d\d')
+# A row of data has a cell that starts with a digit, or a time of day. A header has neither, except in "(0,1 dBm)".
+_ROW_OF_DATA = re.compile(r'[-+]?\d|.*[\t;|,](?<!\(0,)[ "]*[-+−]?\d|.*\d:\d\d')
 
 
 def sections_of(table: Table) -> list[Table]:
@@ -53,7 +53,7 @@ def _later_headers(table: Table) -> list[Table]:
     if table.header_index is None:
         return []
     data_lines = itertools.islice(table.lines, table.first_row_index, None)
-    lines_of_words = set(itertools.filterfalse(_SIGN_OF_DATA.search, data_lines))
+    lines_of_words = set(itertools.filterfalse(_ROW_OF_DATA.match, data_lines))
     lines_of_words.discard("")
     if not lines_of_words:
         return []
