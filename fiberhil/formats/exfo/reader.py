@@ -21,8 +21,8 @@ MAX_TRACES = 16  # a fiber is shot from two ends, at up to four wavelengths
 MAX_EVENTS = 10_000  # in one table
 _END_STATUS = 132  # the bits of an event's status that mark the fiber's end
 _USUAL_SCALE = 1024.0  # counts for each dB
-_EXPORT = "export its traces as .sor from FastReporter"
-# By our name, which is that of the SOR field: the text of the fiber, the instrument and the job.
+_EXPORT_ADVICE = "export its traces as .sor from FastReporter"
+# These map our names, which are those of the SOR fields, to EXFO's.
 _FIBER_TEXTS = {
     "cable_id": "Cable",
     "fiber_id": "Identifier",
@@ -79,7 +79,7 @@ def members_of(path: Path) -> list[Path]:
     try:
         acquisitions = _acquisitions(parse_tree(read_bytes(path, MAX_MB)))
     except InputError:
-        return []  # whoever reads the file says what is wrong with it
+        return []  # the error is reported later, when the file itself is read
     if len(acquisitions) == 1:
         return []
     return [member_path(path, member) for member in acquisitions]
@@ -90,7 +90,7 @@ def _fibers(tree: Branch, name: str) -> list[Branch]:
 
 
 def _pairs(two_way_fiber: Branch) -> list[Branch]:
-    """A pair holds the two traces of one wavelength, and their two-way table."""
+    """Return a branch for each wavelength. It holds the traces from both ends, and their two-way table."""
     pairs = two_way_fiber.branch("BidirectionalTraces").series("BidirectionalTrace")
     in_range("the number of its wavelengths", len(pairs), 0, MAX_TRACES // 2)
     return pairs
@@ -102,7 +102,9 @@ def _acquisitions(tree: Branch) -> dict[str, _Acquisition]:
     one_way_fibers = _fibers(tree, "Fiber")
     fiber_count = len(two_way_fibers) + len(one_way_fibers)
     if fiber_count > 1:
-        raise InputError(f"the file holds {fiber_count} fibers, and only files of one are read; {_EXPORT}")
+        raise InputError(
+            f"the file holds {fiber_count} fibers, and only files of one are read; {_EXPORT_ADVICE}"
+        )
 
     acquisitions = []
     for fiber in two_way_fibers:
@@ -110,11 +112,16 @@ def _acquisitions(tree: Branch) -> dict[str, _Acquisition]:
             acquisitions.append(_Acquisition(pair.branch("TraceAB"), fiber.branch("FiberAB"), "ab"))
             acquisitions.append(_Acquisition(pair.branch("TraceBA"), fiber.branch("FiberBA"), "ba"))
     for fiber in one_way_fibers:
-        acquisitions += [_Acquisition(trace, fiber) for trace in fiber.branch("Traces").series("Trace")]
+        for trace in fiber.branch("Traces").series("Trace"):
+            acquisitions.append(_Acquisition(trace, fiber))
     if not acquisitions:
-        raise InputError(f"the file holds no trace where we look for one; {_EXPORT}")
+        raise InputError(f"the file holds no trace where we look for one; {_EXPORT_ADVICE}")
     in_range("the number of its traces", len(acquisitions), 1, MAX_TRACES)
+    return _by_name(acquisitions)
 
+
+def _by_name(acquisitions: list[_Acquisition]) -> dict[str, _Acquisition]:
+    """Name each trace by its direction and wavelength. A second trace of the same name gets the ending _2."""
     named = {}
     counts: Counter[str] = Counter()
     for acquisition in acquisitions:
@@ -139,19 +146,6 @@ def _trace(acquisition: _Acquisition) -> Trace:
         notes.append(
             f"its sections have several group indices, and all distances use the first, {group_index:g}"
         )
-
-    info = {"supplier": "EXFO"}
-    for branch, names in (
-        (acquisition.fiber, _FIBER_TEXTS),
-        (trace.branch("ModuleInformation"), _MODULE_TEXTS),
-        (trace.branch("JobInformation"), _JOB_TEXTS),
-    ):
-        info |= {ours: branch.text(theirs) for ours, theirs in names.items() if branch.text(theirs)}
-    stored = {}
-    for ours, theirs in _KEPT_NUMBERS.items():
-        if value := trace.number(theirs):
-            stored[ours] = round(value, 3)
-
     return Trace(
         level_db=level_db,
         spacing_m=pulse_length_m(period_s * 1e9, group_index),
@@ -161,17 +155,42 @@ def _trace(acquisition: _Acquisition) -> Trace:
         backscatter_db=_backscatter_db(sections[0]),
         unix_time_s=_unix_time_s(trace.text("Date")),
         origin="measured",
-        info=info,
+        info=_info(acquisition),
         events=_events(trace),
         notes=tuple(notes),
-        stored=stored,
+        stored=_stored(trace),
     )
+
+
+def _info(acquisition: _Acquisition) -> dict[str, str]:
+    """Return the texts that describe the fiber, the instrument and the job."""
+    sources = (
+        (acquisition.fiber, _FIBER_TEXTS),
+        (acquisition.trace.branch("ModuleInformation"), _MODULE_TEXTS),
+        (acquisition.trace.branch("JobInformation"), _JOB_TEXTS),
+    )
+    info = {"supplier": "EXFO"}
+    for branch, exfo_names in sources:
+        for our_name, exfo_name in exfo_names.items():
+            text = branch.text(exfo_name)
+            if text:
+                info[our_name] = text
+    return info
+
+
+def _stored(trace: Branch) -> dict[str, float]:
+    stored = {}
+    for our_name, exfo_name in _KEPT_NUMBERS.items():
+        value = trace.number(exfo_name)
+        if value:
+            stored[our_name] = round(value, 3)
+    return stored
 
 
 def _required(branch: Branch, name: str, meaning: str, low: float, high: float) -> float:
     value = branch.number(name)
     if value is None:
-        raise InputError(f"the file does not state {meaning}; {_EXPORT}")
+        raise InputError(f"the file does not state {meaning}; {_EXPORT_ADVICE}")
     return float(in_range(meaning, value, low, high))
 
 
@@ -189,13 +208,13 @@ def _wavelength_nm(trace: Branch) -> float | None:
 
 
 def _backscatter_db(section: Branch) -> float | None:
-    """A value that no fiber has is as good as none."""
+    """Return the backscatter coefficient [dB], or None if it is one that no fiber has."""
     backscatter_db = section.number("Rbs") or 0
     return backscatter_db if -100 <= backscatter_db <= -40 else None
 
 
 def _unix_time_s(date: str) -> int:
-    """The date has no zone. It is taken for UTC, as in the .sor files that are exported from it."""
+    """Return the time of a trace, or 0. The date has no zone, and is read as UTC, as in EXFO's own .sor exports."""
     with suppress(ValueError):
         time = datetime.fromisoformat(date)
         unix_time_s = int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
@@ -205,7 +224,7 @@ def _unix_time_s(date: str) -> int:
 
 
 def _rows(owner: Branch) -> list[Branch]:
-    """Events and sections alternate in a table. Only an event has a type."""
+    """Return the rows of an event table. Events and fiber sections alternate in it, and only events have a `Type`."""
     rows = owner.branch("EventTable").series("Event")
     in_range("the number of rows in an event table", len(rows), 0, MAX_EVENTS)
     return rows
@@ -224,14 +243,20 @@ def _events(trace: Branch) -> tuple[StoredEvent, ...]:
         if position_m is None:
             continue
         reflectance_db = row.number("Reflectance")
-        reflects = "0" if reflectance_db is None else "1"
-        is_end = int(row.number("Status") or 0) & _END_STATUS == _END_STATUS
-        source = "E" if is_end else "F"
-        code = f"{reflects}{source}9999LS"  # as a SOR file has it
+        status = int(row.number("Status") or 0)
+        is_end = (status & _END_STATUS) == _END_STATUS
+        code = _sor_code(reflects=reflectance_db is not None, is_end=is_end)
         events.append(
             StoredEvent(position_m, loss_db, reflectance_db, code, slope_db_per_km, row.text("Comment"))
         )
     return tuple(sorted(events, key=lambda event: event.position_m))
+
+
+def _sor_code(reflects: bool, is_end: bool) -> str:
+    """Return the code that a SOR file gives such an event. `StoredEvent` reads it."""
+    reflection = "1" if reflects else "0"
+    source = "E" if is_end else "F"
+    return f"{reflection}{source}9999LS"
 
 
 def _two_way_events(tree: Branch) -> tuple[TwoWayEvent, ...]:

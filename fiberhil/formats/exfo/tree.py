@@ -16,13 +16,14 @@ SIGNATURE = b"AppReg Format Ex"
 MAX_UNPACKED_MB = 64
 MAX_VALUES = 200_000
 MAX_DEPTH = 32
-_LONGEST_NAME = 255  # bytes
-_LONGEST_TEXT = 10_000  # characters, of which no more are read
+_MAX_NAME_BYTES = 255
+_MAX_TEXT_CHARS = 10_000  # the rest of a longer text is not read
 
 _RECORD_HEADER = struct.Struct("<20s4xI8x")  # the signature, and the size once unpacked
 _NODE = struct.Struct("<4I")  # where its name is, its type, its value's length, and where its value is
 _UINT32 = struct.Struct("<I")
 _ROOT_OFFSET = 12
+# The type codes of nodes.
 _BRANCH = 0
 _BYTES = 2
 _TEXT = 4
@@ -37,7 +38,7 @@ class Leaf(NamedTuple):
 
 
 class Branch(dict[str, "Branch | Leaf"]):
-    """Named values. One that is absent, or of another type than is asked for, reads as empty."""
+    """Named values. A value that is absent, or that has another type than the one asked for, reads as empty."""
 
     def branch(self, *names: str) -> "Branch":
         """Return the branch that these names lead to."""
@@ -55,7 +56,7 @@ class Branch(dict[str, "Branch | Leaf"]):
         return branches
 
     def number(self, name: str) -> float | None:
-        """The file stores NaN for a value that was not measured."""
+        """Return a number, or None if it is absent or was not measured. The file stores NaN for the latter."""
         leaf = self.get(name)
         if not isinstance(leaf, Leaf) or leaf.type_code not in _NUMBERS:
             return None
@@ -66,7 +67,7 @@ class Branch(dict[str, "Branch | Leaf"]):
         return value if math.isfinite(value) else None
 
     def text(self, name: str) -> str:
-        data = self._data(name, _TEXT)[: 2 * _LONGEST_TEXT]
+        data = self._data(name, _TEXT)[: 2 * _MAX_TEXT_CHARS]
         return str(data, "utf-16-le", errors="replace").partition("\0")[0].strip()
 
     def binary(self, name: str) -> memoryview:
@@ -119,7 +120,10 @@ def _unpack_record(data: bytes, offset: int) -> tuple[bytes, int]:
 
 
 class _TreeReader:
-    """Every reference to a node is counted, so branches that share their children cannot multiply the work."""
+    """Builds the tree from an unpacked record.
+
+    It counts every reference to a node against the limit, so branches that share children cannot multiply the work.
+    """
 
     def __init__(self, record: bytes) -> None:
         self._record = record
@@ -131,7 +135,7 @@ class _TreeReader:
         branch = Branch()
         for offset in filter(None, offsets):
             name_offset, type_code, length, value_offset = _NODE.unpack_from(self._record, offset)
-            name_end = self._record.find(0, name_offset, name_offset + _LONGEST_NAME + 1)
+            name_end = self._record.find(0, name_offset, name_offset + _MAX_NAME_BYTES + 1)
             if name_end < 0 or value_offset + length > len(self._record):
                 raise InputError("the file is damaged: a name or a value has no end")
             name = self._record[name_offset:name_end].decode("latin-1")

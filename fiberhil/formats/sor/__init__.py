@@ -1,4 +1,4 @@
-"""Telcordia SR-4731 (.sor) files, as instruments write them. docs/reference/formats.md lists what varies."""
+"""Telcordia SR-4731 (.sor) files, as instruments write them. docs/reference/trace-files.md lists what varies."""
 
 from fiberhil.formats.sor.reader import parse_sor, read_sor
 from fiberhil.formats.sor.writer import encode_sor
