@@ -1,1 +1,4 @@
-"""SOR, CSV and TOML files, to and from records."""
+"""Read and write the files that hold one record: SOR, EXFO's files, tables, workbooks and HDF5. Also TOML.
+
+Start at `records.py`, which chooses a reader or a writer from a file's ending.
+"""

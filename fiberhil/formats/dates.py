@@ -1,4 +1,4 @@
-"""Dates and times as people write them, read as Unix time."""
+"""Read dates and times, as people write them, into Unix time."""
 
 import datetime
 import functools
@@ -17,10 +17,12 @@ from fiberhil.core.units import Array
 EXAMPLE = "2027-01-31 14:05:00"
 DAY_S = 86_400
 _EPOCH = datetime.date(1970, 1, 1)
-_SHEET_DAYS = (36_526, 73_051)  # the years 2000 to 2100, as a spreadsheet counts them
+# A spreadsheet stores a date as a count of days. These are its counts for the years 2000 and 2100.
+_FIRST_SPREADSHEET_DAY = 36_526
+_LAST_SPREADSHEET_DAY = 73_051
 _LATEST_UNIX_S = 1e10  # a larger time counts milliseconds, microseconds or nanoseconds
-_YEARLY_DAYS = 360  # nobody polls an amplifier once a year
-_EARLIEST_LIKELY_YEAR = 2018  # decides only between two readings of a year of two digits
+_YEARLY_DAYS = 360  # nobody polls an amplifier once a year, so such steps show that day and year are swapped
+_EARLIEST_LIKELY_YEAR = 2018  # this only decides between two readings of a date whose year has two digits
 
 # Hours ahead of UTC.
 ZONES = {
@@ -29,30 +31,32 @@ ZONES = {
     **{"awst": 8, "acst": 9.5, "acdt": 10.5, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
     **{"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7, "akst": -9, "akdt": -8},
 }
-_SHARED_ZONES = {"cst": "America's or China's", "ist": "India's, Ireland's or Israel's"}
-_CENTRAL_STANDARD_H = -6
-_ODD_ZONES_SHARE = 0.05  # so few times in such a zone are blemishes, and count as unreadable
+_AMBIGUOUS_ZONES = {"cst": "America's or China's", "ist": "India's, Ireland's or Israel's"}
+_CENTRAL_STANDARD_H = -6  # CST is America's in a file that also has CDT
+# Up to this share of a column's times may be in an ambiguous zone, and count as unreadable. More refuse the column.
+_MAX_AMBIGUOUS_SHARE = 0.05
+
 
 _CLOCK = re.compile(
     r"(?P<before>.*?)(?:(?<=\d)[t_])?(?<![\d+:])"
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?(?P<after>.*)"
 )
-# As a count of milliseconds or microseconds, 202701311405 or 20270131140500 would lie in the 1970s.
+# A date and time such as 202701311405. It cannot be a count of milliseconds, which would lie in the 1970s.
 _COMPACT = re.compile(
     r"(?P<before>20\d\d[01]\d[0-3]\d)[t _-]?(?P<hour>[0-2]\d)(?P<minute>[0-5]\d)(?P<second>[0-5]\d)?(?P<after>\D.*|)"
 )
 _AFTER_THE_CLOCK = re.compile(
     r"\s*(?P<half>[ap]\.?m\b\.?)?\s*\(?"
-    rf"(?P<zone>(?:{'|'.join([*ZONES, *_SHARED_ZONES])})(?![a-z]))?\s*"
+    rf"(?P<zone>(?:{'|'.join([*ZONES, *_AMBIGUOUS_ZONES])})(?![a-z]))?\s*"
     r"(?:(?P<sign>[-+−])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?)?\)?"
     r"(?P<rest>.*)"
 )
 _THREE_NUMBERS = re.compile(r"(?:[a-z]+[.,]* )?(\d{1,4})([/.-]) ?(\d{1,2})\2 ?(\d{1,4})")
-_ORDERS = ("dmy", "mdy", "ymd")
+_ORDERS = ("dmy", "mdy", "ymd")  # of day, month and year
 
 
 class TimeError(InputError):
-    """A column of times is ambiguous. `index` is the place of a text that shows it."""
+    """A column of times is ambiguous. `index` is that of a text which shows it."""
 
     def __init__(self, message: str, index: int) -> None:
         super().__init__(message)
@@ -60,12 +64,28 @@ class TimeError(InputError):
 
 
 class _Suffix(NamedTuple):
-    """What follows a clock time."""
+    """What follows a time of day, as in `2:05 pm UTC+2`."""
 
-    half: str  # "a", "p" or empty
+    half_of_day: str  # "a", "p" or empty
     zone: str
-    offset_s: float | None
-    rest: str
+    offset_s: float | None  # ahead of UTC
+    rest: str  # which may be a part of the date, such as its year
+
+
+class _SplitTimes(NamedTuple):
+    """Texts split into a date and a time of day. Text `i` has the date `dates[date_codes[i]]`."""
+
+    dates: list[str]  # as they are written, each once
+    date_codes: Array
+    clock_s: Array  # from that date's midnight in UTC
+
+
+class _Interpretation(NamedTuple):
+    """A column of times, read with one order of day, month and year. NaN is a text that does not fit that order."""
+
+    order: str
+    days: Array  # since 1970, for each different date
+    time_s: Array  # for each text
 
 
 def unix_times_s(texts: Sequence[str], zone: str = "") -> Array:
@@ -81,85 +101,104 @@ def unix_times_s(texts: Sequence[str], zone: str = "") -> Array:
     Returns
     -------
     array
-        [s] Unix time, and NaN for a text that is no date.
+        [s] Unix time, and NaN for a text that is no date. If the order stays ambiguous, `TimeError` is raised.
     """
-    numbers: dict[str, int] = {}
-    date_of_text = np.empty(len(texts), np.int32)
-    clock_s = np.empty(len(texts))
-    zones = dict(ZONES)
-    if any("cdt" in text.lower() for text in texts):
-        zones["cst"] = _CENTRAL_STANDARD_H
-    zone_errors = []
-    for index, text in enumerate(texts):
-        try:
-            date, clock_s[index] = _date_and_clock(text.lower(), zone, zones)
-        except InputError as error:
-            zone_errors.append(TimeError(f"the time {text[:40]!r} {error}", index))
-            if len(zone_errors) > _ODD_ZONES_SHARE * len(texts):
-                raise zone_errors[0] from None
-            date = ""
-            clock_s[index] = math.nan
-        date_of_text[index] = numbers.setdefault(date, len(numbers))
+    split = _split_times(texts, zone)
+    interpretations = []
+    for order in _ORDERS:
+        days = np.array([_day_number(date, order) for date in split.dates])
+        interpretations.append(_Interpretation(order, days, DAY_S * days[split.date_codes] + split.clock_s))
 
-    dates = list(numbers)
-    days = {order: np.array([_day_number(date, order) for date in dates]) for order in _ORDERS}
-    readings = {order: DAY_S * days[order][date_of_text] + clock_s for order in _ORDERS}
-    first, *others = _likely_orders(dates, days, readings)
-    for other in others:
-        differs = np.abs(readings[first] - readings[other]) > 0
-        if differs.any():
-            index = int(differs.argmax())
-            doubt = "its day or its year" if "ymd" in (first, other) else "its day or its month"
-            raise TimeError(
-                f"the time {texts[index][:40]!r} may have {doubt} first; write it as in {EXAMPLE}", index
-            )
-    return readings[first]
+    best, *rivals = _likeliest(interpretations, split.dates)
+    for rival in rivals:
+        differs = np.abs(best.time_s - rival.time_s) > 0  # false for NaN, unlike !=
+        if not differs.any():
+            continue
+        index = int(differs.argmax())
+        if "ymd" in (best.order, rival.order):
+            choices = "its day or its year"
+        else:
+            choices = "its day or its month"
+        raise TimeError(
+            f"the time {texts[index][:40]!r} may have {choices} first; write it as in {EXAMPLE}", index
+        )
+    return best.time_s
 
 
 def is_a_count(text: str) -> bool:
-    """Tell a number of seconds from a date."""
+    """Return whether a text is a plain number, such as Unix time, and not a date."""
     return bool(re.fullmatch(r"-?[\d,eE+]*\.?[\deE+]*", text)) and not _COMPACT.fullmatch(text)
 
 
 def counted_times_s(counts: Array) -> Array:
-    """Read Unix times that are counted in seconds, milliseconds, microseconds or nanoseconds."""
+    """Convert Unix times to seconds. Their size shows whether they count s, ms, µs or ns."""
     known = counts[np.isfinite(counts)]
     if not known.size:
         return counts
-    if _SHEET_DAYS[0] < known.min() <= known.max() < _SHEET_DAYS[1] and (known % 1).any():
+    is_in_spreadsheet_range = known.min() > _FIRST_SPREADSHEET_DAY and known.max() < _LAST_SPREADSHEET_DAY
+    if is_in_spreadsheet_range and (known % 1).any():
         raise InputError(
             f"the time {known[0]:.10g} may be a spreadsheet's days; save the dates as in {EXAMPLE} or, "
             "if they are seconds, name the column time_s"
         )
-    thousands = math.ceil(math.log(max(np.median(known) / _LATEST_UNIX_S, 1), 1000))
-    return counts / 1000**thousands
+    typical_count = np.median(known)
+    counts_per_second = 1
+    while typical_count / counts_per_second > _LATEST_UNIX_S:
+        counts_per_second *= 1000
+    return counts / counts_per_second
 
 
-def _date_and_clock(text: str, usual_zone: str, zones: dict[str, float]) -> tuple[str, float]:
+def _split_times(texts: Sequence[str], default_zone: str) -> _SplitTimes:
+    zones = dict(ZONES)
+    if any("cdt" in text.lower() for text in texts):
+        zones["cst"] = _CENTRAL_STANDARD_H
+    code_of_date: dict[str, int] = {}
+    date_codes = np.empty(len(texts), np.int32)
+    clock_s = np.empty(len(texts))
+    zone_errors = []
+    for index, text in enumerate(texts):
+        try:
+            date, clock_s[index] = _date_and_clock(text.lower(), default_zone, zones)
+        except InputError as error:
+            zone_errors.append(TimeError(f"the time {text[:40]!r} {error}", index))
+            if len(zone_errors) > _MAX_AMBIGUOUS_SHARE * len(texts):
+                raise zone_errors[0] from None
+            date = ""
+            clock_s[index] = math.nan
+        date_codes[index] = code_of_date.setdefault(date, len(code_of_date))
+    return _SplitTimes(list(code_of_date), date_codes, clock_s)
+
+
+def _date_and_clock(text: str, default_zone: str, zones: dict[str, float]) -> tuple[str, float]:
     """Return the date as it is written, and the seconds from that day's midnight in UTC."""
-    found = _CLOCK.fullmatch(text) if ":" in text else _COMPACT.fullmatch(text)
+    pattern = _CLOCK if ":" in text else _COMPACT
+    found = pattern.fullmatch(text)
     if not found:
-        return text, -3600 * zones.get(usual_zone, 0)
+        return text, -3600 * zones.get(default_zone, 0)
     suffix = _suffix(found["after"])
     date = f"{found['before']} {suffix.rest}".strip(" ,")
     hour = int(found["hour"])
     minute = int(found["minute"])
-    if suffix.half and hour <= 12:
-        hour = hour % 12 + 12 * (suffix.half == "p")
+    second = float((found["second"] or "0").replace(",", "."))
+    if suffix.half_of_day and hour <= 12:
+        hour %= 12
+        if suffix.half_of_day == "p":
+            hour += 12
     if hour > 24 or minute > 59:
         return date, math.nan
-    clock_s = 3600 * hour + 60 * minute + float((found["second"] or "0").replace(",", "."))
+
+    local_s = 3600 * hour + 60 * minute + second
     if suffix.offset_s is not None:
-        return date, clock_s - suffix.offset_s
-    zone = suffix.zone or usual_zone or "utc"
+        return date, local_s - suffix.offset_s
+    zone = suffix.zone or default_zone or "utc"
     if zone not in zones:
-        raise InputError(f"may be {_SHARED_ZONES[zone]} time; write the zone as an offset, such as +08:00")
-    return date, clock_s - 3600 * zones[zone]
+        raise InputError(f"may be {_AMBIGUOUS_ZONES[zone]} time; write the zone as an offset, such as +08:00")
+    return date, local_s - 3600 * zones[zone]
 
 
 @functools.lru_cache(maxsize=256)
 def _suffix(text: str) -> _Suffix:
-    """UTC+02:00 is two hours ahead of UTC, as everybody but POSIX means it."""
+    """Read what follows a time of day. UTC+02:00 is two hours ahead of UTC, although POSIX means the opposite."""
     found = _AFTER_THE_CLOCK.fullmatch(text)
     assert found
     offset_s = None
@@ -169,7 +208,8 @@ def _suffix(text: str) -> _Suffix:
         if found["sign"] != "+":
             offset_s = -offset_s
         rest = re.sub(r"[a-z]+|[\[(].*", "", rest)  # the zone's name may follow its offset
-    return _Suffix((found["half"] or "")[:1], found["zone"] or "", offset_s, rest)
+    half_of_day = (found["half"] or "")[:1]
+    return _Suffix(half_of_day, found["zone"] or "", offset_s, rest)
 
 
 def _day_number(date: str, order: str) -> float:
@@ -178,12 +218,14 @@ def _day_number(date: str, order: str) -> float:
     if not found:
         return _day_number_of_words(date)
     first, _, second, third = found.groups()
-    if len(first) == 4:  # a table may mix these with dates that a spreadsheet has rewritten
+    if len(first) == 4:  # a table may mix ISO dates with dates that a spreadsheet has rewritten
         order = "ymd"
     parts = dict(zip(order, (first, second, third), strict=True))
-    if len(parts["y"]) not in (2, 4):
+    year = int(parts["y"])
+    if len(parts["y"]) == 2:
+        year += 2000
+    elif len(parts["y"]) != 4:
         return math.nan
-    year = int(parts["y"].rjust(3, "0").rjust(4, "2"))
     try:
         return (datetime.date(year, int(parts["m"]), int(parts["d"])) - _EPOCH).days
     except ValueError:
@@ -197,32 +239,33 @@ def _day_number_of_words(date: str) -> float:
 
     if not re.search(r"[a-z]{3}|^\d{8}$", date):
         return math.nan
+    # dateutil fills a missing part from `default`. So a date is complete if two different defaults give the same.
     try:
-        # What a text leaves out is taken from the default, so a whole date gives the same with any.
-        days = {
-            parser.parse(date, default=default, ignoretz=True).date()
-            for default in (datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 3))
-        }
+        day = parser.parse(date, default=datetime.datetime(2000, 1, 1), ignoretz=True).date()
+        check_day = parser.parse(date, default=datetime.datetime(2004, 3, 3), ignoretz=True).date()
     except (ValueError, OverflowError):
         return math.nan
-    return (days.pop() - _EPOCH).days if len(days) == 1 else math.nan
+    if day != check_day:
+        return math.nan
+    return (day - _EPOCH).days
 
 
-def _likely_orders(dates: list[str], days: dict[str, Array], readings: dict[str, Array]) -> list[str]:
-    """Return the orders of day, month and year that the dates leave open. Each test counts only if an order meets it."""
-    most_read = max(np.isfinite(times_s).sum() for times_s in readings.values())
-    orders = [order for order in _ORDERS if np.isfinite(readings[order]).sum() == most_read]
-    # Nobody writes the month first with full stops.
+def _likeliest(interpretations: list[_Interpretation], dates: list[str]) -> list[_Interpretation]:
+    """Narrow the interpretations by one test after another. A test that none of them passes is skipped."""
+    most_read = max(np.isfinite(candidate.time_s).sum() for candidate in interpretations)
     has_full_stops = any(re.search(r"\d\. ?\d", date) for date in dates)
     tests = (
-        lambda order: not _is_yearly(days[order]),
-        lambda order: _has_likely_years(days[order]),
-        lambda order: _runs_through_midnight(readings[order]),
-        lambda order: has_full_stops and order == "dmy",
+        lambda candidate: np.isfinite(candidate.time_s).sum() == most_read,
+        lambda candidate: not _is_yearly(candidate.days),
+        lambda candidate: _has_likely_years(candidate.days),
+        lambda candidate: _runs_through_midnight(candidate.time_s),
+        lambda candidate: has_full_stops and candidate.order == "dmy",  # nobody writes 01.31.2027
     )
     for test in tests:
-        orders = list(filter(test, orders)) or orders
-    return orders
+        passing = list(filter(test, interpretations))
+        if passing:
+            interpretations = passing
+    return interpretations
 
 
 def _is_yearly(days: Array) -> bool:
@@ -238,6 +281,6 @@ def _has_likely_years(days: Array) -> bool:
 
 
 def _runs_through_midnight(times_s: Array) -> bool:
-    """With day and month swapped, a log that goes on into the next day jumps by a month."""
+    """Return whether the log has no gap of a day. With day and month swapped, it would jump a month at midnight."""
     steps_s = np.diff(np.sort(times_s[np.isfinite(times_s)]))
     return bool((steps_s < DAY_S).all())

@@ -17,11 +17,22 @@ _PATTERNS = {
 
 
 def read_giles_table(path: Path) -> Array:
-    """Return the rows of a Giles table, (rows, 3), by rising wavelength."""
+    """Read a Giles table, which may lack a header.
 
-    def recognize(cell: str) -> str | None:
-        return next((name for name, pattern in _PATTERNS.items() if re.match(pattern, cell)), None)
-
+    Returns
+    -------
+    array, (rows, 3)
+        Wavelength [nm], absorption [dB/m] and gain [dB/m], sorted by wavelength.
+    """
     names = list(_PATTERNS)
-    rows = read_table(path, recognize, ", ".join(names), MAX_MB, unnamed=names).numbers(names)
-    return rows[np.argsort(rows[:, 0], kind="stable")]
+    table = read_table(path, _recognize, ", ".join(names), MAX_MB, unnamed=names)
+    rows = table.numbers(names)
+    wavelength_nm = rows[:, 0]
+    return rows[np.argsort(wavelength_nm, kind="stable")]
+
+
+def _recognize(header: str) -> str | None:
+    for name, pattern in _PATTERNS.items():
+        if re.match(pattern, header):
+            return name
+    return None

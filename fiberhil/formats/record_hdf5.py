@@ -1,4 +1,4 @@
-"""Single records as HDF5 files."""
+"""Read and write a single trace, or one amplifier's telemetry, as an HDF5 file."""
 
 import json
 from collections.abc import Sequence
@@ -17,10 +17,12 @@ from fiberhil.core.units import Array, unit_of
 from fiberhil.formats import hdf5
 
 Finite = Annotated[float, within(-1e9, 1e9)]
+_EventFields = tuple[Finite, Finite, Finite | None, str, Finite, str]  # those of a StoredEvent, in order
+_LEVEL_RANGE_DB = (-5000, 300)  # a SOR file can hold levels down to -4,295 dB
 
 
-class _TraceFacts(Config):
-    """The attributes of a trace's file, as far as any of our readers can have given them."""
+class _TraceAttributes(Config):
+    """The attributes of a trace's file. Each range is wide enough for whatever any of our readers can produce."""
 
     spacing_m: Annotated[float, within(1e-4, 1000)]
     start_m: Annotated[float, within(-1e8, 1e8)] = 0.0
@@ -33,14 +35,19 @@ class _TraceFacts(Config):
     origin: str = "unknown"
     info: dict[str, str]
     stored: dict[str, Finite | str]
-    events: Annotated[tuple[tuple[Finite, Finite, Finite | None, str, Finite, str], ...], at_most(65_535)]
+    events: Annotated[tuple[_EventFields, ...], at_most(65_535)]
 
 
-_TRACE_FIELDS = [name for name in _TraceFacts.model_fields if name not in ("info", "events", "stored")]
+_JSON_FIELDS = ("info", "events", "stored")
+_SCALAR_FIELDS = [name for name in _TraceAttributes.model_fields if name not in _JSON_FIELDS]
 
 
 def write_telemetry(path: Path, telemetry: Telemetry, provenance: object = None, force: bool = False) -> None:
-    """Write a telemetry series. `provenance` is stored as JSON: the scenario and the seed."""
+    """Write one amplifier's telemetry.
+
+    `provenance` says how it was made, such as by its scenario and seed, and is stored as JSON. `force` allows
+    replacing an existing file.
+    """
     with hdf5.create(path, "telemetry", force) as file:
         file.attrs.update(
             origin=telemetry.origin,
@@ -59,68 +66,85 @@ def write_telemetry(path: Path, telemetry: Telemetry, provenance: object = None,
 
 
 def read_telemetry(path: Path) -> Telemetry:
+    """Read and check a file that `write_telemetry` wrote."""
     with hdf5.open_checked(path, "telemetry") as file, hdf5.reading(path), about(path):
-        return Telemetry(
-            _numbers(file, "time_s"),
-            _numbers(file, "values"),
-            hdf5.texts(file.attrs["feature_names"]),
-            str(file.attrs["origin"]),
-            {name: array[:] for name, array in file.get("truth", {}).items()},
-            str(file.attrs.get("unit", "")),
+        silent_until_s = None
+        if "silent_until_s" in file.attrs:
+            silent_until_s = float(file.attrs["silent_until_s"])
+        telemetry = Telemetry(
+            time_s=_floats(file, "time_s"),
+            values=_floats(file, "values"),
+            names=hdf5.texts(file.attrs["feature_names"]),
+            origin=str(file.attrs["origin"]),
+            truth={name: array[:] for name, array in file.get("truth", {}).items()},
+            unit=str(file.attrs.get("unit", "")),
             mode=str(file.attrs.get("mode", "")),
-            silent_until_s=float(file.attrs["silent_until_s"]) if "silent_until_s" in file.attrs else None,
-        ).checked()
+            silent_until_s=silent_until_s,
+        )
+        return telemetry.checked()
 
 
 def write_trace(
     path: Path, trace: Trace, truth: Sequence[TrueEvent] = (), provenance: object = None, force: bool = False
 ) -> None:
-    """Write a trace, and under `/truth` a simulation's own events."""
+    """Write a trace. A simulation's own events, `truth`, go under `/truth`. The rest is as for `write_telemetry`."""
     with hdf5.create(path, "trace", force) as file:
-        file.attrs.update(
-            {name: value for name in _TRACE_FIELDS if (value := getattr(trace, name)) is not None}
-        )
-        file.attrs.update(
-            info=hdf5.to_json(trace.info),
-            events=hdf5.to_json(trace.events),
-            stored=hdf5.to_json(trace.stored),
-            provenance=hdf5.to_json(provenance),
-        )
+        for name in _SCALAR_FIELDS:
+            value = getattr(trace, name)
+            if value is not None:
+                file.attrs[name] = value
+        for name in _JSON_FIELDS:
+            file.attrs[name] = hdf5.to_json(getattr(trace, name))
+        file.attrs["provenance"] = hdf5.to_json(provenance)
         hdf5.append(file, "level_db", trace.level_db)
         hdf5.append(file, "distance_m", trace.distance_m)
-        for name, column in zip(TrueEvent._fields, zip(*truth, strict=True), strict=False):
-            hdf5.append(
-                file, f"truth/{name}", np.array([np.nan if value is None else value for value in column])
-            )
+        if truth:
+            _write_true_events(file, truth)
+
+
+def _write_true_events(file: h5py.File, truth: Sequence[TrueEvent]) -> None:
+    """Write an array for each field of the events. None becomes NaN."""
+    for name in TrueEvent._fields:
+        values = [getattr(event, name) for event in truth]
+        column = [np.nan if value is None else value for value in values]
+        hdf5.append(file, f"truth/{name}", np.array(column))
 
 
 def read_trace(path: Path) -> Trace:
+    """Read and check a file that `write_trace` wrote."""
     with hdf5.open_checked(path, "trace") as file, hdf5.reading(path), about(path):
-        facts = _TraceFacts(
+        scalars = {}
+        for name in _SCALAR_FIELDS:
+            if name in file.attrs:
+                scalars[name] = np.asarray(file.attrs[name]).item()
+        attributes = _TraceAttributes(
             info=json.loads(file.attrs["info"]),
             events=json.loads(file.attrs["events"]),
             stored=json.loads(file.attrs.get("stored", "{}")),
-            **{name: np.asarray(file.attrs[name]).item() for name in _TRACE_FIELDS if name in file.attrs},
+            **scalars,
         )
-        (points,) = file["level_db"].shape
-        in_range("the number of points", points, 2, MAX_POINTS)
-        in_range("level_db", level_db := _numbers(file, "level_db"), -5000, 300)
-    events = tuple(StoredEvent(*event) for event in facts.events)
-    return Trace(level_db, events=events, **facts.model_dump(exclude={"events"}))
+        (point_count,) = file["level_db"].shape
+        in_range("the number of points", point_count, 2, MAX_POINTS)
+        level_db = _floats(file, "level_db")
+        in_range("level_db", level_db, *_LEVEL_RANGE_DB)
+    events = tuple(StoredEvent(*event) for event in attributes.events)
+    return Trace(level_db, events=events, **attributes.model_dump(exclude={"events"}))
 
 
 def read_provenance(path: Path) -> tuple[object, list[TrueEvent]]:
     """Return how a record was made, and a simulated trace's own events."""
     with hdf5.open_checked(path) as file, hdf5.reading(path):
-        columns = [file[f"truth/{name}"][:].tolist() for name in TrueEvent._fields if f"truth/{name}" in file]
-        cells = (
-            [cell.decode() if isinstance(cell, bytes) else cell for cell in row]
-            for row in zip(*columns, strict=True)
-        )
-        return json.loads(file.attrs.get("provenance", "null")), [TrueEvent._make(row) for row in cells]
+        columns = []
+        for name in TrueEvent._fields:
+            if f"truth/{name}" in file:
+                values = file[f"truth/{name}"][:].tolist()
+                columns.append([value.decode() if isinstance(value, bytes) else value for value in values])
+        events = [TrueEvent._make(row) for row in zip(*columns, strict=True)]
+        provenance = json.loads(file.attrs.get("provenance", "null"))
+        return provenance, events
 
 
-def _numbers(file: h5py.File, name: str) -> Array:
+def _floats(file: h5py.File, name: str) -> Array:
     if file[name].dtype.kind != "f":
         raise InputError(f"/{name} must hold floating-point numbers")
     return file[name][:]

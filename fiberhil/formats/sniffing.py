@@ -1,4 +1,4 @@
-"""Tell from a glance at a file in a folder whether it is a measurement."""
+"""Take a quick look at a file in a folder, to decide whether it is a measurement."""
 
 import re
 from contextlib import suppress
@@ -22,7 +22,7 @@ _COVER_RESULT = re.compile(r'"?Result"?[,;\t]"?(PASS|FAIL|UNFIT)\b')
 
 
 def _first_bytes(path: Path) -> bytes:
-    """Return nothing of what is no readable file. Opening a pipe would wait for its writer."""
+    """Return the start of a regular file, and nothing for any other. Opening a pipe would wait for its writer."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -31,12 +31,12 @@ def _first_bytes(path: Path) -> bytes:
 
 
 def starts_as_sor(path: Path) -> bool:
-    """Instruments give SOR files other endings too, such as .001."""
+    """Return whether a file starts as a SOR file of version 2 does. Instruments use other endings too, such as .001."""
     return _first_bytes(path).startswith(_SOR_START)
 
 
 def holds_our_results(path: Path) -> bool:
-    """Tell a table that `diagnose` or `cable` wrote, which may lie in the folder that it is about."""
+    """Return whether `diagnose` or `cable` wrote this table. Users keep such results beside their traces."""
     lines: list[str] = []
     if path.suffix.lower() == ".csv":
         lines = decoded(_first_bytes(path)).splitlines()[:_GLANCE_LINES]
@@ -47,7 +47,10 @@ def holds_our_results(path: Path) -> bool:
 
 
 def holds_only_notes(path: Path) -> bool:
-    """Tell a README or a job sheet from a table that we cannot read. An empty file may be an export that failed."""
+    """Return whether a text file or workbook holds no table at all, as a README or a job sheet does.
+
+    A table that we cannot read does not count as notes. Nor does an empty file, which may be an export that failed.
+    """
     if path.suffix.lower() not in (".txt", *WORKBOOK_SUFFIXES) or not _first_bytes(path):
         return False
     try:

@@ -1,4 +1,4 @@
-"""A spectrum as CSV, with the input that the bench's attenuator was set for."""
+"""Read and write a spectrum as CSV, together with the input power that the bench was set for."""
 
 from pathlib import Path
 
@@ -10,30 +10,38 @@ from fiberhil.core.files import atomic_output
 from fiberhil.core.spectrum import Spectrum
 from fiberhil.formats.csv_writer import write_table
 from fiberhil.formats.table import read_table
+from fiberhil.formats.table.naming import exactly
 
 MAX_MB = 20
+# The columns, each with its allowed range.
 _RANGES = {
     "wavelength_nm": (600, 1700),
     "level_dbm": (-250, 40),
     "resolution_nm": (0.01, 2),
     "input_dbm": (-60, 20),
 }
+_COLUMNS = list(_RANGES)
 
 
 def write_spectrum(path: Path, spectrum: Spectrum, input_dbm: float, overwrite: bool) -> None:
-    points = zip(spectrum.wavelength_nm.round(5).tolist(), spectrum.level_dbm.round(3).tolist(), strict=True)
+    """Write a spectrum whole or not at all. `input_dbm` is the amplifier's total input [dBm] while it was taken."""
+    wavelengths_nm = spectrum.wavelength_nm.round(5).tolist()
+    levels_dbm = spectrum.level_dbm.round(3).tolist()
+    rows = []
+    for wavelength_nm, level_dbm in zip(wavelengths_nm, levels_dbm, strict=True):
+        rows.append([wavelength_nm, level_dbm, spectrum.resolution_nm, input_dbm])
     with atomic_output(path, overwrite) as temporary:
-        write_table(
-            temporary, list(_RANGES), ([*point, spectrum.resolution_nm, input_dbm] for point in points)
-        )
+        write_table(temporary, _COLUMNS, rows)
 
 
 def read_spectrum(path: Path) -> tuple[Spectrum, float]:
-    table = read_table(path, lambda cell: cell if cell in _RANGES else None, ", ".join(_RANGES), MAX_MB)
-    rows = table.numbers(list(_RANGES))
+    """Return the spectrum and the input power [dBm] from a file that `write_spectrum` wrote."""
+    table = read_table(path, exactly(_COLUMNS), ", ".join(_COLUMNS), MAX_MB)
+    rows = table.numbers(_COLUMNS)
+    by_wavelength = np.argsort(rows[:, _COLUMNS.index("wavelength_nm")])
+    columns = dict(zip(_COLUMNS, rows[by_wavelength].T, strict=True))
     with about(path):
-        wavelength_nm, level_dbm, resolution_nm, input_dbm = (
-            in_range(name, column, *_RANGES[name])
-            for name, column in zip(_RANGES, rows[np.argsort(rows[:, 0])].T, strict=True)
-        )
-    return Spectrum(wavelength_nm, level_dbm, float(resolution_nm[0])), float(input_dbm[0])
+        for name, values in columns.items():
+            in_range(name, values, *_RANGES[name])
+    spectrum = Spectrum(columns["wavelength_nm"], columns["level_dbm"], float(columns["resolution_nm"][0]))
+    return spectrum, float(columns["input_dbm"][0])

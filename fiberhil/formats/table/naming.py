@@ -1,7 +1,7 @@
 """Name a table's columns, from what the user says or else from their headers."""
 
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from fiberhil.core.arguments import either
@@ -13,6 +13,11 @@ from fiberhil.formats.table.stated_units import split_header
 Recognizer = Callable[[str], str | None]
 # What the user gives as `columns`: for each of our names, the table's header or the column's number from 1.
 Columns = Mapping[str, str]
+
+
+def exactly(names: Collection[str]) -> Recognizer:
+    """Return a recognizer that accepts only these names, and no other spelling of them."""
+    return lambda header: header if header in names else None
 
 
 class Renamed:
