@@ -1,4 +1,13 @@
-"""The base of every user-editable configuration, with one-line errors."""
+"""The base class of all settings that users edit, and the annotations that check their fields.
+
+A bad setting raises `InputError` with one line that names the key:
+
+>>> class Example(Config):
+...     gain_db: Annotated[float, within(10, 35)] = 25
+>>> Example(gain_db=50)
+Traceback (most recent call last):
+fiberhil.core.errors.InputError: gain_db = 50 is out of range; allowed: 10 to 35 dB
+"""
 
 import os
 from collections.abc import Iterable
@@ -19,32 +28,50 @@ from pydantic import (
 from fiberhil.core.checks import describe_range, one_of
 from fiberhil.core.errors import InputError, about
 
-# The folder of the file being read: paths inside a file count from there.
+# The folder of the file that is being read. Relative paths in that file count from there.
 _folder: ContextVar[Path] = ContextVar("folder")
-# Only the outermost table words the error, since only it knows the whole path of the key.
+# Whether a table inside another is being validated. Only the is_outermost table knows a key's whole path, so only it
+# writes the message.
 _nested: ContextVar[bool] = ContextVar("nested", default=False)
+
+# Our wording for some of pydantic's types of error.
+_WORDINGS = {
+    "model_type": "must be a table, with one pair of brackets around its name",
+    "tuple_type": "must be a list, such as [1, 2]; a list of tables has two pairs of brackets around its name",
+    "int_from_float": "must be a whole number",
+    "too_short": "needs more values",
+    "too_long": "has too many values",
+}
 
 
 class _BadValueError(ValueError):
-    """Its text follows the field's name: `gain_db = 50 is out of range`."""
+    """An error whose text directly follows the key's name, as in `gain_db = 50 is out of range`."""
 
 
 def within(low: float, high: float) -> BeforeValidator:
-    """Annotate a numeric field with its allowed range."""
+    """Annotate a numeric field with its allowed range, including both ends, in the unit that its name ends in."""
 
     def check(value: Any, info: ValidationInfo) -> Any:
-        def refusal(text: str) -> _BadValueError:
-            return _BadValueError(f"= {text}; allowed: {describe_range(info.field_name or '', low, high)}")
-
-        try:
-            number = float(None if isinstance(value, bool) else value)  # type: ignore[arg-type]
-        except (TypeError, ValueError, OverflowError):
-            raise refusal(f"{value!r:.40} is not a plain number") from None
-        if not low <= number <= high:
-            raise refusal(f"{number:.10g} is out of range")
-        return value
+        number = _as_number(value)
+        if number is None:
+            problem = f"{value!r:.40} is not a plain number"
+        elif not low <= number <= high:
+            problem = f"{number:.10g} is out of range"
+        else:
+            return value
+        allowed = describe_range(info.field_name or "", low, high)
+        raise _BadValueError(f"= {problem}; allowed: {allowed}")
 
     return BeforeValidator(check)
+
+
+def _as_number(value: Any) -> float | None:
+    if isinstance(value, bool):  # Python would take true for 1
+        return None
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -54,14 +81,15 @@ def _not_a_flag(value: Any) -> Any:
 
 
 def named(what: str, valid: Iterable[str]) -> BeforeValidator:
-    """Annotate a text field with the names that it takes, in any letter case."""
+    """Annotate a text field with its `valid` names, which it accepts in any letter case. `what` is as for `one_of`."""
     choices = tuple(valid)
     return BeforeValidator(lambda value: one_of(what, str(value), choices))
 
 
 def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
-    if pair[0] > pair[1]:
-        raise _BadValueError(f"= [{pair[0]:g}, {pair[1]:g}] must give the lower value first")
+    low, high = pair
+    if low > high:
+        raise _BadValueError(f"= [{low:g}, {high:g}] must give the lower value first")
     return pair
 
 
@@ -71,9 +99,10 @@ def _current_version(version: int) -> int:
     return version
 
 
-def _located(path: Path) -> Path:
-    # Unlike Path's own method, this leaves a name such as ~fiber.csv alone.
-    return (_folder.get(Path()) / os.path.expanduser(path)).absolute()  # noqa: PTH111
+def _absolute(path: Path) -> Path:
+    # Unlike Path.expanduser, this leaves a name such as ~fiber.csv alone.
+    expanded = os.path.expanduser(path)  # noqa: PTH111
+    return (_folder.get(Path()) / expanded).absolute()
 
 
 def at_most(count: int) -> BeforeValidator:
@@ -87,12 +116,12 @@ def at_most(count: int) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-ASCENDING = AfterValidator(_ascending)
+ASCENDING = AfterValidator(_ascending)  # for a range that is given as [low, high]
 FormatVersion = Annotated[int, AfterValidator(_current_version)]
-FilePath = Annotated[Path, AfterValidator(_located)]
+FilePath = Annotated[Path, AfterValidator(_absolute)]  # it counts from the folder of the file that gives it
 # A number whose range depends on other settings, and is checked where those are known.
 Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Seed = Annotated[int, within(0, 2**53)]
+Seed = Annotated[int, within(0, 2**53)]  # JSON readers keep whole numbers exact up to this
 
 
 class Config(BaseModel):
@@ -101,12 +130,12 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, ser_json_inf_nan="strings")
 
     def __init__(self, /, **data: Any) -> None:
-        outermost = not _nested.get()
+        is_outermost = not _nested.get()
         token = _nested.set(True)
         try:
             super().__init__(**data)
         except ValidationError as error:
-            if outermost:
+            if is_outermost:
                 raise InputError(_one_line(error)) from None
             raise
         finally:
@@ -115,13 +144,17 @@ class Config(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
+        """Respell each key as the field that it names, and refuse an unknown key."""
         if not isinstance(data, dict):
             return data
         fields = cls.model_fields
-        spelt = {key if key in fields else one_of("key", key, fields): value for key, value in data.items()}
-        if len(spelt) < len(data):
+        respelt = {}
+        for key, value in data.items():
+            name = key if key in fields else one_of("key", key, fields)
+            respelt[name] = value
+        if len(respelt) < len(data):
             raise InputError("a key is given twice, in two spellings")
-        return spelt
+        return respelt
 
     @classmethod
     def from_file_data(cls, data: dict[str, Any], path: Path) -> Self:
@@ -134,43 +167,64 @@ class Config(BaseModel):
             _folder.reset(token)
 
     def to_tables(self) -> dict[str, Any]:
-        """Return the keys that were given, as TOML holds them, with the format's version."""
+        """Return the format's version and the keys that were given, in the form that `write_toml` takes."""
         version = self.model_dump(include={"format_version"})
         return version | _toml_value(self)
 
     def updated(self, **changes: Any) -> Self:
-        """Return a validated copy with `changes`. A change of None leaves the field alone."""
-        given = {name: getattr(self, name) for name in self.model_fields_set}
-        return type(self)(**given | {name: value for name, value in changes.items() if value is not None})
+        """Return a validated copy with `changes`. A change of None leaves its field as it is."""
+        values = {name: getattr(self, name) for name in self.model_fields_set}
+        for name, value in changes.items():
+            if value is not None:
+                values[name] = value
+        return type(self)(**values)
 
 
 def _toml_value(value: Any) -> Any:
     if isinstance(value, Config):
-        # A part of a link says what it is, though that is its class's default.
-        given = (
-            name for name in type(value).model_fields if name in value.model_fields_set or name == "type"
-        )
-        return {name: _toml_value(getattr(value, name)) for name in given if getattr(value, name) is not None}
+        return _toml_table(value)
     if isinstance(value, tuple | list):
-        return list(map(_toml_value, value))
-    return str(value) if isinstance(value, Path) else value
+        return [_toml_value(item) for item in value]
+    if isinstance(value, Path):
+        return str(value)
+    return value
+
+
+def _toml_table(config: Config) -> dict[str, Any]:
+    table = {}
+    for name in type(config).model_fields:
+        # `type` is written even at its default, because it says which kind of part a table describes.
+        is_wanted = name in config.model_fields_set or name == "type"
+        value = getattr(config, name)
+        if is_wanted and value is not None:
+            table[name] = _toml_value(value)
+    return table
 
 
 def _one_line(error: ValidationError) -> str:
+    """Describe the first of pydantic's errors."""
     first = error.errors()[0]
-    # Tables in a list count from 1, as a reader of the file counts them.
-    place = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in first["loc"])[1:]
+    key = _key_path(first["loc"])
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, _BadValueError):
-        return f"{place} {cause}"
+        return f"{key} {cause}"
     if first["type"] == "missing":
-        return f"{place} is missing"
-    wording = {
-        "model_type": "must be a table, with one pair of brackets around its name",
-        "tuple_type": "must be a list, such as [1, 2]; a list of tables has two pairs of brackets around its name",
-        "int_from_float": "must be a whole number",
-        "too_short": "needs more values",
-        "too_long": "has too many values",
-    }
-    text = str(cause) if cause else wording.get(first["type"], first["msg"])
-    return f"{place[:200]}: {text}" if place else text
+        return f"{key} is missing"
+    if cause:
+        problem = str(cause)
+    else:
+        problem = _WORDINGS.get(first["type"], first["msg"])
+    if key:
+        return f"{key[:200]}: {problem}"
+    return problem
+
+
+def _key_path(location: tuple[int | str, ...]) -> str:
+    """Return a path such as `fault[2].kind`. Tables in a list count from 1, as a reader of the file counts them."""
+    path = ""
+    for part in location:
+        if isinstance(part, int):
+            path += f"[{part + 1}]"
+        else:
+            path += f".{part}"
+    return path.removeprefix(".")

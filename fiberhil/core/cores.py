@@ -1,4 +1,4 @@
-"""How much of the machine this process may use, and how many threads its libraries take."""
+"""Count the cores that this process may use, and limit the threads of its numerical libraries."""
 
 import functools
 import math
@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-# Work on one trace, or on one batch of a small network, is too short to share among more threads. They would spend
-# their time waiting for each other, so further cores are used by processes.
+# The work on one trace, or on one batch of a small network, is too short to share among more threads than this.
+# They would spend their time waiting for each other. Further cores are used through processes instead.
 FEW_THREADS = 2
 
 _CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
@@ -33,7 +33,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def as_worker() -> Iterator[None]:
-    """Keep this process to one core, since other workers have the rest."""
+    """Mark this process as a worker for the rest of its life. It keeps to one core, because other workers use the rest."""
     global _is_worker
     _is_worker = True
     with threads_at_most(1):
@@ -42,9 +42,9 @@ def as_worker() -> Iterator[None]:
 
 @contextmanager
 def threads_at_most(count: int) -> Iterator[None]:
-    """Within the block, hold torch, BLAS and OpenMP to so many threads. A library that has fewer keeps its number.
+    """Within the block, limit torch, BLAS and OpenMP to `count` threads. A library that has fewer keeps its number.
 
-    Only the libraries that are already loaded are held.
+    This affects only the libraries that are already loaded.
     """
     count = min(count, usable_cores())
     with ExitStack() as restoring:
@@ -61,7 +61,11 @@ def threads_at_most(count: int) -> Iterator[None]:
 
 @functools.lru_cache(maxsize=1)
 def _threaded_libraries(imported_modules: int) -> list[Any]:
-    """Finding them takes as long as diagnosing a trace, so it is done again only after an import."""
+    """Find the loaded libraries that run threads.
+
+    The search takes as long as diagnosing a trace, so it is cached. The argument is only the cache's key: it makes the
+    search run again after an import.
+    """
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().lib_controllers

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class FiberhilError(Exception):
-    """The work failed."""
+    """The work failed. `exit_status` is the status with which a command then ends."""
 
     exit_status = 1
 
@@ -22,11 +22,11 @@ class ConvergenceError(FiberhilError):
 
 
 class ControllerError(FiberhilError):
-    """A controller in the loop stalled, went away, or sent what is no command.
+    """A controller in the loop stalled, disconnected, or sent something that is not a command.
 
     Attributes
     ----------
-    result : from `close_loop`, the run so far.
+    result : if `close_loop` raised it, the run up to the error.
     """
 
     result: Any = None
@@ -37,20 +37,20 @@ class InstrumentError(FiberhilError):
 
 
 class LinkError(InstrumentError):
-    """No reply came, or one that cannot be the answer. Trying again may help."""
+    """The instrument sent no reply, or a reply that cannot be the answer. Trying again may help."""
 
 
 class RefusedError(InstrumentError):
-    """The instrument understood, and said no."""
+    """The instrument understood the command, and refused it."""
 
 
 class SafetyError(InstrumentError):
-    """A limit was passed, or a unit could not be made safe."""
+    """A safety limit was exceeded, or an instrument could not be made safe."""
 
 
 @contextmanager
 def about(place: object) -> Iterator[None]:
-    """Put a file, a line or a name in front of any `InputError` from the block."""
+    """Put `place`, such as a file or a name, in front of the message of any `InputError` from the block."""
     try:
         yield
     except InputError as error:

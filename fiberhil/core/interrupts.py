@@ -1,7 +1,7 @@
-"""Keep Ctrl-C out of code that cannot take it.
+"""Postpone Ctrl-C while code runs that cannot be interrupted safely.
 
-Python raises KeyboardInterrupt wherever it happens to be. In a function that HDF5 has called, that leaves a
-file which cannot be closed, and can crash the process.
+Python raises KeyboardInterrupt wherever it happens to be. Inside a function that HDF5 has called back, that leaves
+a file which cannot be closed, and can crash the process.
 """
 
 import signal
@@ -14,34 +14,43 @@ Item = TypeVar("Item")
 
 
 class _Hold:
-    """Stands in for a signal handler, and passes on what came meanwhile when it is opened."""
+    """A signal handler that remembers Ctrl-C, and passes it on to the real handler later.
 
-    def __init__(self, handler: Any) -> None:
-        self.handler, self.is_open, self._pressed = handler, False, False
+    While `is_open` is set, it passes Ctrl-C on at once.
+    """
+
+    def __init__(self, real_handler: Any) -> None:
+        self._real_handler = real_handler
+        self._was_pressed = False
+        self.is_open = False
 
     def __call__(self, *_: object) -> None:
-        self._pressed = True
+        self._was_pressed = True
         if self.is_open:
             self.pass_on()
 
     def pass_on(self) -> None:
-        if self._pressed:
-            self._pressed = False
-            self.handler(signal.SIGINT, None)
+        if self._was_pressed:
+            self._was_pressed = False
+            self._real_handler(signal.SIGINT, None)
 
 
-def _handler() -> Any:
-    """Only the main thread is ever interrupted."""
-    return signal.getsignal(signal.SIGINT) if threading.current_thread() is threading.main_thread() else None
+def _current_handler() -> Any:
+    """Return the handler of Ctrl-C, or None outside the main thread. Other threads are never interrupted."""
+    if threading.current_thread() is not threading.main_thread():
+        return None
+    return signal.getsignal(signal.SIGINT)
 
 
 @contextmanager
 def held() -> Iterator[None]:
-    """Put off Ctrl-C until the block ends. What may take long in it goes through `interruptible`."""
-    if not callable(handler := _handler()):
+    """Postpone Ctrl-C until the block ends. Wrap any slow iteration inside the block in `interruptible`."""
+    handler = _current_handler()
+    if not callable(handler):
         yield
         return
-    signal.signal(signal.SIGINT, hold := _Hold(handler))
+    hold = _Hold(handler)
+    signal.signal(signal.SIGINT, hold)
     try:
         yield
     finally:
@@ -50,16 +59,17 @@ def held() -> Iterator[None]:
 
 
 def interruptible(items: Iterable[Item]) -> Iterator[Item]:
-    """Within `held`, let Ctrl-C through while each item is being made."""
-    if not isinstance(hold := _handler(), _Hold):
+    """Yield the items. Inside `held`, let Ctrl-C through while each item is being produced."""
+    hold = _current_handler()
+    if not isinstance(hold, _Hold):
         yield from items
         return
-    waiting = iter(items)
+    remaining = iter(items)
     while True:
         try:
             hold.is_open = True
             hold.pass_on()
-            item = next(waiting)
+            item = next(remaining)
         except StopIteration:
             return
         finally:

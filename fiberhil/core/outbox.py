@@ -6,23 +6,34 @@ from collections.abc import Callable
 from typing import Generic, Self, TypeVar
 
 Item = TypeVar("Item")
-_MAX_BACKLOG = 100_000  # items: tens of MB of log lines
-_CLOSING_S = 5.0
+_MAX_BACKLOG = 100_000  # items; as log lines, they take tens of MB
+_CLOSING_S = 5.0  # on exit, waiting items get this long to be delivered
 
 
 class Outbox(Generic[Item]):
-    """Passes each item to `deliver` in order, until that fails once. `on_failure` is then told why."""
+    """A queue whose items are delivered in order by a background thread. Use it in a `with` block.
+
+    Parameters
+    ----------
+    deliver : function
+        Writes one item. After it has failed once, or has fallen too far behind, further items are dropped.
+    on_failure : function, optional
+        Is then called once, with the reason.
+    """
 
     def __init__(
         self, deliver: Callable[[Item], object], on_failure: Callable[[str], object] = lambda reason: None
     ) -> None:
-        self._deliver, self._on_failure, self._failed = deliver, on_failure, False
+        self._deliver = deliver
+        self._on_failure = on_failure
+        self._failed = False
         self._items: queue.SimpleQueue[Item | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._messenger: threading.Thread | None = None
         self._thread.start()
 
     def write(self, item: Item) -> None:
+        """Queue an item. This never blocks, and never raises."""
         if self._items.qsize() > _MAX_BACKLOG:
             self._fail("nothing reads it")
         if not self._failed:
@@ -38,7 +49,7 @@ class Outbox(Generic[Item]):
     def _fail(self, reason: str) -> None:
         if not self._failed:
             self._failed = True
-            # Telling of it may stall too, on the same pipe.
+            # Reporting the failure may block on the same pipe, so it gets a thread of its own.
             messenger = threading.Thread(target=self._on_failure, args=(reason,), daemon=True)
             messenger.start()
             self._messenger = messenger

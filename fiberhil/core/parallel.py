@@ -1,4 +1,4 @@
-"""The one process pool: it works through items on several cores, and holds only a few results at a time."""
+"""The package's only process pool. It works through items on several cores, and holds few results at a time."""
 
 import collections
 import concurrent.futures
@@ -18,27 +18,31 @@ from fiberhil.core.worker import Worker
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-# A forked worker has the models already, and needs no guard in the user's script. Only Linux forks safely.
+# A forked worker inherits the loaded models, and needs no `if __name__ == "__main__"` in the user's script.
+# Only Linux forks safely.
 CAN_FORK = sys.platform == "linux"
-# Items that are under way for each worker. This bounds the memory that waits for a slow reader.
-_AHEAD = 2
+# This many items are under way for each worker. It bounds the memory that results take while the caller is slow.
+_ITEMS_PER_WORKER = 2
 
 
 def default_workers() -> int:
-    """Return one worker for each core where they can be forked. Spawned ones need a guard in the user's script."""
+    """Return one worker for each core where workers can be forked, and otherwise 1."""
     return usable_cores() if CAN_FORK else 1
 
 
 def in_order(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:
-    """Yield `function(item)` for each item, in their order. Closing the generator ends the workers at once.
+    """Yield `function(item)` for each item, in the items' order. Closing the generator ends the workers at once.
 
     Parameters
     ----------
-    function : is handed to each worker once. Where workers cannot be forked, it must pickle.
-    items : may be endless.
-    workers : processes, of one thread each. With 1 or fewer, the work is done in this process.
+    function : function
+        It is handed to each worker once. Where workers cannot be forked, it must be picklable.
+    items : iterable
+        It may be endless.
+    workers : int
+        The number of processes, each with one thread. With 1 or fewer, the work is done in this process.
     """
     if _works_alone(workers):
         yield from map(function, items)
@@ -47,7 +51,7 @@ def in_order(
     running = collections.deque[Future[Result]]()
     with closing(_Pool(function, workers, may_fork=True)) as pool:
         while True:
-            for item in itertools.islice(waiting, _AHEAD * workers - len(running)):
+            for item in itertools.islice(waiting, _ITEMS_PER_WORKER * workers - len(running)):
                 running.append(pool.submit(item))
             if not running:
                 return
@@ -68,7 +72,7 @@ def as_finished(
     running = set[Future[Result]]()
     with closing(_Pool(function, workers, may_fork)) as pool:
         while True:
-            for item in itertools.islice(waiting, _AHEAD * workers - len(running)):
+            for item in itertools.islice(waiting, _ITEMS_PER_WORKER * workers - len(running)):
                 running.add(pool.submit(item))
             if not running:
                 return
@@ -78,7 +82,7 @@ def as_finished(
 
 
 def _works_alone(workers: int) -> bool:
-    """A worker of another pool, such as torch's or Dask's, may start no processes of its own."""
+    """Return whether to work in this process. A worker of another pool, such as torch's or Dask's, cannot start its own."""
     return workers <= 1 or multiprocessing.current_process().daemon
 
 
@@ -98,7 +102,7 @@ class _Pool(Generic[Item, Result]):
                 with held():
                     self._workers.append(Worker(function, method))
             for worker in self._workers:
-                thread = threading.Thread(target=self._attend, args=(worker,), daemon=True)
+                thread = threading.Thread(target=self._feed, args=(worker,), daemon=True)
                 with held():
                     thread.start()
                     self._threads.append(thread)
@@ -111,7 +115,7 @@ class _Pool(Generic[Item, Result]):
         self._tasks.put((item, future))
         return future
 
-    def _attend(self, worker: Worker) -> None:
+    def _feed(self, worker: Worker) -> None:
         for item, future in iter(self._tasks.get, None):
             try:
                 future.set_result(worker.apply(item))
@@ -126,9 +130,8 @@ class _Pool(Generic[Item, Result]):
                 worker.kill()
                 self._tasks.put(None)
             for thread in self._threads:
-                if (
-                    thread is not threading.current_thread()
-                ):  # the garbage collector may close a generator there
+                # The garbage collector may close a generator, and so this pool, from one of these threads.
+                if thread is not threading.current_thread():
                     thread.join()
             for worker in self._workers:
                 worker.close()

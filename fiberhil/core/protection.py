@@ -8,13 +8,13 @@ from pathlib import Path
 from fiberhil.core.errors import InputError
 from fiberhil.core.members import file_of
 
-# The job's inputs by device and inode, which are the same however a path is spelt or linked.
+# The inputs of the running job, by device and inode. Those stay the same however a path is spelt or linked.
 _inputs: ContextVar[dict[tuple[int, int], Path] | None] = ContextVar("inputs", default=None)
 
 
 @contextmanager
 def protecting_inputs() -> Iterator[None]:
-    """Make the block, or the decorated function, one job. A job within a job is part of it."""
+    """Run a block, or a decorated function, as one job whose inputs are protected. A nested job joins the outer one."""
     if _inputs.get() is not None:
         yield
         return
@@ -30,7 +30,7 @@ def protect(path: Path) -> None:
     inputs = _inputs.get()
     if inputs is not None:
         path = file_of(path)
-        with suppress(OSError):  # whoever reads it will say what is wrong
+        with suppress(OSError):  # the error is reported when the file is read
             inputs[_identity(path)] = path
 
 

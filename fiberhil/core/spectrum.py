@@ -6,7 +6,17 @@ from fiberhil.core.units import Array, from_db, to_db
 
 
 class Spectrum(NamedTuple):
-    """`level_dbm` is the power within one resolution width, at evenly spaced wavelengths in vacuum."""
+    """One sweep of an optical spectrum analyzer.
+
+    Attributes
+    ----------
+    wavelength_nm : array
+        [nm] Evenly spaced wavelengths, in vacuum.
+    level_dbm : array
+        [dBm] The power within one resolution bandwidth at each wavelength.
+    resolution_nm : float
+        [nm] The resolution bandwidth.
+    """
 
     wavelength_nm: Array
     level_dbm: Array
@@ -18,4 +28,6 @@ class Spectrum(NamedTuple):
 
     @property
     def total_dbm(self) -> float:
-        return float(to_db(from_db(self.level_dbm).sum() * self.step_nm / self.resolution_nm))
+        """The power in the whole sweep [dBm]."""
+        total_mw = from_db(self.level_dbm).sum() * self.step_nm / self.resolution_nm
+        return float(to_db(total_mw))

@@ -14,14 +14,13 @@ from fiberhil.core.values import Comparable, json_ready
 if TYPE_CHECKING:
     import pandas as pd
 
-POWERS = ("pd1_dbm", "pd4_dbm")
-LOST_DBM = -35.0  # units shut their pumps off at about this input, or lower
-# What a reading of no power at all becomes, since the logarithm has no value there.
-NO_POWER_DBM = -99.0
+POWERS = ("pd1_dbm", "pd4_dbm")  # the total input and output
+LOST_DBM = -35.0  # amplifiers are assumed to shut their pumps off at about this input, or lower
+NO_POWER_DBM = -99.0  # stands for a reading of no power at all, which has no value in dBm
 
 
 class Feature(NamedTuple):
-    """One reading of a module. Its name ends in its unit."""
+    """One reading of a module. Its name ends in its unit, and `resolution` is its smallest step in that unit."""
 
     name: str
     resolution: float
@@ -65,10 +64,11 @@ FEATURES = (
     Feature("gain_alarm", 1, "1 while the output is over 1 dB from its target, or the mid-stage is lost"),
     Feature("pump_alarm", 1, "1 while a pump draws over 95 % of its current limit"),
 )
-MAX_READING = 1e6
+MAX_READING = 1e6  # in any unit; a stored file with a larger value is refused
 MAX_TIME_S = 1e13
-REFERENCE_POLLS = 10  # healthy ones that go with a window; their mean is quieter than a detector's last digit
-OUTPUT_TARGET = "output_set_dbm"  # which some units in constant power report, beside the features
+# A window comes with the mean of this many healthy polls. Its noise is then under a detector's last digit.
+REFERENCE_POLLS = 10
+OUTPUT_TARGET = "output_set_dbm"  # some amplifiers in constant power report this, beside the features
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 # What operators' exports hold beside the features. Checks use these, and models do not.
 FIELD_READINGS = (
@@ -85,22 +85,22 @@ READING_NAMES = FEATURE_NAMES + tuple(reading.name for reading in FIELD_READINGS
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Telemetry(Comparable):
-    """Readings of one amplifier over time.
+    """The readings of one amplifier over time. `telemetry["pd1_dbm"]` gives one reading at every poll.
 
     Attributes
     ----------
     time_s : array, (polls,)
-        In order. Two polls may share a time.
-    values : array, (polls, features)
-        NaN where a poll lacks a reading.
-    names : the features that this source reports; a real module may lack some.
+        [s] In ascending order. Two polls may share a time.
+    values : array, (polls, readings)
+        Each column is in the unit that its name ends in. NaN is a reading that a poll lacks.
+    names : the name of each column. A real module may report only some of the features.
     origin : "simulated", "measured" or "unknown".
-    truth : series that only a simulation knows, such as severities. Never model input.
-    unit : the amplifier's name, where its file gives one.
+    truth : series that only a simulation knows, such as the severities of faults. A model is never given them.
+    unit : the amplifier's name, if its file gives one.
     notes : what was irregular in the file.
-    mode : "gain", "power" or "current", where its file says which it holds.
-    silent_until_s : where its readings stop early, the time at which the file ends.
-    full_name : the name with its site, shelf or port, where the file gives more of those than `unit` needs.
+    mode : the control mode, "gain", "power" or "current", if the file states it.
+    silent_until_s : [s] if the readings stop before the file ends, the time at which the file ends.
+    full_name : the name with its site, shelf or port, if the file gives those too.
     """
 
     time_s: Array
@@ -121,27 +121,26 @@ class Telemetry(Comparable):
         """Return a row for each poll: `time_s` and the features."""
         import pandas as pd
 
-        return pd.DataFrame({"time_s": self.time_s} | {name: self[name] for name in self.names})
+        readings = {name: self[name] for name in self.names}
+        return pd.DataFrame({"time_s": self.time_s} | readings)
 
     def to_dict(self) -> dict[str, Any]:
         """Return every field, in a form that JSON can hold."""
         return json_ready(vars(self))
 
     def checked(self) -> Self:
-        """Return what a file held, or name what no module can have reported."""
-        if not (
-            self.time_s.ndim == 1
-            and self.time_s.size
-            and self.values.shape == (len(self.time_s), len(self.names))
-        ):
+        """Return this telemetry, or raise `InputError` if its shapes or values are impossible. Use it after reading."""
+        has_polls = self.time_s.ndim == 1 and self.time_s.size > 0
+        if not has_polls or self.values.shape != (len(self.time_s), len(self.names)):
             raise InputError("it needs some polls, each with a time and one value for each feature")
         in_range("time_s", self.time_s, -MAX_TIME_S, MAX_TIME_S)
         for name in self.names:
-            in_range(name, np.where(np.isnan(self[name]), 0, self[name]), -MAX_READING, MAX_READING)
+            with_gaps_as_zero = np.where(np.isnan(self[name]), 0, self[name])
+            in_range(name, with_gaps_as_zero, -MAX_READING, MAX_READING)
         return self
 
     def at(self, polls: Array | slice) -> Self:
-        """Return these polls alone."""
+        """Return only these polls, which are given as indices, a mask or a slice."""
         truth = {name: series[polls] for name, series in self.truth.items()}
         return replace(self, time_s=self.time_s[polls], values=self.values[polls], truth=truth)
 
@@ -161,9 +160,9 @@ class Telemetry(Comparable):
         return self.at(has_all)
 
     def whole(self) -> Self:
-        """Return it without NaN, as a model needs it. No poll may be left.
+        """Return the telemetry without any NaN, as a model needs it. The result may have no polls.
 
-        A reading that most polls lack is left out, and then each poll that lacks one of the others.
+        First each reading that most polls lack is dropped. Then each poll that lacks one of the other readings is.
         """
         is_known = ~np.isnan(self.values)
         if is_known.all():
@@ -218,7 +217,10 @@ class Amplifiers:
         return self._by_name[one_of("amplifier", name, self._by_name)]
 
     def find(self, unit: Telemetry) -> Telemetry | None:
-        """Return this table's telemetry of an amplifier from another table, or None if it has none."""
+        """Return this table's telemetry of the same amplifier as `unit`, which comes from another table, or None.
+
+        Names are compared in any letter case, and the full name is tried first.
+        """
         for name in (unit.full_name, unit.unit):
             if name and name.casefold() in self._by_spelling:
                 return self._by_spelling[name.casefold()]

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 
+# These are exact, by the definition of the SI units.
 LIGHT_M_PER_S = 299_792_458.0
 PLANCK_J_S = 6.626_070_15e-34
 BOLTZMANN_J_PER_K = 1.380_649e-23
@@ -15,8 +16,10 @@ ELECTRON_VOLT_J = 1.602_176_634e-19
 ZERO_CELSIUS_K = 273.15
 METERS_PER_UNIT = {"m": 1.0, "ft": 0.3048}  # the units in which a job may show distances
 NEPER_PER_DB = math.log(10) / 10
-TRACE_DB_PER_NEPER = 5 / math.log(10)  # also the dB on a trace for each small relative change of power
+# A small relative change of power, times this, is the change of level on a trace.
+TRACE_DB_PER_NEPER = 5 / math.log(10)
 
+# The first suffix that fits counts, so longer ones come first.
 _SUFFIX_UNITS = {
     "_db_per_km": "dB/km",
     "_db_per_m": "dB/m",
@@ -45,11 +48,14 @@ _SUFFIX_UNITS = {
 
 def unit_of(name: str) -> str:
     """Return the unit that a quantity's name ends in, or an empty string."""
-    return next((unit for suffix, unit in _SUFFIX_UNITS.items() if name.endswith(suffix)), "")
+    for suffix, unit in _SUFFIX_UNITS.items():
+        if name.endswith(suffix):
+            return unit
+    return ""
 
 
 def worded_distance(distance_m: float, unit: str) -> str:
-    """Word a distance in whole meters or feet.
+    """Format a distance [m] in whole meters or feet. `unit` is "m" or "ft".
 
     >>> worded_distance(1000, "m"), worded_distance(1000, "ft")
     ('1,000 m', '3,281 ft')

@@ -18,6 +18,8 @@ _being_loaded: list[Path] = []
 
 
 class CodeName(NamedTuple):
+    """A user's file, and the name of something that it defines."""
+
     path: Path
     name: str
 
@@ -27,16 +29,16 @@ class CodeName(NamedTuple):
 
 def code_name(text: str) -> CodeName | None:
     """Split FILE.py:NAME. Returns None for text that names no Python file."""
-    found = re.fullmatch(r"(.+\.py)\s*(?::+\s*(\w*))?", text.strip(), re.IGNORECASE)
+    found = re.fullmatch(r"(?P<file>.+\.py)\s*(?::+\s*(?P<name>\w*))?", text.strip(), re.IGNORECASE)
     if not found:
         return None
-    if not found[2]:
-        raise InputError(f"say what to take from {found[1]}, as in {found[1]}:NAME")
-    return CodeName(Path(found[1]), found[2])
+    if not found["name"]:
+        raise InputError(f"say what to take from {found['file']}, as in {found['file']}:NAME")
+    return CodeName(Path(found["file"]), found["name"])
 
 
 def load(code: CodeName) -> Any:
-    """Run a file, once for each content that it has had, and return what it calls `code.name`."""
+    """Run a user's file, and return the object that it names `code.name`. The file is run again only if it changes."""
     module = _module(code.path.absolute())
     with about(code.path):
         names = [name for name in vars(module) if not name.startswith("__")]
@@ -67,16 +69,25 @@ def _module(path: Path) -> ModuleType:
 
 
 def refuse_while_loading(what: str) -> None:
-    """A file may be loaded in a second process too, so loading it must start no work."""
+    """Raise `InputError` if a user's file is being loaded. `what` is the action, such as "opens a bench".
+
+    A second process may load the same file, so loading it must not start any work.
+    """
     if _being_loaded:
         raise InputError(f'it {what} as it is loaded; put that under `if __name__ == "__main__":`')
 
 
 def one_line(error: BaseException, path: Path | None = None) -> str:
-    """Word an error from a user's code, with the last line of `path` that it passed, or else of any file."""
-    text = str(error) if isinstance(error, FiberhilError) else f"{type(error).__name__}: {error}"
-    frames = traceback.extract_tb(error.__traceback__)
-    frames_in_file = [frame for frame in frames if path is None or Path(frame.filename) == path]
-    if frames_in_file:
-        text += f" ({Path(frames_in_file[-1].filename).name}, line {frames_in_file[-1].lineno})"
+    """Describe an error from a user's code on one line.
+
+    The description ends in the line at which the error left the file `path`. Without a path, it ends in the line at
+    which the error was raised.
+    """
+    text = str(error)
+    if not isinstance(error, FiberhilError):
+        text = f"{type(error).__name__}: {error}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if path is None or Path(frame.filename) == path:
+            text += f" ({Path(frame.filename).name}, line {frame.lineno})"
+            break
     return " ".join(text.split())

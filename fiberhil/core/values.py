@@ -1,4 +1,4 @@
-"""Records as plain values: compared by content, and fit for JSON."""
+"""Compare records by their content, and turn them into values that JSON can hold."""
 
 import math
 from typing import Any
@@ -7,22 +7,25 @@ import numpy as np
 
 
 class Comparable:
-    """Equality for a dataclass that holds arrays."""
+    """Gives equality to a dataclass that holds arrays. NaN counts as equal to NaN."""
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and _same(vars(self), vars(other))
 
 
-def _same(one: Any, other: Any) -> bool:
-    if isinstance(one, dict):
-        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if isinstance(one, np.ndarray):
-        return np.array_equal(one, other, equal_nan=True)
-    return one == other
+def _same(first: Any, second: Any) -> bool:
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(_same(first[key], second[key]) for key in first)
+    if isinstance(first, np.ndarray):
+        return np.array_equal(first, second, equal_nan=True)
+    return first == second
 
 
 def json_ready(value: Any) -> Any:
-    """Turn arrays and tuples into lists. JSON has no NaN or infinity, so those become None."""
+    """Return a value in a form that JSON can hold.
+
+    Arrays and tuples become lists, floats are rounded to 10 digits, and NaN and infinity become None.
+    """
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
@@ -30,5 +33,7 @@ def json_ready(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [json_ready(item) for item in value]
     if isinstance(value, float):
-        return float(f"{value:.10g}") if math.isfinite(value) else None
+        if not math.isfinite(value):
+            return None
+        return float(f"{value:.10g}")
     return value

@@ -19,7 +19,7 @@ from fiberhil.core.cores import as_worker
 from fiberhil.core.errors import FiberhilError
 from fiberhil.core.interrupts import held
 
-# Arrays from this size on travel beside the pickle, straight from their memory into that of the new array.
+# An array of this size or more is sent outside the pickle, so that it is not copied on either side.
 _LARGE_ARRAY_BYTES = 2**16
 _SIZE_BYTES = 8
 
@@ -30,13 +30,13 @@ class _Reply(NamedTuple):
 
 
 class Worker:
-    """A started process. `method` is "fork" or "spawn"."""
+    """A running worker process. `method` is how it is started: "fork" or "spawn"."""
 
     def __init__(self, function: Callable[[Any], Any], method: str) -> None:
         self._socket, workers_socket = socket.socketpair()
         context: Any = multiprocessing.get_context(method)
         self._process = context.Process(target=_serve, args=(function, workers_socket), daemon=True)
-        with workers_socket, _starting_undisturbed(method), _without_collection():
+        with workers_socket, _with_ctrl_c_blocked(method), _without_garbage_collection():
             self._process.start()
 
     def apply(self, item: Any) -> Any:
@@ -51,7 +51,7 @@ class Worker:
         return reply.result
 
     def kill(self) -> None:
-        """End the process at once. A task can take hours, and what it has written survives a kill."""
+        """End the process at once. A task can take hours, and tasks write their files so that they survive a kill."""
         self._process.kill()
 
     def close(self) -> None:
@@ -61,10 +61,10 @@ class Worker:
 
 
 @contextmanager
-def _starting_undisturbed(method: str) -> Iterator[None]:
-    """Ctrl-C is the parent's to handle. A worker that is started in the block inherits that it is blocked."""
-    # Python warns of a fork beside any thread. Ours draw a progress bar or wait for workers, and no worker takes
-    # their locks.
+def _with_ctrl_c_blocked(method: str) -> Iterator[None]:
+    """Block Ctrl-C, so that a worker that is started here inherits the block. Only the parent handles Ctrl-C."""
+    # Python warns about forking while any thread runs. Our threads only draw a progress bar or wait for workers,
+    # and no worker takes their locks.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning), held():
         if not hasattr(signal, "pthread_sigmask"):
             yield
@@ -81,8 +81,8 @@ def _starting_undisturbed(method: str) -> Iterator[None]:
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
-    """A forked worker must not collect its parent's garbage, which may hold a GPU's memory or an open file."""
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the collector. A forked worker must not free its parent's garbage, which may hold GPU memory or open files."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -93,8 +93,9 @@ def _without_collection() -> Iterator[None]:
 
 
 def _serve(function: Callable[[Any], Any], parent: socket.socket) -> None:
-    """The whole life of a worker process."""
-    gc.freeze()  # this also keeps the parent's objects shared, since a collection writes to each of them
+    """Run in the worker process: answer each item from the parent, until the parent goes away."""
+    # Never collect the parent's objects. That also keeps their memory shared, because a collection writes to each.
+    gc.freeze()
     gc.enable()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -125,7 +126,7 @@ def _exit_with_parent() -> None:
 
 
 def _send(peer: socket.socket, message: Any) -> None:
-    """Send the number of large arrays, the pickle, and the arrays. Each of the last two follows its size."""
+    """Send the number of large arrays, then the pickle, then each large array. Each part is preceded by its size."""
     large: list[memoryview] = []
 
     def stays_in_pickle(buffer: pickle.PickleBuffer) -> bool:
@@ -157,12 +158,12 @@ def _receive_size(peer: socket.socket) -> int:
 
 
 def _receive_bytes(peer: socket.socket, size: int) -> memoryview:
-    """Wait in one call where the system can, so that the thread that trains keeps the interpreter meanwhile."""
-    whole = np.empty(size, np.uint8).data
+    """Receive exactly `size` bytes. Waiting for them in one call leaves the GIL to the thread that is training."""
+    buffer = np.empty(size, np.uint8).data
     received = 0
     while received < size:
-        count = peer.recv_into(whole[received:], 0, socket.MSG_WAITALL)
+        count = peer.recv_into(buffer[received:], 0, socket.MSG_WAITALL)
         if not count:
             raise EOFError
         received += count
-    return whole
+    return buffer

@@ -156,7 +156,7 @@ class SectionReader:
         clock = times.clock_of(self._table, self._rows).column
         text_is_word = [text.rstrip(":.").replace(" ", "").isalpha() for text in clock.texts]
         has_word_for_time = np.array(text_is_word)[clock.codes]
-        for row in np.flatnonzero(has_word_for_time & ~is_timed):
+        for row in np.flatnonzero(has_word_for_time & ~is_timed).tolist():
             if self._repeats_the_header(row):
                 is_poll[row] = False
         is_footer = np.arange(len(is_timed)) > np.flatnonzero(is_timed)[-1]
