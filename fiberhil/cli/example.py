@@ -6,7 +6,7 @@ import click
 @click.command()
 @click.argument("name")
 def example(name: str) -> None:
-    """Print an editable example file. `fiberhil list examples` names them."""
+    """Print an example file, to save and edit. `fiberhil list examples` gives their names."""
     from fiberhil.core.examples import example_path
 
     click.echo(example_path(name).read_text(encoding="utf-8"), nl=False)

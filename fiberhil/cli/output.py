@@ -1,4 +1,4 @@
-"""Results go to standard output; progress and messages to standard error."""
+"""Print for the commands. Results go to standard output, and progress and messages to standard error."""
 
 import json
 import os
@@ -21,30 +21,43 @@ _FILE_OPTIONS = ("output", "report", "plot")
 
 
 def alert(message: str) -> None:
-    """Give a warning about safety wherever it can still be written."""
+    """Give a safety warning on the first of standard error, standard output and the terminal that still works."""
+    line = plain(f"Error: {message}")
     for stream in (sys.stderr, sys.stdout):
         with suppress(OSError):
-            return click.echo(plain(f"Error: {message}"), file=stream)
+            click.echo(line, file=stream)
+            return
     with suppress(OSError), Path("/dev/tty").open("w") as terminal:
-        click.echo(plain(f"Error: {message}"), file=terminal)
+        click.echo(line, file=terminal)
 
 
 def complain(message: str) -> None:
+    """Print an error on standard error."""
     say(f"Error: {message}")
 
 
 def _print(line: str, bold: bool = False) -> None:
-    """A reader such as `head` may leave early. That ends a command, unless it has files to write."""
+    """Print a line. If the reader has left, as `head` does, the command ends unless it has files to write."""
+    if bold:
+        line = click.style(line, bold=True)
     try:
-        click.echo(click.style(line, bold=True) if bold else line)
+        click.echo(line)
     except BrokenPipeError:
-        context = click.get_current_context(silent=True)
-        if not (context and any(map(context.params.get, _FILE_OPTIONS))):
+        if not _has_files_to_write():
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, sys.stdout.fileno())
+
+
+def _has_files_to_write() -> bool:
+    context = click.get_current_context(silent=True)
+    if context is None:
+        return False
+    return any(context.params.get(option) for option in _FILE_OPTIONS)
 
 
 def print_line(text: str = "") -> None:
+    """Print one line, without any control characters that the text holds."""
     _print(plain(text))
 
 
@@ -53,12 +66,13 @@ def print_json(value: dict[str, Any]) -> None:
 
 
 def print_parts(parts: Iterable[Part]) -> None:
+    """Print lines and tables. A table's header is bold on a terminal."""
     for part in parts:
-        if not isinstance(part, Table):
+        if isinstance(part, Table):
+            for index, line in enumerate(part.lines()):
+                _print(line, bold=index == 0)
+        else:
             print_line(part)
-            continue
-        for place, line in enumerate(part.lines()):
-            _print(line, bold=place == 0)
 
 
 def print_result(result: "Result", as_json: bool = False) -> None:
@@ -69,13 +83,18 @@ def print_result(result: "Result", as_json: bool = False) -> None:
 
 
 def save(result: "Result", path: Path | None, overwrite: bool) -> None:
+    """Save a result in the format that the path's ending names, and say so. With no path, do nothing."""
     if path:
         result.save(path, overwrite)
         say(f"Wrote {path}")
 
 
 def batch_status(done: int, failed: int) -> int:
-    """Return 1 if some files failed, and 2 if all did."""
+    """Report the counts of a batch, and return its exit status: 0 if all files were done, 1 if some, and 2 if none."""
     if done + failed > 1:
         say(f"{done + failed} files: {done} done, {failed} failed")
-    return int(failed > 0) if done else 2
+    if not done:
+        return 2
+    if failed:
+        return 1
+    return 0

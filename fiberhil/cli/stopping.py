@@ -1,4 +1,4 @@
-"""Ctrl-C ends a command as an interruption, whatever a library makes of it on the way."""
+"""Make Ctrl-C end a command as an interruption, even if a library turns it into another error or drops it."""
 
 import signal
 import sys
@@ -8,20 +8,24 @@ from contextlib import contextmanager, suppress
 from fiberhil.cli.output import alert, complain
 from fiberhil.core.errors import SafetyError
 
+_INTERRUPTED_STATUS = 130  # 128 plus the number of SIGINT, as shells report it
+
 
 def interrupted() -> int:
+    """Report an interruption from inside an `except` block, and return its exit status."""
+    # Ctrl-C must not hide a safety warning that was being raised at that moment.
     error = sys.exception()
     while error and not isinstance(error, SafetyError):
         error = error.__context__
-    if error:  # Ctrl-C must not take the place of a warning that was on its way out
+    if error:
         alert(str(error))
     complain("interrupted")
-    return 130
+    return _INTERRUPTED_STATUS
 
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
-    """For a command that runs for good: Ctrl-C and kill are its proper ends."""
+    """Let Ctrl-C or SIGTERM end the block without an error. This is for a command that runs until it is stopped."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
@@ -31,14 +35,14 @@ def until_stopped() -> Iterator[None]:
 
 
 def stoppable(command: Callable[[], int]) -> int:
-    """Return the exit status of the one command that this process runs. After it, Ctrl-C ends the process."""
+    """Run this process's one command, and return its exit status. Afterwards, Ctrl-C kills the process directly."""
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a script's background job
         return command()
-    pressed = False
+    was_pressed = False
 
     def interrupt(*_: object) -> None:
-        nonlocal pressed
-        pressed = True
+        nonlocal was_pressed
+        was_pressed = True
         raise KeyboardInterrupt
 
     sys.unraisablehook = _press_again
@@ -47,7 +51,7 @@ def stoppable(command: Callable[[], int]) -> int:
         return command()
     except (KeyboardInterrupt, Exception):
         # An import or a compiled function that is interrupted raises an error of its own.
-        if pressed:
+        if was_pressed:
             return interrupted()
         raise
     finally:
@@ -55,7 +59,10 @@ def stoppable(command: Callable[[], int]) -> int:
 
 
 def _press_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python drops what a finalizer raises, and h5py and numba run many. The command would go on."""
+    """Raise again a KeyboardInterrupt that landed in a finalizer.
+
+    Python drops whatever a finalizer raises, and h5py and numba run many finalizers. The command would otherwise go on.
+    """
     if issubclass(lost.exc_type, KeyboardInterrupt):
         sys.setprofile(_press_at_next_call)  # raised in here, it would be dropped again
     else:

@@ -26,27 +26,32 @@ from fiberhil.reports.progress import say
     type=options.PATH,
     metavar="PATH",
     multiple=True,
-    help="An earlier trace, or a folder of them.",
+    help="An earlier trace to compare with, or a folder of them.",
 )
 @click.option(
     "--cable/--files",
     default=None,
-    help="Take the folders as one cable, or as separate files.  [default: two folders are a cable]",
+    help="Treat the folders as one cable, or as separate files.  [default: two folders are a cable]",
 )
 @options.launch_lead_m
 @options.receive_lead_m
 @options.pulse_width_ns
 @options.wavelength_nm
 @click.option(
-    "--port", type=click.IntRange(0, 65_535), default=0, help="On 127.0.0.1.  [default: any free one]"
+    "--port",
+    type=click.IntRange(0, 65_535),
+    default=0,
+    help="The port to listen on, at 127.0.0.1.  [default: any free port]",
 )
 @click.option(
-    "--browser/--no-browser", default=None, help="Open the address.  [default: only from a terminal]"
+    "--browser/--no-browser",
+    default=None,
+    help="Open the viewer in a browser.  [default: only if run from a terminal]",
 )
 def view(browser: bool | None, **given: Any) -> None:
     """Look at traces or a cable in the browser: zoom, measure with markers, and correct the events.
 
-    Each PATH is a trace or a folder of them. The first line of output is the address, and Ctrl-C stops it.
+    Each PATH is a trace or a folder of them. The first line of output is the viewer's address. Ctrl-C stops the viewer.
     """
     if browser is None:
         browser = sys.stdout.isatty()

@@ -1,11 +1,14 @@
-"""Turn what users pass, such as names, paths and open datasets, into what the work needs."""
+"""Turn what users pass to public functions, such as names, paths and open datasets, into what the work needs.
+
+Where a function here takes a `name`, it is that of the public function's argument, and is used in error messages.
+"""
 
 import contextlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from fiberhil.core.arguments import argument, either
 from fiberhil.core.checks import in_range
@@ -25,6 +28,8 @@ from fiberhil.formats.table import Columns
 from fiberhil.formats.toml import read_config
 from fiberhil.reports.progress import Progress
 
+MAX_WORKERS = 1024
+
 MOST_REFERENCE_SHOTS = 200  # a dozen are enough to show an instrument's drift
 
 Kind = TypeVar("Kind", bound=Config)
@@ -33,26 +38,55 @@ Settings = Config | dict[str, Any] | PathLike
 Names = str | Iterable[str]
 
 
+def _is_path(given: object) -> TypeGuard[PathLike]:
+    return isinstance(given, str | os.PathLike)
+
+
 def path_of(name: str, given: object) -> Path:
-    if not isinstance(given, str | os.PathLike):
+    """Return an argument as a path. In a string, a leading `~/` means the home folder."""
+    if not _is_path(given):
         raise InputError(f"{argument(name)} must be a path, and is a {type(given).__name__}")
-    return Path(given).expanduser() if isinstance(given, str) and given.startswith("~/") else Path(given)
+    if isinstance(given, str) and given.startswith("~/"):
+        return Path(given).expanduser()
+    return Path(given)
 
 
 def record_of(name: str, given: object, columns: Columns | None = None) -> tuple[Path | None, Record]:
-    """Take a record, a simulation of one, or its file. Returns the file too, where there is one."""
+    """Accept a record, a simulation that holds one, or the path of its file.
+
+    Parameters
+    ----------
+    name : str
+    given : record, simulation or path
+    columns : dict, optional
+        For a table, its own header for each of our column names.
+
+    Returns
+    -------
+    Path or None
+        The file, if one was read.
+    record
+    """
     given = getattr(given, "record", given)
     if isinstance(given, Record):
         return None, given
-    if not isinstance(given, str | os.PathLike):
+    if not _is_path(given):
         raise InputError(
             f"{argument(name)} must be a trace, telemetry or a path, and is a {type(given).__name__}"
         )
-    return path_of(name, given), load(path_of(name, given), columns)
+    path = path_of(name, given)
+    return path, load(path, columns)
 
 
 class Reference(NamedTuple):
-    """`other_shots` are further healthy traces of the same fiber."""
+    """The healthy record with which another is compared.
+
+    Attributes
+    ----------
+    file : where it was read from, or None.
+    record : None if no reference was given.
+    other_shots : further healthy traces of the same fiber.
+    """
 
     file: Path | None = None
     record: Record | None = None
@@ -60,43 +94,57 @@ class Reference(NamedTuple):
 
 
 def reference_of(given: object, columns: Columns | None = None) -> Reference:
-    """Take no reference, one record or file, or a list of several shots of one fiber."""
+    """Accept None, anything that `record_of` accepts, or a list of several traces of one fiber."""
     items = list(given) if isinstance(given, list | tuple) else [given]
     if given is None or not items:
         return Reference()
-    in_range(f"the number of shots in {argument('reference')}", len(items), 1, MOST_REFERENCE_SHOTS)
-    if len(items) > 1 and any(isinstance(item, str | os.PathLike) and Path(item).is_dir() for item in items):
-        raise InputError(f"{argument('reference')} takes one folder, or several shots of one fiber")
-    files, records = zip(*(record_of("reference", item, columns) for item in items), strict=True)
-    for record in records:
+    name = argument("reference")
+    in_range(f"the number of shots in {name}", len(items), 1, MOST_REFERENCE_SHOTS)
+    has_folder = any(_is_path(item) and Path(item).is_dir() for item in items)
+    if has_folder and len(items) > 1:
+        raise InputError(f"{name} takes one folder, or several shots of one fiber")
+
+    files = []
+    records = []
+    for item in items:
+        file, record = record_of("reference", item, columns)
         if isinstance(record, Traces):
-            raise InputError(
-                f"{argument('reference')} holds several traces; name one, as in FILE.bdr#{next(iter(record))}"
-            )
-    if len(records) > 1 and not all(isinstance(record, Trace) for record in records):
-        raise InputError(f"{argument('reference')} may be several files only if they are traces of one fiber")
-    return Reference(files[0], records[0], records[1:])
+            first_member = next(iter(record))
+            raise InputError(f"{name} holds several traces; name one, as in FILE.bdr#{first_member}")
+        files.append(file)
+        records.append(record)
+    if len(records) == 1:
+        return Reference(files[0], records[0])
+    traces = [record for record in records if isinstance(record, Trace)]
+    if len(traces) < len(records):
+        raise InputError(f"{name} may be several files only if they are traces of one fiber")
+    return Reference(files[0], traces[0], tuple(traces[1:]))
 
 
 def listed(given: Any) -> list[Any]:
-    """Take one thing or several."""
-    is_one = isinstance(given, str | os.PathLike | Dataset) or not isinstance(given, Iterable)
-    return [given] if is_one else list(given)
+    """Accept one thing or several, and return a list. A path or a dataset is one thing."""
+    if _is_path(given) or isinstance(given, Dataset) or not isinstance(given, Iterable):
+        return [given]
+    return list(given)
 
 
 def names(given: Names) -> list[str]:
-    """Take names in a list, or in one text with commas or spaces."""
-    return [name for value in listed(given) for name in str(value).replace(",", " ").split()]
+    """Accept names in a list, or in one string with commas or spaces between them."""
+    found = []
+    for text in listed(given):
+        found += str(text).replace(",", " ").split()
+    return found
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    """Return an argument as an integer from `low` to `high`, or refuse it."""
     if in_range(name, value, low, high) % 1:
         raise InputError(f"{name} = {value} must be a whole number")
     return int(value)
 
 
 def config_of(name: str, given: Config | dict[str, Any] | PathLike, kind: type[Kind]) -> Kind:
-    """Take settings as they are, as a dictionary, from a TOML file, or from the example of that name."""
+    """Return settings of the class `kind`. Accept such an object, a dictionary, a TOML file, or an example's name."""
     if isinstance(given, kind):
         return given
     if isinstance(given, dict):
@@ -105,8 +153,9 @@ def config_of(name: str, given: Config | dict[str, Any] | PathLike, kind: type[K
 
 
 def check_placement(workers: int | None, scheduler: str | None) -> None:
+    """Check where work is to run: in `workers` local processes, or on the Dask cluster at `scheduler`, but not both."""
     if workers is not None:
-        whole_number("workers", workers, 1, 1024)
+        whole_number("workers", workers, 1, MAX_WORKERS)
     if scheduler is not None and (workers or not scheduler.strip()):
         raise InputError(
             f"{argument('scheduler')} needs an address, and takes no {argument('workers')}: the cluster has its own"
@@ -114,40 +163,71 @@ def check_placement(workers: int | None, scheduler: str | None) -> None:
 
 
 def files_in(paths: Iterable[Path], progress: Progress, may_be_empty: bool = False) -> dict[Path, Path]:
-    """Return the files to read, each with its name within its folder, and say which others the folders hold.
+    """List the files to read, and protect them from being overwritten.
 
-    An empty or unreadable folder, or a link to one, is listed like a file. Loading it fails with the reason.
-    Unless it `may_be_empty`, a job with nothing but the folders that were given is refused.
+    Parameters
+    ----------
+    paths : list of Path
+        Files, and folders to search.
+    progress : Progress
+        Is told of each file that is skipped.
+    may_be_empty : bool
+        Accept folders that hold no file to read. Otherwise `InputError` is raised if there is none at all.
+
+    Returns
+    -------
+    dict
+        For each file, its path relative to the folder that was given. An empty or unreadable folder, or a link to a
+        folder, is listed like a file. Loading it then fails with the reason, so it gets a row in the results.
     """
     given = list(paths)
     listing = list_files(given)
     for path, reason in listing.skipped.items():
         progress.say(f"Skipped {path}: it {reason}")
     for path in listing.files:
-        if path.suffix.lower() not in hdf5.SUFFIXES:  # that may be the dataset which this job made last time
+        # An HDF5 file may be the dataset that this same job wrote last time, and may now replace.
+        if path.suffix.lower() not in hdf5.SUFFIXES:
             protect(path)
-    if not may_be_empty and all(path in given and is_batch(path) for path in listing.files):
-        reasons = [f"; {path}: {why_it_is_not_listed(path.resolve())}" for path in listing.files]
-        raise InputError(f"no files to read{''.join(reasons)}")
+    has_only_given_folders = all(path in given and is_batch(path) for path in listing.files)
+    if has_only_given_folders and not may_be_empty:
+        reasons = [f"{path}: {why_it_is_not_listed(path.resolve())}" for path in listing.files]
+        raise InputError("; ".join(["no files to read", *reasons]))
     return listing.files
 
 
 @contextlib.contextmanager
 def opened(data: Data, scratch: Path | None = None) -> Iterator[list[Dataset]]:
-    """Open datasets. A CSV in the papers' layout is converted on the way, as `convert` would, under `scratch`."""
+    """Open one or several datasets for the length of the block.
+
+    Parameters
+    ----------
+    data : Dataset, path, or a list of them
+        A CSV file in the papers' layout is converted to a temporary dataset, as `convert` would convert it.
+    scratch : Path, optional
+        The folder for such temporary datasets. By default it is the system's.
+    """
     with contextlib.ExitStack() as stack:
         datasets = []
         for given in listed(data):
-            record = given if isinstance(given, Dataset) else load(path := path_of("data", given))
+            record = given if isinstance(given, Dataset) else load(path_of("data", given))
             if isinstance(record, PaperRows):
-                if scratch:
-                    scratch.mkdir(parents=True, exist_ok=True)
-                folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch, prefix=".fiberhil-"))
-                description, arrays = paper_layout.import_rows(record, path.name, "unknown", 0)
-                write_dataset(converted := Path(folder, path.name), description, [arrays])
-                record = Dataset(converted)
+                record = _as_temporary_dataset(record, Path(given).name, scratch, stack)
             if not isinstance(record, Dataset):
                 call = either("`fiberhil.convert` with `labels`", "`fiberhil convert --labels`")
                 raise InputError(f"{given} is one record without labels; {call} makes a dataset of such")
-            datasets.append(stack.enter_context(record))  # one that is closed opens again when it is read
+            # This closes the caller's own dataset too. That is harmless, because it reopens when it is read.
+            datasets.append(stack.enter_context(record))
         yield datasets
+
+
+def _as_temporary_dataset(
+    rows: PaperRows, name: str, scratch: Path | None, stack: contextlib.ExitStack
+) -> Dataset:
+    """Write the rows as a dataset, which is deleted when `stack` closes."""
+    if scratch:
+        scratch.mkdir(parents=True, exist_ok=True)
+    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch, prefix=".fiberhil-"))
+    description, arrays = paper_layout.import_rows(rows, name, "unknown", 0)
+    path = Path(folder, name)
+    write_dataset(path, description, [arrays])
+    return Dataset(path)

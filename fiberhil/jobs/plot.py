@@ -19,13 +19,13 @@ def plot(item: Any, ax: Axes | None = None) -> Axes:
     ----------
     item : record, Dataset, model, result, the frame of `compare`, or the path of a file
     ax : matplotlib Axes, optional
-        Where to draw. Left out, a new figure is made.
+        Where to draw. By default a new figure is made.
 
     Returns
     -------
     matplotlib Axes
-        A trace with its events, an amplifier's pump currents or likely faults, a dataset's classes, a model's
-        learning curves, a score's confusion matrix, or a comparison's accuracies.
+        What is drawn depends on the item: a trace with its events, an amplifier's pump currents or likely faults,
+        a dataset's classes, a model's learning curves, a score's confusion matrix, or a comparison's accuracies.
 
     Examples
     --------
@@ -41,7 +41,7 @@ def plot(item: Any, ax: Axes | None = None) -> Axes:
             )
         with given_or_new(ax) as axes:
             draw_learning(axes, item)
-    elif {"model", "accuracy"} <= set(getattr(item, "columns", ())):
+    elif _is_comparison(item):
         with given_or_new(ax) as axes:
             draw_accuracies(axes, item.to_dict("records"))
     else:
@@ -49,3 +49,9 @@ def plot(item: Any, ax: Axes | None = None) -> Axes:
         with given_or_new(ax) as axes:
             result.draw(axes)
     return axes
+
+
+def _is_comparison(item: Any) -> bool:
+    """Return whether an item is the DataFrame that `compare` returns."""
+    columns = getattr(item, "columns", ())
+    return "model" in columns and "accuracy" in columns

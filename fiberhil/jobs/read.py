@@ -12,16 +12,17 @@ def read(path: PathLike, *, columns: Columns | None = None) -> Record:
     Parameters
     ----------
     path : str or Path
-        A .sor, .bdr, .trc, .csv or .h5 file, or a folder of shards.
+        A .sor, .bdr, .trc, .csv, .xlsx or .h5 file, or a folder of shards. `"F1.bdr#ab_1550"` names one trace of a file.
     columns : dict, optional
-        A table's own header for each of our names, such as `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
+        For a table whose headers are not recognized, its header for each of our column names, such as
+        `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
 
     Returns
     -------
     Trace, Telemetry or Dataset
         Distances are in m, and levels in the OTDR's one-way dB. A dataset stays on disk, and is read as it is used.
-        The papers' `OTDR_data.csv` gives its rows, and a table of several amplifiers gives their `units`.
-        A file of several traces gives a mapping from their names, such as `ab_1550`; `"F1.bdr#ab_1550"` reads one.
+        A table of several amplifiers gives an object whose `units` are their telemetry. A file of several traces
+        gives a mapping from their names, such as `ab_1550`, to the traces. The papers' `OTDR_data.csv` gives its rows.
 
     Examples
     --------

@@ -33,11 +33,11 @@ def write(item: Any, path: PathLike, *, overwrite: bool = False) -> None:
     ----------
     item : record, Dataset, model, scenario, result, or several diagnoses
     path : str or Path
-        Its ending chooses the format: .sor, .csv or .h5 for a record or a simulation; .toml for a twin or a
-        scenario; .csv or .html for diagnoses; .json for any result; .png, .svg or .pdf for a plot. A model takes a
-        folder.
+        Its ending chooses the format. A record or a simulation takes .sor, .csv or .h5. A twin or a scenario takes
+        .toml. Diagnoses take .csv or .html. Any result takes .json, or .png, .svg or .pdf for its plot. A model is
+        written to a folder.
     overwrite : bool
-        Replace a file that is there.
+        Replace an existing file.
 
     Examples
     --------
