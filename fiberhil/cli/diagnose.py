@@ -8,17 +8,14 @@ import click
 
 import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    complain,
-    print_json,
-    print_result,
-    save,
-)
+from fiberhil.cli.output import complain, print_json, print_result, save
 from fiberhil.core.cores import usable_cores
 from fiberhil.core.files import check_target
 from fiberhil.reports.progress import say
 
-_PATIENCE_S = 5.0
+_PATIENCE_S = (
+    5.0  # the table comes only at the end, so a run that takes longer tells of each problem as it is found
+)
 
 
 @click.command()
@@ -28,27 +25,31 @@ _PATIENCE_S = 5.0
     type=options.PATH,
     metavar="PATH",
     multiple=True,
-    help="An earlier trace, an amplifier's healthy telemetry or probe, or a folder of such. "
-    "Repeat it for several shots of one fiber, which show how far the instrument drifts.",
+    help="What to compare with: an earlier trace, an amplifier's healthy telemetry or probe, or a folder of those. "
+    "Repeat it to give several traces of one fiber, which show how far the instrument drifts.",
 )
 @click.option(
     "--model",
     type=options.PATH,
     metavar="FOLDER",
-    help="A saved trace-net, a model of telemetry, or one of windows to apply along traces.",
+    help="A saved model to use in place of the shipped one: a trace-net, a model of telemetry, "
+    "or a model of OTDR windows, which is applied along each trace.",
 )
 @click.option(
     "--scenario",
     type=options.PATH,
     metavar="FILE",
-    help="The link's scenario, to name the branches behind a change; or the amplifier's design or twin.",
+    help="For traces, the link's scenario, which names the branches behind a change. "
+    "For amplifiers, their design or twin.",
 )
 @options.limits
 @options.job
-@click.option("--expected-length-m", type=float, help="A shorter link is a break.")
+@click.option(
+    "--expected-length-m", type=float, help="The link's length. A trace that ends sooner shows a break."
+)
 @options.launch_lead_m
 @options.receive_lead_m
-@click.option("--group-index", type=float, help="In place of the file's.")
+@click.option("--group-index", type=float, help="The fiber's group index, in place of the one in the file.")
 @options.pulse_width_ns
 @options.wavelength_nm
 @options.columns
@@ -56,7 +57,7 @@ _PATIENCE_S = 5.0
     "--line",
     multiple=True,
     metavar="A,B,C",
-    help="The amplifiers of a table in the light's order, to follow the spans.",
+    help="The amplifiers of a line, in the order in which the light passes them. The spans between them are checked too.",
 )
 @click.option(
     "-o", "--output", type=options.PATH, metavar="FILE", help="Write the results: .csv, .json or .jsonl."
@@ -65,9 +66,13 @@ _PATIENCE_S = 5.0
     "--report",
     type=options.PATH,
     metavar="FILE.html",
-    help="Write a report, with plots and link maps.",
+    help="Write an HTML report, with plots and link maps.",
 )
-@click.option("--workers", type=click.IntRange(1, 1024), help="Processes.  [default: one for each core]")
+@click.option(
+    "--workers",
+    type=click.IntRange(1, 1024),
+    help="How many processes work at once.  [default: one for each core]",
+)
 @options.as_json
 @options.force
 def diagnose(
@@ -78,30 +83,36 @@ def diagnose(
     overwrite: bool,
     **given: Any,
 ) -> int:
-    """Find and judge the events of OTDR traces, or name an amplifier's fault from its telemetry.
+    """Find and judge the events of OTDR traces, or name the faults of amplifiers from their telemetry.
 
-    Each PATH is a trace, a telemetry file, a bench recording, or a folder of them.
+    Each PATH is a trace, a table of telemetry, a bench recording, or a folder of those. Several traces are listed
+    with the worst first. Several amplifiers are ranked by risk, with the wear of their pumps.
+
+    The exit status tells whether the files could be read, and not whether they passed.
     """
     from fiberhil.reports.results.batch import Diagnoses
 
     samples: Any = "pictures" if report else False
     coming = fiberhil.diagnose_files(**given, workers=workers or usable_cores(), samples=samples)
-    # The inputs are listed by now, and none has been diagnosed.
+    # The inputs have been listed by now, and none has been diagnosed yet.
     check_target(output, (".csv", ".json", ".jsonl"), overwrite)
     check_target(report, (".html", ".htm"), overwrite)
 
+    is_one_file = len(given["paths"]) == 1 and given["paths"][0].is_file()  # whose results all come at once
+    tells_problems = not (as_json or is_one_file)
+    keeps_results = bool(output or report or not as_json)
     results = []
     verdicts = set()
-    table_due_s = time.monotonic() + _PATIENCE_S
+    patient_until_s = time.monotonic() + _PATIENCE_S
     for result in coming:
         verdicts.add(result.verdict)
         if result.verdict == "error":
             complain(str(result))
-        elif not as_json and result.verdict != "pass" and time.monotonic() > table_due_s:
-            say(f"{result.name}: {result.verdict}")  # the table comes only at the end
+        elif tells_problems and result.verdict != "pass" and time.monotonic() > patient_until_s:
+            say(f"{result.name}: {result.verdict}")
         if as_json:
             print_json(result.to_dict())
-        if output or report or not as_json:
+        if keeps_results:
             results.append(result)
 
     batch = Diagnoses(tuple(results))
@@ -109,6 +120,13 @@ def diagnose(
         print_result(batch)
     save(batch, output, overwrite)
     save(batch, report, overwrite)
+    return _exit_status(verdicts)
+
+
+def _exit_status(verdicts: set[str]) -> int:
+    """Return 2 if nothing could be diagnosed, 1 if some files could not be, and otherwise 0."""
     if verdicts <= {"error", "missing"}:
         return 2
-    return int("error" in verdicts)
+    if "error" in verdicts:
+        return 1
+    return 0

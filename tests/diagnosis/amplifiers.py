@@ -57,3 +57,17 @@ def line(added_db=None, dead="", names="ABCD"):
 
 def standing(result):
     return {finding.code for finding in result.findings if finding.effect != "note"}
+
+
+def pump_log(time_h, worn_db=0.0, input_dbm=-12.0, case_c=None, unit="", seed=0):
+    """A pump of 200 mA, whose current rises by 0.6 dB for each dB of input, and by 0.02 dB for each °C."""
+    rng = np.random.default_rng(seed)
+    input_dbm = np.broadcast_to(input_dbm, len(time_h))
+    current_db = worn_db + 0.6 * (input_dbm + 12)
+    more = {}
+    if case_c is not None:
+        current_db = current_db + 0.02 * (case_c - 25)
+        more["case_temperature_c"] = case_c
+    current_ma = 200 * 10 ** (current_db / 10) + rng.normal(0, 0.15, len(time_h))
+    log = polls(input_dbm, amplified(input_dbm), unit=unit, pump1_current_ma=current_ma.round(1), **more)
+    return dataclasses.replace(noisy(log, seed), time_s=3600 * time_h)

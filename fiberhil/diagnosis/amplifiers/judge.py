@@ -18,11 +18,11 @@ from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import NORMAL, UNKNOWN, Assessment, Stage
 from fiberhil.diagnosis.amplifiers.checks.population.check import WearCheck, WearOutcome
 from fiberhil.diagnosis.amplifiers.checks.population.points import running_pumps, shows_wear
-from fiberhil.diagnosis.amplifiers.checks.population.wear import Wear
 from fiberhil.diagnosis.amplifiers.judgement import Judgement, Log
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
 from fiberhil.diagnosis.amplifiers.polls import Polls
 from fiberhil.diagnosis.amplifiers.spells import Marks, findings_of, over_the_log
+from fiberhil.diagnosis.amplifiers.wear.forecast import Wear, forecast
 from fiberhil.diagnosis.findings import Finding, verdict_of
 from fiberhil.diagnosis.learning.storage import shipped_classifier
 from fiberhil.diagnosis.models.base import Classifier
@@ -156,6 +156,8 @@ class Judge:
             evidence.add(powers.check_output(polls, healthy, self.limits))
             if healthy is not None:
                 evidence.add(reference.check(polls, healthy, self.limits))
+            with _failing_alone(evidence, polls):
+                evidence.wear = forecast(polls, self.limits)
         self._add_parts(evidence, log, member, after_trouble)
 
         is_judged_by_parts = bool(evidence.stages) or (evidence.windows and (self.own_model or log.is_sweep))
@@ -178,7 +180,8 @@ class Judge:
             # Once the reference has shown the fault, the log's beginning has nothing to add.
             if shows_wear(polls) and not log.is_sweep and not (by_reference and by_reference.named):
                 suspects = model.suspects(evidence.windows)
-                since_the_start = self._wear.since_the_log_began(polls, suspects, after_trouble)
+                wearing = {pump for pump, wear in evidence.wear.items() if wear.is_wearing}
+                since_the_start = self._wear.since_the_log_began(polls, suspects, wearing, after_trouble)
 
         is_believed = self.own_model is not None or log.is_sweep
         if evidence.windows and is_believed:
@@ -278,7 +281,6 @@ def _add_naming(evidence: _Evidence, outcome: Outcome) -> None:
 
 def _add_wear(evidence: _Evidence, outcome: WearOutcome) -> None:
     _add_naming(evidence, outcome)
-    evidence.wear |= outcome.wear
     if outcome.named or evidence.assessment is None:
         evidence.assessment = outcome.named or outcome.stages[-1].assessment
 
@@ -318,7 +320,8 @@ def _concluded(evidence: _Evidence, polls: Polls, causes: dict[str, Array] | Non
     parts = [finding for finding in evidence.parts if finding in findings]
     fault = _fault(findings, parts)
     notes = list(dict.fromkeys(evidence.notes))
-    if fault != NORMAL and Finding("older-than-the-log") in notes:  # which says that no fault is growing
+    is_growing = fault != NORMAL or any(wear.is_wearing for wear in evidence.wear.values())
+    if is_growing and Finding("older-than-the-log") in notes:  # which says that no fault is growing
         notes[notes.index(Finding("older-than-the-log"))] = Finding("gross-faults-only")
     return Judgement(
         findings=tuple(findings),

@@ -8,7 +8,7 @@ from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.model import Window
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import UNKNOWN, Assessment, Stage
-from fiberhil.diagnosis.amplifiers.checks.population.wear import Wear
+from fiberhil.diagnosis.amplifiers.wear.forecast import Wear
 from fiberhil.diagnosis.findings import Finding, verdict_of
 
 
@@ -43,7 +43,7 @@ class Judgement:
     probability : of `fault`, where a model or the population gives one.
     windows : as a model sees them. `stages` are those that were compared with the reference.
     assessment : the population's, on which `fault` rests, or else its newest.
-    wear : by pump, for each whose current is growing.
+    wear : by pump, for each whose log is long enough to tell. It never changes the verdict.
     span_loss_db : [dB] the usual loss of the span before it.
     origins : in a line, where trouble that stands begins: before this amplifier, or in it. Otherwise None.
     """

@@ -38,6 +38,7 @@ class Marks:
     values : what is measured.
     is_gross : the polls that are so far out that one of them, if it is the newest, withholds the pass.
     is_proof : the polls that are so far out that one of them is as good as a dark one.
+    excess_db : [dB] how bad it is, where `values` does not say that. It only ranks amplifiers.
     is_excusable : the polls that mean nothing if they stand alone, since the unit was changing its state.
     """
 
@@ -51,6 +52,7 @@ class Marks:
     subject: str = ""
     limit: float | None = None
     is_proof: Array | bool = False
+    excess_db: Array | float = 0.0
 
     def joined_with(self, other: Self) -> Self:
         """Return what either of two checks of one thing has found. Where both have, the other's value counts."""
@@ -63,6 +65,7 @@ class Marks:
             values=np.where(theirs, other.values, self.values),
             is_gross=(mine & self.is_gross) | (theirs & other.is_gross),
             is_proof=(mine & self.is_proof) | (theirs & other.is_proof),
+            excess_db=np.maximum(np.where(mine, self.excess_db, 0), np.where(theirs, other.excess_db, 0)),
             is_excusable=(~mine | self.is_excusable) & (~theirs | other.is_excusable),
         )
 
@@ -108,6 +111,7 @@ def _finding(marks: Marks, time_s: Array, polls: Array, stands: bool, cause: str
         value=float(values[np.count_nonzero(~np.isnan(values)) // 2]),
         limit=marks.limit,
         subject=marks.subject,
+        excess_db=float(np.broadcast_to(marks.excess_db, len(time_s))[polls[-LAST_POLLS:]].max()),
         start_s=float(time_s[polls[0]]),
         end_s=float(time_s[polls[-1]]),
         cause=cause,

@@ -28,10 +28,9 @@ from fiberhil.jobs.batch.amplifiers import AmplifierBatch
 from fiberhil.jobs.batch.folder import ReferenceFolder
 from fiberhil.jobs.batch.traces import TraceBatch
 from fiberhil.jobs.diagnoser import Diagnoser
-from fiberhil.reports.diagnosis import SHOWN_WHOLE
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
-from fiberhil.reports.results.diagnosis import Diagnosis, FailedFile
+from fiberhil.reports.results.diagnosis import SHOWN_WHOLE, Diagnosis, FailedFile
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
 
 _LARGE_BATCH = 50  # files, from which progress is shown
@@ -173,6 +172,8 @@ class Batch:
     def _is_pictured(self, result: Diagnosis) -> bool:
         if self._samples != "pictures":
             return False
+        if isinstance(result, AmplifierDiagnosis) and result.risk != "none":
+            return True
         return len(self._files) <= SHOWN_WHOLE or result.verdict != "pass"
 
     def _diagnose_together(self, paths: list[Path]) -> Results:

@@ -7,24 +7,28 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fiberhil.core.arguments import argument, either
-from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.arguments import either
+from fiberhil.core.telemetry import POWERS, Telemetry
+from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.model import Window
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import NORMAL, Assessment, Stage
 from fiberhil.diagnosis.amplifiers.judgement import Judgement
+from fiberhil.diagnosis.amplifiers.risk import risk_of
 from fiberhil.diagnosis.amplifiers.spells import LAST_POLLS
+from fiberhil.diagnosis.amplifiers.wear.forecast import Estimate
 from fiberhil.diagnosis.findings import Finding, not_checked
 from fiberhil.reports.results.base import Rows
 from fiberhil.reports.results.diagnosis import Diagnosis
-from fiberhil.reports.text import Part, Table
+from fiberhil.reports.results.pump_wear import about_wear, per_1000_h
+from fiberhil.reports.text import Part, Table, rounded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_ROWS = 40
+_MAX_ROWS = 40  # of a printed table
 _LISTED_CLASSES = 3
 _LEAST_LISTED_PROBABILITY = 0.02
-_IN_HOURS_FROM_S = 7200
+_IN_HOURS_FROM_S = 7200  # the times of a shorter log are printed in seconds
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,15 +84,45 @@ class AmplifierDiagnosis(Diagnosis):
         return self.judgement.stages
 
     @property
-    def hours_to_limit(self) -> dict[str, float]:
-        """[h] For each pump that is wearing, and whose current limit is known."""
-        wear = self.judgement.wear
-        return {pump: hours for pump in wear if (hours := wear[pump].hours_to_limit) is not None}
+    def risk(self) -> str:
+        """How urgent it is: "now", "soon", "plan", "check", "watch" or "none"."""
+        return risk_of(self.judgement).level
 
     @property
     def wear_db_per_1000_h(self) -> dict[str, float]:
         """How fast the current of each wearing pump grows."""
-        return {pump: 1000 * wear.rate_db_per_h for pump, wear in self.judgement.wear.items()}
+        return {pump: rate.value for pump, rate in self._rates_of_wear.items()}
+
+    @property
+    def wear_interval_db_per_1000_h(self) -> dict[str, tuple[float, float]]:
+        """The 95 % interval of each of those rates."""
+        return {pump: (rate.low, rate.high) for pump, rate in self._rates_of_wear.items()}
+
+    @property
+    def least_wear_db_per_1000_h(self) -> dict[str, float]:
+        """For each pump, wearing or not, the rate from which this log would show wear."""
+        return {pump: 1000 * wear.least_rate_db_per_h for pump, wear in self.judgement.wear.items()}
+
+    @property
+    def hours_to_limit(self) -> dict[str, float]:
+        """[h] The time left to each wearing pump whose current limit is known."""
+        return {pump: hours.value for pump, hours in self._times_left.items()}
+
+    @property
+    def hours_to_limit_interval(self) -> dict[str, tuple[float, float]]:
+        """[h] The 95 % interval of each of those times."""
+        return {pump: (hours.low, hours.high) for pump, hours in self._times_left.items()}
+
+    @property
+    def _rates_of_wear(self) -> dict[str, Estimate]:
+        pumps = self.judgement.wear
+        return {pump: per_1000_h(wear.rate_db_per_h) for pump, wear in pumps.items() if wear.is_wearing}
+
+    @property
+    def _times_left(self) -> dict[str, Estimate]:
+        return {
+            pump: wear.hours_to_limit for pump, wear in self.judgement.wear.items() if wear.hours_to_limit
+        }
 
     @property
     def span_loss_db(self) -> float | None:
@@ -115,16 +149,24 @@ class AmplifierDiagnosis(Diagnosis):
         return list(self.record.notes) if self.record else []
 
     @property
-    def _reasons(self) -> list[Finding]:
-        """The newest finding of each code that keeps it from passing."""
-        by_code = {
-            (finding.code, finding.subject): finding for finding in self.findings if finding.effect != "note"
-        }
-        return list(by_code.values())
+    def reason(self) -> str:
+        """All that keeps it from passing, in words."""
+        return ". ".join(f"{finding.code}: {finding.wording}" for finding in self._deciding_findings)
+
+    @property
+    def _deciding_findings(self) -> list[Finding]:
+        """The newest finding of each kind that keeps it from passing."""
+        newest = {}
+        for finding in self.findings:
+            if finding.effect != "note":
+                newest[finding.code, finding.subject] = finding
+        return list(newest.values())
 
     def facts(self) -> dict[str, Any]:
         judgement = self.judgement
-        windows = [window._asdict() for window in self.windows] or list(map(_stage_facts, self.stages))
+        windows = [window._asdict() for window in self.windows]
+        if not windows:
+            windows = [_stage_facts(stage) for stage in self.stages]
         facts = self._about()
         if judgement.assessment is not None:
             facts |= _assessment_facts(judgement.assessment)
@@ -135,13 +177,17 @@ class AmplifierDiagnosis(Diagnosis):
         return facts | {
             "unit": self.unit or None,
             "verdict": self.verdict,
+            "risk": self.risk,
             "fault": self.fault,
             "probability": judgement.probability,
             "findings": [finding.to_dict() for finding in self.findings],
             "note": self.note,
             "not_checked": self.not_checked,
             "hours_to_limit": self.hours_to_limit,
+            "hours_to_limit_interval": self.hours_to_limit_interval,
             "wear_db_per_1000_h": self.wear_db_per_1000_h,
+            "wear_interval_db_per_1000_h": self.wear_interval_db_per_1000_h,
+            "least_wear_db_per_1000_h": self.least_wear_db_per_1000_h,
             "span_loss_db": self.span_loss_db,
             "origins": judgement.origins,
             "file_notes": self._file_notes,
@@ -149,38 +195,44 @@ class AmplifierDiagnosis(Diagnosis):
         }
 
     def rows(self) -> Rows:
-        """Return a row for each window or, where there are none, for each finding."""
-        rows: list[list[Any]]
-        if self.windows:
-            header = ["start_s", "end_s", "fault", "probability", *self.windows[0].probabilities]
-            rows = [
-                [
-                    window.start_s,
-                    window.end_s,
-                    window.fault,
-                    window.probability,
-                    *window.probabilities.values(),
-                ]
-                for window in self.windows
-            ]
-        elif self.stages:
-            header = ["start_s", "end_s", "fault", "probability", "severity_db"]
-            rows = [
-                [stage.start_s, stage.end_s, *_assessment_cells(stage.assessment)] for stage in self.stages
-            ]
-        else:
-            header = ["code", "start_s", "end_s", "finding"]
-            rows = [
-                [finding.code, finding.start_s, finding.end_s, finding.wording] for finding in self.findings
-            ]
+        """Return a row for each window or, where there are none, for each finding. Each ends with the unit's result."""
+        header, rows = self._rows_in_time()
+        if not rows:
+            rows = [[None] * len(header)]
         of_the_unit = {
             "file_fault": self.fault,
             "note": self.note,
-            "reason": ". ".join(f"{finding.code}: {finding.wording}" for finding in self._reasons),
+            "reason": self.reason,
             "not_checked": ". ".join(self.not_checked),
         }
-        rows = rows or [[None] * len(header)]
         return [*header, *of_the_unit], [[*row, *of_the_unit.values()] for row in rows]
+
+    def rows_with_its_name(self) -> Rows:
+        """Return `rows`, each with the file, the unit and the verdict too."""
+        header, rows = self.rows()
+        file = str(self.file or self.name)
+        of_the_unit = {
+            "unit": self.unit,
+            "verdict": self.verdict,
+            "span_loss_db": rounded(self.span_loss_db, 2),
+            "trouble_begins_in": ", ".join(self.origins),
+        }
+        return ["file", *header, *of_the_unit], [[file, *row, *of_the_unit.values()] for row in rows]
+
+    def _rows_in_time(self) -> Rows:
+        rows: list[list[Any]] = []
+        if self.windows:
+            for window in self.windows:
+                about = [window.start_s, window.end_s, window.fault, window.probability]
+                rows.append([*about, *window.probabilities.values()])
+            return ["start_s", "end_s", "fault", "probability", *self.windows[0].probabilities], rows
+        if self.stages:
+            for stage in self.stages:
+                rows.append([stage.start_s, stage.end_s, *_assessment_cells(stage.assessment)])
+            return ["start_s", "end_s", "fault", "probability", "severity_db"], rows
+        for finding in self.findings:
+            rows.append([finding.code, finding.start_s, finding.end_s, finding.wording])
+        return ["code", "start_s", "end_s", "finding"], rows
 
     def parts(self) -> list[Part]:
         if self.record is None:
@@ -191,7 +243,8 @@ class AmplifierDiagnosis(Diagnosis):
             parts.append(self._table_of_stages())
         elif self.windows:
             parts += self._table_of_windows()
-        parts += self._about_wear()
+        for pump, wear in self.judgement.wear.items():
+            parts += about_wear(pump, wear)
         parts += self._file_notes
         if self.span_loss_db is not None:
             parts.append(f"The span before it usually loses {self.span_loss_db:.1f} dB")
@@ -203,7 +256,8 @@ class AmplifierDiagnosis(Diagnosis):
     @property
     def _headline(self) -> str:
         state = self.fault
-        if state == NORMAL and self.windows and not (self.stages or self.windows[-1].has_reference):
+        lacks_a_reference = self.windows and not (self.stages or self.windows[-1].has_reference)
+        if state == NORMAL and lacks_a_reference and not self.wear_db_per_1000_h:
             state = "no fault is growing"
         headline = f"{self.name}: {state} at the end"
         if self.fault == NORMAL and self.verdict == "fail":
@@ -217,10 +271,10 @@ class AmplifierDiagnosis(Diagnosis):
         if all(stage.assessment.fault == NORMAL for stage in stages):
             stages = stages[-1:]
         start_s = self.stages[0].start_s
-        rows = [
-            [f"{(stage.end_s - start_s) / 3600:,.1f}", *_assessment_cells(stage.assessment)]
-            for stage in stages
-        ]
+        rows = []
+        for stage in stages:
+            end_h = (stage.end_s - start_s) / 3600
+            rows.append([f"{end_h:,.1f}", *_assessment_cells(stage.assessment)])
         return Table(["at, h", "fault", "probability", "severity, dB"], rows, "><><")
 
     def _table_of_windows(self) -> list[Part]:
@@ -244,24 +298,11 @@ class AmplifierDiagnosis(Diagnosis):
             parts.append(f"Not listed: {len(rows) - _MAX_ROWS} earlier stretches, which {giving}")
         return parts
 
-    def _about_wear(self) -> list[str]:
-        sentences = []
-        for pump, rate_db in self.wear_db_per_1000_h.items():
-            sentences.append(f"The current of {pump} grows by {_two_digits(rate_db):,g} dB in 1,000 h")
-            if pump in self.hours_to_limit:
-                left_h = _two_digits(self.hours_to_limit[pump])
-                sentences.append(
-                    f"At its recent rate, {pump} reaches its current limit in about {left_h:,.0f} h"
-                )
-            else:
-                sentences.append(f"For the time that it has left, give pump_limit_ma in {argument('limits')}")
-        return sentences
-
     def _table_of_findings(self) -> list[Part]:
         if not self.findings:
             return []
         # What decides the verdict is always listed, however early it began.
-        listed = {*self.findings[-_MAX_ROWS:], *self._reasons}
+        listed = {*self.findings[-_MAX_ROWS:], *self._deciding_findings}
         rows = []
         for finding in self.findings:
             if finding in listed:
@@ -270,46 +311,51 @@ class AmplifierDiagnosis(Diagnosis):
                     wording += "; it does not stand"
                 rows.append([finding.code, f"{finding.start_s:.10g}", f"{finding.end_s:.10g}", wording])
         parts: list[Part] = [Table(["finding", "start_s", "end_s", ""], rows, "<>><")]
-        if unlisted := len(self.findings) - len(rows):
-            parts.append(
-                f"Not listed: {unlisted} earlier findings, which {either('findings', '--json')} gives"
-            )
+        unlisted = len(self.findings) - len(rows)
+        if unlisted:
+            giving = either("findings", "--json")
+            parts.append(f"Not listed: {unlisted} earlier findings, which {giving} gives")
         return parts
 
     def draw(self, axes: "Axes") -> None:
-        from fiberhil.reports.amplifier import draw_powers, draw_probabilities
+        """Draw what best shows its state: the probability of its fault, the currents of its wearing pumps, or its powers."""
+        from fiberhil.reports.amplifier import draw_currents, draw_powers, draw_probabilities
 
         if self.record is None:
             axes.set_axis_off()
             axes.text(0.5, 0.5, "No readings", horizontalalignment="center")
             return
-        by_window = [(window.end_s, window.probabilities) for window in self.windows]
-        faults = {window.fault for window in self.windows}
-        if self.stages:
-            assessments = {stage.end_s: stage.assessment for stage in self.stages}
-            by_window = [
-                (end_s, found.probabilities or {found.fault: 1.0}) for end_s, found in assessments.items()
-            ]
-            faults = {found.fault for found in assessments.values()}
-        has_powers = "pd1_dbm" in self.record and "pd4_dbm" in self.record
-        if not by_window or (has_powers and (self.fault == NORMAL or self.fault not in faults)):
+        named_faults = {stage.assessment.fault for stage in self.stages}
+        if not self.stages:
+            named_faults = {window.fault for window in self.windows}
+        shows_its_fault = self.fault != NORMAL and self.fault in named_faults
+        has_powers = all(name in self.record for name in POWERS)
+        if self.wear_db_per_1000_h and (shows_its_fault or self.verdict == "pass"):
+            draw_currents(axes, self.record)
+        elif shows_its_fault or (named_faults and not has_powers):
+            draw_probabilities(axes, *self._probabilities_in_time())
+        else:
             draw_powers(axes, [self.record], self.findings)
-            return
-        names = dict.fromkeys(name for _, probabilities in by_window for name in probabilities)
-        series = {
-            name: np.array([probabilities.get(name, 0.0) for _, probabilities in by_window]) for name in names
-        }
-        draw_probabilities(axes, np.array([end_s for end_s, _ in by_window]), series)
 
-
-def _two_digits(value: float) -> float:
-    return float(f"{value:.2g}")
+    def _probabilities_in_time(self) -> tuple[Array, dict[str, Array]]:
+        """Return the end of each window [s], and the probability of each fault in each."""
+        by_end_s = {}
+        for stage in self.stages:
+            by_end_s[stage.end_s] = stage.assessment.probabilities or {stage.assessment.fault: 1.0}
+        if not self.stages:
+            by_end_s = {window.end_s: window.probabilities for window in self.windows}
+        series: dict[str, Array] = {}
+        for place, probabilities in enumerate(by_end_s.values()):
+            for fault, probability in probabilities.items():
+                series.setdefault(fault, np.zeros(len(by_end_s)))[place] = probability
+        return np.array(list(by_end_s)), series
 
 
 def _likeliest(windows: Sequence[Window]) -> str:
-    means = {
-        name: np.mean([window.probabilities[name] for window in windows]) for name in windows[0].probabilities
-    }
+    """Word the classes that are likeliest on average over these windows."""
+    means = {}
+    for name in windows[0].probabilities:
+        means[name] = np.mean([window.probabilities[name] for window in windows])
     best = sorted(means, key=lambda name: -means[name])[:_LISTED_CLASSES]
     return ", ".join(f"{name} {means[name]:.2f}" for name in best if means[name] >= _LEAST_LISTED_PROBABILITY)
 
@@ -335,19 +381,3 @@ def _assessment_cells(assessment: Assessment) -> list[Any]:
         f"{cause.severity_db:.2f} ({cause.low_db:.2f} to {cause.high_db:.2f})" for cause in assessment.causes
     ]
     return [assessment.fault, round(assessment.probability, 2), " + ".join(sizes)]
-
-
-def about_the_line(results: Sequence[AmplifierDiagnosis]) -> list[str]:
-    """Return the sentences that sum up a line. There are none for amplifiers that were not given as one."""
-    line = [result for result in results if result.is_in_line]
-    if not line:
-        return []
-    findings = (finding for result in line for finding in result.findings)
-    warnings = list(dict.fromkeys(finding.wording for finding in findings if finding.code == "line-order"))
-    origins = [place for result in line for place in result.origins]
-    if origins:
-        return [*warnings, f"Trouble begins in {', and in '.join(origins)}"]
-    unsure = [result.unit for result in line if result.verdict != "pass"]
-    if unsure and not warnings:
-        return [f"No trouble is found on the line, but {', '.join(unsure)} cannot be judged"]
-    return warnings or ["No trouble stands on the line"]

@@ -1,6 +1,7 @@
 """What the diagnoses of all kinds of file share, and the file that has none."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import atomic_output
-from fiberhil.diagnosis.findings import Finding, not_checked, verdict_of
+from fiberhil.diagnosis.findings import VERDICTS, Finding, not_checked, verdict_of
 from fiberhil.formats.csv_writer import write_table
 from fiberhil.reports.results.base import Result, Rows
 from fiberhil.reports.text import Part
@@ -16,10 +17,12 @@ from fiberhil.reports.text import Part
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+SHOWN_WHOLE = 30  # of more results than this, only those that need attention are shown in full
+
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Result):
-    """`file` is None for a record that was given as such."""
+    """The diagnosis of one trace, amplifier or file. `file` is None for a record that was not read from one."""
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".csv",)
 
@@ -28,7 +31,7 @@ class Diagnosis(Result):
     @property
     @abstractmethod
     def verdict(self) -> str:
-        """One of pass, fail and unfit; of a file without a diagnosis, error or missing."""
+        """One of "pass", "fail" and "unfit". Where there is nothing to diagnose, it is "error" or "missing"."""
 
     @property
     @abstractmethod
@@ -39,7 +42,7 @@ class Diagnosis(Result):
         return str(self.file or "The record")
 
     def without_samples(self, keep_picture: bool) -> Self:
-        """Return it with all that is printed or written, and with the picture for a report if that is to be kept."""
+        """Return it without its samples, to save memory. With `keep_picture`, those that a report draws are kept."""
         return self
 
     def _about(self) -> dict[str, Any]:
@@ -65,7 +68,9 @@ class FailedFile(Diagnosis):
         return (Finding("unreadable", subject=self.error),)
 
     def parts(self) -> list[Part]:
-        return [self.error if self.name in self.error else f"{self.name}: {self.error}"]
+        if self.name in self.error:
+            return [self.error]
+        return [f"{self.name}: {self.error}"]
 
     def facts(self) -> dict[str, Any]:
         return self._about() | {
@@ -80,3 +85,9 @@ class FailedFile(Diagnosis):
 
     def draw(self, axes: "Axes") -> None:
         raise InputError(f"there is nothing to plot. {self}")
+
+
+def worded_counts(results: Sequence[Diagnosis]) -> str:
+    """Say how many results have each verdict, the worst first: "2 fail, 10 pass"."""
+    counts = Counter(result.verdict for result in results)
+    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if verdict in counts)

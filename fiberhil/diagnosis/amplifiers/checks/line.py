@@ -130,6 +130,7 @@ def check_span(
             added_db > limits.span_change_db,
             added_db,
             is_gross,
+            excess_db=added_db,
         ),
         Marks("span-gain", Course.WHILE_IT_LASTS, is_checked, saved_db > limits.span_change_db, saved_db),
     ]

@@ -24,6 +24,7 @@ _AT_RATED_DB = 0.2  # how near its limit an output then stays
 _SAME_OUTPUT_DB = 0.3  # between a log and its reference, for a unit that holds its power
 _KEPT_GAIN_DB = 1.0  # a unit that has run out of gain still has its usual gain, within this
 _COLLAPSE_DB = 10.0  # an output that has lost so much carries no traffic
+_LOST_INPUT_DB = 60.0  # stands for the size of a total loss, so that it ranks above any other
 _MOTION_SLACK_DB = 0.2  # of noise and ASE, beside the step that a poll has straddled
 
 
@@ -41,7 +42,13 @@ def check_light(polls: Polls) -> Outcome:
         is_excusable=polls.is_restarting,
     )
     no_input = Marks(
-        "low-input", Course.WHILE_IT_LASTS, has_input, polls.is_lost, polls.input_dbm, is_gross=True
+        "low-input",
+        Course.WHILE_IT_LASTS,
+        has_input,
+        polls.is_lost,
+        polls.input_dbm,
+        is_gross=True,
+        excess_db=_LOST_INPUT_DB,
     )
     is_off_now = polls.is_off & (np.arange(len(polls)) == len(polls) - 1)
     switched_off = Marks(
@@ -159,7 +166,15 @@ def _check_targets(polls: Polls, reference: Polls | None, limits: AmplifierLimit
         outcome.notes.append(Finding("at-output-limit", value=median_of(polls.output_dbm, is_limited)))
     is_starved = is_short & (mode == POWER) & _has_run_out_of_gain(polls, reference, limits)
     outcome.marks.append(
-        Marks("low-input", Course.WHILE_IT_LASTS, is_starved, is_starved, polls.input_dbm, is_gross=True)
+        Marks(
+            "low-input",
+            Course.WHILE_IT_LASTS,
+            is_starved,
+            is_starved,
+            polls.input_dbm,
+            is_gross=True,
+            excess_db=_COLLAPSE_DB,
+        )
     )
     is_missed &= ~(is_limited | is_starved)
 

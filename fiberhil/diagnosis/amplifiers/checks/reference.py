@@ -75,6 +75,7 @@ def check(polls: Polls, reference: Polls, limits: AmplifierLimits) -> Outcome:
         is_low,
         polls.input_dbm,
         drop_db > _GROSS_DROP_DB,
+        excess_db=drop_db,
     )
     outcome = Outcome([low_input])
 

@@ -166,7 +166,12 @@ def _advice(moves_db: Sequence[Array], names: Sequence[str], effect: str) -> str
             if name not in names and abs(size_db) > _TELLING_DB:
                 wanted.add(name)
                 break
-    words = ["the probe" if name in (LAUNCH, METER) else name for name in SYMPTOMS if name in wanted]
+    words = [name for name in SYMPTOMS if name in wanted - {LAUNCH, METER}]
+    if wanted & {LAUNCH, METER}:
+        words.append("the probe")
     if not words:
         return ""
-    return f"; {' and '.join(dict.fromkeys(words))} {effect}"
+    *others, last = words
+    if not others:
+        return f"; {last} {effect}"
+    return f"; {', '.join(others)} and {last} {effect}"

@@ -1,12 +1,11 @@
 """Look for a worn part: since the unit's reference, and since its log began."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fiberhil.core.faults import PUMP_FAULTS
-from fiberhil.diagnosis.amplifiers.checks.alarms import current_limit_ma
 from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import (
     MID_STAGE,
@@ -17,8 +16,7 @@ from fiberhil.diagnosis.amplifiers.checks.population.assessment import (
     Stage,
 )
 from fiberhil.diagnosis.amplifiers.checks.population.course import NEWEST_POLLS, Course, Run
-from fiberhil.diagnosis.amplifiers.checks.population.points import LAUNCH, Point, Series, series_of
-from fiberhil.diagnosis.amplifiers.checks.population.wear import Wear, wear_of
+from fiberhil.diagnosis.amplifiers.checks.population.points import LAUNCH, Point, series_of
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
 from fiberhil.diagnosis.amplifiers.polls import Polls
 from fiberhil.diagnosis.findings import Finding
@@ -49,12 +47,10 @@ class WearOutcome(Outcome):
     ----------
     stages : the windows that were assessed, oldest first.
     named : the newest assessment whose fault stands.
-    wear : by pump, for each that is named and whose current is still growing.
     """
 
     stages: Sequence[Stage] = ()
     named: Assessment | None = None
-    wear: dict[str, Wear] = field(default_factory=dict)
 
 
 class WearCheck:
@@ -99,7 +95,7 @@ class WearCheck:
             is_credible = is_likely or found.severity_db >= _PLAIN_WEAR_DB
             return is_credible and found.severity_db >= self._limits.wear_db
 
-        outcome = self._outcome(polls, series, course, counts)
+        outcome = self._outcome(course, counts)
 
         design = self._population.design
         if design:
@@ -110,7 +106,7 @@ class WearCheck:
         return outcome
 
     def since_the_log_began(
-        self, polls: Polls, suspects: set[str], after_trouble: bool
+        self, polls: Polls, suspects: set[str], wearing: set[str], after_trouble: bool
     ) -> WearOutcome | None:
         """Return None if the log is too short. A smaller fault counts if it is among a model's `suspects` too."""
         series = series_of(polls, polls)
@@ -134,14 +130,14 @@ class WearCheck:
             least_db = max(explainable_db, self._limits.wear_db)
             if not suspects & found.named_parts:
                 least_db = max(least_db, _LEAST_WEAR_DB)
-            if not found.is_sure:
+            if not (found.is_sure or wearing & found.named_parts):
                 least_db = max(least_db, explainable_db + _PLAIN_WEAR_DB)
             if found.named_parts & set(PUMP_FAULTS) or found.distance_db < _SAME_POINT_DB:
                 return found.severity_db >= least_db
             # Which channels are lit moves the detectors as a large fault of one that hardly shows would.
             return found.is_sure and found.least_severity_db >= least_db - explainable_db / 2
 
-        return self._outcome(polls, series, course, counts)
+        return self._outcome(course, counts)
 
     def _has_plain_wear(self, found: Assessment) -> bool:
         """A current that has risen far counts, however unsure it is which part is to blame."""
@@ -160,8 +156,6 @@ class WearCheck:
 
     def _outcome(
         self,
-        polls: Polls,
-        series: Series,
         course: Course,
         counts: Callable[[Assessment], bool],
     ) -> WearOutcome:
@@ -186,12 +180,6 @@ class WearCheck:
                 outcome.named = found
         if outcome.named is not None and not newest.causes:
             outcome.notes.append(Finding("not-cleared", subject=outcome.named.fault))
-
-        for pump in PUMP_FAULTS:
-            if pump in newest.named_parts:
-                wear = wear_of(series, pump, current_limit_ma(polls, pump, self._limits))
-                if wear is not None:
-                    outcome.wear[pump] = wear
         return outcome
 
 

@@ -1,0 +1,163 @@
+"""How well the wear of simulated pumps is forecast: python -m benchmarks.wear [SEED [PUMPS]]
+
+Each amplifier is simulated hour by hour, with a daily cycle, weather, a season and changes of load. The true time to
+the limit follows from the simulator's law of wear, if the last day's load and temperature go on.
+"""
+
+import sys
+from typing import NamedTuple
+
+import numpy as np
+
+import fiberhil
+from benchmarks.trial import amplifier_lives as lives
+from fiberhil.core.telemetry import Telemetry
+from fiberhil.core.units import from_db, to_db
+from fiberhil.simulator.edfa.aging import Fault
+
+SEED = 41  # the settings were chosen with seeds 1 and 2
+PUMPS = 300  # of each kind, for each length of log
+DAYS = (7, 30, 90)
+YEAR_H = 8766
+LIVES_H = (YEAR_H / 4, 10 * YEAR_H)  # from the onset of wear to the limit
+EXPONENTS = (0.5, 1.5)  # of time; the simulator's default is 0.75
+_CURRENT_EXPONENTS = (1, 3)
+_NEW_WEAR_SHARE = 0.25  # of the pumps begin to wear within the log
+_UNCOOLED_SHARE = 0.25
+_UNCOOLED_DB_PER_C = (0.01, 0.03)  # as the simulator's diodes have, when nothing cools them
+_WEATHER_C = 2.0
+_WEATHER_H = 72  # for which it stays much the same
+_LOAD_CHANGES_A_DAY = 0.1
+_COARSE_SHARE = 0.25  # of the units round their powers to 0.1 dB, and their currents to 1 mA
+
+
+class Case(NamedTuple):
+    """One amplifier's log, and the truth of its first pump. A sound pump's time is infinite."""
+
+    log: Telemetry
+    limit_ma: float
+    rate_db_per_h: float
+    hours_to_limit: float
+
+
+def _weather_c(polls, rng):
+    kept = np.exp(-1 / _WEATHER_H)
+    weather_c = np.empty(polls)
+    weather_c[0] = rng.normal(0, _WEATHER_C)
+    for poll, shock_c in enumerate(rng.normal(0, _WEATHER_C * np.sqrt(1 - kept**2), polls - 1), start=1):
+        weather_c[poll] = kept * weather_c[poll - 1] + shock_c
+    return weather_c
+
+
+def _life_in_service(days, rng):
+    """Return a sound amplifier's life. Its load stays as it is for the last day."""
+    amplifier = lives.any_unit(rng)
+    operation = lives.any_operation(amplifier, rng, holds_power=rng.random() < 0.2)
+    time_h = np.arange(24 * days + 1.0)
+    life = lives.quiet_life(amplifier, operation, 3600 * time_h, rng.uniform(0, 0.3), rng)
+    season = np.sin(2 * np.pi * (time_h / YEAR_H + rng.random()))
+    life.case_c += 7 * season + _weather_c(life.polls, rng)
+    life.input_dbm -= 0.2 * season  # a span loses more when it is warm
+    for poll in np.sort(rng.integers(1, life.polls - 26, rng.poisson(_LOAD_CHANGES_A_DAY * days))):
+        life.lit[poll:] = rng.random(life.lit.shape[1]) < 0.75
+        life.lit[poll:, 4] = True
+    return life
+
+
+def _wear(time_h, healthy_ma, limit_ma, rng):
+    """Return the severity [dB] at each poll, the rate at the end [dB/h], and the time left [h]."""
+    is_last_day = time_h >= time_h[-1] - 24
+    spare_db = float(to_db(limit_ma / healthy_ma[is_last_day].max()))
+    fault = Fault(
+        kind="pump1", exponent=rng.uniform(*EXPONENTS), current_exponent=rng.uniform(*_CURRENT_EXPONENTS)
+    )
+    paces = fault.pump_pace(healthy_ma / healthy_ma.mean(), np.zeros(len(time_h)))
+    paces /= paces[is_last_day].mean()
+    before_the_end_h = paces[::-1].cumsum()[::-1] - paces  # polls are an hour apart
+
+    life_h = np.exp(rng.uniform(*np.log(LIVES_H)))
+    age_h = rng.uniform(0.05, 0.95) * life_h
+    if rng.random() < _NEW_WEAR_SHARE:
+        age_h = min(rng.uniform(0.3, 1) * before_the_end_h[0], 0.95 * life_h)
+    severity_db = spare_db * (np.maximum(age_h - before_the_end_h, 0) / life_h) ** fault.exponent
+    return severity_db, fault.exponent * severity_db[-1] / age_h, life_h - age_h
+
+
+def simulate_case(days, is_wearing, has_temperature, rng):
+    """Return a log of the two powers and the first pump's current, and perhaps of the case's temperature."""
+    life = _life_in_service(days, rng)
+    per_c = rng.uniform(*_UNCOOLED_DB_PER_C) * (rng.random() < _UNCOOLED_SHARE)
+    by_temperature = from_db(per_c * (life.case_c - 25))
+    response = life.respond()
+    healthy_ma = response.report["pump_ma"][:, 0] * by_temperature
+    limit_ma = min(round(healthy_ma.max() * rng.uniform(1.3, 4)), 900)
+    rate_db_per_h = 0.0
+    hours_to_limit = np.inf
+    if is_wearing:
+        severity_db, rate_db_per_h, hours_to_limit = _wear(life.time_s / 3600, healthy_ma, limit_ma, rng)
+        life.wear("pump1", severity_db)
+        response = life.respond()
+
+    readings = life.readings(response, rng)
+    digits = 1 if rng.random() < _COARSE_SHARE else 2
+    columns = {
+        "pd1_dbm": readings["pd1_dbm"].round(digits),
+        "pd4_dbm": readings["pd4_dbm"].round(digits),
+        "pump1_current_ma": (readings["pump1_current_ma"] * by_temperature).round(digits - 1),
+    }
+    if has_temperature:
+        columns["case_temperature_c"] = readings["case_temperature_c"]
+    log = Telemetry(life.time_s, np.column_stack(list(columns.values())), tuple(columns))
+    return Case(log, limit_ma, rate_db_per_h, hours_to_limit)
+
+
+def wear_by_diagnosis(case):
+    result = fiberhil.diagnose(case.log, limits={"amplifier": {"pump_limit_ma": case.limit_ma}})
+    return result.judgement.wear["pump1"]
+
+
+def outcomes(days, is_wearing, pumps, seed, wear_of=wear_by_diagnosis):
+    """Yield each case with its forecast. Every second log has a temperature."""
+    for number in range(pumps):
+        rng = np.random.default_rng([seed, days, is_wearing, number])
+        case = simulate_case(days, is_wearing, number % 2 == 0, rng)
+        yield case, wear_of(case)
+
+
+def _holds(estimate, truth):
+    return estimate.low <= truth <= estimate.high
+
+
+def score(wearing, sound):
+    """Return the figures of the manual, from the outcomes of wearing and of sound pumps."""
+    found = [(case, wear) for case, wear in wearing if wear.is_wearing]
+    due = [wear.is_wearing for case, wear in wearing if case.hours_to_limit < YEAR_H]
+    widths = [wear.hours_to_limit.high / max(wear.hours_to_limit.low, 1) for _, wear in found]
+    errors = [wear.hours_to_limit.value / case.hours_to_limit for case, wear in found]
+    least_rates = [1000 * wear.least_rate_db_per_h for _, wear in sound]
+    return {
+        "found": f"{len(found)} of {len(wearing)}",
+        "found, of those due within a year": f"{sum(due)} of {len(due)}",
+        "time in its interval": f"{np.mean([_holds(w.hours_to_limit, c.hours_to_limit) for c, w in found]):.1%}",
+        "limit comes earlier": f"{np.mean([c.hours_to_limit < w.hours_to_limit.low for c, w in found]):.1%}",
+        "rate in its interval": f"{np.mean([_holds(w.rate_db_per_h, c.rate_db_per_h) for c, w in found]):.1%}",
+        "upper over lower end, median and 90th percentile": np.percentile(widths, [50, 90]).round(1).tolist(),
+        "estimate over truth, quartiles": np.percentile(errors, [25, 50, 75]).round(2).tolist(),
+        "sound pumps said to wear": f"{sum(wear.is_wearing for _, wear in sound)} of {len(sound)}",
+        "least rate in dB per 1,000 h, median and 90th percentile": (
+            np.percentile(least_rates, [50, 90]).round(3).tolist()
+        ),
+    }
+
+
+def main(seed=SEED, pumps=PUMPS):
+    for days in DAYS:
+        wearing = list(outcomes(days, True, pumps, seed))
+        sound = list(outcomes(days, False, pumps, seed))
+        print(f"{days} days")
+        for name, figure in score(wearing, sound).items():
+            print(f"  {name}: {figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
