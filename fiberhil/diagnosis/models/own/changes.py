@@ -1,0 +1,94 @@
+"""How a window of telemetry has changed, in three measures, each with what may explain it.
+
+A fault may have settled before the window, grow through it, or appear within it. So the window is compared
+with its reference, its trend is taken, and so is its largest step.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fiberhil.core.units import Array
+from fiberhil.diagnosis.models.departures import Departures, in_db
+from fiberhil.diagnosis.models.samples import Block
+
+MEASURES = 3  # against the reference, the trend, and the step
+# The readings that move the others in a healthy unit, each with the size of a usual change.
+_USUAL_CHANGES = {"pd1_dbm": 1.0, "case_temperature_c": 4.0}
+_FARTHEST_POINT = 4.0  # standard deviations; an operating point beyond this is taken to lie here
+_MAGNIFICATION = 10.0  # of the causes' second view, in which the input's wander of 0.1 dB shows
+
+
+class Changes(NamedTuple):
+    """Each tensor starts with the axes (windows, measures)."""
+
+    symptoms: Tensor  # the readings' changes, in units of what healthy amplifiers scatter by
+    causes: Tensor  # the changes of input and temperature over the same polls
+    conditions: Tensor  # the operating point, the causes, and how noisy the measure is
+    is_measured: Tensor  # 0 for the change against a reference that is missing, and otherwise 1
+
+    def rows(self, chosen: Tensor) -> "Changes":
+        return Changes(*(values[chosen] for values in self))
+
+
+def cause_columns(features: Sequence[str]) -> list[int]:
+    """Return where input and temperature are among the features."""
+    return [column for column, name in enumerate(features) if name in _USUAL_CHANGES]
+
+
+def condition_count(features: Sequence[str]) -> int:
+    """Return the size of the last axis of `Changes.conditions`."""
+    return len(features) + 2 * len(cause_columns(features)) + 1
+
+
+def changes_of(block: Block, departures: Departures) -> Changes:
+    """Measure each window's changes. `departures` has been fitted on the training data."""
+    features = departures.names
+    course, level = departures.parts(block)
+    course = course[..., departures.symptoms]
+    level = level[..., departures.symptoms]
+    poll_weights = np.stack([_trend_weights(course), _step_weights(course)], axis=1)
+    symptoms = np.concatenate([level, poll_weights @ course], axis=1)
+
+    readings = in_db(block.x, features)
+    mean = readings.mean(axis=1)
+    has_reference = np.isfinite(block.reference).all(axis=1)
+    before = np.where(has_reference[:, None], in_db(block.reference, features), mean)
+    columns = cause_columns(features)
+    since_reference = (mean - before)[:, None, columns]
+    causes = np.concatenate([since_reference, poll_weights @ readings[..., columns]], axis=1)
+    causes /= [_USUAL_CHANGES[features[column]] for column in columns]
+
+    point = (before - departures.weights["center"]) / departures.weights["spread"]
+    point = np.repeat(point[:, None].clip(-_FARTHEST_POINT, _FARTHEST_POINT), MEASURES, axis=1)
+    noise_gains = np.zeros((len(mean), MEASURES, 1))
+    noise_gains[:, 1:] = np.linalg.norm(poll_weights, axis=2, keepdims=True)
+    magnified = np.arcsinh(_MAGNIFICATION * causes) / 2
+    conditions = np.concatenate([point, causes, magnified, noise_gains], axis=2)
+
+    is_measured = np.ones((len(mean), MEASURES))
+    if departures.against_reference:
+        is_measured[:, 0] = has_reference
+    arrays = (symptoms, causes, conditions, is_measured)
+    return Changes(*(torch.tensor(values, dtype=torch.float32) for values in arrays))
+
+
+def _trend_weights(course: Array) -> Array:
+    """Return the weights of the polls that give a straight line's rise from the first poll to the last."""
+    windows, polls, _ = course.shape
+    time = np.linspace(-1, 1, polls)
+    return np.tile(2 * time / (time @ time), (windows, 1))
+
+
+def _step_weights(course: Array) -> Array:
+    """Return the weights that give the mean after each window's most significant step, less that before."""
+    polls = course.shape[1]
+    polls_before = np.arange(1, polls)
+    sums_before = np.cumsum(course, axis=1)[:, :-1]  # the course has a mean of 0
+    significance = (sums_before**2).sum(axis=2) / (polls_before * (polls - polls_before))
+    first_after = 1 + significance.argmax(axis=1, keepdims=True)
+    is_after = np.arange(polls) >= first_after
+    return np.where(is_after, 1 / (polls - first_after), -1 / first_after)
