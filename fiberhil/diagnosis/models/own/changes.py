@@ -55,7 +55,7 @@ def changes_of(block: Block, departures: Departures) -> Changes:
 
     readings = in_db(block.x, features)
     mean = readings.mean(axis=1)
-    has_reference = np.isfinite(block.reference).all(axis=1)
+    has_reference = np.isfinite(block.reference.sum(axis=1))
     before = np.where(has_reference[:, None], in_db(block.reference, features), mean)
     columns = cause_columns(features)
     since_reference = (mean - before)[:, None, columns]

@@ -6,7 +6,7 @@ Where they disagree, as on an instrument that neither has met, the average is du
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,13 +15,14 @@ from torch import Tensor, nn
 from fiberhil.core.config import Config, within
 from fiberhil.core.cores import FEW_THREADS, threads_at_most
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.models.base import Classifier, Run, Weights, in_pieces
+from fiberhil.diagnosis.models.base import Run, Weights, in_pieces
 from fiberhil.diagnosis.models.classical.boosting import BoostingModel
 from fiberhil.diagnosis.models.optimizing import Labelled, Stepper, batches, one_cycle
 from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.scaling import Inputs
 from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
+from fiberhil.diagnosis.models.tabular import ClassicalModel
 
 # Samples are passed through the networks so many at a time, which bounds the memory.
 PIECE_SAMPLES = 2048
@@ -30,6 +31,8 @@ _NETWORKS_PREFIX = "networks/"
 
 
 class EnsembleSettings(Config):
+    search: ClassVar[dict[str, Any]] = {"learning_rate": (1e-3, 1e-2), "weight_decay": (0.01, 3.0)}
+
     inputs: Inputs = "physical"  # "plain" leaves out a window's range in dB, and the reference
     networks: Annotated[int, within(1, 32)] = 3
     epochs: Annotated[int, within(1, 100_000)] = 20
@@ -41,7 +44,7 @@ class EnsembleSettings(Config):
     max_samples: Annotated[int, within(10, 10**9)] = 250_000  # all of them are held in memory
 
 
-class Ensemble(Classifier):
+class Ensemble(ClassicalModel):
     """A subclass supplies the trees, the networks, and the measure of how unfamiliar a sample is."""
 
     settings: EnsembleSettings

@@ -3,7 +3,7 @@
 A change in the readings is taken to be the sum of three things:
 
 - what the change of input and temperature does to any amplifier;
-- the fault's own pattern, times a severity that is not known;
+- the fault's own pattern, times a severity that is not known, and is not negative;
 - noise, of which a part is shared by the readings, as after a change of load.
 
 A network gives all three for the conditions at hand. Every window teaches it the first and the last, so it
@@ -68,7 +68,7 @@ class FaultPatterns(nn.Module):
     def guess_patterns(self, changes: Changes, y: Tensor) -> None:
         """Start each pattern at the main direction in which its class's readings move."""
         patterns = self.patterns.bias.view(-1, self._symptoms)
-        for label in y.unique():
+        for label in set(y.tolist()):
             symptoms = changes.symptoms[y == label].flatten(0, 1)
             sizes = symptoms.norm(dim=1, keepdim=True)
             directions = symptoms / (sizes + _NOISE_SIZE)
@@ -97,7 +97,7 @@ class FaultPatterns(nn.Module):
             pattern_errors = pattern_errors[y][:, None, None]
 
         noise = self.log_noise(hidden).clamp(*_LOG_NOISE_RANGE).exp()[:, :, None]
-        along_pattern = (patterns * left_over).sum(dim=3, keepdim=True)
+        along_pattern = (patterns * left_over).sum(dim=3, keepdim=True).clamp(min=0)
         variances = noise**2 + (pattern_errors * along_pattern) ** 2
         shared_noise = self.shared_noise(hidden).unflatten(2, (1, self._symptoms, _SHARED_NOISES))
         shared_noise = shared_noise.expand(*patterns.shape, _SHARED_NOISES)
@@ -129,8 +129,11 @@ def _fit_factors(values: Tensor, variances: Tensor, factors: Tensor) -> Fit:
     amounts = torch.cholesky_solve(weighted.mT @ values[..., None], cholesky)
     residuals = values - (factors @ amounts)[..., 0]
     chi_square = (residuals**2 / variances).sum(dim=-1) + (amounts**2).sum(dim=(-2, -1))
+    # Where the best severity is negative, it is held at zero, and the fit is worse by so much.
+    severity = amounts[..., -1, 0]
+    chi_square = chi_square + (severity.clamp(max=0) * cholesky[..., -1, -1]) ** 2
 
     log_determinant = variances.log().sum(dim=-1) + 2 * cholesky.diagonal(dim1=-2, dim2=-1).log().sum(dim=-1)
     exponent = (_DEGREES_OF_FREEDOM + values.shape[-1]) / 2
     log_likelihood = -log_determinant / 2 - exponent * torch.log1p(chi_square / _DEGREES_OF_FREEDOM)
-    return Fit(log_likelihood.float(), amounts[..., -1, 0].float(), chi_square.float())
+    return Fit(log_likelihood.float(), severity.float(), chi_square.float())

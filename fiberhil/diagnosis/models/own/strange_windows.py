@@ -33,4 +33,5 @@ def with_random_shapes(level_db: Array, rng: np.random.Generator) -> Array:
 
 
 def _log_uniform(limits: tuple[float, float], windows: int, rng: np.random.Generator) -> Array:
-    return np.exp(rng.uniform(*np.log(limits), (windows, 1)))
+    lowest, highest = limits
+    return np.exp(rng.uniform(np.log(lowest), np.log(highest), (windows, 1)))

@@ -88,7 +88,7 @@ class WindowEnsemble(Ensemble):
 
 
 def _lacks_its_range(block: Block) -> Array:
-    return np.isnan(block.span_db).any(axis=1)
+    return np.isnan(block.span_db.sum(axis=1))
 
 
 def _levels_db(block: Block) -> Array:
