@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from fiberhil.jobs.fit import fit as fit
     from fiberhil.jobs.generate import generate as generate
     from fiberhil.jobs.inspect import inspect as inspect
+    from fiberhil.jobs.load_model import load_model as load_model
     from fiberhil.jobs.monitor import monitor as monitor
     from fiberhil.jobs.open_bench import open_bench as open_bench
     from fiberhil.jobs.plant import Plant as Plant
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from fiberhil.jobs.read import read as read
     from fiberhil.jobs.simulate import simulate as simulate
     from fiberhil.jobs.stream import stream as stream
+    from fiberhil.jobs.suite import Suite as Suite
+    from fiberhil.jobs.suite import suite as suite
     from fiberhil.jobs.train import train as train
     from fiberhil.jobs.write import write as write
     from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis as AmplifierDiagnosis
@@ -48,8 +51,9 @@ if TYPE_CHECKING:
     from fiberhil.viewer.view import view as view
 
 FUNCTIONS = (
-    "read", "write", "inspect", "convert", "simulate", "generate", "stream", "train", "evaluate",
-    "compare", "diagnose", "diagnose_files", "cable", "view", "fit", "plot", "open_bench", "monitor", "close_loop",
+    "read", "write", "inspect", "convert", "simulate", "generate", "stream", "suite", "train", "load_model",
+    "evaluate", "compare", "diagnose", "diagnose_files", "cable", "view", "fit", "plot", "open_bench", "monitor",
+    "close_loop",
 )  # fmt: skip
 _HOMES = {name: f"jobs.{name}" for name in FUNCTIONS} | {
     "view": "viewer.view",
@@ -67,6 +71,7 @@ _HOMES = {name: f"jobs.{name}" for name in FUNCTIONS} | {
     "Limits": "diagnosis.limits",
     "TraceDiagnosis": "reports.results.trace_diagnosis",
     "AmplifierDiagnosis": "reports.results.amplifier_diagnosis",
+    "Suite": "jobs.suite",
     "Plant": "jobs.plant",
     "Readings": "simulator.edfa.plant",
     "LinkScenario": "simulator.otdr.scenario",

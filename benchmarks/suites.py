@@ -1,0 +1,131 @@
+"""Train and score the models of docs/results/suites.md, and print its tables.
+
+    python -m benchmarks.suites FOLDER [SUITE ...] [--models NAME,NAME]
+
+The suites, the trained models and their scores are kept in FOLDER, so a stopped run goes on where it was.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+import fiberhil
+
+
+class Contender(NamedTuple):
+    model: str
+    settings: dict
+    seeds: int
+
+    @property
+    def label(self):
+        changes = [f"{key}={str(value).lower()}" for key, value in self.settings.items()]
+        return " ".join([self.model, *changes])
+
+
+# The papers' networks take ten times as long as the others to train, so they get one seed.
+CONTENDERS = {
+    "otdr-windows-v1": [
+        Contender("boosting", {}, 3),
+        Contender("boosting", {"steps_db": True}, 3),
+        Contender("cnn", {"epochs": 15}, 1),
+        Contender("bilstm", {"epochs": 15}, 1),
+        Contender("cmc-bilstm", {"epochs": 15}, 1),
+        Contender("imc-bilstm", {"epochs": 15}, 1),
+        Contender("smc-bilstm", {"epochs": 15}, 1),
+        Contender("window-ensemble", {}, 3),
+    ],
+    "pon-attacks-v1": [
+        Contender("boosting", {"steps_db": True}, 3),
+        Contender("boosting", {"steps_db": True, "snr": True}, 3),
+        Contender("two-stage-svm", {}, 1),
+        Contender("two-stage-tree", {}, 1),
+        Contender("two-stage-knn", {}, 1),
+        Contender("two-stage-logistic", {}, 1),
+        Contender("two-stage-bayes", {}, 1),
+        Contender("window-ensemble", {}, 3),
+    ],
+    "edfa-v1": [
+        Contender("boosting", {}, 3),
+        Contender("cnn", {"epochs": 15}, 1),
+        Contender("cblstm", {"epochs": 15}, 1),
+        Contender("diagnosisformer", {"epochs": 15}, 1),
+        Contender("itst", {"epochs": 15}, 1),
+        Contender("telemetry-ensemble", {}, 3),
+    ],
+    "otdr-traces-v1": [
+        Contender("boosting", {}, 3),
+    ],
+}
+
+
+def scores_of(suite, contender, seed):
+    """Return a model's scores on every test set, with the processor time that its training took."""
+    name = f"{contender.label} seed={seed}".replace(" ", ",")
+    path = suite.folder.parent / "scores" / suite.name / f"{name}.csv"
+    if not path.exists():
+        started_s = time.process_time()
+        model = fiberhil.train(
+            contender.model, suite.train, seed=seed, workers=1, progress=False, settings=contender.settings
+        )
+        training_s = time.process_time() - started_s
+        path.parent.mkdir(parents=True, exist_ok=True)
+        suite.evaluate(model).assign(training_s=training_s).to_csv(path)
+    return pd.read_csv(path, index_col="test")
+
+
+def mean_and_deviation(values, digits):
+    mean = f"{values.mean():.{digits}f}"
+    if len(values) == 1:
+        return mean
+    return f"{mean} ± {values.std():.{digits}f}"
+
+
+def print_row(cells):
+    print("| " + " | ".join(cells) + " |")
+
+
+def print_table(suite, scores_by_contender):
+    """Each contender has the scores of all its seeds in one frame."""
+    tests = list(suite.tests)
+    unseen = next(name for name in tests if name.startswith("unseen"))
+    print(f"\n{suite.name}\n")
+    header = ["Model", "Seeds", "Training, s", *tests, "Calibration error, unseen", "AUROC, unknown"]
+    print_row(header)
+    print_row(["---"] * len(header))
+
+    any_scores = next(iter(scores_by_contender.values()))
+    trivial = any_scores.groupby("test").trivial_accuracy.first()
+    print_row(["Trivial guess", "", "", *(f"{100 * trivial[name]:.1f}" for name in tests), "", "0.50"])
+    for label, scores in scores_by_contender.items():
+        cells = [f"`{label}`", str(len(scores) // len(tests)), f"{scores.training_s.mean():.0f}"]
+        for name in tests:
+            cells.append(mean_and_deviation(100 * scores.accuracy[[name]], digits=1))
+        cells.append(f"{scores.calibration_error[[unseen]].mean():.3f}")
+        cells.append(mean_and_deviation(scores.unknown_auroc[["unknown-fault"]], digits=2))
+        print_row(cells)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("suites", nargs="*", default=list(CONTENDERS))
+    parser.add_argument("--models", help="only these, by name")
+    arguments = parser.parse_args()
+    for name in arguments.suites:
+        suite = fiberhil.suite(name, arguments.folder)
+        scores_by_contender = {}
+        for contender in CONTENDERS[name]:
+            if arguments.models and contender.model not in arguments.models.split(","):
+                continue
+            by_seed = [scores_of(suite, contender, seed) for seed in range(contender.seeds)]
+            scores_by_contender[contender.label] = pd.concat(by_seed)
+        if scores_by_contender:
+            print_table(suite, scores_by_contender)
+
+
+if __name__ == "__main__":
+    main()
