@@ -1,4 +1,4 @@
-"""EXFO's .bdr and .trc files. The tests pack their own, by the layout in docs/reference/formats.md."""
+"""EXFO's .bdr and .trc files. The tests pack their own, by the layout in docs/reference/trace-files.md."""
 
 import math
 import shutil
