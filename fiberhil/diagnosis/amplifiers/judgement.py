@@ -17,7 +17,9 @@ class Log(NamedTuple):
 
     Attributes
     ----------
+    telemetry : its readings.
     reference : the same unit when it was healthy.
+    source : its file, for messages.
     stretches : for a bench recording, the number of each poll's unbroken stretch.
     is_sweep : whether a bench stepped it through operating points or faults, so that it has no course in time.
     notes : what is already known not to be checked.
@@ -39,13 +41,14 @@ class Judgement:
     ----------
     findings : in the order of their first polls.
     notes : what was not checked, and why something did not count. They never change the verdict.
-    fault : what stands in the amplifier itself. It is "normal" when only its line is at fault.
+    fault : what is wrong with the amplifier itself. It is "normal" when only its line is at fault.
     probability : of `fault`, where a model or the population gives one.
-    windows : as a model sees them. `stages` are those that were compared with the reference.
-    assessment : the population's, on which `fault` rests, or else its newest.
+    windows : the windows of the log as a model sees them.
+    stages : the windows of the log against the reference.
+    assessment : what the simulated population says: that on which `fault` rests, or else the newest.
     wear : by pump, for each whose log is long enough to tell. It never changes the verdict.
     span_loss_db : [dB] the usual loss of the span before it.
-    origins : in a line, where trouble that stands begins: before this amplifier, or in it. Otherwise None.
+    origins : the places where a fault begins: before this amplifier, or in it. It is None outside a line.
     """
 
     findings: tuple[Finding, ...]
@@ -65,4 +68,5 @@ class Judgement:
 
     @property
     def standing_codes(self) -> set[str]:
+        """The codes of the findings that have neither ended nor been explained by a fault upstream."""
         return {finding.code for finding in self.findings if finding.stands}

@@ -7,22 +7,23 @@ import numpy as np
 
 from fiberhil.core.telemetry import LOST_DBM, OUTPUT_TARGET, Telemetry
 from fiberhil.core.units import Array, from_db, to_db
+from fiberhil.diagnosis.amplifiers.robust import filled, median_of, spread
 
+# The control modes.
 GAIN = "gain"
 POWER = "power"
-FLOOR_DBM = -45.0  # monitors read their own noise from here down
+FLOOR_DBM = -45.0  # from here down, monitors read their own noise
 USUAL_ASE_DBM = -27.0  # referred to the input
-FIRST_POLLS = 3  # the fewest that outvote one wild poll; later polls never change what they say
-_LIKELY_ASE_DBM = -24.0  # the real units that we have seen have less
-_ON_SETTING_DB = 0.1  # how near a unit in constant gain keeps to its setting
+FIRST_POLLS = 3  # show how a log began; they are the fewest that outvote one wild poll
+MOVED_DB = 0.3  # an input must move by so much to show whether the output follows it
+_MOST_LIKELY_ASE_DBM = -24.0  # referred to the input; the real units that we have seen have less
+_ON_SETTING_DB = 0.1  # a unit in constant gain keeps so near to its setting
 _SHUTDOWN_DB = 10.0  # a unit may shut its pumps off when its input falls by so much
 _USUAL_INPUT_DB = 1.0  # an input so near its usual level is not lost, whatever an alarm says
 _SAME_INPUT_DB = 0.1  # a few counts of a detector
-MOVED_DB = 0.3  # an input must move by so much to show whether the output follows
-_HELD_SHARE = 0.3  # an output that makes less of the input's move is held
-_FOLLOWING_SHARE = 0.5  # a gain that changes by less of the input's move is held
-_TRIMMED_SHARE = 0.05
-# No module can read outside these ranges. Such a value is a sentinel, a broken sensor or another unit of measure.
+_HELD_SHARE = 0.3  # the output is held if it moves by less than this share of the input's move
+_FOLLOWING_SHARE = 0.5  # the gain is held if it moves by less than this share of the input's move
+# No module can read outside these ranges. Such a value is a placeholder, a broken sensor or another unit of measure.
 POSSIBLE_RANGES = {
     "pd1_dbm": (-np.inf, 30),
     "pd2_dbm": (-np.inf, 40),
@@ -48,25 +49,39 @@ class Polls:
     telemetry : Telemetry
     reference : Polls, optional
         The same unit when it was healthy. It tells what input is usual, and where the output monitor lies.
+
+    Attributes
+    ----------
+    time_s : [s]
+    input_dbm : [dBm]
+    port_dbm : [dBm] what leaves the unit.
+    output_dbm : [dBm] what its gain gives, before any output attenuator.
+    gain_db : [dB] that output less the input.
+    gain_set_db, output_set_dbm : its settings.
+    is_dark : whether it gives no light, or less than comes in.
+    is_off : whether it is switched off.
+    is_lost : whether it has no signal at its input.
+    is_in_service : whether none of those three holds.
+    is_working : whether it is in service, and gives both powers.
     """
 
     def __init__(self, telemetry: Telemetry, reference: Self | None = None) -> None:
         self.telemetry = telemetry
         self.time_s = telemetry.time_s
         self.input_dbm = self.reading("pd1_dbm")
-        self.port_dbm = self.reading("pd4_dbm")  # what leaves the unit
+        self.port_dbm = self.reading("pd4_dbm")
         self.gain_set_db = self.setting("gain_set_db", unset_up_to=0)
         self.output_set_dbm = self.setting(OUTPUT_TARGET, unset_up_to=FLOOR_DBM)
 
-        self.output_dbm = self.port_dbm  # what its gain gives, before any output attenuator
+        self.output_dbm = self.port_dbm
         self.reads_after_voa: bool = self._reads_after_voa(reference)
         if self.reads_after_voa:
             self.output_dbm = self.port_dbm + np.nan_to_num(self.setting("output_voa_db"))
         self.gain_db = self.output_dbm - self.input_dbm
 
         latest_input_dbm = filled(self.input_dbm)
-        is_dead = (self.port_dbm < FLOOR_DBM) | (self.output_dbm <= latest_input_dbm)
-        self.is_dark = is_dead | (np.isnan(latest_input_dbm) & (self.port_dbm < LOST_DBM))
+        self.is_dark = (self.port_dbm < FLOOR_DBM) | (self.output_dbm <= latest_input_dbm)
+        self.is_dark |= np.isnan(latest_input_dbm) & (self.port_dbm < LOST_DBM)
         self.is_off = (self.setting("enabled") == 0) & (self.is_dark | np.isnan(self.port_dbm))
         self.is_lost = self._is_lost(latest_input_dbm, reference)
         self.is_in_service = ~(self.is_dark | self.is_off | self.is_lost)
@@ -87,25 +102,29 @@ class Polls:
         return values
 
     def setting(self, name: str, unset_up_to: float = -np.inf) -> Array:
-        """Return a setting at each poll. Some systems give one only when it changes, and a blank one as 0."""
+        """Return a setting at each poll. Some systems give it only when it changes.
+
+        Some give one that is not set as 0, so values up to `unset_up_to` count as unknown.
+        """
         values = filled(self.reading(name))
         values[values <= unset_up_to] = np.nan
         return values
 
     def _reads_after_voa(self, reference: Self | None) -> bool:
-        """Most units read their output after its attenuator. One that meets its gain without it reads before."""
+        """Tell whether the output monitor lies after the output attenuator, as it does in most units.
+
+        It lies before it if the gain setting is met better without allowing for the attenuator.
+        """
         if "output_voa_db" not in self:
             return False
         if reference is not None and (reference.setting("output_voa_db") > 0).any():
             return reference.reads_after_voa
         voa_db = self.setting("output_voa_db")
         miss_db = self.port_dbm - with_ase_dbm(self.input_dbm) - self.gain_set_db
-        telling = np.flatnonzero((voa_db > 0) & np.isfinite(miss_db) & (self.port_dbm > FLOOR_DBM))[
-            :FIRST_POLLS
-        ]
-        if not len(telling):
+        is_telling = (voa_db > 0) & np.isfinite(miss_db) & (self.port_dbm > FLOOR_DBM)
+        if not is_telling.any():
             return True
-        return bool(np.median(np.abs(miss_db + voa_db)[telling]) <= np.median(np.abs(miss_db)[telling]))
+        return first_level(np.abs(miss_db + voa_db), is_telling) <= first_level(np.abs(miss_db), is_telling)
 
     def _is_lost(self, input_dbm: Array, reference: Self | None) -> Array:
         """Tell the polls with no signal at the input, at which a sound unit gives nothing."""
@@ -117,13 +136,14 @@ class Polls:
         has_shut_down = self.is_dark & is_weak & (alarm != 0)
         has_shut_down &= ~self._has_worked_at_such_input(input_dbm, is_weak)
 
-        # At one poll alone, the light may have gone between the reading of the input and that of the alarm.
-        is_belied = (alarm > 0) & self.is_dark & (self.input_dbm > usual_dbm - _USUAL_INPUT_DB)
-        is_belied &= beside(is_belied)
-        return ((alarm > 0) & ~is_belied) | (input_dbm < FLOOR_DBM) | has_shut_down
+        # An alarm is wrong if the input reads as usual. That takes two polls, since within a single one
+        # the light may have gone between the reading of the input and that of the alarm.
+        is_false_alarm = (alarm > 0) & self.is_dark & (self.input_dbm > usual_dbm - _USUAL_INPUT_DB)
+        is_false_alarm &= beside(is_false_alarm)
+        return ((alarm > 0) & ~is_false_alarm) | (input_dbm < FLOOR_DBM) | has_shut_down
 
     def _has_worked_at_such_input(self, input_dbm: Array, is_weak: Array) -> Array:
-        """Tell the polls whose weak input is no reason to be dark, since the unit has amplified as weak a one."""
+        """Tell the polls whose weak input is no reason to be dark, since the unit has amplified an input as weak."""
         is_weak_signal = is_weak & (input_dbm >= LOST_DBM)
         is_lit = is_weak_signal & ~self.is_dark & np.isfinite(self.gain_db)
         if is_lit.sum() < FIRST_POLLS:
@@ -140,7 +160,7 @@ class Polls:
 
     @cached_property
     def shown_mode(self) -> str:
-        """`GAIN` or `POWER`, by whether the output follows the input. It is "" where the input has not moved."""
+        """The control mode that the readings show: `GAIN` if the output follows the input, `POWER` if it stays, or ""."""
         working = self.is_working
         input_dbm = with_ase_dbm(self.input_dbm[working])
         moved_db = spread(input_dbm)
@@ -164,7 +184,7 @@ class Polls:
     def is_on_setting(self) -> Array:
         """The polls whose gain is the set one, as closely as a unit in constant gain keeps it."""
         referred_dbm = self.output_dbm - self.gain_set_db
-        allowed_dbm = referred_dbm.clip(self.input_dbm, with_ase_dbm(self.input_dbm, _LIKELY_ASE_DBM))
+        allowed_dbm = referred_dbm.clip(self.input_dbm, with_ase_dbm(self.input_dbm, _MOST_LIKELY_ASE_DBM))
         miss_db = referred_dbm - allowed_dbm
         reported_miss_db = self.reading("gain_db") - self.gain_set_db
         miss_db = np.where(np.isnan(reported_miss_db), miss_db, reported_miss_db)
@@ -172,7 +192,7 @@ class Polls:
 
     @cached_property
     def is_restarting(self) -> Array:
-        """The polls next to one with no input or with the pumps off, which may have caught the unit on its way."""
+        """The polls next to one with no input or with the pumps off, which may have caught the unit starting or stopping."""
         return beside(self.is_lost | self.is_off)
 
     @cached_property
@@ -181,13 +201,9 @@ class Polls:
 
         A unit's readings are not all taken at once, so one poll may seem to miss its target by as much.
         """
-        steps_db = np.zeros(len(self) + 1)
-        for values in (
-            self.input_dbm,
-            self.gain_set_db,
-            self.output_set_dbm,
-            self.output_dbm - self.port_dbm,
-        ):
+        output_voa_db = self.output_dbm - self.port_dbm
+        steps_db = np.zeros(len(self) + 1)  # between the polls, and at the two ends
+        for values in (self.input_dbm, self.gain_set_db, self.output_set_dbm, output_voa_db):
             steps_db[1:-1] += np.nan_to_num(np.abs(np.diff(values)))
         return np.maximum(steps_db[:-1], steps_db[1:])
 
@@ -203,68 +219,15 @@ def with_ase_dbm(input_dbm: Array, ase_dbm: float = USUAL_ASE_DBM) -> Array:
     return to_db(from_db(input_dbm) + from_db(ase_dbm))
 
 
-def filled(values: Array) -> Array:
-    """Return the values with each NaN replaced by the last value before it, or else by the first."""
-    is_known = ~np.isnan(values)
-    if is_known.all() or not is_known.any():
-        return values
-    places = np.where(is_known, np.arange(len(values)), is_known.argmax())
-    return values[np.maximum.accumulate(places)]
-
-
-def beside(is_marked: Array) -> Array:
-    """Tell the polls that have a marked neighbor."""
-    is_beside = np.zeros(len(is_marked), bool)
-    is_beside[1:] |= is_marked[:-1]
-    is_beside[:-1] |= is_marked[1:]
+def beside(is_flagged: Array) -> Array:
+    """Tell the polls that have a flagged neighbor."""
+    is_beside = np.zeros(len(is_flagged), bool)
+    is_beside[1:] |= is_flagged[:-1]
+    is_beside[:-1] |= is_flagged[1:]
     return is_beside
 
 
-def median_of(values: Array, where: Array) -> float:
-    """Return the median of the known values at these polls, or NaN if there is none."""
-    known = np.sort(values[where & ~np.isnan(values)])
-    if not len(known):
-        return np.nan
-    return float(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2
-
-
 def first_level(values: Array, where: Array) -> float:
-    """Return what a reading was when the log began, among these polls."""
+    """Return what a reading was when the log began: its median over the first of these polls."""
     is_usable = where & ~np.isnan(values)
     return median_of(values, is_usable & (np.cumsum(is_usable) <= FIRST_POLLS))
-
-
-def trimmed_range(values: Array, share: float = _TRIMMED_SHARE) -> tuple[float, float]:
-    """Return the lowest and the highest value, without this share at each end, and never by one poll alone."""
-    ordered = np.sort(values)
-    left_out = min(max(int(share * len(ordered)), 1), (len(ordered) - 1) // 2)
-    return float(ordered[left_out]), float(ordered[-1 - left_out])
-
-
-def spread(values: Array) -> float:
-    """Return the width of the range that nearly all of the values lie in."""
-    if not len(values):
-        return 0.0
-    lowest, highest = trimmed_range(values)
-    return highest - lowest
-
-
-def without_spikes(values: Array) -> Array:
-    """Return the median of each value and its two neighbors. At the ends, it is that of the nearest three."""
-    if len(values) < 3:
-        return values
-    before = values[:-2]
-    middle = values[1:-1]
-    after = values[2:]
-    medians = np.maximum(np.minimum(before, middle), np.minimum(np.maximum(before, middle), after))
-    return np.concatenate([medians[:1], medians, medians[-1:]])
-
-
-def last_digit(values: Array) -> float:
-    """Return the step to which these readings are rounded: 1, 0.1 or 0.01."""
-    known = values[np.isfinite(values) & (values > FLOOR_DBM)]
-    for step in (1.0, 0.1):
-        counts = known / step
-        if np.abs(counts - np.rint(counts)).max(initial=0) < 1e-3:
-            return step
-    return 0.01

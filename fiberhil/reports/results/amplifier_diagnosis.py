@@ -12,9 +12,9 @@ from fiberhil.core.telemetry import POWERS, Telemetry
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.model import Window
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import NORMAL, Assessment, Stage
+from fiberhil.diagnosis.amplifiers.episodes import LAST_POLLS
 from fiberhil.diagnosis.amplifiers.judgement import Judgement
 from fiberhil.diagnosis.amplifiers.risk import risk_of
-from fiberhil.diagnosis.amplifiers.spells import LAST_POLLS
 from fiberhil.diagnosis.amplifiers.wear.forecast import Estimate
 from fiberhil.diagnosis.findings import Finding, not_checked
 from fiberhil.reports.results.base import Rows

@@ -1,1 +1,1 @@
-"""Each module looks for one kind of trouble in an amplifier's polls. None of them decides a verdict."""
+"""The checks of an amplifier. Each adds findings. None decides a verdict, or takes the place of another."""

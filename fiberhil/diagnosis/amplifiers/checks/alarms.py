@@ -2,19 +2,22 @@
 
 import numpy as np
 
+from fiberhil.core.faults import PUMP_FAULTS
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
+from fiberhil.diagnosis.amplifiers.episodes import Flags, Latching
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
-from fiberhil.diagnosis.amplifiers.polls import Polls, first_level, median_of
-from fiberhil.diagnosis.amplifiers.spells import Course, Marks
+from fiberhil.diagnosis.amplifiers.polls import Polls, first_level
+from fiberhil.diagnosis.amplifiers.robust import median_of
 from fiberhil.diagnosis.findings import Finding
 
-PUMPS = ("pump1", "pump2")
 LEAST_CURRENT_MA = 1.0  # a pump that draws less is off, or is not fitted
-_NEAR_LIMIT_SHARE = 0.95  # of its limit, from which a module raises its own pump alarm
-_COOLED_WITHIN_C = 3.0  # a working cooler holds its chip within a fraction of this
+_NEAR_LIMIT_SHARE = 0.95  # a module raises its own pump alarm from this share of the current limit
+_COOLED_WITHIN_C = 3.0  # a working cooler holds its chip far closer than this
 # The usual supplies of modules and of shelves, each with the range that equipment is specified for [V].
 _RAILS_V = {3.3: (3.0, 3.6), 5: (4.6, 5.4), 12: (10.8, 13.2), 24: (20.0, 30.0), 48: (40.5, 60.0)}
+_CODES_OF_ALARMS = {"gain_alarm": "gain-alarm", "pump_alarm": "pump-limit", "other_alarm": "alarm"}
+# The readings that each group of limits needs.
 _WHAT_LIMITS_NEED = {
     "temperatures": (
         "pump1_temperature_c",
@@ -31,31 +34,34 @@ _WHAT_LIMITS_NEED = {
 def check(polls: Polls, reference: Polls | None, limits: AmplifierLimits) -> Outcome:
     """Pass on each alarm that the unit raises, and hold each reading that it has to its limits."""
     outcome = Outcome(_own_alarms(polls))
-    for pump in PUMPS:
+    for pump in PUMP_FAULTS:
         if f"{pump}_current_ma" in polls:
             outcome.add(_check_current(polls, reference, pump, limits))
         if f"{pump}_temperature_c" in polls:
-            outcome.marks.append(_check_chip(polls, reference, f"{pump}_temperature_c", limits))
+            outcome.flags.append(_check_chip(polls, reference, f"{pump}_temperature_c", limits))
     for name, allowed_c in (
         ("case_temperature_c", limits.case_temperature_c),
         ("coil_temperature_c", limits.coil_temperature_c),
     ):
         if name in polls:
             values = polls.reading(name)
-            outcome.marks.append(_marks("temperature", name, values, _is_outside(values, allowed_c)))
+            outcome.flags.append(_flags("temperature", name, values, _is_outside(values, allowed_c)))
     if "supply_voltage_v" in polls:
-        outcome.marks.append(_check_supply(polls, reference, limits))
+        outcome.flags.append(_check_supply(polls, reference, limits))
     if "return_loss_db" in polls:
-        outcome.marks.append(_check_return_loss(polls, limits))
+        outcome.flags.append(_check_return_loss(polls, limits))
 
-    lacking = [what for what, names in _WHAT_LIMITS_NEED.items() if not any(name in polls for name in names)]
+    lacking = []
+    for group, names in _WHAT_LIMITS_NEED.items():
+        if not any(name in polls for name in names):
+            lacking.append(group)
     if lacking:
         outcome.notes.append(Finding("not-reported", subject=", ".join(lacking)))
     return outcome
 
 
 def current_limit_ma(polls: Polls, pump: str, limits: AmplifierLimits) -> float | None:
-    """Return a pump's current limit [mA]: the lower of the limits' and the unit's own. None if neither is known."""
+    """Return a pump's current limit [mA]: the lower of the user's and the one that the unit reports, or None."""
     stated_ma = limits.pump_limit_ma
     if pump == "pump2":
         stated_ma = limits.pump2_limit_ma or stated_ma
@@ -66,31 +72,33 @@ def current_limit_ma(polls: Polls, pump: str, limits: AmplifierLimits) -> float 
     return limit_ma
 
 
-def _own_alarms(polls: Polls) -> list[Marks]:
+def _own_alarms(polls: Polls) -> list[Flags]:
     is_idle = polls.is_lost | polls.is_off
-    marks = []
-    for name, code in (("gain_alarm", "gain-alarm"), ("pump_alarm", "pump-limit"), ("other_alarm", "alarm")):
+    flags = []
+    for name, code in _CODES_OF_ALARMS.items():
         if name not in polls:
             continue
         alarm = polls.reading(name)
         is_checked = ~np.isnan(alarm)
-        # With no input, a sound unit raises its other alarms too.
+        # With no input, a sound unit raises these too. But if it never had an input, its alarm may be the only clue.
         if name == "gain_alarm" or (name == "other_alarm" and not is_idle.all()):
             is_checked &= ~is_idle
-        marks.append(
-            Marks(code, Course.AT_ONCE, is_checked, alarm > 0, alarm, is_excusable=polls.is_restarting)
+        flags.append(
+            Flags(code, Latching.AT_ONCE, is_checked, alarm > 0, alarm, is_excusable=polls.is_restarting)
         )
-    return marks
+    return flags
 
 
 def _is_outside(values: Array, allowed: tuple[float, float]) -> Array:
-    return (values < allowed[0]) | (values > allowed[1])
+    lowest, highest = allowed
+    return (values < lowest) | (values > highest)
 
 
-def _marks(code: str, subject: str, values: Array, is_found: Array, limit: float | None = None) -> Marks:
+def _flags(code: str, subject: str, values: Array, is_found: Array, limit: float | None = None) -> Flags:
+    """Return the flags of a reading that is outside its limits."""
     is_checked = ~np.isnan(values)
-    return Marks(
-        code, Course.CONFIRMED, is_checked, is_found, values, is_gross=True, subject=subject, limit=limit
+    return Flags(
+        code, Latching.IF_CONFIRMED, is_checked, is_found, values, is_gross=True, subject=subject, limit=limit
     )
 
 
@@ -109,17 +117,20 @@ def _check_current(polls: Polls, reference: Polls | None, pump: str, limits: Amp
     limit_ma = current_limit_ma(polls, pump, limits)
     if limit_ma is not None:
         is_near = current_ma > _NEAR_LIMIT_SHARE * limit_ma
-        outcome.marks.append(_marks("pump-limit", "", current_ma, is_near))
+        outcome.flags.append(_flags("pump-limit", "", current_ma, is_near))
     elif "pump_alarm" not in polls:
         outcome.notes.append(Finding("no-pump-limit"))
     if any(level_ma > LEAST_CURRENT_MA for level_ma in _earlier_levels(polls, reference, name)):
         at_work_ma = np.where(polls.is_working, current_ma, np.nan)
-        outcome.marks.append(_marks("pump-stopped", pump, at_work_ma, at_work_ma <= LEAST_CURRENT_MA))
+        outcome.flags.append(_flags("pump-stopped", pump, at_work_ma, at_work_ma <= LEAST_CURRENT_MA))
     return outcome
 
 
-def _check_chip(polls: Polls, reference: Polls | None, name: str, limits: AmplifierLimits) -> Marks:
-    """A cooler that has died shows long before the chip passes its limit. An uncooled chip follows its case."""
+def _check_chip(polls: Polls, reference: Polls | None, name: str, limits: AmplifierLimits) -> Flags:
+    """Flag a pump's chip that is outside its limits, or that has left the temperature at which it was held.
+
+    The second shows a dead cooler long before the first. A chip with no cooler follows its case, and is not flagged.
+    """
     chip_c = polls.reading(name)
     if not np.nan_to_num(chip_c).any():  # a unit with one pump gives 0 for the second
         chip_c[:] = np.nan
@@ -132,13 +143,14 @@ def _check_chip(polls: Polls, reference: Polls | None, name: str, limits: Amplif
         moved_c = chip_c - usual_chip_c
         follows_the_case = np.abs(moved_c - (case_c - usual_case_c)) < _COOLED_WITHIN_C
         is_found |= polls.is_in_service & (np.abs(moved_c) > _COOLED_WITHIN_C) & ~follows_the_case
-    return _marks("temperature", name, chip_c, is_found)
+    return _flags("temperature", name, chip_c, is_found)
 
 
-def _check_supply(polls: Polls, reference: Polls | None, limits: AmplifierLimits) -> Marks:
+def _check_supply(polls: Polls, reference: Polls | None, limits: AmplifierLimits) -> Flags:
+    """Flag a supply outside its limits. By default those are of the usual supply that is nearest to its earlier level."""
     supply_v = np.abs(polls.reading("supply_voltage_v"))  # a shelf's is negative
     if limits.supply_voltage_v is not None:
-        return _marks("supply", "", supply_v, _is_outside(supply_v, limits.supply_voltage_v))
+        return _flags("supply", "", supply_v, _is_outside(supply_v, limits.supply_voltage_v))
     earlier_v = _earlier_levels(polls, reference, "supply_voltage_v")
     levels_v = [abs(level_v) for level_v in earlier_v if np.isfinite(level_v)]
     if not levels_v:
@@ -147,10 +159,10 @@ def _check_supply(polls: Polls, reference: Polls | None, limits: AmplifierLimits
     for level_v in levels_v:
         rail_v = min(_RAILS_V, key=lambda rail_v: abs(level_v / rail_v - 1))
         is_found |= _is_outside(supply_v, _RAILS_V[rail_v])
-    return _marks("supply", "", supply_v, is_found)
+    return _flags("supply", "", supply_v, is_found)
 
 
-def _check_return_loss(polls: Polls, limits: AmplifierLimits) -> Marks:
-    """It is measured with the unit's own light. Some units give it as a reflectance, which is negative."""
+def _check_return_loss(polls: Polls, limits: AmplifierLimits) -> Flags:
+    """The return loss is measured with the unit's own light. Some units give it as a reflectance, which is negative."""
     loss_db = np.where(polls.is_in_service, np.abs(polls.reading("return_loss_db")), np.nan)
-    return _marks("return-loss", "", loss_db, loss_db < limits.return_loss_db, limits.return_loss_db)
+    return _flags("return-loss", "", loss_db, loss_db < limits.return_loss_db, limits.return_loss_db)

@@ -1,4 +1,4 @@
-"""A line of amplifiers: each span's loss, and which trouble upstream explains a low input."""
+"""A line of amplifiers: each span's loss, and which fault upstream explains a low input."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
+from fiberhil.diagnosis.amplifiers.episodes import Flags, Latching
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
-from fiberhil.diagnosis.amplifiers.polls import FLOOR_DBM, Polls, first_level, median_of
-from fiberhil.diagnosis.amplifiers.spells import Course, Marks
+from fiberhil.diagnosis.amplifiers.polls import FLOOR_DBM, Polls, first_level
+from fiberhil.diagnosis.amplifiers.robust import median_of
 from fiberhil.diagnosis.findings import Finding
 
-_SLACK_POLLS = 2  # by which two units' polls of one moment may lie apart
+_SKEW_POLLS = 2  # two units may be polled so many intervals apart for one moment
 GROSS_LOSS_DB = 3.0  # half the power
 _CUT_LOSS_DB = 40.0  # a span between line amplifiers loses less
 
@@ -30,6 +31,10 @@ class Bounds(NamedTuple):
     least: Array
     most: Array
 
+    @property
+    def middle(self) -> Array:
+        return (self.least + self.most) / 2
+
 
 class Span(NamedTuple):
     """The span before an amplifier. `usual_db` is None where it cannot be measured."""
@@ -38,9 +43,9 @@ class Span(NamedTuple):
     outcome: Outcome
 
 
-def slack_s(polls: Polls) -> float:
+def _skew_s(polls: Polls) -> float:
     """Return how far another unit's poll of the same moment may lie from one of these [s]."""
-    return float(np.nan_to_num(_SLACK_POLLS * polls.interval_s, nan=np.inf))
+    return float(np.nan_to_num(_SKEW_POLLS * polls.interval_s, nan=np.inf))
 
 
 def sent_dbm(sender: Polls, receiver: Polls) -> Bounds:
@@ -51,7 +56,8 @@ def sent_dbm(sender: Polls, receiver: Polls) -> Bounds:
     is_known = ~np.isnan(sender.port_dbm)
     time_s = sender.time_s[is_known]
     if not len(time_s):
-        return Bounds(*np.full((2, len(receiver)), np.nan))
+        unknown = np.full(len(receiver), np.nan)
+        return Bounds(unknown, unknown)
     before = np.searchsorted(time_s, receiver.time_s, "right") - 1
     after = np.searchsorted(time_s, receiver.time_s)
     around = np.array([before, after]).clip(0, len(time_s) - 1)
@@ -73,7 +79,7 @@ def loss_db(sender: Polls, receiver: Polls) -> Bounds:
 
 
 def is_cut(sender: Member | None, receiver: Member) -> Array:
-    """Tell the receiver's polls at which nothing arrives of ample light. That needs no usual loss to be known."""
+    """Tell the receiver's polls at which ample light is sent and none arrives. This needs no usual loss."""
     if sender is None:
         return np.zeros(len(receiver.polls), bool)
     sent = sent_dbm(sender.polls, receiver.polls)
@@ -84,11 +90,9 @@ def usual_losses_db(sender: Member, receiver: Member, now: Bounds) -> list[float
     """Return what the span lost in the references, and when the log began, as far as these are known."""
     usual_db = []
     if sender.reference is not None and receiver.reference is not None:
-        then = loss_db(sender.reference, receiver.reference)
-        middle_db = (then.least + then.most) / 2
-        usual_db.append(median_of(middle_db, np.isfinite(middle_db)))
-    middle_db = (now.least + now.most) / 2
-    usual_db.append(first_level(middle_db, np.isfinite(middle_db)))
+        then_db = loss_db(sender.reference, receiver.reference).middle
+        usual_db.append(median_of(then_db, np.isfinite(then_db)))
+    usual_db.append(first_level(now.middle, np.isfinite(now.middle)))
     return [value_db for value_db in usual_db if not np.isnan(value_db)]
 
 
@@ -105,7 +109,8 @@ def check_span(
 ) -> Span:
     """Compare a span's loss with its usual one. `sender` is None if that amplifier has no readings.
 
-    A sender that is off its target may only read so. The span is then blamed only for light that fails to arrive.
+    A sender that is off its target may have a wrong output reading. The span is then blamed only for as much light as
+    fails to arrive.
     """
     unmeasured = Span(None, Outcome(notes=[Finding("span-unmeasured")]))
     if sender is None:
@@ -120,43 +125,41 @@ def check_span(
     if is_sender_off_target:
         added_db = np.minimum(added_db, input_drop_db(receiver))
     saved_db = usual_db[0] - now.most
-    is_gross = added_db > GROSS_LOSS_DB
-    outcome = Outcome()
-    outcome.marks = [
-        Marks(
-            "span-loss",
-            Course.WHILE_IT_LASTS,
-            is_checked,
-            added_db > limits.span_change_db,
-            added_db,
-            is_gross,
-            excess_db=added_db,
-        ),
-        Marks("span-gain", Course.WHILE_IT_LASTS, is_checked, saved_db > limits.span_change_db, saved_db),
-    ]
-    if not is_checked[-_SLACK_POLLS:].any():
+    more_loss = Flags(
+        "span-loss",
+        Latching.NEVER,
+        is_checked,
+        is_found=added_db > limits.span_change_db,
+        values=added_db,
+        is_gross=added_db > GROSS_LOSS_DB,
+        excess_db=added_db,
+    )
+    less_loss = Flags("span-gain", Latching.NEVER, is_checked, saved_db > limits.span_change_db, saved_db)
+    outcome = Outcome([more_loss, less_loss])
+    if not is_checked[-_SKEW_POLLS:].any():
         outcome.notes.append(Finding("span-unmeasured"))
     elif sender.reference is None or receiver.reference is None:
         outcome.notes.append(Finding("span-without-reference"))
     return Span(usual_db[0], outcome)
 
 
-class Troubles:
-    """The spells in which less light was sent down the line, each with the place where that began."""
+class UpstreamFaults:
+    """The episodes in which less light was sent down the line, each with the place where that began."""
 
     def __init__(self) -> None:
-        self._spells_s: dict[str, list[tuple[float, float]]] = {}
+        self._episodes_s: dict[str, list[tuple[float, float]]] = {}
 
     def add(self, place: str, finding: Finding) -> None:
+        """Note a finding's episode. Places must be added in the light's order."""
         assert finding.start_s is not None and finding.end_s is not None
-        self._spells_s.setdefault(place, []).append((finding.start_s, finding.end_s))
+        self._episodes_s.setdefault(place, []).append((finding.start_s, finding.end_s))
 
     def causes(self, polls: Polls) -> Array:
-        """Return, at each of a later unit's polls, the first place upstream that was in trouble then, or ""."""
+        """Return, at each of a later unit's polls, the first place upstream that had a fault then, or ""."""
         causes = np.full(len(polls), "", object)
-        margin_s = slack_s(polls)
-        for place, spells_s in self._spells_s.items():
-            starts_s, ends_s = np.sort(spells_s, axis=0).T
+        margin_s = _skew_s(polls)
+        for place, episodes_s in self._episodes_s.items():
+            starts_s, ends_s = np.sort(episodes_s, axis=0).T
             begun = np.searchsorted(starts_s - margin_s, polls.time_s, "right")
             ended = np.searchsorted(ends_s + margin_s, polls.time_s)
             causes[(begun > ended) & (causes == "")] = place

@@ -1,8 +1,8 @@
 """Whether the readings agree with the order in which a line's amplifiers were named.
 
-A loss dims all that lies behind it. In a wrong order, a dimmed amplifier seems to feed one that is not dimmed, so the
-span between them seems to have lost less. That alone is also what a mended span shows. The order is contradicted only
-if another order needs no such span, and explains the readings by less change.
+A loss dims every amplifier behind it. If the order is wrong, a dimmed amplifier seems to feed one that is not dimmed,
+so the span between them seems to lose less than it did. But a mended span shows that too. So the given order is
+contradicted only if another one needs no such span, and explains the readings by a smaller change.
 """
 
 import itertools
@@ -23,8 +23,8 @@ from fiberhil.diagnosis.amplifiers.checks.line import (
     sent_dbm,
     usual_losses_db,
 )
+from fiberhil.diagnosis.amplifiers.episodes import Flags, Latching
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
-from fiberhil.diagnosis.amplifiers.spells import Course, Marks
 
 _LEAST_POLLS = 3  # that must contradict an order, since one or two may be wrong readings
 _MOST_CHANGE_DB = 15.0  # a cut counts as no more, since its size is only the monitor's floor
@@ -34,7 +34,7 @@ _DETECTORS_DB = 1.0  # by which two units' monitors may disagree
 class _Fit(NamedTuple):
     """How well a span, or a whole order, suits the readings."""
 
-    change_db: float  # that must have happened, if it is right
+    change_db: float  # how much must have changed, if it is right
     is_gaining: bool  # whether a span must have come to lose less
     is_impossible: bool  # whether more light arrives than is sent
 
@@ -51,9 +51,12 @@ def better_order(line: Sequence[Member], limits: AmplifierLimits) -> list[Member
 
     def order_fit(order: Sequence[int]) -> _Fit:
         spans = [span_fit(sender, receiver) for sender, receiver in itertools.pairwise(order)]
-        change_db = _lasting_db(np.abs(input_drop_db(line[order[0]]))) + sum(span.change_db for span in spans)
-        is_gaining = any(span.is_gaining for span in spans)
-        return _Fit(change_db, is_gaining, any(span.is_impossible for span in spans))
+        ahead_of_the_line_db = _lasting_db(np.abs(input_drop_db(line[order[0]])))
+        return _Fit(
+            change_db=ahead_of_the_line_db + sum(span.change_db for span in spans),
+            is_gaining=any(span.is_gaining for span in spans),
+            is_impossible=any(span.is_impossible for span in spans),
+        )
 
     given = order_fit(range(len(line)))
     if not (given.is_gaining or given.is_impossible):
@@ -95,17 +98,17 @@ def _lasting_db(values_db: Array) -> float:
     return float(known[-min(_LEAST_POLLS, len(known))].clip(0, _MOST_CHANGE_DB))
 
 
-def unplaced_loss(member: Member, limits: AmplifierLimits) -> Marks:
+def unplaced_loss(member: Member, limits: AmplifierLimits) -> Flags:
     """With no order to go by, any amplifier whose input has dropped may be the one behind a lossy span."""
     drop_db = input_drop_db(member)
     has_dropped = drop_db > limits.span_change_db
-    return Marks(
+    return Flags(
         "span-unplaced",
-        Course.WHILE_IT_LASTS,
-        ~np.isnan(drop_db),
-        has_dropped,
-        drop_db,
-        drop_db > GROSS_LOSS_DB,
+        Latching.NEVER,
+        is_checked=~np.isnan(drop_db),
+        is_found=has_dropped,
+        values=drop_db,
+        is_gross=drop_db > GROSS_LOSS_DB,
     )
 
 
@@ -119,7 +122,7 @@ def _span_fit(sender: Member, receiver: Member, limits: AmplifierLimits) -> _Fit
     now = loss_db(sender.polls, receiver.polls)
     usual_db = usual_losses_db(sender, receiver, now)
     if not usual_db:
-        return _Fit(0.0, False, is_impossible)
+        return _Fit(change_db=0.0, is_gaining=False, is_impossible=is_impossible)
     added_db = _lasting_db(now.least - usual_db[0])
     saved_db = _lasting_db(usual_db[0] - now.most)
     return _Fit(max(added_db, saved_db), saved_db > limits.span_change_db, is_impossible)

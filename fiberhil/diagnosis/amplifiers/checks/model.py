@@ -15,18 +15,20 @@ from fiberhil.datasets.references import nearest_polls
 from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import NORMAL, Assessment
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
-from fiberhil.diagnosis.amplifiers.polls import Polls, first_level, without_spikes
+from fiberhil.diagnosis.amplifiers.polls import Polls, first_level
+from fiberhil.diagnosis.amplifiers.robust import without_spikes
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.diagnosis.models.signature import TELEMETRY
 
 UNCERTAIN = "uncertain"
-# Chosen on validation data, for 2 % false alarms. A model with no reference misses too much already, and has even odds.
+# The odds of a healthy window, for a model that takes a reference. They were chosen on validation data, for 2 % of
+# false alarms. A model with no reference misses too much already, and is given even odds.
 _HEALTHY_ODDS = 3
-_SURE = 0.5
+_LEAST_PROBABILITY = 0.5  # with less, the likeliest class is not named
 _WINDOWS_AT_ONCE = 1024  # so that a long log takes little memory
 _LIKE_A_WEAKER_INPUT = {"pd1", "passive1"}
-_STEP_SHARE = 0.5  # a fall that has more than this in one poll is channels being dropped
+_STEP_SHARE = 0.5  # if more than this share of a fall comes in one poll, channels were dropped
 
 
 class Window(NamedTuple):
@@ -45,18 +47,29 @@ class Window(NamedTuple):
 
 
 def name_fault(classes: tuple[str, ...], probabilities: Array) -> tuple[str, float]:
-    """Return the likeliest group and its probability. Telemetry cannot tell its members apart, whatever a model believes."""
-    totals = {
-        name: float(probabilities[members].sum()) for name, members in look_alike_groups(classes).items()
-    }
+    """Return the likeliest look-alike group, or "uncertain", and its probability.
+
+    Telemetry cannot tell the members of a group apart, whatever a model believes, so their probabilities are added.
+
+    Parameters
+    ----------
+    classes : the names of a model's classes.
+    probabilities : one for each class.
+    """
+    totals = {}
+    for name, members in look_alike_groups(classes).items():
+        totals[name] = float(probabilities[members].sum())
     name = max(totals, key=lambda name: totals[name])
-    if totals[name] < _SURE:
+    if totals[name] < _LEAST_PROBABILITY:
         return UNCERTAIN, totals[name]
     return name, totals[name]
 
 
 def with_prior(model: Classifier, probabilities: Array) -> Array:
-    """Weigh healthy windows as the field has them. Training data has each fault as often as none."""
+    """Return a model's probabilities, (windows, classes), for a field in which most windows are healthy.
+
+    In training data, each fault is as common as no fault.
+    """
     classes = model.signature.classes
     counts = model.provenance.get("class_counts")
     if NORMAL not in classes or not counts:
@@ -108,13 +121,13 @@ def apply(
     healthy_values = values[:0]
     if healthy is not None and signature.takes_reference:
         healthy = healthy.having(*(name for name in signature.features if name in healthy))
-        healthy_values = healthy.values[
-            :, signature.columns(Path("the reference"), healthy.names, model.name)
-        ]
+        healthy_columns = signature.columns(Path("the reference"), healthy.names, model.name)
+        healthy_values = healthy.values[:, healthy_columns]
 
     windows = []
     for piece in np.array_split(last_polls, len(last_polls) // _WINDOWS_AT_ONCE + 1):
-        samples = values[piece[:, None] + np.arange(1 - signature.steps, 1)]
+        polls_of_windows = piece[:, None] + np.arange(1 - signature.steps, 1)
+        samples = values[polls_of_windows]
         references = nearest_polls(samples, healthy_values, signature.features)
         probabilities = with_prior(model, model.predict(samples, reference=references))
         for last, row, reference in zip(piece, probabilities, references, strict=True):
@@ -132,7 +145,8 @@ def _last_polls(stretches: Array, steps: int, source: Path) -> Array:
     stride = max(steps // 2, 1)
     last_polls: list[int] = []
     for start, stop in itertools.pairwise(edges):
-        last_polls += reversed(range(stop - 1, start + steps - 2, -stride))
+        earliest = start + steps - 1
+        last_polls += reversed(range(stop - 1, earliest - 1, -stride))
     if not last_polls:
         longest = np.diff(edges).max()
         raise InputError(
@@ -147,9 +161,10 @@ def suspects(windows: Sequence[Window]) -> set[str]:
 
 
 def as_evidence(windows: Sequence[Window], since_s: float, since_the_start: Assessment | None) -> Outcome:
-    """Return the findings of a model that is believed: the user's own, or the shipped one where nothing can check it.
+    """Return the findings of a trusted model: the user's own, or the shipped one where nothing can check it.
 
-    With no reference, a window shows a fault only while it grows, and a fault does not heal by settling.
+    With no reference, a window shows a fault only while it grows. A fault that has stopped growing has not healed, so
+    an earlier window's fault goes on standing unless something clears it.
 
     Parameters
     ----------
@@ -167,11 +182,8 @@ def as_evidence(windows: Sequence[Window], since_s: float, since_the_start: Asse
         if last.fault == NORMAL:
             continue
         stands = last is newest
-        if (
-            last.names_a_fault
-            and not (newest.names_a_fault or newest.has_reference)
-            and last.start_s >= since_s
-        ):
+        newest_could_miss_it = not (newest.names_a_fault or newest.has_reference)
+        if last.names_a_fault and newest_could_miss_it and last.start_s >= since_s:
             stands = since_the_start is None or bool(_unseen(since_the_start) & set(last.fault.split("/")))
             if stands:
                 outcome.notes.append(Finding("not-cleared", subject=last.fault))
@@ -182,17 +194,19 @@ def as_evidence(windows: Sequence[Window], since_s: float, since_the_start: Asse
 
 
 def _unseen(assessment: Assessment) -> set[str]:
-    return set(assessment.hidden) - _LIKE_A_WEAKER_INPUT  # a window takes any fall of the input for these
+    """Return the faults that an assessment cannot clear. A model takes any fall of the input for the two left out."""
+    return set(assessment.hidden) - _LIKE_A_WEAKER_INPUT
 
 
-def narrowed(windows: Sequence[Window], named: Assessment) -> Finding | None:
-    """Return the newest window's fault, if it is a part of the group that `edfa-residual` names."""
+def narrowed(windows: Sequence[Window], named: Assessment) -> Outcome:
+    """Return the newest window's fault as a finding, if it is a part of the group that `edfa-residual` names."""
     if windows and len(named.causes) == 1 and set(windows[-1].fault.split("/")) < named.named_parts:
-        return _finding(_newest_run(windows), stands=True)
-    return None
+        return Outcome(findings=[_finding(_newest_run(windows), stands=True)])
+    return Outcome()
 
 
 def _newest_run(windows: Sequence[Window]) -> list[Window]:
+    """Return the last windows that all have the same fault."""
     backwards = itertools.takewhile(lambda window: window.fault == windows[-1].fault, windows[::-1])
     return list(backwards)[::-1]
 
@@ -200,8 +214,9 @@ def _newest_run(windows: Sequence[Window]) -> list[Window]:
 def as_suspicion(windows: Sequence[Window], polls: Polls, limits: AmplifierLimits) -> Outcome:
     """Return what the shipped model adds to `edfa-residual`, where that has found no fault.
 
-    It calls one healthy window in twenty faulty, and more where the input wanders, so its word alone fails no unit.
-    A loss just inside the input reads as a weaker input. It stands once the input has sunk far, and not in one step.
+    The model calls one healthy window in twenty faulty, and more where the input wanders. So its word alone is only a
+    note. The exception is a loss just inside the input, which the population takes for a weaker input. That stands
+    once the input has sunk far and steadily.
     """
     newest = windows[-1]
     if not newest.names_a_fault:
@@ -218,7 +233,7 @@ def as_suspicion(windows: Sequence[Window], polls: Polls, limits: AmplifierLimit
 
 
 def _finding(run: Sequence[Window], stands: bool) -> Finding:
-    """A class that is no part of an amplifier, such as one of a user's own labels, has no code of its own."""
+    """Return the finding of a run of windows. A class that is no part, such as a user's own label, is "other-class"."""
     last = run[-1]
     finding = Finding(
         last.fault, value=last.probability, start_s=run[0].start_s, end_s=last.end_s, stands=stands

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fiberhil.diagnosis.amplifiers.spells import Marks
+from fiberhil.diagnosis.amplifiers.episodes import Flags
 from fiberhil.diagnosis.findings import Finding
 
 
@@ -12,16 +12,17 @@ class Outcome:
 
     Attributes
     ----------
-    marks : what it finds poll by poll. The judge joins those of one code, and turns them into findings.
+    flags : what it finds poll by poll. The judge joins the flags of one code, and turns them into findings.
     findings : what it finds in the log as a whole.
     notes : what it could not check, and why it did not count something. No note changes a verdict.
     """
 
-    marks: list[Marks] = field(default_factory=list)
+    flags: list[Flags] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[Finding] = field(default_factory=list)
 
     def add(self, other: "Outcome") -> None:
-        self.marks += other.marks
+        """Add all that another check has found."""
+        self.flags += other.flags
         self.findings += other.findings
         self.notes += other.notes

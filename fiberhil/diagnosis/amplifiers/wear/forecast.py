@@ -17,9 +17,8 @@ LEAST_POLLS = 20  # with fewer, a log cannot show how much its current wanders
 _QUANTILES = (0.5, 0.025, 0.975)  # the median, and an interval that holds 95 %
 _INTERVAL_SIGMAS = 1.96  # the same interval, of a normal distribution
 _RECENT_SHARE = 1 / 4  # of the log, which is also looked at by itself
-_POLLS_FOR_A_SECOND_LOOK = (
-    100  # in that part; wear that has just begun is lost among the blocks of a long log
-)
+# Wear that has just begun is lost among the blocks of a long log, so a recent part of so many polls is searched too.
+_POLLS_FOR_A_SECOND_LOOK = 100
 _RECENT_SIGMAS = 3.0  # standard errors of the recent rate, by which it is sure
 _CHANGED_RATIO = 2.0  # the law no longer holds if the recent rate is surely so many times higher or lower
 

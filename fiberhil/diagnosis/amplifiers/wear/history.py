@@ -8,15 +8,13 @@ import numpy as np
 
 from fiberhil.core.units import NEPER_PER_DB, Array, to_db
 from fiberhil.diagnosis.amplifiers.checks.alarms import LEAST_CURRENT_MA
-from fiberhil.diagnosis.amplifiers.polls import Polls, filled, last_digit, without_spikes
+from fiberhil.diagnosis.amplifiers.polls import Polls
+from fiberhil.diagnosis.amplifiers.robust import filled, last_digit, median_of, noise_of, without_spikes
 
 HOURS_A_DAY = 24
 _SATURATED_SHARE = 0.995  # of its limit; a current that is held there shows no more growth
 _STEP_DB = 0.15  # a reading that moves by more in one poll has stepped; a coarse one moves by 0.1
 _STEP_RATIO = 4  # a step is also so many times the usual change from poll to poll
-_MEDIAN_BEND_TO_SIGMA = (
-    0.6  # the standard deviation of normal noise, over the median of its second differences
-)
 _DIGIT_TO_SIGMA = 0.3  # the standard deviation of a rounding error, over the last digit
 
 # How far each condition may move a current, before the log is seen. Each is a standard deviation, and is assumed.
@@ -97,7 +95,7 @@ def history_of(polls: Polls, pump: str, limit_ma: float | None, least_polls: int
         terms=_terms(powers_dbm, tilts_db, temperatures_c),
         segments=segments,
         has_temperature=bool(np.isfinite(polls.reading("case_temperature_c")).any()),
-        noise_db=math.hypot(_noise_db(current_db), min(map(_noise_db, powers_dbm))),
+        noise_db=math.hypot(noise_of(current_db), min(map(noise_of, powers_dbm))),
         rounding_db=math.hypot(current_error_db, power_error_db),
     )
 
@@ -122,7 +120,7 @@ def _known(is_used: Array, *readings: Array) -> list[Array]:
 def _steps(values_db: Array) -> Array:
     """Tell, for each poll but the first, whether a reading has stepped since the one before."""
     changes_db = np.abs(np.diff(without_spikes(values_db)))
-    return changes_db > max(_STEP_DB, _STEP_RATIO * _upper_median(changes_db))
+    return changes_db > max(_STEP_DB, _STEP_RATIO * median_of(changes_db))
 
 
 def _rounding_error(values: Array) -> float:
@@ -130,16 +128,6 @@ def _rounding_error(values: Array) -> float:
     digit = last_digit(values)
     counts = np.ptp(without_spikes(values)) / digit
     return _DIGIT_TO_SIGMA * digit / max(float(counts), 1)
-
-
-def _noise_db(values_db: Array) -> float:
-    """Return the noise from poll to poll. A slow drift or a step does not count."""
-    return _MEDIAN_BEND_TO_SIGMA * _upper_median(np.abs(np.diff(values_db, 2)))
-
-
-def _upper_median(values: Array) -> float:
-    """This takes a tenth of the time of `np.median`, which a large fleet notices."""
-    return float(np.sort(values)[len(values) // 2])
 
 
 def _terms(powers_dbm: list[Array], tilts_db: list[Array], temperatures_c: list[Array]) -> Array:

@@ -26,7 +26,7 @@ _COVERED_DB = 10.0  # of gain, tilt and input together; with no design given, a 
 _LOAD_ODDS_BY_CHANNELS = 40.0
 _LOAD_ODDS_AT_OTHER_INPUT = 0.4
 _LOAD_ODDS_AT_SAME_INPUT = 0.04
-_LOAD_ODDS_AFTER_TROUBLE = 1e4
+_LOAD_ODDS_BEHIND_A_FAULT = 1e4
 _CHANNEL_STEP_DB = 0.05  # how near a step of the input must be to that of whole channels
 _SAME_INPUT_DB = 0.2  # an input that has moved less has the same channels lit
 _WORTH_SAYING = 0.05  # the probability from which another account is mentioned
@@ -37,7 +37,10 @@ _FAULTS_SEEN_IN_SERVICE = tuple(fault for fault in COMPONENTS if fault != "passi
 
 
 def assess(
-    population: Population, baseline: Sequence[Point], present: Sequence[Point], after_trouble: bool = False
+    population: Population,
+    baseline: Sequence[Point],
+    present: Sequence[Point],
+    has_fault_upstream: bool = False,
 ) -> Assessment:
     """Weigh every fault, and every pair of faults, against the readings.
 
@@ -46,7 +49,7 @@ def assess(
     population : Population
     baseline, present : lists of Point
         The unit when it was healthy, and now. Neither may be empty.
-    after_trouble : bool
+    has_fault_upstream : bool
         Whether something upstream is at fault.
     """
     present = present[:_MAX_POINTS]
@@ -59,12 +62,12 @@ def assess(
     comparison = Comparison([baseline[place] for place in nearest], present)
     is_covered = population.design is not None or distance_db <= _COVERED_DB
 
-    load_odds = _load_odds(population, comparison, after_trouble)
-    assessment = _assess(population, comparison, load_odds, is_covered, after_trouble)
+    load_odds = _load_odds(population, comparison, has_fault_upstream)
+    assessment = _assess(population, comparison, load_odds, is_covered, has_fault_upstream)
     excess_db = _excess_current_db(baseline[int(distances_db[:, 0].argmin())], present[0])
     if excess_db >= weighing.PLAIN_DB and not (assessment.causes and assessment.is_sure):
         # Another load is no excuse for so much current. It would need a few very strong channels at the band's edge.
-        assessment = _assess(population, comparison, 0.0, is_covered, after_trouble)
+        assessment = _assess(population, comparison, 0.0, is_covered, has_fault_upstream)
     return assessment._replace(distance_db=distance_db, excess_current_db=excess_db)
 
 
@@ -75,10 +78,10 @@ def _excess_current_db(old: Point, new: Point) -> float:
     return rise_db - old.conditions.distance_db(new.conditions)
 
 
-def _load_odds(population: Population, comparison: Comparison, after_trouble: bool) -> float:
+def _load_odds(population: Population, comparison: Comparison, has_fault_upstream: bool) -> float:
     """Return the odds that other channels are lit now than in the baseline."""
-    if after_trouble:
-        return _LOAD_ODDS_AFTER_TROUBLE
+    if has_fault_upstream:
+        return _LOAD_ODDS_BEHIND_A_FAULT
     if LAUNCH in comparison.names:  # a probe has its own source
         return 0.0
     step_db = abs(comparison.baseline[0].conditions.input_dbm - comparison.present[0].conditions.input_dbm)
@@ -91,7 +94,11 @@ def _load_odds(population: Population, comparison: Comparison, after_trouble: bo
 
 
 def _assess(
-    population: Population, comparison: Comparison, load_odds: float, is_covered: bool, after_trouble: bool
+    population: Population,
+    comparison: Comparison,
+    load_odds: float,
+    is_covered: bool,
+    has_fault_upstream: bool,
 ) -> Assessment:
     faults = COMPONENTS if LAUNCH in comparison.names else _FAULTS_SEEN_IN_SERVICE
     weighed = weighing.weigh(population.hypotheses(comparison, load_odds), comparison, faults)
@@ -117,7 +124,7 @@ def _assess(
         notes.append(Finding("like-another-load"))
     if not causes and other_load_share > 0.5:
         hidden = [fault for fault in faults if fault in (*MID_STAGE, *hidden)]
-        code = "reshaped-spectrum" if after_trouble else "other-load"
+        code = "reshaped-spectrum" if has_fault_upstream else "other-load"
         notes.append(Finding(code, subject=", ".join(hidden)))
     else:
         likest_unit = weighed.hypotheses.units[shares.argmax()]

@@ -8,11 +8,11 @@ NORMAL = "normal"
 UNKNOWN = "unknown"
 # The flattening filter lies in the mid-stage, so which channels are lit changes the loss there.
 MID_STAGE = ("pd3", "voa", "passive3")
-_HEALTHY_CHANCE = 0.05
+_HEALTHY_CHANCE = 0.05  # with a smaller probability of being healthy, a fault is sure
 
 
 class Cause(NamedTuple):
-    """`fault` joins the faults that the readings cannot tell apart. The interval holds 95 % of the probability."""
+    """One fault, with its median severity and a 95 % interval [dB]. Faults that read alike are joined by "/"."""
 
     fault: str
     severity_db: float
@@ -26,12 +26,14 @@ class Assessment(NamedTuple):
     Attributes
     ----------
     fault : "normal", "unknown", or the causes' names joined by " + ".
+    probability : of that.
+    causes : none, one or two.
     probabilities : of the likelier groups and pairs, by name.
     notes : which faults read alike, and which these readings would not show.
     hidden : the faults that these readings would not show.
     covered : whether the baseline reaches to this operating point.
     distance_db : from the baseline's nearest operating point, in gain, tilt and input together.
-    excess_current_db : by how much more than that distance a pump's current has risen. No design explains that.
+    excess_current_db : by how much a pump's current has risen beyond that distance. No design explains such a rise.
     """
 
     fault: str
@@ -56,7 +58,10 @@ class Assessment(NamedTuple):
     @property
     def least_severity_db(self) -> float:
         """The size that its largest cause has at least. A fault that hardly shows has a wide interval."""
-        return max((max(cause.low_db, -cause.high_db, 0.0) for cause in self.causes), default=0.0)
+        least_db = 0.0
+        for cause in self.causes:
+            least_db = max(least_db, cause.low_db, -cause.high_db)
+        return least_db
 
     @property
     def is_sure(self) -> bool:

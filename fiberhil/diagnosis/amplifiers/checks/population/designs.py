@@ -1,4 +1,4 @@
-"""The designs of the simulated units. Each function draws one."""
+"""The designs of the simulated units. Each function draws one. The ranges are assumed, unless a comment says more."""
 
 import numpy as np
 
@@ -6,9 +6,11 @@ from fiberhil.simulator.edfa import AmplifierDesign
 from fiberhil.simulator.edfa.design import MAX_GAIN_RANGE_DB, FiberDesign, scaled_coils
 
 HIGHEST_GAIN_DB = 38
-_HEADROOM_DB = 16  # a unit's highest gain lies up to so far over that in use
+_LEAST_GAIN_DB = 5  # that a design allows
+_FOOTROOM_DB = 3  # a unit can be set at least so far under the gain in use
+_HEADROOM_DB = 16  # a unit's highest gain lies up to so far over the gain in use
 _SINGLE_STAGE_HEADROOM_DB = 2  # such a unit is flat at one gain alone
-_OWN_COIL_RATIOS = (0.95, 1.2)  # users seldom know their coils, even with a design
+_OWN_COIL_RATIOS = (0.95, 1.2)  # of the lengths; users seldom know their coils, even with a design
 _COIL_RATIOS = (0.85, 1.5)
 # These three reach from real boosters to a little over our design.
 _STAGE1_SHARES = (0.35, 0.62)
@@ -41,7 +43,7 @@ def any_design(rng: np.random.Generator, layout: str, least_gain_db: int) -> Amp
     if layout == "single-stage":
         headroom_db = _SINGLE_STAGE_HEADROOM_DB
     gain_max_db = least_gain_db + rng.uniform(0, headroom_db)
-    lowest_needed_db = min(least_gain_db - 3, gain_max_db - _HEADROOM_DB)
+    lowest_needed_db = min(least_gain_db - _FOOTROOM_DB, gain_max_db - _HEADROOM_DB)
     first_ratio, second_ratio = rng.uniform(*_COIL_RATIOS, 2).tolist()
 
     usual = AmplifierDesign()
@@ -51,7 +53,7 @@ def any_design(rng: np.random.Generator, layout: str, least_gain_db: int) -> Amp
         "layout": layout,
         "fiber": _any_fiber(rng),
         "gain_max_db": gain_max_db,
-        "gain_min_db": max(gain_max_db - MAX_GAIN_RANGE_DB, lowest_needed_db, 5),
+        "gain_min_db": max(gain_max_db - MAX_GAIN_RANGE_DB, lowest_needed_db, _LEAST_GAIN_DB),
         "pump1_share": rng.uniform(*_PUMP1_SHARES),
         "filter_after_pd3": bool(rng.integers(2)),
         "pump1_min_mw": rng.uniform(*_PUMP1_FLOORS_MW),

@@ -1,4 +1,7 @@
-"""Telemetry as operating points: the mean readings at each, in units in which a fault adds up."""
+"""Telemetry as operating points, each with its mean symptoms.
+
+A symptom is a reading that a worn part moves, on a scale on which the effects of faults add up.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -7,13 +10,13 @@ import numpy as np
 
 from fiberhil.core.units import NEPER_PER_DB, Array, to_db
 from fiberhil.diagnosis.amplifiers.checks.alarms import LEAST_CURRENT_MA
-from fiberhil.diagnosis.amplifiers.polls import (
-    POWER,
-    Polls,
+from fiberhil.diagnosis.amplifiers.polls import POWER, Polls, with_ase_dbm
+from fiberhil.diagnosis.amplifiers.robust import (
+    FINEST_DIGIT,
     filled,
     last_digit,
+    noise_of,
     spread,
-    with_ase_dbm,
     without_spikes,
 )
 
@@ -24,22 +27,27 @@ CURRENTS = ("pump1_current_ma", "pump2_current_ma")
 PUMP_READINGS = (*CURRENTS, "pump1_backfacet_mw", "pump2_backfacet_mw")
 SYMPTOMS = ("pd2_dbm", "pd3_dbm", "pd4_dbm", *PUMP_READINGS, "voa_drive_v", LAUNCH, METER)
 
-_INPUT_STEP_DB = 0.5  # polls so near each other are one operating point
+# Polls are of one operating point if their inputs and their settings are so near each other.
+_INPUT_STEP_DB = 0.5
 _SETTING_STEP_DB = 0.05
-_POLL_NOISE_DB = 0.03  # of a single poll, which cannot show its own
-_ROOM_C = 25.0
-_UNMOVED_OUTPUT_DB = 0.05  # a few counts of a detector
+_POLL_NOISE_DB = 0.03  # is assumed for a single poll, which cannot show its own noise
+_ROOM_C = 25.0  # is assumed where no temperature is reported
+_LEAST_PUMP_READING = 1e-4  # keeps the logarithm of an idle pump's reading finite
+# A unit holds its output if that stays within a few counts while its input moves.
+_UNMOVED_OUTPUT_DB = 0.05
 _MOVED_INPUT_DB = 0.2
+# Two windows read alike if most polls of one have a match in the other, and no symptom differs between those.
+_MATCHED_SHARE = 0.8
 _MATCHED_INPUT_DB = 0.06  # no symptom moves by more than the input does
-_MATCHED_SHARE = 0.8  # of a window's polls, which must have their like in the other
 _UNCHANGED_DB = 0.04  # half the smallest severity that is ever named, less a count
-_WANDER_DB = 1.2
-_FOLLOWING_DB = 0.1  # from peak to peak, which is a third of the least wear that counts within a log
-_FINEST_DIGIT = 0.01
+_WANDER_DB = 1.2  # over so wide a range of input, each symptom follows it in a straight line
+# A symptom stays within this of that line. It is a third of the least wear that counts within a log.
+_FOLLOWING_DB = 0.1
 _LEAST_POLLS_FOR_NOISE = 8
-_MEDIAN_BEND_TO_SIGMA = 0.6  # of the second differences of normal noise
-_GOOD_MONITOR_DB = 0.014
-_WORST_MONITOR_DB = 0.15  # more is an input that changes at every poll
+_GOOD_MONITOR_DB = 0.014  # the noise of a good monitor, which the least error of a symptom allows for already
+_WORST_MONITOR_DB = 0.15  # more is no noise, but an input that changes at every poll
+_COARSE_ROUNDING_DB = 0.05  # half the last digit of a coarse power
+# The simulated units can be solved within these ranges.
 _SIMULATED_INPUTS_DBM = (-50, 25)
 _SIMULATED_GAINS_DB = (3, 50)
 
@@ -71,9 +79,9 @@ class Point(NamedTuple):
 def in_db(name: str, values: Array) -> Array:
     """Return a symptom on the scale on which a fault adds the same at any level."""
     if name == "voa_drive_v":
-        return 10 * (values / 3) ** 4  # about the loss that the drive asks for
+        return 10 * (values / 3) ** 4  # about the loss that the drive asks for, which is 10 dB at 3 V
     if name in PUMP_READINGS:
-        return to_db(values.clip(1e-4))
+        return to_db(values.clip(_LEAST_PUMP_READING))
     return values
 
 
@@ -86,7 +94,7 @@ class Series:
     gain_db : the set gain, or the signal's own where the unit holds its output.
     is_held : whether it holds its output: in constant power, at an output limit, or for lack of pump light.
     symptoms_db : by name; NaN where a poll lacks one.
-    floors_db : by name, the error of coarse or noisy readings that no mean takes away.
+    least_errors_db : by name, the error of coarse or noisy readings, which averaging does not reduce.
     """
 
     time_s: Array
@@ -96,7 +104,7 @@ class Series:
     case_c: Array
     is_held: Array
     symptoms_db: dict[str, Array]
-    floors_db: dict[str, float]
+    least_errors_db: dict[str, float]
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -113,12 +121,13 @@ class Series:
             points.append(self._point(left[is_here]))
             left = left[~is_here]
         points.sort(key=lambda point: -point.polls)
-        # Beside a point that was held, a single poll is more likely one that was taken on the way.
+        # Beside a point that was held for a while, a single poll was most likely taken during a change.
         if points and points[0].polls > 2:
             return [point for point in points if point.polls > 1]
         return points
 
     def _is_alike(self, polls: Array, others: Array, input_db: float) -> Array:
+        """Tell whether polls are at the operating points of others, with inputs that are so near each other."""
         gain_db = np.where(self.is_held[others], input_db + _SETTING_STEP_DB, _SETTING_STEP_DB)
         return (
             (self.is_held[polls] == self.is_held[others])
@@ -128,6 +137,7 @@ class Series:
         )
 
     def _point(self, polls: Array) -> Point:
+        """Return the means of these polls."""
         means_db = {}
         errors_db = {}
         for name, series_db in self.symptoms_db.items():
@@ -140,7 +150,7 @@ class Series:
                 steps_db = np.sort(np.abs(np.diff(values_db)))
                 noise_db = steps_db[len(steps_db) // 2]
             means_db[name] = _robust_mean(values_db)
-            errors_db[name] = float(np.hypot(noise_db / np.sqrt(len(values_db)), self.floors_db[name]))
+            errors_db[name] = float(np.hypot(noise_db / np.sqrt(len(values_db)), self.least_errors_db[name]))
         conditions = Conditions(
             gain_db=_robust_mean(self.gain_db[polls]),
             tilt_db=float(self.tilt_db[polls].mean()),
@@ -151,14 +161,15 @@ class Series:
         return Point(conditions, means_db, errors_db, len(polls))
 
     def reads_alike(self, rows: slice, other_rows: slice) -> bool:
-        """Tell whether these polls read as the others do at the same operating points, so that nothing need be simulated."""
+        """Tell whether these polls read as the others do at the same operating points. They then need no assessment."""
         polls = np.arange(len(self))[rows]
         others = np.arange(len(self))[other_rows]
         is_matched = self._is_alike(polls[:, None], others, _MATCHED_INPUT_DB)
         has_a_match = is_matched.sum(axis=1) > 0
         if has_a_match.mean() < _MATCHED_SHARE or not has_a_match[-1]:
             return False
-        weights = is_matched[has_a_match] / is_matched[has_a_match].sum(axis=1, keepdims=True)
+        matches = is_matched[has_a_match]
+        weights = matches / matches.sum(axis=1, keepdims=True)
         for series_db in self.symptoms_db.values():
             expected_db = weights @ without_spikes(filled(series_db[others]))
             seen_db = without_spikes(filled(series_db[polls]))[has_a_match]
@@ -174,8 +185,9 @@ class Series:
         moves_db = input_dbm - input_dbm.mean()
         for series_db in self.symptoms_db.values():
             seen_db = without_spikes(filled(series_db))
-            slope = (moves_db @ seen_db) / (moves_db @ moves_db + len(self) * _FINEST_DIGIT**2)
-            if not np.ptp(seen_db - np.clip(slope, 0, 1) * moves_db) < _FOLLOWING_DB:
+            slope = (moves_db @ seen_db) / (moves_db @ moves_db + len(self) * FINEST_DIGIT**2)
+            unexplained_db = seen_db - np.clip(slope, 0, 1) * moves_db
+            if not np.ptp(unexplained_db) < _FOLLOWING_DB:  # also if it is NaN
                 return False
         return True
 
@@ -185,7 +197,7 @@ def _robust_mean(values: Array) -> float:
 
 
 def shows_wear(polls: Polls) -> bool:
-    """The controller holds the output whatever wears, so wear shows only in the current that this takes."""
+    """Tell whether a log can show a worn part. The controller holds the output, so wear shows only in the current."""
     has_a_target = "gain_set_db" in polls or "pd4_dbm" in polls
     return "pd1_dbm" in polls and has_a_target and bool(running_pumps(polls))
 
@@ -203,45 +215,60 @@ def series_of(polls: Polls, other: Polls) -> Series:
     gain_db = np.where(is_held, signal_gain_db, polls.gain_set_db)
 
     is_used = polls.is_in_service & ~polls.is_restarting
-    is_used &= (polls.input_dbm >= _SIMULATED_INPUTS_DBM[0]) & (polls.input_dbm <= _SIMULATED_INPUTS_DBM[1])
-    is_used &= (gain_db >= _SIMULATED_GAINS_DB[0]) & (gain_db <= _SIMULATED_GAINS_DB[1])
+    is_used &= _is_within(polls.input_dbm, _SIMULATED_INPUTS_DBM) & _is_within(gain_db, _SIMULATED_GAINS_DB)
     for name in currents:
         is_used &= polls.reading(name) > LEAST_CURRENT_MA
 
+    # An error in the input's reading is an error in every symptom, since polls are sorted into points by that reading.
+    input_dbm = polls.input_dbm[is_used]
+    input_error_db = max(_rounding_db("pd1_dbm", input_dbm), _monitor_noise_db(input_dbm))
     symptoms_db = {}
-    floors_db = {}
-    # An error in the input's reading is one in every symptom, and polls are sorted into points by that reading.
-    input_error_db = max(
-        _rounding_db("pd1_dbm", polls.input_dbm[is_used]), _noise_db(polls.input_dbm[is_used])
-    )
-    for name in SYMPTOMS:
-        is_idle_pump = name in PUMP_READINGS and f"{name[:5]}_current_ma" in set(CURRENTS) - set(currents)
-        if name not in polls or (is_idle_pump and not (polls.reading(name) > 0).any()):
-            continue
-        if name in CURRENTS and name not in currents:
-            continue
+    least_errors_db = {}
+    for name in _symptoms_of(polls, currents):
         values = polls.output_dbm if name == "pd4_dbm" else polls.reading(name)
         symptoms_db[name] = in_db(name, values[is_used])
-        floors_db[name] = max(_rounding_db(name, values[is_used]), input_error_db)
+        least_errors_db[name] = max(_rounding_db(name, values[is_used]), input_error_db)
 
     case_c = polls.reading("case_temperature_c")
     return Series(
         time_s=polls.time_s[is_used],
         gain_db=gain_db[is_used],
         tilt_db=np.nan_to_num(polls.setting("tilt_set_db"))[is_used],
-        input_dbm=polls.input_dbm[is_used],
+        input_dbm=input_dbm,
         case_c=np.nan_to_num(filled(case_c), nan=_ROOM_C)[is_used],
         is_held=is_held[is_used],
         symptoms_db=symptoms_db,
-        floors_db=floors_db,
+        least_errors_db=least_errors_db,
     )
 
 
-def _noise_db(values_db: Array) -> float:
+def _is_within(values: Array, allowed: tuple[float, float]) -> Array:
+    lowest, highest = allowed
+    return (values >= lowest) & (values <= highest)
+
+
+def _symptoms_of(polls: Polls, currents: list[str]) -> list[str]:
+    """Return the symptoms that a log has, without those of a pump whose current is not among `currents`.
+
+    Such a pump's back facet is kept if it shows light.
+    """
+    names = []
+    for name in SYMPTOMS:
+        if name not in polls:
+            continue
+        pump, _, _ = name.partition("_")
+        is_of_an_idle_pump = name in PUMP_READINGS and f"{pump}_current_ma" not in currents
+        if is_of_an_idle_pump and (name in CURRENTS or not (polls.reading(name) > 0).any()):
+            continue
+        names.append(name)
+    return names
+
+
+def _monitor_noise_db(values_db: Array) -> float:
     """Return the noise of a monitor, where that is more than a good one has. A wander or a step does not count."""
     if len(values_db) < _LEAST_POLLS_FOR_NOISE:
         return 0.0
-    noise_db = _MEDIAN_BEND_TO_SIGMA * float(np.median(np.abs(np.diff(values_db, 2))))
+    noise_db = noise_of(values_db)
     if not _GOOD_MONITOR_DB < noise_db < _WORST_MONITOR_DB:
         return 0.0
     return noise_db
@@ -254,23 +281,24 @@ def _rounding_db(name: str, values: Array) -> float:
     digit = last_digit(values)
     if name in CURRENTS:
         return digit / 2 / float(np.nanmedian(values)) / NEPER_PER_DB
-    if name.endswith("_dbm") and digit > _FINEST_DIGIT:
-        return 0.05
+    if name.endswith("_dbm") and digit > FINEST_DIGIT:
+        return _COARSE_ROUNDING_DB
     return 0.0
 
 
 def _holds_its_output(polls: Polls, other: Polls) -> Array:
+    """Tell the polls at which the unit holds its output and not its gain, going by both of its logs."""
     if "pd4_dbm" not in polls or "pd4_dbm" not in other:
         return np.isnan(polls.gain_set_db)
-    in_gain = polls.is_on_setting.copy()
+    holds_gain = polls.is_on_setting.copy()
     if other.is_on_setting.mean() > 0.5:
-        in_gain |= polls.reading("gain_alarm") > 0  # it tries for its gain, and cannot
+        holds_gain |= polls.reading("gain_alarm") > 0  # it tries for its gain, and cannot
 
     # In constant power, the gain may pass its idle setting by chance.
     inputs_dbm = np.append(polls.input_dbm[polls.is_working], other.input_dbm[other.is_working])
     outputs_dbm = np.append(polls.output_dbm[polls.is_working], other.output_dbm[other.is_working])
-    stays = spread(outputs_dbm) < _UNMOVED_OUTPUT_DB and spread(inputs_dbm) > _MOVED_INPUT_DB
+    output_stays = spread(outputs_dbm) < _UNMOVED_OUTPUT_DB and spread(inputs_dbm) > _MOVED_INPUT_DB
     reports_its_gain = "gain_db" in polls and polls.is_on_setting.all() and other.is_on_setting.all()
-    if stays and not reports_its_gain:
-        in_gain[:] = False
-    return ~in_gain | (polls.stated_mode == POWER) | np.isnan(polls.gain_set_db)
+    if output_stays and not reports_its_gain:
+        holds_gain[:] = False
+    return ~holds_gain | (polls.stated_mode == POWER) | np.isnan(polls.gain_set_db)

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,19 +11,21 @@ import numpy as np
 from fiberhil.core.faults import PUMP_FAULTS
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import NORMAL, UNCHANGED, Assessment, Stage
 from fiberhil.diagnosis.amplifiers.checks.population.points import CURRENTS, Point, Series
-from fiberhil.diagnosis.amplifiers.polls import without_spikes
+from fiberhil.diagnosis.amplifiers.robust import without_spikes
 
-_WINDOW_POLLS = 40
-_MAX_WINDOWS = 12
-_GROWN_RATIO = 1.5  # the newest polls have a stage of their own if they show so much more than their window
-_ODD_CURRENT_DB = 0.5
 NEWEST_POLLS = 3  # are assessed by themselves if they differ, since a window's mean would hide a new fault
+_WINDOW_POLLS = 40  # as the shipped model's windows have
+_MAX_WINDOWS = 12  # bounds the time that a long log takes
+# The newest polls get a stage of their own if their fault is so many times that of their window.
+_GROWN_RATIO = 1.5
+_ODD_CURRENT_DB = 0.5  # a current that is so far over what the operating point explains is worth a look
+_ODD_POLLS = 3  # in a row, so that a wrong reading does not count
 
 Assess = Callable[[Sequence[Point]], Assessment]
 
 
 class Run(NamedTuple):
-    """Stages in a row that name one fault, from the poll at which it begins. `assessment` is that of the last."""
+    """Stages in a row that name one fault, from the poll at which it begins. `assessment` is that of the last stage."""
 
     start_s: float
     end_s: float
@@ -30,8 +33,8 @@ class Run(NamedTuple):
     is_last: bool
 
 
-class Course:
-    """The stages of one log.
+class AssessedLog:
+    """A log whose windows have each been assessed.
 
     Parameters
     ----------
@@ -42,6 +45,10 @@ class Course:
         The first poll to assess. Those before it are the baseline itself.
     is_probe : bool
         A probe steps through operating points, and is assessed whole.
+
+    Attributes
+    ----------
+    stages : each window with its assessment, the oldest first.
     """
 
     def __init__(self, series: Series, assess: Assess, first: int = 0, is_probe: bool = False) -> None:
@@ -52,17 +59,20 @@ class Course:
             self._known.append((slice(0, first), UNCHANGED))
 
         self._windows = [slice(0, len(series))] if is_probe else _windows(first, len(series))
-        # The newest comes first, so that it has an assessment of its own and not that of a window like it.
-        self._assessments = [self._assessed(window) for window in self._windows[::-1]][::-1]
+        # The newest is assessed first, so that it has an assessment of its own and not that of a window like it.
+        self._assessments = [self._assessed(window) for window in reversed(self._windows)]
+        self._assessments.reverse()
         if not is_probe:
             self._add_the_newest_polls()
             self._add_the_oddest_polls(first)
-        self.stages = [
-            Stage(float(series.time_s[window.start]), float(series.time_s[window.stop - 1]), assessment)
-            for window, assessment in zip(self._windows, self._assessments, strict=True)
-        ]
+
+        self.stages = []
+        for window, assessment in zip(self._windows, self._assessments, strict=True):
+            time_s = series.time_s[window]
+            self.stages.append(Stage(float(time_s[0]), float(time_s[-1]), assessment))
 
     def _assessed(self, rows: slice) -> Assessment:
+        """Return the assessment of earlier polls that read alike, or else assess these."""
         for known_rows, assessment in self._known:
             if self._series.reads_alike(rows, known_rows):
                 return assessment
@@ -71,6 +81,7 @@ class Course:
         return assessment
 
     def _add_the_newest_polls(self) -> None:
+        """Give the newest polls a stage of their own, if they show more than their window does."""
         last = self._windows[-1]
         earlier = slice(last.start, last.stop - NEWEST_POLLS)
         newest = slice(last.stop - NEWEST_POLLS, last.stop)
@@ -86,7 +97,7 @@ class Course:
             self._assessments.append(assessment)
 
     def _add_the_oddest_polls(self, first: int) -> None:
-        """A pump that faltered for a few polls is lost in a window's mean, or lies between two windows."""
+        """Give a stage to a pump that faltered for a few polls. Those are lost in a mean, or lie between two windows."""
         if self._assessments[-1].severity_db > _ODD_CURRENT_DB:
             return
         middle = _oddest_poll(self._series)
@@ -101,38 +112,47 @@ class Course:
 
     def runs(self) -> list[Run]:
         """Return each run of stages that is not normal."""
-        places = range(len(self.stages))
-        grouped = [
-            list(run) for _, run in itertools.groupby(places, lambda place: self._assessments[place].fault)
-        ]
-        firsts: list[int] = []
-        for run in grouped:
-            firsts.append(self._first_poll(run[0], not_before=firsts[-1] if firsts else 0))
+        groups = []  # the places of stages in a row that have one fault
+        for _, group in itertools.groupby(
+            range(len(self.stages)), lambda place: self._assessments[place].fault
+        ):
+            groups.append(list(group))
+        first_polls = []
+        first_poll = 0
+        for places in groups:
+            first_poll = self._first_poll(places[0], not_before=first_poll)
+            first_polls.append(first_poll)
 
         runs = []
-        stops = [*firsts[1:], len(self._series)]
-        for run, first, stop in zip(grouped, firsts, stops, strict=True):
-            assessment = self._assessments[run[-1]]
+        stops = [*first_polls[1:], len(self._series)]
+        for places, first, stop in zip(groups, first_polls, stops, strict=True):
+            assessment = self._assessments[places[-1]]
             if assessment.fault != NORMAL:
-                start_s, end_s = self._series.time_s[[first, max(stop - 1, first)]].tolist()
-                runs.append(Run(start_s, end_s, assessment, is_last=run is grouped[-1]))
+                start_s = float(self._series.time_s[first])
+                end_s = float(self._series.time_s[max(stop - 1, first)])
+                runs.append(Run(start_s, end_s, assessment, is_last=places is groups[-1]))
         return runs
 
     def _first_poll(self, place: int, not_before: int) -> int:
-        """Return the poll from which the unit is as in this window: normal, or not."""
+        """Return the poll at which the state of this window begins.
+
+        Where the unit turns from normal to faulty or back, that poll is found by bisection. Otherwise it is the
+        window's first.
+        """
         window = self._windows[place]
         is_normal = self._assessments[place].fault == NORMAL
         was_normal = place == 0 or self._assessments[place - 1].fault == NORMAL
         if was_normal == is_normal or window.stop - window.start > _WINDOW_POLLS:
-            overlap = self._windows[place - 1] if place else slice(0, 0)
-            if overlap.stop - overlap.start == NEWEST_POLLS:  # those few polls keep their own fault
-                return max(window.start, overlap.stop)
+            previous = self._windows[place - 1] if place else slice(0, 0)
+            if previous.stop - previous.start == _ODD_POLLS:  # those few polls keep their own fault
+                return max(window.start, previous.stop)
             return max(window.start, not_before)
 
         def has_turned(poll: int) -> bool:
             return (self._assessed(slice(poll, poll + 1)).fault == NORMAL) == is_normal
 
-        polls = range(max(self._windows[max(place - 1, 0)].start, not_before), window.stop - 1)
+        earliest = self._windows[max(place - 1, 0)].start
+        polls = range(max(earliest, not_before), window.stop - 1)
         if not polls or has_turned(polls[0]):
             return polls.start
         return polls.start + bisect.bisect(polls, False, key=has_turned)
@@ -148,9 +168,10 @@ def _oddest_poll(series: Series) -> int | None:
     seen_db = np.column_stack(currents_db)
     conditions = [without_spikes(values) for values in (series.input_dbm, series.gain_db)]
     terms = np.column_stack([np.ones(len(series)), *conditions])
-    excess_db = (seen_db - terms @ np.linalg.lstsq(terms, seen_db, rcond=None)[0]).max(axis=1)
-    # The middle one of three polls that are all high
-    lasting_db = np.convolve(excess_db, np.ones(3) / 3, "same")
+    slopes, *_ = np.linalg.lstsq(terms, seen_db, rcond=None)
+    excess_db = (seen_db - terms @ slopes).max(axis=1)
+    # This is highest at the middle one of a few polls that are all high.
+    lasting_db = np.convolve(excess_db, np.ones(_ODD_POLLS) / _ODD_POLLS, "same")
     if lasting_db.max() < _ODD_CURRENT_DB:
         return None
     return int(lasting_db.argmax())
@@ -159,6 +180,6 @@ def _oddest_poll(series: Series) -> int | None:
 def _windows(first: int, stop: int) -> list[slice]:
     """Return up to twelve windows that are spread over these polls, the last of which ends at the newest."""
     length = min(_WINDOW_POLLS, stop - first)
-    count = min(-(-(stop - first) // length), _MAX_WINDOWS)
+    count = min(math.ceil((stop - first) / length), _MAX_WINDOWS)
     stops = np.linspace(stop, first + length, count).astype(int)[::-1].tolist()
     return [slice(end - length, end) for end in stops]
