@@ -11,12 +11,17 @@ from fiberhil.diagnosis.models.tracenet import outputs
 from fiberhil.diagnosis.models.tracenet.cells import Cells
 from fiberhil.diagnosis.models.tracenet.outputs import EDGE_SIGMA_CELLS
 
-LIKELY = 0.5  # of an event, and of what it is: more likely than not
-# Of plain fiber. In a dead zone the network gives nearly 0, and in between it doubts only the last 0.02 dB of a tail.
+LIKELY = 0.5  # an event, or its kind, is accepted if it is more likely than not
+# A cell is plain fiber from this probability on. In a dead zone the network gives nearly 0, and it gives values in
+# between only for the last 0.02 dB of a tail.
 SETTLED = 0.25
 _BELL_AREA = EDGE_SIGMA_CELLS * math.sqrt(2 * math.pi)
-_BELL_CELLS = 2  # on each side of a sharp edge
-_BLURRED_CELLS = 10  # over which the network spreads an edge that it cannot place so well
+# The network marks an edge with a bell. That reaches so many cells to each side of a sharp edge, and of one that
+# the network cannot place well.
+_BELL_CELLS = 2
+_BLURRED_CELLS = 10
+# Even at its widest, a lower bell has too little area to be an event.
+_LOWEST_BELL = LIKELY * _BELL_AREA / (2 * _BLURRED_CELLS + 1)
 
 
 class Edge(NamedTuple):
@@ -51,50 +56,59 @@ class Detection:
 
 
 def detection(cells: Cells, each: Array, whole: Array) -> Detection:
-    """Take the logits of one trace: `each` is (cells, outputs)."""
-    heat = _probability(each[:, outputs.EDGE])
+    """Read the network's logits for one trace: `each` is (cells, outputs), and `whole` is of the whole trace."""
+    edge_cells = _edge_cells(_probability(each[:, outputs.EDGE]))
+    is_fiber = _probability(each[:, outputs.FIBER]) > SETTLED
 
-    def edge(cell: float) -> Edge:
-        names = [outputs.REFLECTS, outputs.GHOST, outputs.SPLITTER, outputs.BRANCH_END]
-        reflects, ghost, splitter, branch_end = _probability(each[round(cell), names]).tolist()
-        return Edge(cell, reflects, ghost, splitter, branch_end)
-
-    top = max(each[:, outputs.END].max(), whole.max())
-    end_odds, whole_odds = np.exp(each[:, outputs.END] - top), np.exp(whole - top)
-    is_fiber, edges = _probability(each[:, outputs.FIBER]) > SETTLED, _edge_cells(heat)
+    # Every cell's end and the two outputs of the whole trace compete in one softmax.
+    highest_logit = max(each[:, outputs.END].max(), whole.max())
+    end_odds = np.exp(each[:, outputs.END] - highest_logit)
+    whole_odds = np.exp(whole - highest_logit)
     if whole_odds.max() > end_odds.sum():
-        ending: Literal["unseen", "no-fiber"] = (
-            "unseen" if whole.argmax() == outputs.END_UNSEEN else "no-fiber"
-        )
-        return Detection(cells, tuple(map(edge, edges)), ending, None, is_fiber)
-    likeliest = int(np.convolve(end_odds, np.ones(2 * _BELL_CELLS + 1), "same").argmax())
-    end = edge(_centroid(end_odds, likeliest, _BELL_CELLS))
-    others = [edge(cell) for cell in edges if abs(cell - end.cell) > max(_BELL_CELLS, cells.pulse)]
+        edges = tuple(_edge_at(cell, each) for cell in edge_cells)
+        if whole.argmax() == outputs.END_UNSEEN:
+            return Detection(cells, edges, "unseen", None, is_fiber)
+        return Detection(cells, edges, "no-fiber", None, is_fiber)
+
+    odds_nearby = np.convolve(end_odds, np.ones(2 * _BELL_CELLS + 1), "same")
+    end = _edge_at(_centroid(end_odds, int(odds_nearby.argmax()), _BELL_CELLS), each)
+    same_event_cells = max(_BELL_CELLS, cells.pulse)
+    others = [_edge_at(cell, each) for cell in edge_cells if abs(cell - end.cell) > same_event_cells]
     return Detection(cells, tuple(sorted([*others, end])), "end", end, is_fiber)
 
 
+def _edge_at(cell: float, each: Array) -> Edge:
+    kinds = [outputs.REFLECTS, outputs.GHOST, outputs.SPLITTER, outputs.BRANCH_END]
+    reflects, ghost, splitter, branch_end = _probability(each[round(cell), kinds]).tolist()
+    return Edge(cell, reflects, ghost, splitter, branch_end)
+
+
 def _probability(logits: Array) -> Array:
+    """The logistic function, in a form that cannot overflow."""
     return (1 + np.tanh(logits / 2)) / 2
 
 
-def _centroid(heat: Array, middle: int, reach: int) -> float:
+def _centroid(heights: Array, middle: int, reach: int) -> float:
     first = max(middle - reach, 0)
-    weights = heat[first : middle + reach + 1]
+    weights = heights[first : middle + reach + 1]
     return first + float(weights @ np.arange(len(weights)) / weights.sum())
 
 
-def _edge_cells(heat: Array) -> list[float]:
-    """Take the highest bell, then the next. The area under one is the probability that it is an event."""
-    heat, found = heat.copy(), []
-    is_top = (heat[1:-1] >= heat[:-2]) & (heat[1:-1] > heat[2:])
-    tops = np.flatnonzero(is_top & (heat[1:-1] > LIKELY * _BELL_AREA / (2 * _BLURRED_CELLS + 1))) + 1
-    for top in tops[np.argsort(-heat[tops])].tolist():
-        if not heat[top]:
+def _edge_cells(edge_probabilities: Array) -> list[float]:
+    """Find the bells that stand for events, the highest first. A bell's area is the probability that it is an event."""
+    remaining = edge_probabilities.copy()
+    inner = remaining[1:-1]
+    is_top = (inner >= remaining[:-2]) & (inner > remaining[2:])
+    tops = np.flatnonzero(is_top & (inner > _LOWEST_BELL)) + 1
+
+    found = []
+    for top in tops[np.argsort(-remaining[tops])].tolist():
+        if not remaining[top]:  # it was part of a higher bell
             continue
         # The lower a bell is, the wider it must be to hold a whole event.
-        reach = int(np.clip(round(_BELL_CELLS / heat[top]), _BELL_CELLS, _BLURRED_CELLS))
-        span = slice(max(top - reach, 0), top + reach + 1)
-        if heat[span].sum() > LIKELY * _BELL_AREA:
-            found.append(_centroid(heat, top, (reach + _BELL_CELLS) // 2))
-            heat[span] = 0
+        reach = int(np.clip(round(_BELL_CELLS / remaining[top]), _BELL_CELLS, _BLURRED_CELLS))
+        bell = slice(max(top - reach, 0), top + reach + 1)
+        if remaining[bell].sum() > LIKELY * _BELL_AREA:
+            found.append(_centroid(remaining, top, (reach + _BELL_CELLS) // 2))
+            remaining[bell] = 0
     return sorted(found)

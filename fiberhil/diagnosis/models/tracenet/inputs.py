@@ -1,4 +1,8 @@
-"""What the network sees of each cell. These are scalings and not thresholds: training sets what they mean."""
+"""What the network sees of each cell.
+
+The numbers here are scalings, and not thresholds: training sets what they mean. They bring each channel to a size of
+about 1. A trained network relies on every one of them, and on the order of the channels.
+"""
 
 import math
 
@@ -8,61 +12,99 @@ from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.tracenet.cells import Cells
 
 CHANNELS = 16
-_SMALL_DB = 0.02  # differences are linear under this, and logarithmic over it
+_SMALL_DB = 0.02  # a difference is shown linearly under this size, and logarithmically over it
 _CLIP_UNDER_NOISE_DB = 2.0
-_GAP = 3  # cells left out on each side of a step, where the pulse blurs it
-_LONGEST_MEAN = 64
+_GAP_CELLS = 3  # are left out on each side of a step, where the pulse blurs it
+_STEP_MEAN_CELLS = (4, 16, 64)
+_NEAR_CELLS = 16
+_PADDING_CELLS = max(_STEP_MEAN_CELLS) + _GAP_CELLS + 1
+_BRIGHT_OVER_NOISE_DB = 5
+
+
+class _Neighborhoods:
+    """A value for each cell, as seen from every cell at once. Past the ends of the trace, the end values go on."""
+
+    def __init__(self, values: Array) -> None:
+        self._count = len(values)
+        before = np.full(_PADDING_CELLS, values[0])
+        after = np.full(_PADDING_CELLS, values[-1])
+        self._values = np.concatenate([before, values, after])
+        self._sums = np.concatenate([[0], np.cumsum(self._values)])
+
+    def at(self, offset: int) -> Array:
+        """Return the value that lies so many cells after each cell."""
+        return self._shifted(self._values, offset)
+
+    def mean(self, offset: int, length: int) -> Array:
+        """Return the mean of `length` values, of which the first lies `offset` cells after each cell."""
+        return (self._shifted(self._sums, offset + length) - self._shifted(self._sums, offset)) / length
+
+    def _shifted(self, padded: Array, offset: int) -> Array:
+        first = _PADDING_CELLS + offset
+        return padded[first : first + self._count]
 
 
 def channels(cells: Cells) -> Array:
     """Return (cells, `CHANNELS`). None depends on the trace's absolute level."""
-    count, pad = len(cells), _LONGEST_MEAN + _GAP + 1
     floor_db = min(cells.noise_db, float(np.median(cells.level_db))) - _CLIP_UNDER_NOISE_DB
     level_db = np.maximum(cells.level_db, floor_db)
-    slope_db = _usual_fall_db(level_db, cells.noise_db)
-    flat_db = _padded(level_db + slope_db * np.arange(count), pad)
-    sums = np.concatenate([[0], np.cumsum(flat_db)])
+    under_top_db = level_db - level_db.max()
+    fall_db = _usual_fall_db(level_db, cells.noise_db)
+    flat_db = _Neighborhoods(level_db + fall_db * np.arange(len(cells)))
 
-    def at(values: Array, shift: int) -> Array:
-        return values[pad + shift : pad + shift + count]
+    steps_db = []
+    for length in _STEP_MEAN_CELLS:
+        after_db = flat_db.mean(2 * _GAP_CELLS - 1, length - _GAP_CELLS + 1)
+        steps_db.append(after_db - flat_db.mean(-length, length))
+    across_pulse = _compressed(flat_db.at(4) - flat_db.at(-1))
+    over_earlier = _compressed(flat_db.at(0) - flat_db.mean(-_NEAR_CELLS - _GAP_CELLS, _NEAR_CELLS))
+    over_later = _compressed(flat_db.at(0) - flat_db.mean(_GAP_CELLS, _NEAR_CELLS))
+    roughness = _Neighborhoods(np.abs(across_pulse)).mean(1 - _NEAR_CELLS, 2 * _NEAR_CELLS)
+    pulse_cells = min(cells.resolution_m / cells.size_m, 8)
 
-    def mean(first: int, length: int) -> Array:
-        return (at(sums, first + length) - at(sums, first)) / length
-
-    out = np.empty((CHANNELS, count), np.float32)
-    out[0] = at(flat_db, 1) - at(flat_db, 0)
-    out[1] = at(flat_db, 4) - at(flat_db, -1)
-    for row, length in enumerate((4, 16, _LONGEST_MEAN), 2):
-        out[row] = mean(2 * _GAP - 1, length - _GAP + 1) - mean(-length, length)
-    out[5] = at(flat_db, 0) - mean(-16 - _GAP, 16)
-    out[6] = at(flat_db, 0) - mean(_GAP, 16)
-    out[7] = level_db - level_db.max()
-    out[8] = slope_db * 16
-    np.arcsinh(out[:9] / np.float32(_SMALL_DB), out=out[:9])
-    out[:9] /= 3
-
-    roughness = np.cumsum(_padded(np.abs(out[1]), pad))
-    out[9] = (at(roughness, 16) - at(roughness, -16)) / 32
-    # A ghost lies at twice its source's distance from the OTDR, which comes after any padding.
-    front = int(np.argmax(cells.level_db != cells.level_db[0])) - 1
-    front = max(front, 0)
-    out[10, :front] = 0
-    out[10, front:] = np.repeat(np.maximum(out[5, front:], 0), 2)[: count - front]
-    out[11] = np.minimum(level_db - cells.noise_db, 40) / 10
-    out[12] = (level_db - level_db.max()) / 15
-    out[13] = math.log(cells.size_m / 5) / 3
-    out[14] = math.log(cells.samples) / 2
-    out[15] = 0.5 + min(cells.resolution_m / cells.size_m, 8) / 4  # never 0, which padding is
-    return out.T
+    rows = [
+        _compressed(flat_db.at(1) - flat_db.at(0)),
+        across_pulse,
+        *map(_compressed, steps_db),
+        over_earlier,
+        over_later,
+        _compressed(under_top_db),
+        _compressed(np.full(len(cells), fall_db * _NEAR_CELLS)),
+        roughness,
+        _possible_ghosts(over_earlier, cells),
+        np.minimum(level_db - cells.noise_db, 40) / 10,
+        under_top_db / 15,
+        math.log(cells.size_m / 5) / 3,
+        math.log(cells.samples) / 2,
+        0.5 + pulse_cells / 4,  # the last channel is never 0, which tells a trace from its padding
+    ]
+    stacked = np.empty((CHANNELS, len(cells)), np.float32)
+    for number, row in enumerate(rows):
+        stacked[number] = row
+    return stacked.T
 
 
-def _padded(values: Array, pad: int) -> Array:
-    return np.concatenate([np.full(pad, values[0]), values, np.full(pad, values[-1])])
+def _compressed(difference_db: Array) -> Array:
+    return np.arcsinh(difference_db.astype(np.float32) / np.float32(_SMALL_DB)) / 3
+
+
+def _possible_ghosts(peak_heights: Array, cells: Cells) -> Array:
+    """Give each cell the height of the peak at half its distance from the OTDR, whose ghost it may show."""
+    first_changed = int(np.argmax(cells.level_db != cells.level_db[0]))
+    front = max(first_changed - 1, 0)  # the OTDR lies after any padding that the trace begins with
+    heights = np.zeros(len(cells), np.float32)
+    heights[front:] = np.repeat(np.maximum(peak_heights[front:], 0), 2)[: len(cells) - front]
+    return heights
 
 
 def _usual_fall_db(level_db: Array, noise_db: float) -> float:
-    """Return the median fall from cell to cell where the trace is bright, against which small steps stand out."""
-    lag = min(max(len(level_db) // 100, 4), 64)
-    coarse_db = level_db[:: max(lag // 4, 1)]
-    falls_db = (coarse_db[:-4] - coarse_db[4:])[coarse_db[4:] > noise_db + 5] / (4 * max(lag // 4, 1))
-    return max(float(np.sort(falls_db)[len(falls_db) // 2]), 0.0) if len(falls_db) else 0.0
+    """Return the median fall from cell to cell where the trace is bright. Small steps stand out once it is removed."""
+    # Each fall is taken over about a hundredth of the trace, within 4 to 64 cells, in four strides.
+    strides = 4
+    stride_cells = min(max(len(level_db) // 100, 4), 64) // strides
+    coarse_db = level_db[::stride_cells]
+    is_bright = coarse_db[strides:] > noise_db + _BRIGHT_OVER_NOISE_DB
+    falls_db = (coarse_db[:-strides] - coarse_db[strides:])[is_bright] / (strides * stride_cells)
+    if not len(falls_db):
+        return 0.0
+    return max(float(np.sort(falls_db)[len(falls_db) // 2]), 0.0)

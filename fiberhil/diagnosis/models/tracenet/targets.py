@@ -10,88 +10,131 @@ from fiberhil.diagnosis.models.tracenet.cells import Cells
 from fiberhil.diagnosis.models.tracenet.outputs import EDGE_SIGMA_CELLS
 from fiberhil.diagnosis.models.tracenet.truth import TrueTrace
 
-_AROUND = np.arange(-3, 4)
-_FIBER_SNR_DB = 1.0  # backscatter under this is no use, even averaged
-_FAINT_STEP_DB, _FAINT_SNR_DB = 0.05, 6.0
+_BELL_OFFSETS = np.arange(-3, 4)  # the cells around an edge over which its bell is drawn
+_FIBER_SNR_DB = 1.0  # backscatter under this is of no use, even when it is averaged
+_DARK_SNR_DB = -100  # stands for no light at all
+# A step of this size, at this SNR, can be seen by averaging the fiber on both of its sides.
+_FAINT_STEP_DB = 0.05
+_FAINT_SNR_DB = 6.0
 _FIBER_WEIGHT = 6.0  # all of a trace's cells together count as much as a few events
-_NAMING_WEIGHT = 0.15
+_FEWEST_WEIGHED_CELLS = 32
+_NAMING_WEIGHT = 0.15  # of saying what an edge is, against finding it
+_REFLECTS_FACTOR = 2  # whether an event reflects decides how it is measured, so that counts more
 
 
 class Target(NamedTuple):
-    """`wanted` and `weight` are (cells, outputs). `END` and `whole` together are one distribution."""
+    """What the network should give for one trace.
+
+    Attributes
+    ----------
+    wanted, weight : (cells, outputs)
+    whole : the wanted outputs for the whole trace. With every cell's `END`, they form one distribution.
+    """
 
     wanted: Array
     weight: Array
     whole: Array
 
 
+class _Bells:
+    """A Gaussian bell around the edge of each event. `centers` holds the edges, in cells."""
+
+    def __init__(self, positions_m: Array, cells: Cells) -> None:
+        self._cell_count = len(cells)
+        self.centers = (positions_m - cells.start_m) / cells.size_m
+        near_cells = np.rint(self.centers).astype(int)[:, None] + _BELL_OFFSETS
+        is_on_trace = (near_cells >= 0) & (near_cells < len(cells))
+        sigmas = (near_cells - self.centers[:, None]) / EDGE_SIGMA_CELLS
+        self.heights = np.exp(-0.5 * sigmas**2) * is_on_trace
+        self._near_cells = near_cells.clip(0, len(cells) - 1)
+
+    def summed(self, events: Array) -> Array:
+        """Return the sum of some events' bells at each cell."""
+        return np.bincount(self._near_cells[events].ravel(), self.heights[events].ravel(), self._cell_count)
+
+
 def target(truth: TrueTrace, cells: Cells) -> Target:
-    events, count = truth.events, len(cells)
-    wanted, weight = np.zeros((2, outputs.OUTPUTS, count), np.float32)
-    at = (events["position_m"] - cells.start_m) / cells.size_m
-    near = np.rint(at).astype(int)[:, None] + _AROUND
-    bells = np.exp(-0.5 * ((near - at[:, None]) / EDGE_SIGMA_CELLS) ** 2) * ((near >= 0) & (near < count))
-    near = near.clip(0, count - 1)
+    wanted = np.zeros((outputs.OUTPUTS, len(cells)), np.float32)
+    weight = np.zeros_like(wanted)
+    bells = _Bells(truth.events["position_m"], cells)
+    is_shown = _shown_events(truth)
 
-    def heat(rows: Array) -> Array:
-        return np.bincount(near[rows].ravel(), bells[rows].ravel(), count)
-
-    # A faint step on plain fiber shows too, to whoever averages long enough.
-    clear_m = np.maximum.accumulate(np.where(events["visible"], events["clear_m"], events["clear_m"][0]))
-    is_worth_it = (np.abs(events["apparent_loss_db"]) > _FAINT_STEP_DB) & (events["snr_db"] > _FAINT_SNR_DB)
-    shown = events["visible"] | (is_worth_it & (events["position_m"] > clear_m))
-    shown[0] = False
-    edges = heat(shown)
+    edges = bells.summed(is_shown)
     wanted[outputs.EDGE] = np.minimum(edges, 1)
-    # Whether an event that is lost in the noise is found or not, the network is not wrong.
-    faint = ~shown & (events["snr_db"] > 0)
-    weight[outputs.EDGE] = (edges > 0) | (heat(faint) == 0)
-    kinds = {outputs.GHOST: ("ghost",), outputs.SPLITTER: ("splitter",), outputs.BRANCH_END: ("branch-end",)}
-    names = {output: truth.are(*kind) for output, kind in kinds.items()} | {
-        outputs.REFLECTS: events["peak_visible"]
-    }
-    for output, rows in names.items():
-        wanted[output] = heat(shown & rows) / np.maximum(edges, 1e-9)
-        weight[output] = _NAMING_WEIGHT * wanted[outputs.EDGE]
-    weight[outputs.REFLECTS] *= 2
+    # Whether or not the network finds an event that is lost in the noise, it is not wrong.
+    is_lost_in_noise = ~is_shown & (truth.events["snr_db"] > 0)
+    weight[outputs.EDGE] = (edges > 0) | (bells.summed(is_lost_in_noise) == 0)
 
-    wanted[outputs.FIBER] = _plain_fiber(truth, cells, shown)
-    whole, end = np.zeros(2, np.float32), truth.end()
-    # A short link on a long range has few cells of fiber, and they must not be outweighed by the noise.
-    last = count if end is None else int(np.clip(2 * at[end], 32, count))
-    weight[outputs.FIBER] = _FIBER_WEIGHT / count
-    weight[outputs.FIBER, :last] = _FIBER_WEIGHT / last
-    if end is not None and bells[end].any():
-        wanted[outputs.END] = heat(np.array([end])) / bells[end].sum()
+    events_by_output = {
+        outputs.GHOST: truth.are("ghost"),
+        outputs.SPLITTER: truth.are("splitter"),
+        outputs.BRANCH_END: truth.are("branch-end"),
+        outputs.REFLECTS: truth.events["peak_visible"],
+    }
+    for output, is_such in events_by_output.items():
+        wanted[output] = bells.summed(is_shown & is_such) / np.maximum(edges, 1e-9)
+        weight[output] = _NAMING_WEIGHT * wanted[outputs.EDGE]
+    weight[outputs.REFLECTS] *= _REFLECTS_FACTOR
+
+    end = truth.end()
+    wanted[outputs.FIBER] = _plain_fiber(truth, cells, is_shown)
+    weight[outputs.FIBER] = _FIBER_WEIGHT / len(cells)
+    if end is not None:
+        # A short link on a long range has few cells of fiber, and the noise must not outweigh them.
+        near_cells = int(np.clip(2 * bells.centers[end], _FEWEST_WEIGHED_CELLS, len(cells)))
+        weight[outputs.FIBER, :near_cells] = _FIBER_WEIGHT / near_cells
+
+    whole = np.zeros(outputs.WHOLE_OUTPUTS, np.float32)
+    if end is not None and bells.heights[end].any():
+        wanted[outputs.END] = bells.summed(np.array([end])) / bells.heights[end].sum()
+    elif wanted[outputs.FIBER].sum() > cells.pulse:
+        whole[outputs.END_UNSEEN] = 1
     else:
-        whole[outputs.END_UNSEEN if wanted[outputs.FIBER].sum() > cells.pulse else outputs.NO_FIBER] = 1
+        whole[outputs.NO_FIBER] = 1
     return Target(wanted.T, weight.T, whole)
 
 
-def _plain_fiber(truth: TrueTrace, cells: Cells, shown: Array) -> Array:
+def _shown_events(truth: TrueTrace) -> Array:
+    """Mark the events to be found: the visible ones, and faint steps on plain fiber. The OTDR's connector is not one."""
+    events = truth.events
+    dead_zone_ends_m = np.where(events["visible"], events["clear_m"], events["clear_m"][0])
+    is_on_plain_fiber = events["position_m"] > np.maximum.accumulate(dead_zone_ends_m)
+    is_faint_step = (np.abs(events["apparent_loss_db"]) > _FAINT_STEP_DB) & (events["snr_db"] > _FAINT_SNR_DB)
+    is_shown = events["visible"] | (is_faint_step & is_on_plain_fiber)
+    is_shown[0] = False
+    return is_shown
+
+
+def _plain_fiber(truth: TrueTrace, cells: Cells, is_shown: Array) -> Array:
     """Mark the cells whose backscatter stands above the noise, outside every dead zone."""
-    events, count = truth.events, len(cells)
-    lit = ~np.isnan(events["snr_db"])
-    position_m, before_db, step_db = (
-        events[name][lit] for name in ("position_m", "snr_db", "apparent_loss_db")
-    )
-    if not len(position_m):
-        return np.zeros(count, bool)
-    after_db = np.where(np.isnan(step_db), -100, before_db - step_db)
+    is_lit = ~np.isnan(truth.events["snr_db"])
+    if not is_lit.any():
+        return np.zeros(len(cells), bool)
+    is_above_noise = _backscatter_snr_db(truth, cells, is_lit) > _FIBER_SNR_DB
+    is_above_floor = cells.level_db > truth.trace.level_db.min()
+    return is_above_noise & is_above_floor & ~_in_dead_zone(truth, cells, is_shown)
+
+
+def _backscatter_snr_db(truth: TrueTrace, cells: Cells, is_lit: Array) -> Array:
+    """Return the SNR at each cell, on straight lines from just after each event to just before the next."""
+    positions_m = truth.events["position_m"][is_lit]
+    before_db = truth.events["snr_db"][is_lit]
+    steps_db = truth.events["apparent_loss_db"][is_lit]
+    after_db = np.where(np.isnan(steps_db), _DARK_SNR_DB, before_db - steps_db)
     after_db[0] = before_db[0]
-    snr_db = np.interp(
-        cells.position_m(0) + cells.size_m * np.arange(count),
-        np.repeat(position_m, 2),
-        np.column_stack([before_db, after_db]).ravel(),
-        left=-100,
-    )
-    dead = shown.copy()
-    dead[0] = True
-    first, last = (
-        np.ceil((events[name][dead] - cells.start_m) / cells.size_m + shift).astype(int).clip(0, count)
-        for name, shift in (("position_m", -0.5), ("clear_m", 0.0))
-    )
-    inside = np.cumsum(np.bincount(first, minlength=count + 1) - np.bincount(last, minlength=count + 1))[
-        :count
-    ]
-    return (snr_db > _FIBER_SNR_DB) & (inside <= 0) & (cells.level_db > truth.trace.level_db.min())
+    cell_positions_m = cells.position_m(0) + cells.size_m * np.arange(len(cells))
+    corners_db = np.column_stack([before_db, after_db]).ravel()
+    return np.interp(cell_positions_m, np.repeat(positions_m, 2), corners_db, left=_DARK_SNR_DB)
+
+
+def _in_dead_zone(truth: TrueTrace, cells: Cells, is_shown: Array) -> Array:
+    has_dead_zone = is_shown.copy()
+    has_dead_zone[0] = True
+    starts = (truth.events["position_m"][has_dead_zone] - cells.start_m) / cells.size_m
+    ends = (truth.events["clear_m"][has_dead_zone] - cells.start_m) / cells.size_m
+
+    def count_at_each_cell(places: Array) -> Array:
+        return np.bincount(np.ceil(places).astype(int).clip(0, len(cells)), minlength=len(cells) + 1)
+
+    open_zones = np.cumsum(count_at_each_cell(starts - 0.5) - count_at_each_cell(ends))
+    return open_zones[: len(cells)] > 0

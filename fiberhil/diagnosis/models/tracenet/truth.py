@@ -11,42 +11,60 @@ from fiberhil.datasets.store import Batch
 COLUMNS = ("position_m", "kind", "apparent_loss_db", "snr_db", "visible", "peak_visible", "clear_m")
 LENGTHS = "events/length_m"  # only a dataset with faults that are spread along the fiber has this
 SETTINGS = ("spacing_m", "start_m", "wavelength_nm", "pulse_width_ns", "group_index")
-# The light ends at a step of an OTDR's usual end threshold, if too little is left to measure a splice by.
-END_STEP_DB, END_SNR_DB = 4.0, 5.0
+# The light ends at a step as large as an OTDR's usual end threshold, if too little light is left after it to
+# measure a splice by.
+END_STEP_DB = 4.0
+END_SNR_DB = 5.0
+_HIDDEN_END_PULSES = 2  # an end this near to the end of a dead zone does not show by itself
 
 
 @dataclass(frozen=True)
 class TrueTrace:
-    """`events` holds the columns of a dataset's `/events`. The first row is the OTDR's own connector."""
+    """A simulated trace and its true events.
+
+    Attributes
+    ----------
+    events : the columns of a dataset's `/events`. The first row is the OTDR's own connector.
+    kind_names : the name of each code in the column "kind", as the dataset stores them.
+    """
 
     trace: Trace
     events: dict[str, Array]
     kind_names: tuple[str, ...]
 
     def are(self, *kinds: str) -> Array:
-        return np.array([kind in kinds for kind in self.kind_names])[self.events["kind"]]
+        """Mark the events that are of any of these kinds."""
+        is_wanted_code = np.array([name in kinds for name in self.kind_names])
+        return is_wanted_code[self.events["kind"]]
 
     def end(self) -> int | None:
-        """Return the row at which the trace shows the light to end. Behind a splitter, reflections count too."""
-        events, trace = self.events, self.trace
-        step_db = np.where(np.isnan(events["apparent_loss_db"]), np.inf, events["apparent_loss_db"])
-        position_m, left_db = events["position_m"], events["snr_db"] - step_db
-        shown = events["visible"] & (events["peak_visible"] | (events["snr_db"] > 0)) & ~self.are("ghost")
-        shown &= position_m > position_m[0] + trace.pulse_m
-        if not shown.any():
+        """Return the row of the event at which the trace shows the light to end, if there is one."""
+        events = self.events
+        is_shown = events["visible"] & (events["peak_visible"] | (events["snr_db"] > 0)) & ~self.are("ghost")
+        is_shown &= events["position_m"] > events["position_m"][0] + self.trace.pulse_m
+        if not is_shown.any():
             return None
-        is_split = np.maximum.accumulate(self.are("splitter"))
-        if (drops := np.flatnonzero(shown & (step_db >= END_STEP_DB) & (left_db < END_SNR_DB))).size:
-            peaks = np.flatnonzero(shown & events["peak_visible"] & self.are("branch-end", "end"))
-            is_lit_beyond = is_split[drops[0]] and np.count_nonzero(peaks > drops[0]) > 1
-            return int(peaks[-1] if is_lit_beyond else drops[0])
-        # An end that lies in the dead zone of the last event that shows is seen there, as is one of a dim branch.
-        last = int(np.flatnonzero(shown)[-1])
-        dark_m = position_m[~np.isnan(events["snr_db"])].max()
-        is_hidden = dark_m < events["clear_m"][last] + 2 * trace.pulse_m or (
-            is_split[last] and left_db[last] < END_SNR_DB
-        )
-        return last if is_hidden and dark_m < trace.distance_m[-1] else None
+
+        step_db = np.where(np.isnan(events["apparent_loss_db"]), np.inf, events["apparent_loss_db"])
+        is_dim_after = events["snr_db"] - step_db < END_SNR_DB
+        is_past_splitter = np.maximum.accumulate(self.are("splitter"))
+        drops = np.flatnonzero(is_shown & (step_db >= END_STEP_DB) & is_dim_after)
+        if drops.size:
+            # Behind a splitter the backscatter may be gone, and yet the ends of the branches still reflect.
+            first_drop = int(drops[0])
+            end_peaks = np.flatnonzero(is_shown & events["peak_visible"] & self.are("branch-end", "end"))
+            if is_past_splitter[first_drop] and np.count_nonzero(end_peaks > first_drop) > 1:
+                return int(end_peaks[-1])
+            return first_drop
+
+        # With no such drop, the end is seen at the last event if it lies in that event's dead zone, or on a dim branch.
+        last = int(np.flatnonzero(is_shown)[-1])
+        true_end_m = events["position_m"][~np.isnan(events["snr_db"])].max()
+        is_in_dead_zone = true_end_m < events["clear_m"][last] + _HIDDEN_END_PULSES * self.trace.pulse_m
+        is_on_dim_branch = is_past_splitter[last] and is_dim_after[last]
+        if (is_in_dead_zone or is_on_dim_branch) and true_end_m < self.trace.distance_m[-1]:
+            return last
+        return None
 
 
 def true_traces(batch: Batch, kind_names: tuple[str, ...]) -> list[TrueTrace]:
