@@ -35,8 +35,9 @@ class Run:
 
     Attributes
     ----------
-    checkpoint : a file that lets it resume.
-    on_samples : is told of the samples that have just been trained on, and of those that a checkpoint holds.
+    checkpoint : a file that lets the training resume.
+    on_epoch : is called with each epoch's row of the history.
+    on_samples : is called with how many samples have just been trained on, or were found in a checkpoint.
     workers : processes that make the samples and the network's inputs. 1 is the training process itself.
     cuda_graph : capture a network's step as a CUDA graph.
     """
@@ -51,10 +52,20 @@ class Run:
 
 
 class Model(ABC):
-    """A model with its preprocessing. All that it has learnt is a set of named arrays."""
+    """A model with its preprocessing. All that it has learnt is a set of named arrays.
+
+    Attributes
+    ----------
+    signature : the samples that it takes, and its classes.
+    provenance : the data, the seed and the time of its training.
+    history : a row of losses for each epoch or round.
+    trained_on : the links or units and the samples that it has seen, which its scores leave out.
+    """
 
     def __init__(self, name: str, signature: Signature, settings: Config) -> None:
-        self.name, self.signature, self.settings = name, signature, settings
+        self.name = name
+        self.signature = signature
+        self.settings = settings
         self.provenance: dict[str, Any] = {}
         self.history: list[Epoch] = []
         self.trained_on = TrainedOn()
@@ -75,10 +86,12 @@ class Model(ABC):
         """Raise `ValueError` if the weights that were loaded give no usable answer."""
 
     @abstractmethod
-    def weights(self) -> Weights: ...
+    def weights(self) -> Weights:
+        """Return all that was learnt, to be saved."""
 
     @abstractmethod
-    def load(self, weights: Weights) -> None: ...
+    def load(self, weights: Weights) -> None:
+        """Take what `weights` returned."""
 
     @property
     @abstractmethod
@@ -86,9 +99,10 @@ class Model(ABC):
         """How many numbers were learnt; None before training, where that depends on the data."""
 
     def __repr__(self) -> str:
-        sources = ", ".join(
-            f"{one['samples']:,} samples of {one['file']}" for one in self.provenance.get("data", ())
-        )
+        described = []
+        for source in self.provenance.get("data", ()):
+            described.append(f"{source['samples']:,} samples of {source['file']}")
+        sources = ", ".join(described)
         return f"Model({self.name}, for {self.signature.kind}, trained on {sources or 'nothing'})"
 
     def to_frame(self) -> "pd.DataFrame":
@@ -103,8 +117,6 @@ class Model(ABC):
             "model": self.name,
             "parameters": self.parameters,
             "signature": self.signature.model_dump(),
-        }
-        facts |= {
             "settings": self.settings.model_dump(),
             "provenance": self.provenance,
             "history": self.history,
@@ -165,39 +177,61 @@ class Classifier(Model):
         span_db: Array | None = None,
         reference: Array | None = None,
     ) -> Array:
-        """Return the probabilities of unscaled samples, (samples, steps, features) or (samples, steps).
+        """Return the probabilities of some samples, as (samples, classes) in the order of `signature.classes`.
 
-        Where its `signature` takes them, a model does better with each trace window's `span_db`, or with a
-        `reference` of healthy polls, (samples, polls, features), and warns if they are left out.
+        Parameters
+        ----------
+        x : array
+            (samples, steps, features) or (samples, steps), as a dataset stores it.
+        snr_db : array, optional
+            [dB] Each window's SNR. The two-stage models need it.
+        span_db : array, optional
+            [dB] Each trace window's range, from its lowest level to its highest.
+        reference : array, optional
+            (samples, polls, features): healthy polls of each sample's amplifier.
+
+        A model that was trained with spans or references is less accurate without them, and warns if they are left out.
         """
+        x = self._checked_samples(x)
+        samples, _, features = x.shape
+        spans_db = np.full((samples, features), np.nan, np.float32)
+        references = spans_db.copy()
+        if self.signature.takes_span:
+            spans_db = self._checked_extra("span_db", span_db, samples).mean(axis=1)
+        if self.signature.takes_reference:
+            references = self._checked_extra("reference", reference, samples).mean(axis=1)
+        if snr_db is None:
+            snr_db = np.full(samples, np.nan)
+        no_labels = np.zeros(samples, int)
+        return self.probabilities(Block(x, no_labels, np.asarray(snr_db, float), spans_db, references))
+
+    def _checked_samples(self, x: Array) -> Array:
         x = np.asarray(x, np.float32)
-        steps, features = self.signature.steps, len(self.signature.features)
-        if (*x.shape[1:], 1)[:2] != (steps, features) or x.ndim > 3 or not np.isfinite(x).all():
+        steps = self.signature.steps
+        features = len(self.signature.features)
+        samples = x[..., None] if x.ndim == 2 else x
+        if samples.shape[1:] != (steps, features) or not np.isfinite(x).all():
             raise InputError(
                 f"x has the shape {x.shape}; {self.name} takes finite samples of {steps} x {features}"
             )
-        snr_db = np.full(len(x), np.nan) if snr_db is None else np.asarray(snr_db, float)
-        spans_db, means = np.full((2, len(x), features), np.nan, np.float32)
-        if self.signature.takes_span:
-            spans_db[:] = self._given("span_db", span_db, x, features).mean(axis=1)
-        if self.signature.takes_reference:
-            means[:] = self._given("reference", reference, x, features).mean(axis=1)
-        return self.probabilities(
-            Block(x.reshape(len(x), steps, features), np.zeros(len(x), int), snr_db, spans_db, means)
-        )
+        return samples
 
-    def _given(self, name: str, values: Array | None, x: Array, features: int) -> Array:
+    def _checked_extra(self, name: str, values: Array | None, samples: int) -> Array:
+        """Return spans or references as (samples, polls or 1, features). Those that were left out are NaN."""
+        features = len(self.signature.features)
         if values is None:
             warnings.warn(
-                f"{self.name} was trained with each sample's {name}, and is less sure without", stacklevel=3
+                f"{self.name} was trained with each sample's {name}, and is less accurate without",
+                stacklevel=3,
             )
-            return np.full((len(x), 1, features), np.nan)
+            return np.full((samples, 1, features), np.nan, np.float32)
         values = np.asarray(values, np.float32)
-        if values.shape[:1] != x.shape[:1] or (values.shape[-1] if values.ndim > 1 else 1) != features:
+        given_features = values.shape[-1] if values.ndim > 1 else 1
+        if values.shape[:1] != (samples,) or given_features != features:
             raise InputError(
-                f"{name} has the shape {values.shape}; it needs {len(x)} samples of {features} features"
+                f"{name} has the shape {values.shape}; it needs {samples} samples of {features} features"
             )
-        return values.reshape(len(x), -1, features)
+        return values.reshape(samples, -1, features)
 
     def score(self, samples: Samples) -> Array:
         """Return the probabilities of all samples, in order."""

@@ -45,9 +45,8 @@ def has_bfloat16(device: torch.device) -> bool:
 def in_bfloat16(device: torch.device, wanted: bool = True) -> torch.autocast:
     """Return the context for a forward pass, which is in bfloat16 if that is wanted and the device has it."""
     if wanted and has_bfloat16(device):
-        return torch.autocast(
-            device.type, torch.bfloat16, cache_enabled=False
-        )  # a graph cannot record the cache
+        # A CUDA graph cannot record the cache.
+        return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)
     return torch.autocast("cpu", enabled=False)
 
 
@@ -62,9 +61,8 @@ def to_device(array: Array, device: torch.device) -> Tensor:
     """Return an array as a tensor on the device. A copy to CUDA is queued, so the host does not wait for it."""
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
-        return tensor.pin_memory().to(
-            device, non_blocking=True
-        )  # torch keeps pinned memory until it is copied
+        # Torch keeps pinned memory until it has been copied.
+        return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 

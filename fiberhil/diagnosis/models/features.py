@@ -1,4 +1,7 @@
-"""Features for trees, which cannot form a difference or a ratio by themselves."""
+"""Features for trees, which cannot form a difference or a ratio by themselves.
+
+Each function returns a table with a row for each sample. Saved models rely on the order of the columns.
+"""
 
 from collections.abc import Sequence
 
@@ -7,92 +10,132 @@ import numpy as np
 from fiberhil.core.units import Array, to_db
 from fiberhil.diagnosis.models.departures import Parts
 
+_HALF_PULSE_SAMPLES = 5  # a window has ten samples to a pulse
+
 # What moves the other readings of a healthy amplifier.
-_DRIVERS = ("pd1_dbm", "case_temperature_c")
-_TRACE_SCALES = (4, 16, 64, 256)
-_LARGEST = 3
+_CAUSES = ("pd1_dbm", "case_temperature_c")
+# A ridge for time and then for each cause. It keeps a cause that shows only its own noise from explaining anything.
+_RIDGES = (1e-9, 1e-3, 1e-1)
+# In dB, the difference of each pair is an efficiency: of a pump, of a stage, or of the gain control.
+_RATIOS = (
+    ("pump1_current_ma", "pump1_backfacet_mw"),
+    ("pump2_current_ma", "pump2_backfacet_mw"),
+    ("pump1_current_ma", "pd2_dbm"),
+    ("pump1_backfacet_mw", "pd2_dbm"),
+    ("pump2_current_ma", "pd4_dbm"),
+    ("pump2_backfacet_mw", "pd4_dbm"),
+    ("pump1_backfacet_mw", "pump2_backfacet_mw"),
+    ("gain_db", "gain_set_db"),
+)
+_VOA_EXPONENT = 4  # a VOA's loss grows as about this power of its drive
+_END_SHARE = 20  # each end of a window is a twentieth of its polls
+
+# A whole trace is cut into cells of each of these numbers of samples, as long as it has enough cells.
+_CELL_SAMPLES = (4, 16, 64, 256)
+_FEWEST_CELLS = 8
+_TOP_QUANTILE = 0.98
+_OUTLINE_QUANTILES = np.linspace(0, 1, 17)
+_QUIET_DB = 0.5  # a cell whose samples span less shows fiber, and neither noise nor a peak
+_PEAK_DB = 0.2  # a step with a lower peak does not reflect
+_STEP_CELLS = 4
+_PEAK_CELLS = 2
+_LARGEST_KEPT = 3
 
 
 def window_features(x: Array) -> Array:
-    """Return the steps between samples near and far, and how rough each window is."""
-    steps = [np.diff(x, axis=1), x[:, 5:] - x[:, :-5]]
-    extremes = [reduce(step, axis=1) for step in steps if step.size for reduce in (np.min, np.max, np.std)]
-    return np.column_stack(
-        [
-            *(step.reshape(len(x), -1) for step in steps),
-            *extremes,
-            x.mean(axis=1),
-            x.std(axis=1),
-            x.argmax(axis=1),
-        ]
-    )
-
-
-def _ratios_db(x: Array, names: Sequence[str]) -> list[Array]:
-    """Return the efficiencies of pumps, stages and VOA, as far as the features allow."""
-    known = {name: x[:, :, place] for place, name in enumerate(names)}
-    known |= {
-        name: to_db(known[name].clip(1e-3))
-        for name in names
-        if name.endswith(("current_ma", "_mw")) and "tec" not in name
-    }
-    pairs = [
-        *((f"pump{n}_current_ma", f"pump{n}_backfacet_mw") for n in (1, 2)),
-        *(
-            (f"pump{n}_{quantity}", f"pd{2 * n}_dbm")
-            for n in (1, 2)
-            for quantity in ("current_ma", "backfacet_mw")
-        ),
-        ("pump1_backfacet_mw", "pump2_backfacet_mw"),
-        ("gain_db", "gain_set_db"),
-    ]
-    ratios = [known[one] - known[other] for one, other in pairs if one in known and other in known]
-    if "voa_drive_v" in known and "voa_set_db" in known:
-        ratios.append(4 * to_db(known["voa_drive_v"].clip(0.01)) - to_db(known["voa_set_db"].clip(0.01)))
-    return ratios
+    """Return the differences between near and far samples of each window, their extremes, and the window's outline."""
+    near_steps = np.diff(x, axis=1)
+    far_steps = x[:, _HALF_PULSE_SAMPLES:] - x[:, :-_HALF_PULSE_SAMPLES]
+    columns = [near_steps.reshape(len(x), -1), far_steps.reshape(len(x), -1)]
+    for steps in (near_steps, far_steps):
+        if steps.size:
+            columns += [steps.min(axis=1), steps.max(axis=1), steps.std(axis=1)]
+    columns += [x.mean(axis=1), x.std(axis=1), x.argmax(axis=1)]
+    return np.column_stack(columns)
 
 
 def telemetry_features(x: Array, names: Sequence[str]) -> Array:
-    """Return each series' mean, spread and trend, and the trend that input and temperature do not explain."""
-    x = np.dstack([x.astype(float), *_ratios_db(x.astype(float), names)])
-    mean = x.mean(axis=1)
-    centered, time = x - mean[:, None], np.linspace(-1, 1, x.shape[1])
-    causes = np.dstack(
-        [
-            np.tile(time, (len(x), 1)),
-            *(centered[:, :, list(names).index(name)] for name in _DRIVERS if name in names),
-        ]
-    )
-    # The ridge keeps a driver that only shows its noise from explaining anything.
-    gram = causes.transpose(0, 2, 1) @ causes + x.shape[1] * np.diag([1e-9, 1e-3, 1e-1][: causes.shape[2]])
-    own_trend = np.linalg.solve(gram, causes.transpose(0, 2, 1) @ centered)[:, 0]
-    return np.column_stack([mean, centered.std(axis=1), time @ centered / max(time @ time, 1e-9), own_trend])
+    """Return each series' mean, spread and trend, and the part of its trend that input and temperature do not explain."""
+    readings = x.astype(float)
+    series = np.dstack([readings, *_ratios_db(readings, names)])
+    mean = series.mean(axis=1)
+    centered = series - mean[:, None]
+    time = np.linspace(-1, 1, series.shape[1])
+    trend = time @ centered / max(time @ time, 1e-9)
+    return np.column_stack([mean, centered.std(axis=1), trend, _unexplained_trend(centered, time, names)])
+
+
+def _ratios_db(x: Array, names: Sequence[str]) -> list[Array]:
+    """Return the efficiencies of the pumps, the stages and the VOA, as far as the features allow."""
+    readings = {}
+    for place, name in enumerate(names):
+        readings[name] = x[:, :, place]
+        if name.endswith(("current_ma", "_mw")) and "tec" not in name:
+            readings[name] = to_db(readings[name].clip(1e-3))
+
+    ratios_db = []
+    for numerator, denominator in _RATIOS:
+        if numerator in readings and denominator in readings:
+            ratios_db.append(readings[numerator] - readings[denominator])
+    if "voa_drive_v" in readings and "voa_set_db" in readings:
+        drive_db = to_db(readings["voa_drive_v"].clip(0.01))
+        ratios_db.append(_VOA_EXPONENT * drive_db - to_db(readings["voa_set_db"].clip(0.01)))
+    return ratios_db
+
+
+def _unexplained_trend(centered: Array, time: Array, names: Sequence[str]) -> Array:
+    """Regress each series of each window on time and on the causes together, and return its slope with time."""
+    terms = [np.tile(time, (len(centered), 1))]
+    for name in _CAUSES:
+        if name in names:
+            terms.append(centered[:, :, list(names).index(name)])
+    design = np.dstack(terms)
+    transposed = design.transpose(0, 2, 1)
+    gram = transposed @ design + len(time) * np.diag(_RIDGES[: len(terms)])
+    return np.linalg.solve(gram, transposed @ centered)[:, 0]
 
 
 def departure_features(parts: Parts) -> Array:
     """Return each departure's level, its trend, and how far the window's last polls lie from its first."""
-    course, level = parts
-    time, few = np.linspace(-1, 1, course.shape[1]), max(course.shape[1] // 20, 1)
-    ends = course[:, -few:].mean(axis=1) - course[:, :few].mean(axis=1)
-    return np.column_stack([level[:, 0], time @ course / len(time), ends])
+    polls = parts.course.shape[1]
+    time = np.linspace(-1, 1, polls)
+    end_polls = max(polls // _END_SHARE, 1)
+    first = parts.course[:, :end_polls].mean(axis=1)
+    last = parts.course[:, -end_polls:].mean(axis=1)
+    return np.column_stack([parts.level[:, 0], time @ parts.course / polls, last - first])
 
 
 def trace_features(level_db: Array) -> Array:
-    """Return the largest steps and peaks before the noise at several scales, and the trace's outline."""
-    top_db = np.quantile(level_db, 0.98, axis=1, keepdims=True)
-    columns = [np.quantile(level_db, np.linspace(0, 1, 17), axis=1).T - top_db]
-    for scale in _TRACE_SCALES:
-        if (count := level_db.shape[1] // scale) < 8:
-            break
-        cells = level_db[:, : count * scale].reshape(len(level_db), count, scale)
-        low, high = cells.min(axis=2), cells.max(axis=2)
-        middle, rough = cells.mean(axis=2), high - low
-        # A step counts where the trace is quiet on both sides; a peak where it is so before.
-        quiet = (rough[:, :-4] < 0.5) & (rough[:, 4:] < 0.5)
-        steps = np.where(quiet, middle[:, :-4] - middle[:, 4:], 0)
-        peaks = np.where(rough[:, :-2] < 0.5, high[:, 2:] - middle[:, :-2], 0)
-        for values in (steps, peaks, np.where(peaks[:, : steps.shape[1]] < 0.2, steps, 0)):
-            places = np.argsort(-values, axis=1)[:, :_LARGEST]
-            columns += [np.take_along_axis(values, places, axis=1), places / count]
-        columns.append((rough < 0.5).mean(axis=1, keepdims=True))
+    """Return the outline of each whole trace, and its largest steps and peaks at several scales."""
+    top_db = np.quantile(level_db, _TOP_QUANTILE, axis=1, keepdims=True)
+    columns = [np.quantile(level_db, _OUTLINE_QUANTILES, axis=1).T - top_db]
+    for cell_samples in _CELL_SAMPLES:
+        cell_count = level_db.shape[1] // cell_samples
+        if cell_count >= _FEWEST_CELLS:
+            cells_db = level_db[:, : cell_count * cell_samples].reshape(
+                len(level_db), cell_count, cell_samples
+            )
+            columns += _steps_and_peaks(cells_db)
     return np.column_stack(columns)
+
+
+def _steps_and_peaks(cells_db: Array) -> list[Array]:
+    """Take (traces, cells, samples). Return the sizes and places of the largest events, and the share of quiet cells."""
+    mean_db = cells_db.mean(axis=2)
+    highest_db = cells_db.max(axis=2)
+    is_quiet = highest_db - cells_db.min(axis=2) < _QUIET_DB
+
+    # A step counts where the trace is quiet on both sides, and a peak where it is quiet before.
+    is_quiet_around = is_quiet[:, :-_STEP_CELLS] & is_quiet[:, _STEP_CELLS:]
+    steps_db = np.where(is_quiet_around, mean_db[:, :-_STEP_CELLS] - mean_db[:, _STEP_CELLS:], 0)
+    heights_db = highest_db[:, _PEAK_CELLS:] - mean_db[:, :-_PEAK_CELLS]
+    peaks_db = np.where(is_quiet[:, :-_PEAK_CELLS], heights_db, 0)
+    smooth_steps_db = np.where(peaks_db[:, : steps_db.shape[1]] < _PEAK_DB, steps_db, 0)
+
+    columns = []
+    for sizes_db in (steps_db, peaks_db, smooth_steps_db):
+        largest = np.argsort(-sizes_db, axis=1)[:, :_LARGEST_KEPT]
+        columns.append(np.take_along_axis(sizes_db, largest, axis=1))
+        columns.append(largest / cells_db.shape[1])
+    columns.append(is_quiet.mean(axis=1, keepdims=True))
+    return columns

@@ -1,7 +1,8 @@
-"""Classical classifiers: fitted by scikit-learn, then kept and applied as plain arrays.
+"""Classical classifiers, which scikit-learn fits and which are then kept and applied as plain arrays.
 
-Its own objects change between releases, and a bad index in one can crash the process. Arrays open in
-every release, and NumPy checks each index.
+scikit-learn's own objects change between its releases, and a bad index in one can crash the process. Arrays open in
+every release, and NumPy checks each index. Each `export_` function turns a fitted estimator into arrays, and `APPLY`
+gives the function that turns those into probabilities.
 """
 
 import itertools
@@ -15,13 +16,15 @@ from fiberhil.core.errors import FiberhilError
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Weights, in_pieces
 
-_MAX_DEPTH = 256
+_MAX_DEPTH = 256  # deeper than the settings allow any tree to be
+# Samples are taken in pieces, so that no intermediate table has more than this many numbers.
 _PIECE_NUMBERS = 2**22
-_SAME_PROBABILITY = 1e-4  # leaves are kept in single precision
+_PIECE_NODES = 2**17  # walking the trees is fastest while the table of nodes fits in the processor's cache
+_SAME_PROBABILITY = 1e-4  # the leaves of boosted trees are kept in single precision
 
 
 def softmax(scores: Array) -> Array:
-    """One column of scores is the log odds of the second of two classes."""
+    """Turn (samples, classes) scores into probabilities. A single column is the log odds of the second of two classes."""
     if scores.shape[1] == 1:
         scores = np.column_stack([np.zeros(len(scores)), scores])
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
@@ -33,47 +36,62 @@ def _squared_distances(x: Array, points: Array) -> Array:
 
 
 def leaves(trees: Weights, x: Array) -> Array:
-    """Return the node at which each sample ends in each tree. A leaf's children are itself."""
-    # The samples are read as one flat array, in which a wrong feature would be another sample's.
+    """Return the node at which each sample ends in each tree, as (samples, trees).
+
+    All samples go down all trees together, a level at a time. A leaf's children are the leaf itself, so the walk is
+    over when no sample moves.
+    """
+    # The samples are read as one flat array, in which a feature out of range would be another sample's.
     if trees["feature"].min() < 0 or trees["feature"].max() >= x.shape[1]:
         raise IndexError("a tree splits on a feature that the samples lack")
-    nodes, rows = np.tile(trees["roots"], (len(x), 1)), x.shape[1] * np.arange(len(x))[:, None]
-    x, children = np.ascontiguousarray(x), trees["children"]
+    x = np.ascontiguousarray(x)
+    row_starts = x.shape[1] * np.arange(len(x))[:, None]
+    nodes = np.tile(trees["roots"], (len(x), 1))
     for _ in range(_MAX_DEPTH):
-        right = x.take(rows + trees["feature"].take(nodes)) > trees["threshold"].take(nodes)
-        nodes, before = children.take(2 * nodes + right), nodes
-        if np.array_equal(nodes, before):
+        values = x.take(row_starts + trees["feature"].take(nodes))
+        goes_right = values > trees["threshold"].take(nodes)
+        children = trees["children"].take(2 * nodes + goes_right)
+        if np.array_equal(children, nodes):
             return nodes
+        nodes = children
     raise ValueError("a tree has no end")
 
 
 def _tree_arrays(is_leaf: Array, feature: Array, threshold: Array, children: Array, roots: Array) -> Weights:
-    children = np.where(is_leaf[:, None], np.arange(len(is_leaf))[:, None], children)
+    own_numbers = np.arange(len(is_leaf))[:, None]
     return {
         "roots": roots.astype(np.int32),
         "feature": np.where(is_leaf, 0, feature).astype(np.int32),
         "threshold": np.array(threshold, float),
-        "children": children.astype(np.int32),
+        "children": np.where(is_leaf[:, None], own_numbers, children).astype(np.int32),
     }
 
 
 def export_tree(estimator: Any) -> Weights:
     tree = estimator.tree_
     children = np.column_stack([tree.children_left, tree.children_right])
-    shares = tree.value[:, 0] / tree.value[:, 0].sum(axis=1, keepdims=True)
-    return _tree_arrays(tree.children_left < 0, tree.feature, tree.threshold, children, np.zeros(1)) | {
-        "shares": shares
-    }
+    arrays = _tree_arrays(tree.children_left < 0, tree.feature, tree.threshold, children, roots=np.zeros(1))
+    class_weights = tree.value[:, 0]
+    arrays["shares"] = class_weights / class_weights.sum(axis=1, keepdims=True)
+    return arrays
+
+
+def _tree(weights: Weights, x: Array) -> Array:
+    leaf = leaves(weights, x.astype(np.float32))[:, 0]  # scikit-learn's trees compare in single precision
+    return weights["shares"][leaf]
 
 
 def export_boosting(estimator: Any, rounds: int, x: Array) -> Weights:
-    """scikit-learn has no public way to its boosted trees, so what is read must give its own answers for `x`."""
+    """Export the first `rounds` of boosted trees.
+
+    scikit-learn has no public way to those trees. So the arrays are checked against its own answers for the rows `x`.
+    """
     import sklearn
 
     with suppress(AttributeError, LookupError, TypeError, ValueError):
         weights = _boosted_trees(estimator, rounds)
-        theirs = next(itertools.islice(estimator.staged_predict_proba(x), rounds - 1, None))
-        if np.allclose(_boosting(weights, x), theirs, rtol=0, atol=_SAME_PROBABILITY):
+        expected = next(itertools.islice(estimator.staged_predict_proba(x), rounds - 1, None))
+        if np.allclose(_boosting(weights, x), expected, rtol=0, atol=_SAME_PROBABILITY):
             return weights
     raise FiberhilError(
         f"scikit-learn {sklearn.__version__} keeps boosted trees in a way that fiberhil cannot read; "
@@ -82,50 +100,40 @@ def export_boosting(estimator: Any, rounds: int, x: Array) -> Weights:
 
 
 def _boosted_trees(estimator: Any, rounds: int) -> Weights:
-    trees = [predictor.nodes for round_ in estimator._predictors[:rounds] for predictor in round_]
+    trees = []
+    for predictors_of_round in estimator._predictors[:rounds]:
+        trees += [predictor.nodes for predictor in predictors_of_round]
     sizes = [len(tree) for tree in trees]
-    nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])
+    roots = np.cumsum([0, *sizes[:-1]])
+    nodes = np.concatenate(trees)
     children = np.column_stack([nodes["left"], nodes["right"]]) + np.repeat(roots, sizes)[:, None]
-    arrays = _tree_arrays(
-        nodes["is_leaf"].astype(bool), nodes["feature_idx"], nodes["num_threshold"], children, roots
-    )
-    return arrays | {
-        "value": nodes["value"].astype(np.float32),
-        "baseline": estimator._baseline_prediction.ravel(),
-    }
+
+    is_leaf = nodes["is_leaf"].astype(bool)
+    arrays = _tree_arrays(is_leaf, nodes["feature_idx"], nodes["num_threshold"], children, roots)
+    arrays["value"] = nodes["value"].astype(np.float32)
+    arrays["baseline"] = estimator._baseline_prediction.ravel()
+    return arrays
+
+
+def _boosting(weights: Weights, x: Array) -> Array:
+    def scores(rows: Array) -> Array:
+        leaf_values = weights["value"][leaves(weights, rows)]
+        by_round = leaf_values.reshape(len(rows), -1, len(weights["baseline"]))
+        return weights["baseline"] + by_round.sum(axis=1, dtype=float)
+
+    return softmax(in_pieces(scores, x, _PIECE_NODES // len(weights["roots"]) + 1))
 
 
 def export_logistic(estimator: Any) -> Weights:
     return {"slopes": estimator.coef_, "intercepts": estimator.intercept_}
 
 
-def export_bayes(estimator: Any) -> Weights:
-    return {"means": estimator.theta_, "variances": estimator.var_, "priors": estimator.class_prior_}
-
-
-def export_svms(machines: list[Any], gamma: float) -> Weights:
-    """Binary RBF machines, each of one class against the rest. `svm_margins` applies them."""
-    owners = np.repeat(np.eye(len(machines)), [len(machine.support_) for machine in machines], axis=0)
-    return {
-        "vectors": np.concatenate([machine.support_vectors_ for machine in machines]),
-        "duals": owners * np.concatenate([machine.dual_coef_[0] for machine in machines])[:, None],
-        "biases": np.concatenate([machine.intercept_ for machine in machines]),
-        "gamma": np.array([gamma]),
-    }
-
-
-def svm_margins(weights: Weights, x: Array) -> Array:
-    def margins(rows: Array) -> Array:
-        return (
-            np.exp(-weights["gamma"] * _squared_distances(rows, weights["vectors"])) @ weights["duals"]
-            + weights["biases"]
-        )
-
-    return in_pieces(margins, x, _PIECE_NUMBERS // len(weights["vectors"]) + 1)
-
-
 def _logistic(weights: Weights, x: Array) -> Array:
     return softmax(x @ weights["slopes"].T + weights["intercepts"])
+
+
+def export_bayes(estimator: Any) -> Weights:
+    return {"means": estimator.theta_, "variances": estimator.var_, "priors": estimator.class_prior_}
 
 
 def _bayes(weights: Weights, x: Array) -> Array:
@@ -133,26 +141,56 @@ def _bayes(weights: Weights, x: Array) -> Array:
     return softmax(np.log(weights["priors"]) - deviance.sum(axis=2) / 2)
 
 
+def export_svms(machines: list[Any], gamma: float) -> Weights:
+    """Export binary RBF machines, each of one class against the rest. `svm_margins` applies them."""
+    vector_counts = [len(machine.support_) for machine in machines]
+    is_of_machine = np.repeat(np.eye(len(machines)), vector_counts, axis=0)
+    duals = np.concatenate([machine.dual_coef_[0] for machine in machines])
+    return {
+        "vectors": np.concatenate([machine.support_vectors_ for machine in machines]),
+        "duals": is_of_machine * duals[:, None],
+        "biases": np.concatenate([machine.intercept_ for machine in machines]),
+        "gamma": np.array([gamma]),
+    }
+
+
+def svm_margins(weights: Weights, x: Array) -> Array:
+    """Return each machine's decision value for each sample."""
+
+    def margins(rows: Array) -> Array:
+        kernel = np.exp(-weights["gamma"] * _squared_distances(rows, weights["vectors"]))
+        return kernel @ weights["duals"] + weights["biases"]
+
+    return in_pieces(margins, x, _PIECE_NUMBERS // len(weights["vectors"]) + 1)
+
+
+def _svm(weights: Weights, x: Array) -> Array:
+    return _logistic(weights, svm_margins(weights, x))
+
+
+def export_neighbors(x: Array, y: Array, neighbors: int) -> Weights:
+    """k nearest neighbors needs no fitting, and keeps the training rows themselves."""
+    return {
+        "points": x,
+        "members": np.eye(y.max() + 1, dtype=np.uint8)[y],
+        "k": np.array([min(neighbors, len(y))]),
+    }
+
+
 def _knn(weights: Weights, x: Array) -> Array:
+    neighbors = weights["k"][0]
+
     def votes(rows: Array) -> Array:
-        nearest = np.argpartition(_squared_distances(rows, weights["points"]), weights["k"][0] - 1, axis=1)
-        return weights["members"][nearest[:, : weights["k"][0]]].mean(axis=1)
+        by_distance = np.argpartition(_squared_distances(rows, weights["points"]), neighbors - 1, axis=1)
+        return weights["members"][by_distance[:, :neighbors]].mean(axis=1)
 
     return in_pieces(votes, x, _PIECE_NUMBERS // len(weights["points"]) + 1)
 
 
-def _boosting(weights: Weights, x: Array) -> Array:
-    def scores(rows: Array) -> Array:
-        values = weights["value"][leaves(weights, rows)].reshape(len(rows), -1, len(weights["baseline"]))
-        return weights["baseline"] + values.sum(axis=1, dtype=float)
-
-    return softmax(in_pieces(scores, x, _PIECE_NUMBERS // 32 // len(weights["roots"]) + 1))
-
-
 # Each gives the probabilities of the classes that it was fitted on, in their order.
 APPLY: dict[str, Callable[[Weights, Array], Array]] = {
-    "svm": lambda weights, x: _logistic(weights, svm_margins(weights, x)),
-    "tree": lambda weights, x: weights["shares"][leaves(weights, x.astype(np.float32))[:, 0]],
+    "svm": _svm,
+    "tree": _tree,
     "knn": _knn,
     "logistic": _logistic,
     "bayes": _bayes,

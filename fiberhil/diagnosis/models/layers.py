@@ -11,6 +11,7 @@ from fiberhil.core.config import named
 
 CELLS = ("bilstm", "lstm", "bigru", "gru")
 Cell = Annotated[str, named("cell", CELLS)]
+_LONGEST_WAVE_STEPS = 1e4  # of the position code, as in its paper
 
 
 class AlongSteps(nn.Sequential):
@@ -44,49 +45,51 @@ class FinalState(nn.Module):
 
 
 class Positions(nn.Module):
-    """Add the sinusoidal position code."""
+    """Add the sinusoidal position code of Vaswani et al., "Attention is all you need", 2017."""
 
     def forward(self, x: Tensor) -> Tensor:
-        rates = torch.exp(torch.arange(0, x.shape[2], 2, device=x.device) * (-math.log(1e4) / x.shape[2]))
-        angles = torch.arange(x.shape[1], device=x.device)[:, None] * rates
-        return x + torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, : x.shape[2]].to(x.dtype)
+        _, steps, channels = x.shape
+        even_channels = torch.arange(0, channels, 2, device=x.device)
+        rates = torch.exp(even_channels * (-math.log(_LONGEST_WAVE_STEPS) / channels))
+        angles = torch.arange(steps, device=x.device)[:, None] * rates
+        interleaved = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
+        return x + interleaved[:, :channels].to(x.dtype)
 
 
 class Attention(nn.MultiheadAttention):
-    """The same weights and answers, by plain products. For so few tokens, torch's own kernel is slow in bfloat16."""
+    """Torch's attention, with the same weights and answers, by plain matrix products.
+
+    For so few tokens, torch's own kernel is slow in bfloat16.
+    """
 
     def forward(self, query: Tensor, key: Tensor, *_: Any, **__: Any) -> tuple[Tensor, None]:
-        def heads(x: Tensor, rows: slice) -> Tensor:
-            projected = nn.functional.linear(x, self.in_proj_weight[rows], self.in_proj_bias[rows])
-            return (
-                torch.unflatten(projected, 2, (-1, self.num_heads, self.head_dim))
-                .permute(2, 0, 3, 1, 4)
-                .contiguous()
-            )
-
         if query is key:
-            asking, keys, values = heads(query, slice(None))
+            queries, keys, values = self._projected(query, slice(None))
         else:
-            (asking,), (keys, values) = (
-                heads(query, slice(self.embed_dim)),
-                heads(key, slice(self.embed_dim, None)),
-            )
-        shares = ((asking * self.head_dim**-0.5) @ keys.mT).softmax(dim=3)
-        answers = nn.functional.dropout(shares, self.dropout, self.training) @ values
-        return self.out_proj(answers.transpose(1, 2).flatten(2)), None
+            (queries,) = self._projected(query, slice(self.embed_dim))
+            keys, values = self._projected(key, slice(self.embed_dim, None))
+        shares = ((queries * self.head_dim**-0.5) @ keys.mT).softmax(dim=3)
+        attended = nn.functional.dropout(shares, self.dropout, self.training) @ values
+        return self.out_proj(attended.transpose(1, 2).flatten(2)), None
+
+    def _projected(self, x: Tensor, rows: slice) -> Tensor:
+        """Apply some rows of the input projection. Returns (projections, batch, heads, tokens, a head's channels)."""
+        projected = nn.functional.linear(x, self.in_proj_weight[rows], self.in_proj_bias[rows])
+        by_head = torch.unflatten(projected, 2, (-1, self.num_heads, self.head_dim))
+        return by_head.permute(2, 0, 3, 1, 4).contiguous()
 
 
 def convolutions(*channels: int, kernel: int = 3, activation: type[nn.Module] = nn.ReLU) -> list[nn.Module]:
-    """Return convolutions from each number of channels to the next, which keep the length."""
-    pairs = itertools.pairwise(channels)
-    return [
-        layer
-        for wide, wider in pairs
-        for layer in (nn.Conv1d(wide, wider, kernel, padding=kernel // 2), activation())
-    ]
+    """Return convolutions from each number of channels to the next, each with its activation. They keep the length."""
+    layers: list[nn.Module] = []
+    for in_channels, out_channels in itertools.pairwise(channels):
+        layers.append(nn.Conv1d(in_channels, out_channels, kernel, padding=kernel // 2))
+        layers.append(activation())
+    return layers
 
 
 def dense(
     inputs: int, outputs: int, dropout: float = 0.0, activation: type[nn.Module] = nn.ReLU
 ) -> list[nn.Module]:
+    """Return a fully connected layer, with its activation and dropout."""
     return [nn.Linear(inputs, outputs), activation(), nn.Dropout(dropout)]

@@ -32,13 +32,15 @@ from fiberhil.diagnosis.models.scaling import Inputs, scaling_for
 from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 
-MIN_STEPS, MAX_STEPS = 8, 2048
+# The networks pool a sample several times over, and their cost grows with its length.
+MIN_STEPS = 8
+MAX_STEPS = 2048
 ACTIVATIONS = {"relu": nn.ReLU, "leaky-relu": nn.LeakyReLU, "selu": nn.SELU, "elu": nn.ELU, "tanh": nn.Tanh}
 Activation = Annotated[str, named("activation", ACTIVATIONS)]
 Width = Annotated[int, within(1, 4096)]
 Depth = Annotated[int, within(1, 24)]
 Dropout = Annotated[float, within(0, 0.9)]
-_PIECE = 512
+_PIECE_SAMPLES = 512  # are scored at a time
 # The scaling of a stream is fitted on its first samples. Of amplifier windows, a thousand of these are healthy.
 _STREAMED_FOR_SCALING = 12_000
 # Networks of 273,000 and 400,000 parameters trained twice as fast on 16 cores as on two. A smaller one's operations
@@ -61,7 +63,7 @@ class Network(Config):
     weight_decay: Annotated[float, within(0, 10)] = 0.05
     bfloat16: bool = True  # while training, where the processor has instructions for it
     patience: Annotated[int, within(1, 100_000)] = 20  # epochs without a better validation loss
-    # Such epochs before a constant rate is halved; 0 for never.
+    # After so many such epochs, a constant learning rate is halved. With 0 it never is.
     halve_after: Annotated[int, within(0, 100_000)] = 0
 
     @abstractmethod
@@ -110,9 +112,14 @@ class NeuralModel(Classifier):
         return self.scaling.weights | {name: tensor.numpy() for name, tensor in copied(self.net).items()}
 
     def load(self, weights: Weights) -> None:
-        layers = {name: torch.tensor(array).float() for name, array in weights.items() if "." in name}
+        layers = {}
+        self.scaling.weights = {}
+        for name, array in weights.items():
+            if "." in name:  # as in "last.weight"; the scaling's names have no dot
+                layers[name] = torch.tensor(array).float()
+            else:
+                self.scaling.weights[name] = array
         self.net.load_state_dict(layers, assign=True)
-        self.scaling.weights = {name: array for name, array in weights.items() if name not in layers}
 
     def _apply(self, function: Callable[[Tensor], Tensor], block: Block) -> Array:
         def apply(rows: Array) -> Array:
@@ -121,7 +128,7 @@ class NeuralModel(Classifier):
 
         self.net.eval()
         with torch.no_grad(), threads_at_most(self._threads):
-            return in_pieces(apply, np.arange(len(block.y)), _PIECE)
+            return in_pieces(apply, np.arange(len(block.y)), _PIECE_SAMPLES)
 
     def probabilities(self, block: Block) -> Array:
         return self._apply(lambda x: self.net(x).softmax(dim=1), block).astype(float)
@@ -136,15 +143,18 @@ class NeuralModel(Classifier):
             if self.net.last.weight.is_meta:
                 torch.manual_seed(run.seed)
                 self.net = _Classifier(self.settings, self.signature)
-                self.scaling.fit(
-                    train if isinstance(train, Samples) else train.at_most(_STREAMED_FOR_SCALING)
-                )
+                self._fit_scaling(train)
             self.net.to(device)
             feed = feed_of(train, self.signature, self.scaling, self.settings.epochs, run)
             with closing(feed):
                 best = self._train(feed, self._validator(validation, device, run.workers), run)
         self.net.load_state_dict(best)
         self.net.cpu()
+
+    def _fit_scaling(self, train: Samples | StreamedSamples) -> None:
+        if isinstance(train, StreamedSamples):
+            train = train.at_most(_STREAMED_FOR_SCALING)
+        self.scaling.fit(train)
 
     def _train(self, feed: Feed, validate: Callable[[], Epoch], run: Run) -> State:
         """Train until the last epoch, or until it no longer improves. Returns the best epoch's weights."""
@@ -196,7 +206,7 @@ class NeuralModel(Classifier):
     def _validator(self, validation: Samples, device: torch.device, workers: int) -> Callable[[], Epoch]:
         """Return what scores the network as it then is. Samples that fit are scaled once, and stay on the device."""
         if not len(validation):
-            return dict
+            return lambda: {}
         held = None
         if validation.input_bytes <= bytes_for_samples(device):
             (held,) = held_inputs(validation, self.scaling, device, workers)
@@ -213,10 +223,12 @@ class NeuralModel(Classifier):
     @torch.no_grad()
     def _probabilities_of_held(self, x: Tensor) -> Array:
         self.net.eval()
-        pieces = [self.net(piece).softmax(dim=1) for piece in torch.split(x, _PIECE)]
+        pieces = [self.net(piece).softmax(dim=1) for piece in torch.split(x, _PIECE_SAMPLES)]
         return torch.cat(pieces).cpu().numpy().astype(float)
 
     def _stale_epochs(self) -> int:
         """Count the epochs since the best. With no validation data, the training loss has to do."""
         losses = [epoch.get("validation_loss", epoch["loss"]) for epoch in self.history]
-        return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
+        if not losses:
+            return 0
+        return len(losses) - 1 - int(np.argmin(losses))

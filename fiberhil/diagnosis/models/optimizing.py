@@ -11,7 +11,7 @@ from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.checkpoints import set_learning_rate
 from fiberhil.diagnosis.models.devices import CapturedStep, in_bfloat16
 
-_RISE_SHARE = 0.15
+_RISE_SHARE = 0.15  # of a training, during which the learning rate rises
 
 
 class Labelled(NamedTuple):

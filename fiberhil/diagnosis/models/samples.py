@@ -18,12 +18,17 @@ from fiberhil.datasets.store import SPLITS, Dataset
 from fiberhil.diagnosis.models.signature import ANY_LENGTH, TRACES, Signature
 from fiberhil.formats import hdf5
 
-BUFFER_BYTES = 256 * 2**20
+BUFFER_BYTES = 256 * 2**20  # samples of up to this size are held in memory
+_BLOCKS_A_BUFFER = 4  # larger ones are read in blocks, of which a model may make a few copies
 _STRETCH_BYTES = 2**20
+# Training hides the spans and references of this share of the samples, so that a model learns to do without them.
 _HIDDEN_SHARE = 0.1
+_DIGESTED_SAMPLES = 16
 
 
 class Block(NamedTuple):
+    """Some samples in memory, with all that a model may see of them, and their classes."""
+
     x: Array  # (samples, steps, features)
     y: Array
     # Each of these is NaN where it is not known.
@@ -54,6 +59,8 @@ def hidden_rows(count: int, rng: np.random.Generator) -> Array:
 
 @dataclass(frozen=True)
 class Part:
+    """The samples that one dataset gives: their `rows` in it, and the `columns` that hold the model's features."""
+
     dataset: Dataset
     rows: Array
     y: Array
@@ -67,7 +74,8 @@ class Samples:
     Parameters
     ----------
     split : one of `SPLITS`, or "all".
-    shares : deals the groups afresh in these proportions, in place of the stored splits.
+    shares : deals the links or units afresh in these proportions, in place of the stored splits.
+    model : its name, for messages.
     """
 
     def __init__(
@@ -80,27 +88,7 @@ class Samples:
     ) -> None:
         self.signature = signature
         self._held: Block | None = None
-        self.parts = [self._part(dataset, split, shares, model) for dataset in datasets]
-
-    def _part(self, dataset: Dataset, split: str, shares: SplitShares | None, model: str) -> Part:
-        about, wanted = dataset.description, self.signature
-        if about.kind != wanted.kind or wanted.steps not in (dataset.shape[1], ANY_LENGTH):
-            call = either(
-                f"fiberhil.train({model!r}, {str(dataset.path)!r})",
-                f"fiberhil train {model} {shlex.quote(str(dataset.path))} -o FOLDER",
-            )
-            raise InputError(
-                f"{dataset.path} holds {about.kind} of {dataset.shape[1]} steps, and the model takes {wanted.kind} of "
-                f"{wanted.steps}. To train one for it: {call}"
-            )
-        stored = dataset.labels()
-        y = np.array(
-            [wanted.classes.index(name) if name in wanted.classes else -1 for name in about.class_names]
-        )[stored]
-        splits = split_groups(stored, dataset.read("group"), 0, shares) if shares else dataset.read("split")
-        rows = np.flatnonzero((y >= 0) & (split == "all" or splits == SPLITS.index(split)))
-        snr_db = _known(dataset, "snr_db", rows)
-        return Part(dataset, rows, y[rows], snr_db, wanted.columns(dataset.path, about.feature_names, model))
+        self.parts = [_part_of(dataset, signature, split, shares, model) for dataset in datasets]
 
     def __len__(self) -> int:
         return sum(len(part.rows) for part in self.parts)
@@ -115,13 +103,15 @@ class Samples:
 
     def meta(self, name: str) -> Array:
         """Return one fact about each sample; NaN where its dataset lacks it."""
-        return np.concatenate([_known(part.dataset, name, part.rows) for part in self.parts])
+        return np.concatenate([_numbers(part.dataset, name, part.rows) for part in self.parts])
 
     def lack(self) -> str | None:
         """Name the array that the model takes and some of these samples' datasets do not have."""
-        name = "reference" if self.signature.takes_reference else "x_db"
-        is_taken = self.signature.takes_reference or self.signature.takes_span
-        return name if is_taken and any(name not in part.dataset.arrays for part in self.parts) else None
+        taken = {"reference": self.signature.takes_reference, "x_db": self.signature.takes_span}
+        for name, is_taken in taken.items():
+            if is_taken and any(name not in part.dataset.arrays for part in self.parts):
+                return name
+        return None
 
     def texts(self, name: str) -> Array:
         """Return one word about each sample; empty where its dataset lacks it."""
@@ -138,6 +128,7 @@ class Samples:
         return self.where(np.random.default_rng(seed).permutation(len(self)) < count)
 
     def where(self, kept: Array) -> "Samples":
+        """Return the samples that a mask marks."""
         subset = Samples([], self.signature, "all")
         ends = np.cumsum([len(part.rows) for part in self.parts])[:-1]
         for part, mask in zip(self.parts, np.split(kept, ends), strict=True):
@@ -157,7 +148,7 @@ class Samples:
         if self._held is not None:
             yield self._held
             return
-        stretches_a_block = max(BUFFER_BYTES // 4 // _STRETCH_BYTES, 1)
+        stretches_a_block = max(BUFFER_BYTES // _BLOCKS_A_BUFFER // _STRETCH_BYTES, 1)
         for start in numbers[::stretches_a_block]:
             yield self.read(numbers[start : start + stretches_a_block])
 
@@ -188,9 +179,11 @@ class Samples:
         x = _rows_of(part, "x", rows)
         if self.signature.kind == TRACES:  # a campaign pads its shorter traces
             x = np.where(np.isnan(x), np.nanmin(x, axis=1, keepdims=True), x)
-        if not (finite := np.isfinite(x).all(axis=(1, 2))).all():
-            raise InputError(f"{part.dataset.path}: sample {rows[finite.argmin()]} holds NaN or infinity")
-        span_db = reference = np.full((len(x), x.shape[2]), np.nan, np.float32)
+        is_finite = np.isfinite(x).all(axis=(1, 2))
+        if not is_finite.all():
+            raise InputError(f"{part.dataset.path}: sample {rows[is_finite.argmin()]} holds NaN or infinity")
+        span_db = np.full((len(x), x.shape[2]), np.nan, np.float32)
+        reference = span_db.copy()
         if self.signature.takes_span and "x_db" in part.dataset.arrays:
             span_db = np.ptp(_rows_of(part, "x_db", rows), axis=1)
         if self.signature.takes_reference and "reference" in part.dataset.arrays:
@@ -212,6 +205,45 @@ class Samples:
         ]
 
 
+def _part_of(
+    dataset: Dataset, signature: Signature, split: str, shares: SplitShares | None, model: str
+) -> Part:
+    _refuse_other_samples(dataset, signature, model)
+    description = dataset.description
+    stored_y = dataset.labels()
+    # The model's number for each of the dataset's classes, and -1 for one that the model does not know.
+    model_numbers = np.full(len(description.class_names), -1)
+    for number, name in enumerate(description.class_names):
+        if name in signature.classes:
+            model_numbers[number] = signature.classes.index(name)
+    y = model_numbers[stored_y]
+
+    is_wanted = y >= 0
+    if split != "all":
+        splits = split_groups(stored_y, dataset.read("group"), 0, shares) if shares else dataset.read("split")
+        is_wanted &= splits == SPLITS.index(split)
+    rows = np.flatnonzero(is_wanted)
+    columns = signature.columns(dataset.path, description.feature_names, model)
+    return Part(dataset, rows, y[rows], _numbers(dataset, "snr_db", rows), columns)
+
+
+def _refuse_other_samples(dataset: Dataset, signature: Signature, model: str) -> None:
+    kind = dataset.description.kind
+    steps = dataset.shape[1]
+    if kind == signature.kind and signature.steps in (steps, ANY_LENGTH):
+        return
+    taken = signature.kind
+    if signature.steps != ANY_LENGTH:
+        taken += f" of {signature.steps}"
+    call = either(
+        f"fiberhil.train({model!r}, {str(dataset.path)!r})",
+        f"fiberhil train {model} {shlex.quote(str(dataset.path))} -o FOLDER",
+    )
+    raise InputError(
+        f"{dataset.path} holds {kind} of {steps} steps, and the model takes {taken}. To train one for it: {call}"
+    )
+
+
 def _rows_of(part: Part, name: str, rows: Array) -> Array:
     """Return (samples, steps, the model's features)."""
     values = part.dataset.read_nearby(name, rows)
@@ -219,12 +251,10 @@ def _rows_of(part: Part, name: str, rows: Array) -> Array:
         return values.reshape(*values.shape[:2], -1)[..., part.columns].astype(np.float32, order="C")
 
 
-def _known(dataset: Dataset, name: str, rows: Array) -> Array:
-    return (
-        dataset.read(f"meta/{name}")[rows].astype(float)
-        if name in dataset.names("meta")
-        else np.full(len(rows), np.nan)
-    )
+def _numbers(dataset: Dataset, name: str, rows: Array) -> Array:
+    if name not in dataset.names("meta"):
+        return np.full(len(rows), np.nan)
+    return dataset.read(f"meta/{name}")[rows].astype(float)
 
 
 def _texts(dataset: Dataset, name: str, rows: Array) -> Array:
@@ -241,5 +271,8 @@ def _joined(blocks: list[Block]) -> Block:
 
 
 def _digest(part: Part) -> str:
-    probes = [part.dataset.read("x", row).tobytes() for row in part.rows[:: len(part.rows) // 16 + 1]]
-    return hashlib.sha256(b"".join([part.rows.tobytes(), part.y.tobytes(), *probes])).hexdigest()[:16]
+    """Digest the rows' numbers, their classes, and the values of a few of them."""
+    digest = hashlib.sha256(part.rows.tobytes() + part.y.tobytes())
+    for row in part.rows[:: len(part.rows) // _DIGESTED_SAMPLES + 1]:
+        digest.update(part.dataset.read("x", row).tobytes())
+    return digest.hexdigest()[:16]

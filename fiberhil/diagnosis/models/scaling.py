@@ -1,4 +1,4 @@
-"""What a network is shown of a sample. It has the sample's own shape, so the papers' networks stay as they are."""
+"""What a network is shown of a sample. Each scaling keeps the sample's shape, so the papers' networks stay as they are."""
 
 from typing import Annotated
 
@@ -12,25 +12,41 @@ from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.signature import TELEMETRY, Signature
 
 Inputs = Annotated[str, named("inputs", ["physical", "plain"])]
-_SMOOTHED_POLLS, _LINEAR_SIGMAS = 5, 3.0  # chosen on validation data
-_LINEAR_DB = 0.5  # steps are mostly smaller than this, and peaks larger
+# A feature whose standard deviation is under this share of its mean never changes, and is not scaled.
+_CONSTANT_SHARE = 1e-6
+# Levels are compressed by asinh, which is linear up to this size. Steps are mostly smaller, and peaks larger.
+_LINEAR_DB = 0.5
+# A window with a known span starts near 0, so this offset tells the network that the span is missing.
+_MISSING_SPAN_OFFSET = np.float32(2)
+# These two were chosen on validation data.
+_SMOOTHED_POLLS = 5
+_LINEAR_SIGMAS = 3.0
+# Smoothing about halves the noise of a window's course, and this brings it back to that of the level.
+_COURSE_GAIN = 2
+_OUTPUT_GAIN = 0.75
 
 
 class Plain:
-    """The papers' scaler: each feature less its mean, over its standard deviation."""
+    """The papers' scaler: each feature minus its mean, divided by its standard deviation."""
 
     def __init__(self) -> None:
         self.weights: Weights = {}
 
     def fit(self, train: Samples) -> None:
-        sums, count = np.zeros((2, len(train.signature.features))), 0
+        features = len(train.signature.features)
+        sums = np.zeros(features)
+        sums_of_squares = np.zeros(features)
+        count = 0
         for block in train.blocks():
-            values = block.x.reshape(-1, block.x.shape[2])
-            sums += [values.sum(axis=0, dtype=float), np.einsum("ij,ij->j", values, values, dtype=float)]
+            values = block.x.reshape(-1, features)
+            sums += values.sum(axis=0, dtype=float)
+            sums_of_squares += np.einsum("ij,ij->j", values, values, dtype=float)
             count += len(values)
-        mean = sums[0] / count
-        deviation = np.sqrt((sums[1] / count - mean**2).clip(0))
-        scale = np.where(deviation > 1e-6 * (1 + np.abs(mean)), deviation, 1)  # 1 for what never changes
+
+        mean = sums / count
+        deviation = np.sqrt((sums_of_squares / count - mean**2).clip(0))
+        varies = deviation > _CONSTANT_SHARE * (1 + np.abs(mean))
+        scale = np.where(varies, deviation, 1)
         self.weights = {"mean": mean.astype(np.float32), "scale": scale.astype(np.float32)}
 
     def __call__(self, block: Block) -> Array:
@@ -38,47 +54,56 @@ class Plain:
 
 
 class Sized:
-    """A trace window in dB from its first samples, which gives back the size that its scaling to 0 to 1 lost."""
+    """A trace window in dB from its first two samples. This gives back the size that scaling from 0 to 1 lost."""
 
     def __init__(self) -> None:
         self.weights: Weights = {}
 
     def fit(self, train: Samples) -> None:
-        """It learns nothing."""
+        """There is nothing to learn."""
 
     def __call__(self, block: Block) -> Array:
-        is_unknown = np.isnan(block.span_db)[:, None]
-        level_db = (block.x - block.x[:, :2].mean(axis=1, keepdims=True)) * np.nan_to_num(
-            block.span_db, nan=1
-        )[:, None]
-        # No window with a span starts away from 0.
-        return np.arcsinh(level_db / _LINEAR_DB) - np.float32(2) * is_unknown
+        is_missing = np.isnan(block.span_db)[:, None]
+        span_db = np.nan_to_num(block.span_db, nan=1)[:, None]
+        start = block.x[:, :2].mean(axis=1, keepdims=True)
+        level_db = (block.x - start) * span_db
+        return np.arcsinh(level_db / _LINEAR_DB) - _MISSING_SPAN_OFFSET * is_missing
 
 
 class Whitened(Departures):
-    """A fault is a direction among the readings, of any size, so asinh shortens it.
+    """A window's departures from health, compressed by asinh.
 
-    Shortening a poll as a whole keeps its direction, and shortening each reading keeps the small ones in view.
+    A fault is a direction among the readings, and may have any size. Compressing a poll as a whole keeps that
+    direction, and compressing each reading by itself keeps the small ones in view. The network gets the sum of both.
     """
 
     def __call__(self, block: Block) -> Array:
         course, level = self.parts(block)
-        polls = np.arange(course.shape[1])
-        near = (np.abs(polls[:, None] - polls) <= _SMOOTHED_POLLS // 2).astype(np.float32)
-        course = near / near.sum(axis=1, keepdims=True) @ course
-        departure = level + 2 * course  # smoothing has halved the course's noise
-        shares = self.symptoms / np.float32(max(self.symptoms.sum(), 1))
-        size = np.sqrt(departure**2 @ shares.astype(np.float32) + np.float32(1e-9))[..., None]
-        whole, each = (
-            departure * (np.arcsinh(size / _LINEAR_SIGMAS) / size),
-            np.arcsinh(departure / _LINEAR_SIGMAS),
-        )
-        shortened, others = 0.75 * (whole + each), ~self.symptoms
-        shortened[..., others] = np.arcsinh(course[..., others]) + np.arcsinh(level[..., others]) / 2
-        return shortened
+        course = _smoothed(course)
+        departure = level + _COURSE_GAIN * course
+
+        shares = (self.symptoms / np.float32(max(self.symptoms.sum(), 1))).astype(np.float32)
+        rms = np.sqrt(departure**2 @ shares + np.float32(1e-9))[..., None]
+        as_a_whole = departure * (np.arcsinh(rms / _LINEAR_SIGMAS) / rms)
+        by_itself = np.arcsinh(departure / _LINEAR_SIGMAS)
+        compressed = _OUTPUT_GAIN * (as_a_whole + by_itself)
+
+        others = ~self.symptoms
+        compressed[..., others] = np.arcsinh(course[..., others]) + np.arcsinh(level[..., others]) / 2
+        return compressed
+
+
+def _smoothed(course: Array) -> Array:
+    """Return the moving average along the polls. Near the window's ends it is of fewer polls."""
+    polls = np.arange(course.shape[1])
+    is_near = (np.abs(polls[:, None] - polls) <= _SMOOTHED_POLLS // 2).astype(np.float32)
+    return is_near / is_near.sum(axis=1, keepdims=True) @ course
 
 
 def scaling_for(inputs: str, signature: Signature) -> Plain | Sized | Whitened:
+    """Return the unfitted scaling that a model's `inputs` setting, "physical" or "plain", gives for its data."""
     if inputs == "physical" and signature.kind == TELEMETRY:
         return Whitened(signature.features, signature.takes_reference)
-    return Sized() if signature.takes_span else Plain()
+    if signature.takes_span:
+        return Sized()
+    return Plain()

@@ -38,9 +38,8 @@ class StreamedSamples:
         self.signature = signature
         self._model = model
         self._workers = workers
-        Samples(
-            mixture.previews, signature, "train", model=model
-        )  # refuses recipes that do not fit the model
+        # This refuses recipes that do not fit the model.
+        Samples(mixture.previews, signature, "train", model=model)
 
     def __len__(self) -> int:
         return self.mixture.count
@@ -83,21 +82,20 @@ class StreamedSamples:
         if self.signature.kind == TRACES:
             return []
         counts = np.zeros(len(self.signature.classes))
-        for recipe, count in zip(
-            self.mixture.recipes, self.mixture.counts_among_first(len(self)), strict=True
-        ):
+        for recipe, count in zip(self.mixture.recipes, self._recipe_counts(), strict=True):
             probed = min(recipe.round_size, count)  # every round has the same classes
             if probed:
                 probe = Samples(Mixture([recipe], probed).first("train", probed, 1), self.signature, "train")
                 counts += np.multiply(probe.class_counts(), count / probed)
         return counts.round().astype(int).tolist()
 
+    def _recipe_counts(self) -> list[int]:
+        return self.mixture.counts_among_first(len(self))
+
     def provenance(self) -> list[dict[str, object]]:
         """Say which data this is. The digest changes with the recipe's settings, and with the simulator."""
         sources = []
-        for preview, count in zip(
-            self.mixture.previews, self.mixture.counts_among_first(len(self)), strict=True
-        ):
+        for preview, count in zip(self.mixture.previews, self._recipe_counts(), strict=True):
             recipe = preview.description.recipe
             digest = hashlib.sha256(hdf5.to_json(recipe).encode() + preview.read("x").tobytes())
             sources.append(

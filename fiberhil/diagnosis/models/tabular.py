@@ -12,6 +12,8 @@ from fiberhil.diagnosis.models.samples import Block, Samples
 
 
 class ClassicalModel(Classifier):
+    """A classifier that scikit-learn fits in one step, and that cannot be trained further."""
+
     _weights: Weights | None = None
 
     @abstractmethod
@@ -19,16 +21,20 @@ class ClassicalModel(Classifier):
         """Return the table of features."""
 
     def table(self, samples: Samples) -> Array:
+        """Return the features of all the samples."""
         return np.concatenate([self.embedding(block) for block in samples.blocks()])
 
     def flattened(self, block: Block, with_snr: bool) -> Array:
-        if with_snr and np.isnan(block.snr_db).any():
+        """Return each sample's values as a row, after its SNR if that is wanted."""
+        values = block.x.reshape(len(block.x), -1).astype(float)
+        if not with_snr:
+            return values
+        if np.isnan(block.snr_db).any():
             raise InputError(
                 f"{self.name} takes each window's SNR, which this data lacks; "
                 f"train it with {either('snr=False', '--set snr=false')}"
             )
-        flat = block.x.reshape(len(block.x), -1).astype(float)
-        return np.column_stack([block.snr_db, flat]) if with_snr else flat
+        return np.column_stack([block.snr_db, values])
 
     def weights(self) -> Weights:
         assert self._weights is not None
@@ -39,8 +45,6 @@ class ClassicalModel(Classifier):
 
     @property
     def parameters(self) -> int | None:
-        return (
-            None
-            if self._weights is None
-            else sum(array.size for array in self._weights.values() if array.dtype.kind == "f")
-        )
+        if self._weights is None:
+            return None
+        return sum(array.size for array in self._weights.values() if array.dtype.kind == "f")

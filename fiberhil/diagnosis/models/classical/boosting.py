@@ -18,8 +18,11 @@ from fiberhil.diagnosis.models.tabular import ClassicalModel
 
 # Threads meet at every node of every tree, so each needs this much of the table to be worth its waiting.
 _VALUES_A_THREAD = 2_000_000
-_PIECE = 2048
-_CHECKED_ROWS = 32
+_PIECE_SAMPLES = 2048  # features take many times a sample's size, so they are made for so many at a time
+_CHECKED_ROWS = 32  # on which the exported trees must agree with scikit-learn's own
+_FEWEST_LEAVES = (
+    20  # on a small dataset, leaves may be smaller than `min_leaf`, so that a tree can have this many
+)
 
 
 @register(
@@ -40,9 +43,9 @@ class Boosting(Config):
     leaves: Annotated[int, within(2, 4096)] = 16
     min_leaf: Annotated[int, within(1, 100_000)] = 20
     patience: Annotated[int, within(1, 100_000)] = 10
-    # Both are off so that it has the same inputs as the deep models. The second gives a window's steps in dB.
-    snr: bool = False
-    steps_db: bool = False
+    # These two are off by default, so that it has the same inputs as the networks.
+    snr: bool = False  # add a window's SNR
+    steps_db: bool = False  # add the steps between a window's samples, in dB
     max_samples: Annotated[int, within(10, 10**9)] = 1_000_000
 
     def build(self, name: str, signature: Signature) -> Model:
@@ -61,19 +64,21 @@ class BoostingModel(ClassicalModel):
         super().load(weights)
         self._departures.weights = weights
 
+    def embedding(self, block: Block) -> Array:
+        if self.signature.kind == TELEMETRY:
+            all_rows = np.arange(len(block.y))
+            return in_pieces(lambda rows: self._of_telemetry(block.rows(rows)), all_rows, _PIECE_SAMPLES)
+        if self.signature.kind == TRACES:
+            return in_pieces(features.trace_features, block.x[..., 0], _PIECE_SAMPLES).astype(float)
+        return self._of_windows(block)
+
     def _of_telemetry(self, block: Block) -> Array:
         table = features.telemetry_features(block.x, self.signature.features)
         if not self._uses_departures:
             return table
         return np.column_stack([table, features.departure_features(self._departures.parts(block))])
 
-    def embedding(self, block: Block) -> Array:
-        if self.signature.kind == TELEMETRY:
-            return in_pieces(
-                lambda rows: self._of_telemetry(block.rows(rows)), np.arange(len(block.y)), _PIECE
-            )
-        if self.signature.kind == TRACES:
-            return in_pieces(features.trace_features, block.x[..., 0], _PIECE).astype(float)
+    def _of_windows(self, block: Block) -> Array:
         columns = [self.flattened(block, self.settings.snr), features.window_features(block.x)]
         if self.signature.takes_span:
             span_db = np.nan_to_num(block.span_db)
@@ -83,46 +88,58 @@ class BoostingModel(ClassicalModel):
         return np.column_stack(columns)
 
     def fit(self, train: Samples | StreamedSamples, validation: Samples, run: Run) -> None:
-        from sklearn.ensemble import HistGradientBoostingClassifier
-
-        settings = self.settings
-        train = train.at_most(settings.max_samples, run.seed)
-        validation = validation.at_most(settings.max_samples, run.seed)
+        train = train.at_most(self.settings.max_samples, run.seed)
+        validation = validation.at_most(self.settings.max_samples, run.seed)
         if self._uses_departures:
             self._departures.fit(train)
         rng = np.random.default_rng(run.seed)
         table = np.concatenate([self.embedding(block.partly_hidden(rng)) for block in train.blocks()])
-        seen = np.isin(validation.y, train.y)
-        held = {"X_val": self.table(validation)[seen], "y_val": validation.y[seen]} if seen.any() else {}
-        estimator = HistGradientBoostingClassifier(
-            learning_rate=settings.learning_rate,
-            max_iter=settings.rounds,
-            max_leaf_nodes=settings.leaves,
+
+        # scikit-learn refuses validation samples of a class that it was not trained on.
+        is_usable = np.isin(validation.y, train.y)
+        validates = bool(is_usable.any())
+        validation_arguments = {}
+        if validates:
+            validation_arguments = {
+                "X_val": self.table(validation)[is_usable],
+                "y_val": validation.y[is_usable],
+            }
+        estimator = self._estimator(len(train), validates, run.seed)
+        with threads_at_most(max(table.size // _VALUES_A_THREAD, FEW_THREADS)):
+            estimator.fit(table, train.y, **validation_arguments)
+
+        # scikit-learn's scores are minus the losses, and the first is from before any round.
+        train_losses = -estimator.train_score_[1:]
+        validation_losses = -estimator.validation_score_[1:]
+        self.history = []
+        for number, (loss, validation_loss) in enumerate(
+            zip(train_losses, validation_losses, strict=True), 1
+        ):
+            self.history.append({"epoch": number, "loss": loss, "validation_loss": validation_loss})
+        best_rounds = 1 + int(np.argmin(validation_losses)) if validates else self.settings.rounds
+        trees = heads.export_boosting(estimator, best_rounds, table[:_CHECKED_ROWS])
+        self.load(self._departures.weights | trees | {"classes": estimator.classes_})
+
+    def _estimator(self, sample_count: int, validates: bool, seed: int) -> Any:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        return HistGradientBoostingClassifier(
+            learning_rate=self.settings.learning_rate,
+            max_iter=self.settings.rounds,
+            max_leaf_nodes=self.settings.leaves,
             max_depth=10,
-            min_samples_leaf=min(settings.min_leaf, len(train) // 20 + 1),
+            min_samples_leaf=min(self.settings.min_leaf, sample_count // _FEWEST_LEAVES + 1),
             l2_regularization=1.0,
             max_features=0.3,
             max_bins=127,
-            early_stopping=bool(held),
-            n_iter_no_change=settings.patience,
-            random_state=run.seed % 2**32,
+            early_stopping=validates,
+            n_iter_no_change=self.settings.patience,
+            random_state=seed % 2**32,
         )
-        with threads_at_most(max(table.size // _VALUES_A_THREAD, FEW_THREADS)):
-            estimator.fit(table, train.y, **held)
-        scores = zip(estimator.train_score_[1:], estimator.validation_score_[1:], strict=True)
-        self.history = [
-            {"epoch": n, "loss": -fitted, "validation_loss": -tried}
-            for n, (fitted, tried) in enumerate(scores, 1)
-        ]
-        rounds = 1 + int(np.argmax(estimator.validation_score_[1:])) if held else settings.rounds
-        trees = heads.export_boosting(estimator, rounds, table[:_CHECKED_ROWS]) | {
-            "classes": estimator.classes_
-        }
-        self.load(self._departures.weights | trees)
 
     def probabilities(self, block: Block) -> Array:
+        """A class that had no training samples gets a probability of 0."""
+        weights = self.weights()
         probabilities = np.zeros((len(block.x), len(self.signature.classes)))
-        probabilities[:, self.weights()["classes"]] = heads.APPLY["boosting"](
-            self.weights(), self.embedding(block)
-        )
+        probabilities[:, weights["classes"]] = heads.APPLY["boosting"](weights, self.embedding(block))
         return probabilities

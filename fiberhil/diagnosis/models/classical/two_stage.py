@@ -1,4 +1,7 @@
-"""The two-stage attack detector: normal or not, then which attack, fused by the product rule."""
+"""The two-stage attack detector. Stage 1 tells normal windows from attacks, and stage 2 names the attack.
+
+The probability of an attack's class is stage 1's probability of an attack times stage 2's of that class.
+"""
 
 from typing import Annotated, Any
 
@@ -14,8 +17,10 @@ from fiberhil.diagnosis.models.signature import WINDOWS, Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 
-_SMOTE_NEIGHBORS = 5
-_CALIBRATION_EVERY = 5
+_SMOTE_NEIGHBORS = 5  # as in imbalanced-learn's default
+_CALIBRATION_EVERY = 5  # every fifth training row is held back, to turn an SVM's margins into probabilities
+_LOGISTIC_ITERATIONS = 2000
+# What `--tune` searches for each classifier.
 _SEARCH: dict[str, dict[str, Any]] = {
     "svm": {"c": (0.1, 1000.0), "gamma": (1e-3, 1.0)},
     "tree": {"max_depth": [4, 6, 8, 12, 16, 24], "min_leaf": [1, 5, 20, 50]},
@@ -67,96 +72,125 @@ class TwoStageModel(ClassicalModel):
 
     def fit(self, train: Samples | StreamedSamples, validation: Samples, run: Run) -> None:
         train = train.at_most(self.settings.max_samples, run.seed)
-        x, y = self.table(train), train.y
-        attack = y != self.signature.classes.index("normal")
-        if attack.all() or not attack.any():
+        is_attack = train.y != self.signature.classes.index("normal")
+        if is_attack.all() or not is_attack.any():
             raise InputError(f"{self.name} needs both normal windows and attacks to train on")
-        weights = {"mean": x.mean(axis=0), "scale": np.where(x.std(axis=0) > 0, x.std(axis=0), 1.0)}
-        x = (x - weights["mean"]) / weights["scale"]
-        weights["attacks"], named_attack = np.unique(y[attack], return_inverse=True)
-        weights["center"], weights["axes"] = np.zeros(x.shape[1]), np.eye(x.shape[1])
-        if self.settings.head == "svm" and self.settings.pca_variance < 1:
-            from sklearn.decomposition import PCA
+        seed = run.seed % 2**32
 
-            pca = PCA(self.settings.pca_variance, svd_solver="full").fit(x[attack])
-            weights["center"], weights["axes"] = pca.mean_, pca.components_.T
-        stages = {"detect": self._fit_stage(x, attack.astype(int), run.seed % 2**32)}
-        if len(weights["attacks"]) > 1:
-            stages["name"] = self._fit_stage(
-                (x[attack] - weights["center"]) @ weights["axes"], named_attack, run.seed % 2**32
+        table = self.table(train)
+        deviation = table.std(axis=0)
+        weights = {"mean": table.mean(axis=0), "scale": np.where(deviation > 0, deviation, 1.0)}
+        x = _standardized(table, weights)
+        weights |= _with_prefix("detect.", self._fit_stage(x, is_attack.astype(int), seed))
+
+        attack_classes, attack_y = np.unique(train.y[is_attack], return_inverse=True)
+        weights["attacks"] = attack_classes
+        weights |= self._fit_projection(x[is_attack])
+        if len(attack_classes) > 1:
+            weights |= _with_prefix(
+                "name.", self._fit_stage(_projected(x[is_attack], weights), attack_y, seed)
             )
-        self.load(
-            weights
-            | {f"{stage}.{key}": array for stage, arrays in stages.items() for key, array in arrays.items()}
-        )
+        self.load(weights)
+
+    def _fit_projection(self, x: Array) -> Weights:
+        """As in the paper, only the SVM's second stage works on principal components."""
+        if self.settings.head != "svm" or self.settings.pca_variance == 1:
+            return {"center": np.zeros(x.shape[1]), "axes": np.eye(x.shape[1])}
+        from sklearn.decomposition import PCA
+
+        pca = PCA(self.settings.pca_variance, svd_solver="full").fit(x)
+        return {"center": pca.mean_, "axes": pca.components_.T}
 
     def _balanced(self, x: Array, y: Array, seed: int) -> tuple[Array, Array]:
         from imblearn.over_sampling import SMOTE
 
         neighbors = min(_SMOTE_NEIGHBORS, np.bincount(y).min() - 1)
-        return (
-            SMOTE(k_neighbors=neighbors, random_state=seed).fit_resample(x, y)
-            if self.settings.smote and neighbors
-            else (x, y)
-        )
+        if not (self.settings.smote and neighbors):
+            return x, y
+        return SMOTE(k_neighbors=neighbors, random_state=seed).fit_resample(x, y)
 
     def _fit_stage(self, x: Array, y: Array, seed: int) -> Weights:
-        from sklearn import linear_model, naive_bayes, tree
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.naive_bayes import GaussianNB
+        from sklearn.tree import DecisionTreeClassifier
 
         settings = self.settings
         if settings.head == "svm":
             return self._fit_svm(x, y, seed)
         x, y = self._balanced(x, y, seed)
         if settings.head == "knn":
-            return {
-                "points": x,
-                "members": np.eye(y.max() + 1, dtype=np.uint8)[y],
-                "k": np.array([min(settings.neighbors, len(y))]),
-            }
+            return heads.export_neighbors(x, y, settings.neighbors)
         if settings.head == "tree":
-            limits = {"max_depth": settings.max_depth, "min_samples_leaf": settings.min_leaf}
-            return heads.export_tree(tree.DecisionTreeClassifier(**limits, random_state=seed).fit(x, y))
-        if settings.head == "logistic":
-            return heads.export_logistic(
-                linear_model.LogisticRegression(C=settings.c, max_iter=2000).fit(x, y)
+            tree = DecisionTreeClassifier(
+                max_depth=settings.max_depth, min_samples_leaf=settings.min_leaf, random_state=seed
             )
-        return heads.export_bayes(naive_bayes.GaussianNB(var_smoothing=settings.smoothing).fit(x, y))
+            return heads.export_tree(tree.fit(x, y))
+        if settings.head == "logistic":
+            logistic = LogisticRegression(C=settings.c, max_iter=_LOGISTIC_ITERATIONS)
+            return heads.export_logistic(logistic.fit(x, y))
+        return heads.export_bayes(GaussianNB(var_smoothing=settings.smoothing).fit(x, y))
 
     def _fit_svm(self, x: Array, y: Array, seed: int) -> Weights:
-        """Margins become probabilities on a fifth of the training rows, which neither SMOTE nor the SVM has seen."""
-        from sklearn import linear_model, svm
+        """A logistic regression turns the margins into probabilities, on rows that neither SMOTE nor the SVM has seen."""
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.svm import SVC
 
         if np.bincount(y).min() < 2:
             raise InputError(f"{self.name} needs at least two training windows of each class")
-        rng, held = np.random.default_rng(seed), np.zeros(len(y), bool)
-        for label in np.unique(y):
-            held[rng.permutation(np.flatnonzero(y == label))[::_CALIBRATION_EVERY]] = True
-        rows, labels = self._balanced(x[~held], y[~held], seed)
-        gamma = self.settings.gamma or 1 / max(rows.var(axis=0).sum(), 1e-9)
-        wanted = range(y.max() + 1) if y.max() > 1 else [1]
-        weights = heads.export_svms(
-            [svm.SVC(C=self.settings.c, gamma=gamma).fit(rows, labels == label) for label in wanted], gamma
-        )
-        calibration = linear_model.LogisticRegression(
-            class_weight="balanced" if self.settings.smote else None, max_iter=2000
-        )
-        return weights | heads.export_logistic(calibration.fit(heads.svm_margins(weights, x[held]), y[held]))
+        is_held_back = _held_back_rows(y, seed)
+        balanced_x, balanced_y = self._balanced(x[~is_held_back], y[~is_held_back], seed)
+        gamma = self.settings.gamma or 1 / max(balanced_x.var(axis=0).sum(), 1e-9)
 
-    def _stage(self, stage: str, x: Array) -> Array:
-        own = {
-            key.partition(".")[2]: array
-            for key, array in self.weights().items()
-            if key.startswith(f"{stage}.")
-        }
-        return heads.APPLY[self.settings.head](own, x) if own else np.ones((len(x), 1))
+        class_count = y.max() + 1
+        first_class = 1 if class_count == 2 else 0  # one machine tells two classes apart
+        machines = []
+        for label in range(first_class, class_count):
+            machines.append(SVC(C=self.settings.c, gamma=gamma).fit(balanced_x, balanced_y == label))
+        weights = heads.export_svms(machines, gamma)
+
+        class_weight = "balanced" if self.settings.smote else None
+        calibration = LogisticRegression(class_weight=class_weight, max_iter=_LOGISTIC_ITERATIONS)
+        calibration.fit(heads.svm_margins(weights, x[is_held_back]), y[is_held_back])
+        return weights | heads.export_logistic(calibration)
+
+    def _stage_probabilities(self, prefix: str, x: Array) -> Array:
+        stage = {}
+        for key, array in self.weights().items():
+            if key.startswith(prefix):
+                stage[key.removeprefix(prefix)] = array
+        if not stage:  # with only one kind of attack, there is no second stage
+            return np.ones((len(x), 1))
+        return heads.APPLY[self.settings.head](stage, x)
 
     def probabilities(self, block: Block) -> Array:
-        """The probability of normal is that of stage 1 alone."""
         weights = self.weights()
-        x = (self.embedding(block) - weights["mean"]) / weights["scale"]
-        detected, fused = self._stage("detect", x), np.zeros((len(x), len(self.signature.classes)))
-        fused[:, self.signature.classes.index("normal")] = detected[:, 0]
-        fused[:, weights["attacks"]] = detected[:, 1:] * self._stage(
-            "name", (x - weights["center"]) @ weights["axes"]
-        )
-        return fused
+        x = _standardized(self.embedding(block), weights)
+        of_normal, of_an_attack = self._stage_probabilities("detect.", x).T
+        of_each_attack = self._stage_probabilities("name.", _projected(x, weights))
+
+        probabilities = np.zeros((len(x), len(self.signature.classes)))
+        probabilities[:, self.signature.classes.index("normal")] = of_normal
+        probabilities[:, weights["attacks"]] = of_an_attack[:, None] * of_each_attack
+        return probabilities
+
+
+def _standardized(table: Array, weights: Weights) -> Array:
+    return (table - weights["mean"]) / weights["scale"]
+
+
+def _projected(x: Array, weights: Weights) -> Array:
+    return (x - weights["center"]) @ weights["axes"]
+
+
+def _with_prefix(prefix: str, weights: Weights) -> Weights:
+    return {prefix + key: array for key, array in weights.items()}
+
+
+def _held_back_rows(y: Array, seed: int) -> Array:
+    """Mark the same share of each class's rows, at random."""
+    rng = np.random.default_rng(seed)
+    is_held_back = np.zeros(len(y), bool)
+    for label in np.unique(y):
+        rows = rng.permutation(np.flatnonzero(y == label))
+        is_held_back[rows[::_CALIBRATION_EVERY]] = True
+    return is_held_back
