@@ -7,9 +7,7 @@ import click
 
 import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    print_line,
-)
+from fiberhil.cli.output import print_line
 
 
 @click.command()
@@ -19,13 +17,23 @@ from fiberhil.cli.output import (
     "-o", "--output", type=options.PATH, required=True, metavar="FOLDER", help="Where the model is saved."
 )
 @click.option(
-    "--samples", type=int, metavar="N", help="How many to simulate from recipes.  [default: their counts]"
+    "--samples",
+    type=int,
+    metavar="N",
+    help="How many samples to simulate from recipes.  [default: the sum of their counts]",
 )
 @options.epochs
-@click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="[default: 0]")
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**53),
+    default=0,
+    help="The seed of the training, and of a recipe that states none.  [default: 0]",
+)
 @options.device
 @click.option(
-    "--cuda-graph", is_flag=True, help="Capture the step as a CUDA graph. It has not been tried on a GPU."
+    "--cuda-graph",
+    is_flag=True,
+    help="Capture the training step as a CUDA graph. This has not been tried on a GPU.",
 )
 @click.option(
     "--workers",
@@ -46,20 +54,22 @@ from fiberhil.cli.output import (
     "start",
     type=options.PATH,
     metavar="FOLDER",
-    help="Go on from this network, or the shipped trace-net.",
+    help="Fine-tune this saved network; trace-net names the shipped one.",
 )
 @click.option(
     "--tune",
     type=click.IntRange(1, 10_000),
     metavar="N",
-    help="Try N settings, and keep the best on validation data.",
+    help="Try N sets of settings, and keep the one that is best on validation data.",
 )
 @options.force
 def train(name: str, data: tuple[Path, ...], output: Path, **given: Any) -> None:
-    """Train a model on datasets, or on recipes with no dataset on disk. If interrupted, the same command resumes.
+    """Train a model on datasets, or on samples that recipes simulate. If it is interrupted, the same command resumes.
 
-    DATA is one or more datasets. Or it is one or more recipes, each a name from `fiberhil list recipes` or a TOML file,
-    whose samples are simulated as they are needed. `fiberhil list models` names the models, and with --json their settings.
+    MODEL is a name from `fiberhil list models`. With --json, that command also lists the settings that --set changes.
+
+    DATA is one or more datasets, or one or more recipes. A recipe is a name from `fiberhil list recipes` or a TOML file.
+    Its samples are simulated as they are needed, and never stored.
     """
     from fiberhil.jobs.recipes import is_recipe
 

@@ -21,7 +21,8 @@ from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.trained_on import TrainedOn
 
-CARD, WEIGHTS = "model.json", "weights.safetensors"
+CARD = "model.json"
+WEIGHTS = "weights.safetensors"
 # Version 3 added the record of what a model was trained on, among its weights.
 VERSION = 3
 # Version 1 had only this way to train, so its settings do not state it. Its checkpoints leave out the epochs.
@@ -32,9 +33,20 @@ _IMPLIED_BY_VERSION_1 = {
     "bfloat16": False,
     "epochs": 500,
 }
-MAX_CARD_MB, MAX_WEIGHTS_MB = 20, 2000
+MAX_CARD_MB = 20
+MAX_WEIGHTS_MB = 2000
 SHIPPED_DETECTOR = "trace-net"
 SHIPPED = Path(__file__).parents[1] / "shipped"
+# What a model raises when its weights have wrong names, shapes or values.
+_SIGNS_OF_DAMAGE = (
+    ValueError,
+    TypeError,
+    LookupError,
+    RuntimeError,
+    ZeroDivisionError,
+    safetensors.SafetensorError,
+)
+_MOST_CAUSE_CHARACTERS = 200
 
 
 class _Provenance(BaseModel, extra="allow"):
@@ -46,6 +58,8 @@ class _Provenance(BaseModel, extra="allow"):
 
 
 class _Card(Config):
+    """The content of `model.json`."""
+
     format_version: int
     fiberhil_version: str
     model: str
@@ -62,6 +76,7 @@ def check_folder(folder: Path, force: bool) -> None:
 
 
 def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False) -> None:
+    """Write a trained model. The folder appears whole or not at all, and `force` lets it replace an earlier model."""
     folder = Path(folder).absolute()
     check_folder(folder, force)
     arrays = model.weights() | model.trained_on.arrays()
@@ -86,6 +101,7 @@ def save_model(model: Model, folder: str | os.PathLike[str], force: bool = False
 
 @functools.cache
 def shipped_detector() -> Detector:
+    """Return the shipped `trace-net`."""
     model = load_model(SHIPPED / "traces")
     assert isinstance(model, Detector)
     return model
@@ -93,17 +109,28 @@ def shipped_detector() -> Detector:
 
 @functools.cache
 def shipped_classifier() -> Classifier:
-    """Return the model of amplifier telemetry."""
+    """Return the shipped model of amplifier telemetry."""
     model = load_model(SHIPPED / "edfa")
     assert isinstance(model, Classifier)
     return model
 
 
 def load_model(folder: str | os.PathLike[str]) -> Model:
-    """Where no folder has that name, "trace-net" is the shipped one."""
+    """Load a saved model of any format version. "trace-net" is the shipped one, unless a folder has that name."""
     folder = Path(folder)
     if folder == Path(SHIPPED_DETECTOR) and not folder.exists():
         folder = SHIPPED / "traces"
+    card = _read_card(folder)
+    try:
+        return _built(card, folder)
+    except InputError:
+        raise
+    except _SIGNS_OF_DAMAGE as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{folder} is damaged: {cause[:_MOST_CAUSE_CHARACTERS]}") from None
+
+
+def _read_card(folder: Path) -> _Card:
     if not (folder / CARD).exists():
         raise InputError(f"{folder} is no saved model: it has no {CARD}")
     protect(folder)
@@ -115,38 +142,32 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
             f"{folder / CARD}: format_version = {card.format_version} is not known to this release, "
             f"which reads 1 to {VERSION}; upgrade fiberhil"
         )
-    try:
-        if len(card.provenance.class_counts) not in (0, len(card.signature.classes)):
-            raise ValueError("it needs a count for each class")
-        weights = files.read_bytes(folder / WEIGHTS, MAX_WEIGHTS_MB)
-        if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
-            raise ValueError(f"{WEIGHTS} does not match its checksum")
-        with about(folder):
-            model = make_model(card.model, card.signature, **_settings(card))
-        arrays = safetensors.numpy.load(weights)
-        model.trained_on = TrainedOn.taken_from(arrays)
-        model.load(arrays)
-        model.check()
-    except InputError:
-        raise
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        IndexError,
-        RuntimeError,
-        ZeroDivisionError,
-        safetensors.SafetensorError,
-    ) as error:
-        raise InputError(f"{folder} is damaged: {' '.join(str(error).split())[:200]}") from None
-    model.provenance, model.history = card.provenance.model_dump(), card.history
+    return card
+
+
+def _built(card: _Card, folder: Path) -> Model:
+    if len(card.provenance.class_counts) not in (0, len(card.signature.classes)):
+        raise ValueError("it needs a count for each class")
+    weights = files.read_bytes(folder / WEIGHTS, MAX_WEIGHTS_MB)
+    if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+        raise ValueError(f"{WEIGHTS} does not match its checksum")
+
+    with about(folder):
+        settings = card.settings
+        if card.format_version == 1:
+            settings = of_version_1(card.model, settings)
+        model = make_model(card.model, card.signature, **settings)
+    arrays = safetensors.numpy.load(weights)
+    model.trained_on = TrainedOn.taken_from(arrays)
+    model.load(arrays)
+    model.check()
+    model.provenance = card.provenance.model_dump()
+    model.history = card.history
     return model
 
 
-def _settings(card: _Card) -> dict[str, Any]:
-    return card.settings if card.format_version > 1 else of_version_1(card.model, card.settings)
-
-
 def of_version_1(model: str, settings: dict[str, Any]) -> dict[str, Any]:
-    known = type(settings_of(model)).model_fields
-    return {key: value for key, value in _IMPLIED_BY_VERSION_1.items() if key in known} | settings
+    """Add the settings that format version 1 did not state, as far as this model has them."""
+    keys = type(settings_of(model)).model_fields
+    implied = {key: value for key, value in _IMPLIED_BY_VERSION_1.items() if key in keys}
+    return implied | settings
