@@ -1,76 +1,93 @@
-"""Training's speed against the release's, and the processor time in which each kind of model reaches boosting."""
+"""How soon each kind of network reaches boosting's accuracy, and what scoring costs beside scikit-learn's metrics."""
 
-import json
+import math
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from sklearn import metrics
 
 import fiberhil
 from benchmarks.measure import report
-from benchmarks.release import ROOT, run, unpack
 
-SPEED = {
-    "otdr-windows": (4000, ["imc-bilstm", "cmc-bilstm", "smc-bilstm"]),
-    "edfa-itst": (2400, ["cblstm", "itst"]),
-}
-REACH = {"otdr-windows": (8000, ["cnn", "cmc-bilstm"]), "edfa-paper": (3600, ["cnn", "cblstm", "itst"])}
+# The samples and the networks for each recipe.
+RACES = {"otdr-windows": (8000, ["cnn", "cmc-bilstm"]), "edfa-paper": (3600, ["cnn", "cblstm", "itst"])}
 EPOCHS = (1, 2, 4, 8, 16)
+SCORED_COUNTS = (1000, 50_000)
 
 
-def epoch_s(source, name, data):
-    """Each has its own default settings. The first epoch warms up."""
-    run(source, "train", name, data, "--epochs", 2, "-o", model := data.with_name("model"), "--force")
-    return json.loads((model / "model.json").read_text())["history"][-1]["seconds"]
-
-
-def against_the_release(folder):
-    unpack(folder)
-    for recipe, (count, names) in SPEED.items():
-        fiberhil.generate(
-            recipe, data := folder / f"{recipe}.h5", count=count, progress=False, **no_reference(recipe)
-        )
-        for name in names:
-            old_s, new_s = (epoch_s(source, name, data) for source in (folder, ROOT))
-            times = f"{new_s:.2f} s an epoch against {old_s:.2f} s"
-            report(
-                f"{name}: speed over the release's",
-                f"{old_s / new_s:.2f}",
-                "at least 1.4 with bfloat16",
-                times,
-            )
-
-
-def no_reference(recipe):
-    return {"reference_polls": 0} if recipe == "edfa-itst" else {}  # the release cannot read one
+class Training(NamedTuple):
+    accuracy: float  # on the validation split
+    seconds: float  # of the processor
 
 
 def trained(name, data, **settings):
-    """Return the validation accuracy, and the processor's time."""
     started_s = time.process_time()
     model = fiberhil.train(name, data, progress=False, **settings)
     seconds = time.process_time() - started_s
-    return fiberhil.evaluate(model, data, split="validation").accuracy, seconds
+    return Training(fiberhil.evaluate(model, data, split="validation").accuracy, seconds)
 
 
-def to_reach_boosting(folder):
-    for recipe, (count, names) in REACH.items():
-        data = fiberhil.generate(recipe, folder / f"reach-{recipe}.h5", count=count, progress=False)
-        goal, goal_s = trained("boosting", data)
-        error = (goal * (1 - goal) / len(data.indices("validation"))) ** 0.5
+def time_to_reach_boosting(folder):
+    """A network has reached boosting when it is within one standard error of its accuracy."""
+    for recipe, (count, names) in RACES.items():
+        data = fiberhil.generate(recipe, folder / f"{recipe}.h5", count=count, progress=False)
+        boosting = trained("boosting", data)
+        variance = boosting.accuracy * (1 - boosting.accuracy) / len(data.indices("validation"))
+        goal = boosting.accuracy - math.sqrt(variance)
         for name in names:
+            ratio = "not reached"
             for epochs in EPOCHS:
-                accuracy, seconds = trained(name, data, epochs=epochs)
-                if accuracy >= goal - error:
+                network = trained(name, data, epochs=epochs)
+                if network.accuracy >= goal:
+                    ratio = f"{network.seconds / boosting.seconds:.1f}"
                     break
-            found = f"{accuracy:.1%} after {epochs} epochs and {seconds:.1f} s, against {goal:.1%} in {goal_s:.1f} s"
-            ratio = f"{seconds / goal_s:.1f}" if accuracy >= goal - error else "not reached"
-            report(f"{name} on {recipe}: time to boosting's accuracy, over boosting's", ratio, "none", found)
+            detail = (
+                f"{network.accuracy:.1%} after {epochs} epochs and {network.seconds:.1f} s, "
+                f"against {boosting.accuracy:.1%} in {boosting.seconds:.1f} s"
+            )
+            report(f"{name} on {recipe}: time to boosting's accuracy, over boosting's", ratio, "none", detail)
+
+
+def least_processor_s(work):
+    times_s = []
+    for _ in range(3):
+        started_s = time.process_time()
+        work()
+        times_s.append(time.process_time() - started_s)
+    return min(times_s)
+
+
+def cost_of_scoring(folder, count):
+    """The peer gives no interval and no trivial guess, and reads no file."""
+    data = fiberhil.generate("otdr-windows", folder / f"scored-{count}.h5", count=count, progress=False)
+    y = data.read("y")
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(len(data.description.class_names)), count)
+
+    def with_scikit_learn():
+        metrics.classification_report(y, probabilities.argmax(axis=1))
+        metrics.confusion_matrix(y, probabilities.argmax(axis=1))
+        metrics.log_loss(y, probabilities)
+        metrics.roc_auc_score(y, probabilities, multi_class="ovr")
+        metrics.roc_auc_score(y, probabilities, multi_class="ovr", average="micro")
+
+    ours_s = least_processor_s(lambda: fiberhil.evaluate(probabilities, data, split="all"))
+    peer_s = least_processor_s(with_scikit_learn)
+    detail = f"{ours_s:.2f} s against {peer_s:.2f} s"
+    report(
+        f"evaluate on {count:,} windows, over scikit-learn's metrics",
+        f"{ours_s / peer_s:.1f}",
+        "none",
+        detail,
+    )
 
 
 def main():
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
-        against_the_release(Path(folder))
-        to_reach_boosting(Path(folder))
+        for count in SCORED_COUNTS:
+            cost_of_scoring(Path(folder), count)
+        time_to_reach_boosting(Path(folder))

@@ -158,7 +158,7 @@ def test_a_setting_goes_to_the_model_or_else_to_the_recipe(fiberhil):
 
 
 def test_workers_do_not_change_the_score_of_trace_net(tmp_path, monkeypatch):
-    monkeypatch.setattr("fiberhil.jobs.evaluate._TRACES_A_WORKER", 1)
+    monkeypatch.setattr("fiberhil.jobs.scorer._TRACES_A_WORKER", 1)
     traces = library.generate("otdr-traces", tmp_path / "a.h5", count=12, points=2048, progress=False)
     with threads_at_most(1):
         alone, together = (library.evaluate("trace-net", traces, split="all", workers=n) for n in (1, 2))
