@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 from fiberhil.core.errors import InputError, InstrumentError, LinkError, RefusedError
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.connection import Connection
+from fiberhil.instruments.drivers.errors import WrongInstrumentError
 from fiberhil.instruments.drivers.quantities import NUMBER, reading_in, unexpected
 
 Result = TypeVar("Result")
@@ -62,7 +63,7 @@ def matching(pattern: str, reply: str) -> re.Match[str]:
 
 def wrong_instrument(reply: str) -> LinkError:
     """Return the error for an identity that the driver does not recognize."""
-    return LinkError(f"it identifies itself as {reply[:80]!r}, which this driver is not for")
+    return WrongInstrumentError(f"it identifies itself as {reply[:80]!r}, which this driver is not for")
 
 
 def identity_from(reply: str, pattern: str) -> Identity:
@@ -254,7 +255,7 @@ class Driver(ABC):
             if found != self._identify():  # noise may have altered the first answer
                 raise LinkError("its identity does not repeat")
         elif found != self._known:
-            raise LinkError(f"it was {self._known}, and now says that it is {found}")
+            raise WrongInstrumentError(f"it was {self._known}, and now says that it is {found}")
         self._known = found
         self.connection.secrets = []
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
-from fiberhil.core.errors import LinkError, RefusedError
+from fiberhil.core.errors import LinkError
 from fiberhil.core.telemetry import NO_POWER_DBM
+from fiberhil.instruments.drivers.errors import UnitError
 
 _HIGHEST_DB = 99.0  # a garbled reading far above this would overflow as a ratio
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -97,16 +98,14 @@ def convert(value: float, stated: str, wanted: str) -> float:
 
     Raises
     ------
-    RefusedError
+    UnitError
         If `stated` is unknown, or measures something else.
     """
     source = find_unit(stated)
     target = find_unit(wanted)
     assert target, wanted
     if source is None or source.dimension != target.dimension:
-        raise RefusedError(
-            f"it states the unit {stated[:20]!r}, which is no known unit of {target.dimension}"
-        )
+        raise UnitError(f"it states the unit {stated[:20]!r}, which is no known unit of {target.dimension}")
     if value == -math.inf and wanted.lower().startswith("db"):
         return NO_POWER_DBM
     if not math.isfinite(value):

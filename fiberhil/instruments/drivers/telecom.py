@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fiberhil.core.errors import LinkError, RefusedError
+from fiberhil.core.errors import RefusedError
 from fiberhil.core.units import unit_of
 from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers.base import Identity, matching
 from fiberhil.instruments.drivers.connection import Connection
+from fiberhil.instruments.drivers.errors import MissingVersionError
 from fiberhil.instruments.drivers.quantities import Quantity, convert, quantity, unexpected
 from fiberhil.instruments.drivers.roles import PUMPING_MA, Edfa
 
@@ -209,7 +210,7 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
             if identity.firmware:
                 # The two amplifiers of one module must not pass for the same unit.
                 return identity._replace(model=f"{identity.model} {self.connection.prefix}".strip())
-        raise LinkError("neither VER nor PRIVINFO gives a version")
+        raise MissingVersionError("neither VER nor PRIVINFO gives a version")
 
     def _parse_identity(self, lines: list[str]) -> Identity:
         texts_by_label = {}

@@ -17,6 +17,7 @@ from fiberhil.instruments.drivers.base import Driver, Identity
 from fiberhil.instruments.drivers.connection import Connection
 from fiberhil.instruments.drivers.described import templates
 from fiberhil.instruments.drivers.described.description import Description, Reading, Setting
+from fiberhil.instruments.drivers.errors import MissingEchoError, UnitError
 from fiberhil.instruments.drivers.quantities import (
     UNIT,
     convert,
@@ -181,7 +182,7 @@ class Dialogue(Driver):
         if not self._line.echo:
             return lines
         if not lines or lines[0].upper() != command.strip().upper():
-            raise LinkError(f"no echo comes, but {' '.join(lines)[:80]!r}")
+            raise MissingEchoError(f"no echo comes, but {' '.join(lines)[:80]!r}")
         return lines[1:]
 
     def _refuse_errors(self, command: str, lines: list[str]) -> None:
@@ -274,16 +275,12 @@ class Dialogue(Driver):
         stated = self._stated_unit(found)
         if not stated:
             if not query.unit:
-                raise RefusedError(f"{query.ask} states no unit, so the description must give one")
+                raise UnitError(f"{query.ask} states no unit, so the description must give one")
             return query.unit
         if query.scale != 1:
-            raise RefusedError(
-                f"{query.ask} states the unit {stated}, so the description's scale cannot apply"
-            )
+            raise UnitError(f"{query.ask} states the unit {stated}, so the description's scale cannot apply")
         if isinstance(query, Setting) and find_unit(stated) != find_unit(query.unit):
-            raise RefusedError(
-                f"{query.ask} states the unit {stated}, and the description sends {query.unit}"
-            )
+            raise UnitError(f"{query.ask} states the unit {stated}, and the description sends {query.unit}")
         return stated
 
     def _stated_unit(self, found: re.Match[str]) -> str | None:
