@@ -1,4 +1,4 @@
-"""The file that `--log` names. It serves to find faults, and must never cause one."""
+"""Write the file that `--log` names. It is there to find faults, so it must never cause one."""
 
 import io
 import json
@@ -15,19 +15,31 @@ LOG_VERSION = 1
 
 
 class Log(Protocol):
+    """Anything that takes lines of text, such as an open file."""
+
     def write(self, line: str, /) -> object: ...
 
 
 def note(log: Log | None, **facts: object) -> None:
-    """Write one entry, with the time."""
-    if log:
-        with suppress(OSError, ValueError):
-            log.write(json.dumps({"unix_time_s": round(time.time(), 4)} | facts) + "\n")
+    """Write one entry with the time, if there is a log. A failure to write is ignored."""
+    if not log:
+        return
+    entry = {"unix_time_s": round(time.time(), 4)} | facts
+    with suppress(OSError, ValueError):
+        log.write(json.dumps(entry) + "\n")
 
 
 @contextmanager
 def exchange_log(path: Path | None, notify: Callable[[str], object]) -> Iterator[Outbox[str] | None]:
-    """Yield what appends lines to `path`. If that fails, `notify` is told, and the work goes on without it."""
+    """Yield a log that appends to a file, on a thread of its own.
+
+    Parameters
+    ----------
+    path : Path or None
+        The file. With None, None is yielded.
+    notify : callable
+        It gets a warning if the file cannot be written. The work then goes on without a log.
+    """
     if path is None:
         yield None
         return
@@ -36,7 +48,8 @@ def exchange_log(path: Path | None, notify: Callable[[str], object]) -> Iterator
     def append(line: str) -> None:
         nonlocal file
         # Opening a pipe waits for its reader, so that too is left to the outbox's thread.
-        file = file or path.open("ab", buffering=0)
+        if file is None:
+            file = path.open("ab", buffering=0)
         file.write(line.encode())
 
     def give_up(reason: str) -> None:

@@ -1,9 +1,9 @@
-"""Stand by while a campaign changes the instruments, and make the bench safe however it ends."""
+"""Guard a campaign while it changes the instruments, and make the bench safe however it ends."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
 from fiberhil.core.errors import FiberhilError, LinkError, SafetyError
@@ -15,32 +15,47 @@ from fiberhil.instruments.replay import SHUTDOWN, ReplayError
 from fiberhil.instruments.rig import Rig
 from fiberhil.instruments.watchdog import Watchdog, not_restored
 
-# Ctrl-C, kill, a closed terminal, Ctrl-\, Ctrl-Z and Ctrl-Break. Suspended, a campaign would watch no limit.
+# Ctrl-C, kill, a closed terminal, Ctrl-\, Ctrl-Z and Ctrl-Break. Ctrl-Z counts as a request to stop, since a
+# suspended campaign would leave the pumps on and watch no limit.
 _SIGNAL_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGTSTP", "SIGBREAK")
+
+
+def _stop_signals() -> list[int]:
+    """Return the signals that can be handled here. One that nohup has set to be ignored stays ignored."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    known = [getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, name)]
+    return [number for number in known if signal.getsignal(number) != signal.SIG_IGN]
 
 
 @contextmanager
 def signals_to(handler: Callable[[], None]) -> Iterator[None]:
-    """Route every request to stop to `handler`. A signal that nohup ignores stays ignored."""
-    on_main = threading.current_thread() is threading.main_thread()
-    known = [getattr(signal, name) for name in _SIGNAL_NAMES if hasattr(signal, name)]
-    numbers = [number for number in known if on_main and signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda *_: handler()) for number in numbers}
+    """Within the block, call `handler` on every request to stop, in place of stopping."""
+    previous_handlers = {}
+    for number in _stop_signals():
+        previous_handlers[number] = signal.signal(number, lambda *_: handler())
     try:
         yield
     finally:
-        for number, previous in before.items():
+        for number, previous in previous_handlers.items():
             signal.signal(number, previous)
+
+
+def ignoring_stop_signals() -> AbstractContextManager[None]:
+    """Ignore every request to stop, for a step that must not be left half done."""
+    return signals_to(lambda: None)
 
 
 @dataclass
 class Guard:
+    """What a campaign may ask for while it is guarded. `records` is empty if it changes no instrument."""
+
     rig: Rig
     records: dict[str, Record]
     watchdog: Watchdog | None = None
 
     def check(self) -> None:
-        """Let a request to stop through, and see that a hard kill would still be noticed."""
+        """Raise if a stop was requested, or if the watchdog has ended. Every wait on the clock does both."""
         self.rig.clock.sleep(0)
 
     def require_watchdog(self) -> None:
@@ -48,34 +63,49 @@ class Guard:
             raise SafetyError("the watchdog has ended, and no campaign runs without one")
 
     def darken(self) -> None:
+        """Switch the pumps off and close the shutter, unless the campaign only reads."""
         if self.records:
             safety.darken(self.rig)
 
     def start_afresh(self) -> None:
         """Bring the instruments back to how they were found. After an outage, they may be in any state."""
         outcomes = safety.put_back(self.rig, self.records)
-        if problems := safety.problems(outcomes):
-            raise (LinkError if safety.lacks_a_link(outcomes) else SafetyError)("; ".join(problems))
+        problems = safety.problems(outcomes)
+        if not problems:
+            return
+        if safety.lacks_a_link(outcomes):
+            raise LinkError("; ".join(problems))
+        raise SafetyError("; ".join(problems))
 
 
 @contextmanager
-def guarded(rig: Rig, touches: bool, read_registers: Callable[[], Mapping[int, int]]) -> Iterator[Guard]:
-    """If the block `touches` the instruments, record their settings and registers, and put all back when it ends."""
-    closing = False
+def guarded(
+    rig: Rig, changes_instruments: bool, read_registers: Callable[[], Mapping[int, int]] | None = None
+) -> Iterator[Guard]:
+    """Record the instruments' settings, run the block, and put everything back however it ends.
 
-    def cancel() -> None:
-        rig.clock.cancelled = not closing
+    Within the block, a signal stops the work only at its next wait on the bench's clock.
 
-    with signals_to(cancel):
-        guard = Guard(rig, {})
-        if not touches:
-            yield guard
+    Parameters
+    ----------
+    rig : Rig
+    changes_instruments : bool
+        False for work that only reads. Nothing is then recorded or restored.
+    read_registers : callable, optional
+        Returns the present word of each register that the block will write, by address.
+    """
+    is_shutting_down = False
+
+    def request_stop() -> None:
+        rig.clock.cancelled = not is_shutting_down  # nothing may interrupt the shutdown
+
+    with signals_to(request_stop):
+        if not changes_instruments:
+            yield Guard(rig, records={})
             return
         safety.require_restored(rig, even_if_poked=True)
-        guard.records = {role: records.record_of(driver) for role, driver in rig.drivers.items()}
-        if registers := read_registers():
-            guard.records["edfa"]["registers"] = sorted(registers.items())
-        _leave_word(guard)
+        guard = Guard(rig, _read_originals(rig, read_registers))
+        _save_originals(guard)
         stopped_by: BaseException | None = None
         try:
             rig.clock.while_waiting = guard.require_watchdog
@@ -85,20 +115,41 @@ def guarded(rig: Rig, touches: bool, read_registers: Callable[[], Mapping[int, i
             stopped_by = error
             raise
         finally:
-            closing = True
+            is_shutting_down = True
             rig.clock.cancelled = False
             rig.clock.while_waiting = None
-            if _reaches_shutdown(rig, stopped_by) and (warning := _shut_down(guard)):
-                cause = f"{stopped_by}; then " if isinstance(stopped_by, FiberhilError | OSError) else ""
-                raise SafetyError(cause + warning)
+            _finish(guard, stopped_by)
+
+
+def _read_originals(rig: Rig, read_registers: Callable[[], Mapping[int, int]] | None) -> dict[str, Record]:
+    originals = {role: records.record_of(driver) for role, driver in rig.drivers.items()}
+    registers = read_registers() if read_registers else {}
+    if registers:
+        originals["edfa"]["registers"] = sorted(registers.items())
+    return originals
+
+
+def _finish(guard: Guard, stopped_by: BaseException | None) -> None:
+    """Shut down. If something cannot be restored, raise that, together with the error that stopped the work."""
+    if not _reaches_shutdown(guard.rig, stopped_by):
+        return
+    warning = _shut_down(guard)
+    if not warning:
+        return
+    if isinstance(stopped_by, FiberhilError | OSError):
+        raise SafetyError(f"{stopped_by}; then {warning}")
+    raise SafetyError(warning)
 
 
 def stop_reason(error: BaseException) -> str:
-    return "interrupted" if isinstance(error, KeyboardInterrupt) else str(error) or type(error).__name__
+    """Say why the work stopped, for the log and the journal."""
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted"
+    return str(error) or type(error).__name__
 
 
 def _reaches_shutdown(rig: Rig, stopped_by: BaseException | None) -> bool:
-    """Mark the shutdown in the log. Only a replay can miss it, by stopping where its recording went on."""
+    """Mark the shutdown in the log. Return False only for a replay that stops where its recording went on."""
     note(rig.log, step=SHUTDOWN, reason=stop_reason(stopped_by) if stopped_by else "")
     if rig.replay:
         try:
@@ -110,12 +161,12 @@ def _reaches_shutdown(rig: Rig, stopped_by: BaseException | None) -> bool:
     return True
 
 
-def _leave_word(guard: Guard) -> None:
-    """Give the original settings to a watchdog, against a hard kill, and to the disk, against a power cut."""
+def _save_originals(guard: Guard) -> None:
+    """Give the original settings to a watchdog, in case of a hard kill, and to the disk, in case of a power cut."""
     rig = guard.rig
     for driver in rig.drivers.values():
         if not is_built_in(type(driver)):
-            driver.close()  # the watchdog tries it, and many instruments take one connection at a time
+            driver.close()  # the watchdog connects to test it, and many instruments take only one connection
     if rig.temporary:
         return
     guard.watchdog = Watchdog(rig, guard.records)
@@ -131,13 +182,16 @@ def _leave_word(guard: Guard) -> None:
 
 
 def _shut_down(guard: Guard) -> str:
-    """Return a warning, unless all was restored."""
-    outcomes, watchdog, retry_s = safety.restore(guard.rig, guard.records), guard.watchdog, 0.0
-    if guard.rig.replay and guard.rig.replay.failure:
-        raise guard.rig.replay.failure  # no real pump is on
+    """Restore the bench. Return a warning if that failed, and otherwise nothing."""
+    rig = guard.rig
+    outcomes = safety.restore(rig, guard.records)
+    if rig.replay and rig.replay.failure:
+        raise rig.replay.failure  # no real pump is on, so there is nothing to warn of
+    watchdog = guard.watchdog
+    retry_s = 0.0
     if watchdog and watchdog.is_alive and safety.lacks_a_link(outcomes):
-        watchdog.hand_over([role for role, failed in outcomes.items() if failed])
-        retry_s = guard.rig.bench.limits.max_outage_s
+        watchdog.hand_over(safety.failed_roles(outcomes))
+        retry_s = rig.bench.limits.max_outage_s
     elif watchdog:
         watchdog.dismiss()
     problems = safety.problems(outcomes)

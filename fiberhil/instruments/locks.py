@@ -1,7 +1,9 @@
 """One lock for each instrument, so that no command steals another's replies or changes what it measures.
 
-A second lock belongs to a campaign's watchdog. It outlives the campaign's own, and whoever comes next waits for it.
-The operating system releases both when their process ends. All users of a computer share them.
+Each instrument also has a second lock, which a campaign's watchdog holds. If the campaign dies, the next command
+waits on that lock until the watchdog has restored the instrument.
+
+The operating system releases a lock when its process ends. All users of a computer share the locks.
 """
 
 import hashlib
@@ -17,18 +19,18 @@ import platformdirs
 
 from fiberhil.core.errors import InstrumentError
 
-PREFIX = "fiberhil-"  # of each file of ours in the state folder
-_GLANCE_S = 0.2  # a watchdog may hold the lock for a moment, to see whether it is free
-_RESTORING_S = 120.0  # longer than a watchdog's attempt at five instruments that do not answer
+PREFIX = "fiberhil-"  # starts the name of each of our files in the state folder
+_CLAIM_WAIT_S = 0.2  # a watchdog may take an instrument's lock for a moment, to see whether it is free
+_RESTORING_S = 120.0  # longer than a watchdog spends on five instruments that do not answer
 _RETRY_S = 0.02
 READ_BY_EVERYONE = 0o644
-# It outlasts a restart, and only a file's owner can replace or remove a file there. A folder of our own
-# would belong to whoever ran first, who could then remove everybody's records.
+# This folder survives a restart, and only a file's owner can replace or remove a file in it. A subfolder of
+# our own would belong to whoever ran first, who could then remove everybody's records.
 _SHARED_FOLDER = Path("/var/tmp")
 
 
 def state_folder() -> Path:
-    """Return where locks and records lie."""
+    """Return the folder of the locks and the records."""
     if chosen := os.environ.get("FIBERHIL_STATE_DIR"):
         return Path(chosen)
     if sys.platform == "win32":
@@ -37,11 +39,12 @@ def state_folder() -> Path:
 
 
 def digest(name: str) -> str:
+    """Return a short hash of a text, fit for a file's name."""
     return hashlib.sha256(name.encode()).hexdigest()[:16]
 
 
-def _opened(path: Path) -> int:
-    """Open a lock's file, whoever has made it. It is never written or followed, so its owner gains nothing."""
+def _open_lock_file(path: Path) -> int:
+    """Open a lock's file, whoever made it. It is never written, and no link is followed, so it is safe to open."""
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -57,12 +60,13 @@ def _opened(path: Path) -> int:
 
 
 def _acquire(path: Path, timeout_s: float, stack: ExitStack) -> None:
+    """Take a lock until `stack` closes, or raise TimeoutError."""
     if sys.platform == "win32":
         stack.enter_context(filelock.FileLock(path, timeout=timeout_s))
         return
-    import fcntl  # filelock refuses a file that another user has made, which is the very case here
+    import fcntl  # filelock would refuse a file that another user has made
 
-    descriptor = _opened(path)
+    descriptor = _open_lock_file(path)
     stack.callback(os.close, descriptor)
     deadline_s = time.monotonic() + timeout_s
     while True:
@@ -76,24 +80,35 @@ def _acquire(path: Path, timeout_s: float, stack: ExitStack) -> None:
 
 @contextmanager
 def _held(name: str, suffix: str, timeout_s: float) -> Iterator[None]:
+    """Hold an instrument's own lock, whose `suffix` is "lock", or its watchdog's, whose suffix is "watchdog"."""
+    path = state_folder() / f"{PREFIX}{digest(name)}.{suffix}"
     with ExitStack() as stack:
         try:
-            _acquire(state_folder() / f"{PREFIX}{digest(name)}.{suffix}", timeout_s, stack)
+            _acquire(path, timeout_s, stack)
         except TimeoutError:
             raise
         except OSError:
-            pass  # No campaign can start without the folder, and a restore must not depend on it.
+            # The folder is unusable. A restore must work even so, and a campaign will fail to store its records.
+            pass
         yield
 
 
 @contextmanager
 def claim(name: str, what: str) -> Iterator[None]:
-    """Hold the instrument that `name` stands for. `what` is how an error speaks of it."""
+    """Lock an instrument for the length of the block, or raise at once if it is in use.
+
+    Parameters
+    ----------
+    name : str
+        Identifies the instrument, by its address or by its identity.
+    what : str
+        What an error calls it.
+    """
     with ExitStack() as stack:
         try:
-            stack.enter_context(_held(name, "lock", _GLANCE_S))
+            stack.enter_context(_held(name, "lock", _CLAIM_WAIT_S))
             with _held(name, "watchdog", _RESTORING_S):
-                pass
+                pass  # this only waits for any watchdog that is still restoring it
         except TimeoutError:
             raise InstrumentError(
                 f"{what} is in use by a running campaign, monitor or other command"
@@ -103,7 +118,7 @@ def claim(name: str, what: str) -> Iterator[None]:
 
 @contextmanager
 def watched(names: Iterable[str]) -> Iterator[None]:
-    """Hold these instruments as their watchdog."""
+    """Hold the watchdog's lock of each of these instruments."""
     with ExitStack() as stack:
         for name in sorted(names):
             stack.enter_context(_held(name, "watchdog", _RESTORING_S))
@@ -111,8 +126,9 @@ def watched(names: Iterable[str]) -> Iterator[None]:
 
 
 def is_claimed(name: str) -> bool:
+    """Return whether some command holds an instrument's own lock."""
     try:
-        with _held(name, "lock", 0):
+        with _held(name, "lock", timeout_s=0):
             return False
     except TimeoutError:
         return True

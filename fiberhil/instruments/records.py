@@ -1,7 +1,7 @@
-"""The files that hold an altered instrument's original settings.
+"""Records: the files that hold the original settings of an instrument that has been altered.
 
-Every user of a computer sees them, so nobody starts on a unit that somebody else has left altered. A record
-is written into an instrument, so it counts as the word of the user who owns its file, and of nobody else.
+Every user of a computer sees them, so nobody starts on a unit that somebody else has left altered. A restore
+writes a record's contents into an instrument, so it matters who owns the file.
 """
 
 import getpass
@@ -24,20 +24,23 @@ from fiberhil.instruments import locks
 from fiberhil.instruments.drivers.base import Driver
 
 RECORD_VERSION = 1
-BY_HAND = "by_hand"  # the key of a record that `bench poke` has made
-Record = dict[str, Any]
+BY_HAND = "by_hand"  # a key that is true in a record which `bench poke` has made
+Record = dict[str, Any]  # `record_of` shows its keys
 _MAX_MB = 1  # a record takes under a kilobyte
 ANYBODY = "an unknown user"  # the owner of a file that others may write too
 
 
 def unit_name(driver: Driver) -> str:
-    """Return a name that follows a unit from one address, folder or bench file to the next."""
-    unit = driver.identity
-    return json.dumps([unit.maker, unit.model, unit.serial or driver.connection.address])
+    """Return a name for a unit that stays the same at another address, provided that it has a serial number."""
+    identity = driver.identity
+    return json.dumps([identity.maker, identity.model, identity.serial or driver.connection.address])
 
 
 def this_user() -> str:
-    return getpass.getuser() if sys.platform == "win32" else _login(os.geteuid())
+    """Return the login that owns the files which this process makes."""
+    if sys.platform == "win32":
+        return getpass.getuser()
+    return _login(os.geteuid())
 
 
 def _login(user_id: int) -> str:
@@ -50,12 +53,16 @@ def _login(user_id: int) -> str:
 
 
 def _owner(path: Path) -> str:
-    """Return who can have written a file. The operating system says so, and not the file."""
-    if sys.platform == "win32":  # Python tells no owner there, so this is the user in the file's name
-        return path.stem.partition(".")[2] or this_user()
+    """Return who can have written a file, according to the operating system."""
+    if sys.platform == "win32":  # Python reports no owner there, so the file's name must do
+        _, _, user_in_name = path.stem.partition(".")
+        return user_in_name or this_user()
     status = path.lstat()
-    is_shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and path.name.startswith(locks.PREFIX)
-    if is_shared or stat.S_ISLNK(status.st_mode):
+    others_may_write = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    is_in_shared_folder = path.name.startswith(
+        locks.PREFIX
+    )  # release 0.1.0 used a private one, and no prefix
+    if stat.S_ISLNK(status.st_mode) or (others_may_write and is_in_shared_folder):
         return ANYBODY
     return _login(status.st_uid)
 
@@ -70,7 +77,7 @@ def record_path(driver: Driver) -> Path:
 
 
 def record_of(driver: Driver) -> Record:
-    """Ask an instrument for the settings that are to be put back."""
+    """Read the settings that are to be put back. The caller adds any registers, as pairs of address and word."""
     settings = driver.snapshot()
     # A noisy line can change a digit, and a wrong original would be restored for good.
     if settings != driver.snapshot():
@@ -85,6 +92,7 @@ def record_of(driver: Driver) -> Record:
 
 
 def store(driver: Driver, record: Record) -> None:
+    """Write this user's record of an instrument, for everyone to read."""
     with atomic_output(record_path(driver), force=True) as temporary:
         temporary.touch(locks.READ_BY_EVERYONE, exist_ok=False)
         temporary.chmod(locks.READ_BY_EVERYONE)  # whatever the umask
@@ -92,7 +100,7 @@ def store(driver: Driver, record: Record) -> None:
 
 
 @dataclass(frozen=True)
-class Stored:
+class RecordFile:
     """A record on disk, and the login of its owner."""
 
     path: Path
@@ -114,13 +122,14 @@ class Stored:
         return record
 
     def remove(self) -> None:
+        """Delete the record. If it is another user's, only note that we have dealt with it."""
         try:
             self.path.unlink(missing_ok=True)
         except PermissionError:
             self._mark_as_dealt_with()
 
     def set_aside(self) -> Path:
-        """Keep the record for a person to read, where it stops no campaign. Returns where it lies."""
+        """Rename the record, so that it stops no campaign but can still be read. Return its new path."""
         try:
             return self.path.rename(self.path.with_suffix(f".discarded-{time.time_ns()}"))
         except PermissionError:
@@ -128,10 +137,11 @@ class Stored:
             return self.path
 
     def _mark_as_dealt_with(self) -> None:
-        """Only its owner can remove a record. The mark counts for us alone, so it hides nothing from others."""
+        """Only its owner can remove a record. This mark is private, so it hides the record from nobody else."""
         write_file(self._mark(), "", force=True)
 
     def _mark(self) -> Path:
+        """Return the path of the mark. It changes if the record is written again."""
         status = self.path.lstat()
         version = f"{self.path} {status.st_ino} {status.st_mtime_ns}"
         return _private_folder() / f"{locks.digest(version)}.dealt-with"
@@ -144,27 +154,28 @@ def _private_folder() -> Path:
     return Path(platformdirs.user_state_dir("fiberhil"))
 
 
-def _matching(stem: str) -> Iterator[Stored]:
+def _matching(stem: str) -> Iterator[RecordFile]:
     # Release 0.1.0 kept its records without a prefix, and by default in each user's own folder.
     earlier_folder = Path(os.environ.get("FIBERHIL_STATE_DIR") or _private_folder())
-    paths = [*locks.state_folder().glob(f"{locks.PREFIX}{stem}.*.json"), *earlier_folder.glob(f"{stem}.json")]
+    paths = list(locks.state_folder().glob(f"{locks.PREFIX}{stem}.*.json"))
+    paths += earlier_folder.glob(f"{stem}.json")
     for path in paths:
         with suppress(FileNotFoundError):  # a watchdog may just have removed it
-            stored = Stored(path, _owner(path))
-            if not stored.is_dealt_with():
-                yield stored
+            file = RecordFile(path, _owner(path))
+            if not file.is_dealt_with():
+                yield file
 
 
-def stored_for(driver: Driver) -> list[Stored]:
+def files_for(driver: Driver) -> list[RecordFile]:
     """Return every user's records of an instrument, with our own last."""
-    return sorted(_matching(_stem(driver)), key=lambda stored: stored.is_ours)
+    return sorted(_matching(_stem(driver)), key=lambda file: file.is_ours)
 
 
 def left_altered(identities: Iterable[Mapping[str, str]]) -> bool:
     """Return whether any of these units has a record, without asking the units."""
     wanted = list(identities)
-    for stored in _matching("*"):
+    for file in _matching("*"):
         with suppress(SafetyError):
-            if stored.read()["identity"] in wanted:
+            if file.read()["identity"] in wanted:
                 return True
     return False

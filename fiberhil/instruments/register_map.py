@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.config import Config, FormatVersion, named, within
-from fiberhil.core.errors import InputError
+from fiberhil.core.errors import InputError, SafetyError
 from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import from_db, to_db
@@ -18,7 +18,9 @@ from fiberhil.instruments.drivers.base import Identity
 VIRTUAL_MAP = Path(__file__).parents[1] / "examples" / "register-map.toml"
 Real = Annotated[float, within(-1e12, 1e12)]
 RangeName = Annotated[str, named("range", ["gain_min_db", "gain_max_db"])]
-Factor = Annotated[float, within(-10, 10)]
+FeatureName = Annotated[str, named("feature", FEATURE_NAMES)]
+FaultName = Annotated[str, named("fault", COMPONENTS)]
+Factor = Annotated[float, within(-10, 10)]  # a change for each dB of a fault's severity
 
 
 class Reading(Config):
@@ -37,26 +39,31 @@ class Reading(Config):
         return self
 
     def decode(self, word: int) -> float:
-        count = word % (size := 1 << self.bits)
-        if self.signed and 2 * count >= size:
+        """Return the value that a raw word stands for."""
+        size = 1 << self.bits
+        count = word % size
+        if self.signed and count >= size // 2:
             count -= size
         return round(count * self.scale + self.offset, 9)
 
     def encode(self, value: float) -> int:
-        """Return the word, in two's complement, refusing a value that would wrap round."""
-        size, count = 1 << self.bits, round((value - self.offset) / self.scale)
-        if not 0 <= count + (size // 2 if self.signed else 0) < size:
+        """Return the raw word for a value, in two's complement. A value that would wrap round is refused."""
+        size = 1 << self.bits
+        count = round((value - self.offset) / self.scale)
+        lowest_count = -size // 2 if self.signed else 0
+        if not lowest_count <= count < lowest_count + size:
             raise InputError(f"{value:g} does not fit the {self.bits} bits at address {self.address}")
         return count % size
 
 
 class Register(Reading):
-    """A word that may be written, within its safe range. A `linear` one is a ratio, and is scaled by dB."""
+    """A word that may be written, from `min` to `max`. A `linear` one is a ratio, which a fault multiplies."""
 
     min: Real
     max: Real
     linear: bool = False
-    # What it holds in a sound unit: a value, or the lowest and highest. It is no part of what a campaign measures with.
+    # Its value in a healthy unit, or its lowest and highest. This does not affect what a campaign measures,
+    # so it is left out of the dataset's recipe, and a run resumes if it has changed.
     healthy: Real | tuple[Real, Real] | None = Field(default=None, exclude=True)
 
     @model_validator(mode="after")
@@ -68,19 +75,41 @@ class Register(Reading):
             in_range("healthy", self.healthy, self.min, self.max)
         return self
 
+    def require_safe(self, name: str, word: int) -> None:
+        """Raise if the unit holds a word outside the safe range, which suggests that the map does not fit it."""
+        if word >= 2**self.bits or not self.min <= self.decode(word) <= self.max:
+            raise SafetyError(
+                f"register {name} holds {word}, which is outside its safe range: the map may not fit this unit"
+            )
+
     def is_unhealthy(self, value: float) -> bool:
-        """Return whether the map knows its healthy value, and this is another."""
+        """Return whether the map gives a healthy value, and this differs from it."""
         if self.healthy is None:
             return False
         ends = self.healthy if isinstance(self.healthy, tuple) else (self.healthy,)
-        rounding = abs(self.scale) / 2
-        return not min(ends) - rounding <= value <= max(ends) + rounding
+        half_a_count = abs(self.scale) / 2
+        return not min(ends) - half_a_count <= value <= max(ends) + half_a_count
+
+    def shifted(self, value: float, shift: float) -> float:
+        """Return a value after a fault has shifted it. The shift of a `linear` register is in dB."""
+        if self.linear:
+            return value * float(from_db(shift))
+        return value + shift
+
+    def shift_between(self, healthy: float, value: float) -> float:
+        """Return the shift that takes `healthy` to `value`: the inverse of `shifted`."""
+        if not self.linear or value == healthy:
+            return value - healthy
+        one_count = abs(self.scale)  # the floor keeps the ratio finite
+        return float(to_db(max(value, one_count) / max(healthy, one_count)))
 
     @property
     def healthy_text(self) -> str:
+        if self.healthy is None:
+            return ""
         if isinstance(self.healthy, tuple):
             return f"{min(self.healthy):g} to {max(self.healthy):g}"
-        return "" if self.healthy is None else f"{self.healthy:g}"
+        return f"{self.healthy:g}"
 
 
 class Emulation(Config):
@@ -88,93 +117,100 @@ class Emulation(Config):
 
     registers: dict[str, Factor] = {}  # noqa: RUF012
     attenuator_db: Factor = 0.0
-    # How far the true output then lies above the module's reading of it, which the power limit must allow for.
+    # How far the true output rises above the module's own reading. The power limit must allow for that.
     unseen_output_db: Factor = 0.0
 
 
 class MapIdentity(Config):
+    """Which units a map is for."""
+
     model: str
     firmware: str
-    serials: tuple[str, ...] = ()  # left empty, any unit of that model and firmware
+    serials: tuple[str, ...] = ()  # if empty, any unit of that model and firmware
     virtual: bool = False
 
 
 class RegisterMap(Config):
+    """A whole register map file. docs/reference/bench-files.md explains each key."""
+
     format_version: FormatVersion = 1
-    words_per_read: Annotated[int, within(1, 256)] = 1  # neighboring ones; the sources show only one
+    words_per_read: Annotated[int, within(1, 256)] = 1  # our sources show no unit that reads more than 1
     identity: MapIdentity
     registers: dict[str, Register] = {}  # noqa: RUF012
-    telemetry: dict[Annotated[str, named("feature", FEATURE_NAMES)], Reading] = {}  # noqa: RUF012
+    telemetry: dict[FeatureName, Reading] = {}  # noqa: RUF012
     ranges: dict[RangeName, Reading] = {}  # noqa: RUF012
-    faults: dict[Annotated[str, named("fault", COMPONENTS)], Emulation] = {}  # noqa: RUF012
+    faults: dict[FaultName, Emulation] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _faults_name_known_registers(self) -> Self:
         for emulation in self.faults.values():
             for name in emulation.registers:
                 if name not in self.registers:
-                    raise InputError(
-                        f"spell the register {name!r} as {one_of('register', name, self.registers)!r}"
-                    )
-        owners: dict[int, str] = {}
+                    spelling = one_of("register", name, self.registers)  # this raises if none is spelt alike
+                    raise InputError(f"spell the register {name!r} as {spelling!r}")
+        return self
+
+    @model_validator(mode="after")
+    def _addresses_are_distinct(self) -> Self:
+        names_by_address: dict[int, str] = {}
         for name, word in (*self.registers.items(), *self.telemetry.items(), *self.ranges.items()):
-            if owners.setdefault(word.address, name) != name:
-                raise InputError(f"{name} and {owners[word.address]} share the address {word.address}")
+            first_name = names_by_address.setdefault(word.address, name)
+            if first_name != name:
+                raise InputError(f"{name} and {first_name} share the address {word.address}")
         return self
 
     @classmethod
     def read(cls, path: Path) -> Self:
         return read_config(path, cls)
 
-    def stretches(self, addresses: Iterable[int]) -> list[range]:
-        """Group addresses into reads. None takes in a word that was not asked for, as reading one may clear it."""
-        reads: list[range] = []
+    def read_blocks(self, addresses: Iterable[int]) -> list[range]:
+        """Group consecutive addresses into blocks that one command can read.
+
+        No block includes a word that was not asked for, since reading a word may clear it.
+        """
+        blocks: list[range] = []
         for address in sorted(set(addresses)):
-            if reads and reads[-1].stop == address and len(reads[-1]) < self.words_per_read:
-                reads[-1] = range(reads[-1].start, address + 1)
+            if blocks and blocks[-1].stop == address and len(blocks[-1]) < self.words_per_read:
+                blocks[-1] = range(blocks[-1].start, address + 1)
             else:
-                reads.append(range(address, address + 1))
-        return reads
+                blocks.append(range(address, address + 1))
+        return blocks
 
     def check_identity(self, unit: Identity) -> None:
-        meant = self.identity
-        if meant.virtual and not unit.virtual:
+        """Raise unless this map is for that unit."""
+        intended = self.identity
+        if intended.virtual and not unit.virtual:
             raise InputError(f"this register map is for the virtual module only, not for {unit}")
-        if (unit.model, unit.firmware) != (meant.model, meant.firmware) or unit.serial not in (
-            meant.serials or [unit.serial]
-        ):
-            serials = f", serial {' or '.join(meant.serials)}" if meant.serials else ""
-            raise InputError(
-                f"the register map is for {meant.model}, firmware {meant.firmware}{serials}; "
-                f"this is {unit}, firmware {unit.firmware}"
-            )
+        serial_fits = not intended.serials or unit.serial in intended.serials
+        if unit.model == intended.model and unit.firmware == intended.firmware and serial_fits:
+            return
+        serials = f", serial {' or '.join(intended.serials)}" if intended.serials else ""
+        raise InputError(
+            f"the register map is for {intended.model}, firmware {intended.firmware}{serials}; "
+            f"this is {unit}, firmware {unit.firmware}"
+        )
 
     def words_by_name(self) -> dict[str, Reading]:
         """Return every word, whether it may be written or not."""
         return {**self.telemetry, **self.ranges, **self.registers}
 
     def unseen_output_db(self, healthy: Mapping[str, float], values: Mapping[str, float]) -> float:
-        """Return how far the true output may lie above the module's reading when registers have these values.
+        """Return how far the true output may lie above the module's reading, when the registers hold `values`.
 
-        Each altered register is taken for the fault, among those that write it, which hides the most output.
+        Several faults may write one register. To be safe, the one that hides the most output is assumed.
         """
         total_db = 0.0
         for name, register in self.registers.items():
-            shift = values[name] - healthy[name]
-            if register.linear and shift:
-                shift = float(
-                    to_db(max(values[name], abs(register.scale)) / max(healthy[name], abs(register.scale)))
-                )
-            hidden_db = [
-                fault.unseen_output_db * shift / fault.registers[name]
-                for fault in self.faults.values()
-                if fault.registers.get(name)
-            ]
-            total_db += max([0.0, *hidden_db])
+            shift = register.shift_between(healthy[name], values[name])
+            worst_db = 0.0
+            for fault in self.faults.values():
+                if shift_per_db := fault.registers.get(name):
+                    worst_db = max(worst_db, fault.unseen_output_db * shift / shift_per_db)
+            total_db += worst_db
         return total_db
 
     def why_unhealthy(self, values: Mapping[str, float]) -> str | None:
-        """Name the registers that are not at their healthy values, and say what to do. `values` is by name."""
+        """If any of these registers is not at its healthy value, name it and say what to do."""
         wrong = []
         for name, value in values.items():
             register = self.registers[name]
@@ -190,14 +226,25 @@ class RegisterMap(Config):
         )
 
     def words(self, originals: Mapping[str, int], faults: Mapping[str, float]) -> dict[str, int]:
-        """Return what each register of `originals` must hold to imitate the faults, within its safe range."""
+        """Return the word that each register must hold to imitate the faults. Raise if one would be unsafe.
+
+        Parameters
+        ----------
+        originals : dict
+            The raw word of each register in the healthy unit, by name.
+        faults : dict
+            [dB] The severity of each fault, by name.
+        """
         words = dict(originals)
-        for name, word in originals.items():
+        for name, original_word in originals.items():
+            shift = sum(
+                self.faults[fault].registers.get(name, 0) * severity_db
+                for fault, severity_db in faults.items()
+            )
+            if not shift:
+                continue
             register = self.registers[name]
-            if shift := sum(self.faults[kind].registers.get(name, 0) * db for kind, db in faults.items()):
-                value = register.decode(word)
-                value = value * float(from_db(shift)) if register.linear else value + shift
-                words[name] = register.encode(
-                    float(in_range(f"register {name}", value, register.min, register.max))
-                )
+            value = register.shifted(register.decode(original_word), shift)
+            in_range(f"register {name}", value, register.min, register.max)
+            words[name] = register.encode(float(value))
         return words

@@ -11,7 +11,7 @@ _ERRORS = {kind.__name__: kind for kind in (LinkError, RefusedError, InstrumentE
 
 
 class Replayed(Connection):
-    """It replaces only what touches the wire, so framing, retries and the log work as they did in the recording."""
+    """A mixin that replaces only what touches the wire. Framing, retries and logging work as in the recording."""
 
     replay: Replay
     _is_open = False
@@ -27,14 +27,17 @@ class Replayed(Connection):
         self._is_open = False
 
     def _fail_if_it_did(self, during: str) -> None:
+        """Raise the failure that the recording had in this operation, if it had one."""
         entry = self.replay.peek(self.name)
-        if entry and entry.facts.get("during") == during:
-            facts = self.replay.take(self.name, "failed")
-            self._is_open = bool(facts.get("is_open"))
-            raise _ERRORS.get(str(facts.get("error")), InstrumentError)(facts["failed"])
+        if not entry or entry.facts.get("during") != during:
+            return
+        facts = self.replay.take(self.name, "failed")
+        self._is_open = bool(facts.get("is_open"))
+        error_class = _ERRORS.get(str(facts.get("error")), InstrumentError)
+        raise error_class(facts["failed"])
 
     def _start_afresh(self) -> None:
-        """A login is in no log, so there is none to repeat."""
+        """A login is never logged, so none is repeated here."""
         self.replay.take(self.name, "reset")
         self._fail_if_it_did("reset")
         self.open()
@@ -51,18 +54,19 @@ class Replayed(Connection):
 
     def _receive(self, count: int, to_reply_end: bool) -> bytes:
         self._fail_if_it_did("read")
-        return self.replay.take(self.name, "received")["received"].encode("latin-1", errors="replace")
+        facts = self.replay.take(self.name, "received")
+        return facts["received"].encode("latin-1", errors="replace")
 
     def _hear(self, wait_s: float) -> bytes:
-        return self._receive(0, False)
+        return self._receive(0, to_reply_end=False)
 
     def read_slow_line(self, wait_s: float, meanwhile: Callable[[], None]) -> str:
         return self.read_line()
 
     def _request(self, subtrees: Sequence[str]) -> bytes:
-        """That of NETCONF."""
+        """This replaces the method of a NETCONF connection."""
         self._send("".join(subtrees).encode())
-        return self._receive(0, True)
+        return self._receive(0, to_reply_end=True)
 
     def noted(self, name: str, value: Value) -> Value:
         return super().noted(name, self.replay.noted(self.name, name))

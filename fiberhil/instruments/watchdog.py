@@ -27,12 +27,14 @@ from fiberhil.instruments.drivers import driver_class, is_built_in
 from fiberhil.instruments.records import Record
 from fiberhil.instruments.rig import Blueprint, Rig, connected
 
-_READY = "ready"
-_RETRY_S = 2.0
+_READY = "ready"  # the watchdog's answer to its orders; any other is the reason why it cannot carry them out
+_RETRY_S = 2.0  # between attempts to reach a lost instrument
+_STDOUT = 1
+_STDERR = 2
 
 
 class Orders(NamedTuple):
-    """All but `bench` are by role."""
+    """All that the watchdog needs to restore the bench. Every field but `bench` is keyed by role."""
 
     bench: Bench
     blueprints: dict[str, Blueprint]
@@ -42,24 +44,24 @@ class Orders(NamedTuple):
 
     @property
     def all_lock_names(self) -> set[str]:
-        return {name for names in self.lock_names.values() for name in names}
+        return set().union(*self.lock_names.values())
 
 
 class Watchdog:
-    """The campaign's side. It is made only once the watchdog has reached every instrument's driver."""
+    """The campaign's handle on its watchdog. Making one starts the process, and waits until that is ready."""
 
     def __init__(self, rig: Rig, originals: dict[str, Record]) -> None:
         orders = _encoded_orders(rig, originals)
-        # Apart from the terminal and the process group, so that what ends the campaign does not end it too.
-        apart: dict[str, Any] = {"start_new_session": True}
+        # It leaves our terminal and process group, so that whatever ends the campaign does not end it too.
+        detached: dict[str, Any] = {"start_new_session": True}
         if sys.platform == "win32":
-            apart = {"creationflags": subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP}
+            detached = {"creationflags": subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import watch; watch()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            **apart,
+            **detached,
         )
         assert self._process.stdout
         self._tell(orders)
@@ -80,10 +82,11 @@ class Watchdog:
         return self._process.poll() is None
 
     def hand_over(self, roles: list[str]) -> None:
-        """Leave it to go on trying these, once the campaign has failed to reach an instrument."""
+        """Leave the watchdog to keep trying these roles, which the campaign could not restore."""
         self._tell(roles)
 
     def dismiss(self) -> None:
+        """End the watchdog, without letting it restore anything."""
         assert self._process.stdin
         self._process.kill()
         self._process.wait()
@@ -96,7 +99,7 @@ def _cannot_guard(reason: str) -> SafetyError:
 
 
 def _encoded_orders(rig: Rig, originals: dict[str, Record]) -> dict[str, Any]:
-    """A driver that a script or a notebook defines cannot be imported, so its code is sent whole."""
+    """Pack the orders as JSON. cloudpickle sends the code of a driver that only a script or notebook defines."""
     orders = Orders(
         bench=rig.bench,
         blueprints={role: rig.blueprints[role] for role in originals},
@@ -108,42 +111,54 @@ def _encoded_orders(rig: Rig, originals: dict[str, Record]) -> dict[str, Any]:
         pickled = cloudpickle.dumps(orders)
     except Exception as error:  # whatever the user's class holds
         raise _cannot_guard(f"a driver cannot be handed to another process ({error})") from None
-    names = [rig.bench.instruments[role].driver for role in originals]
-    return {"pickled": base64.b64encode(pickled).decode(), "files": list(filter(user_code.code_name, names))}
+    driver_names = [rig.bench.instruments[role].driver for role in originals]
+    in_user_files = [name for name in driver_names if user_code.code_name(name)]
+    return {"pickled": base64.b64encode(pickled).decode(), "files": in_user_files}
 
 
 def watch() -> None:
-    """The watchdog's process."""
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # sent to all at once, they must leave the watchdog for last
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
-    answers = os.dup(1)
-    _silence(1)  # a user's driver may print
-    line = sys.stdin.buffer.readline()
-    if not line:
+    """The main function of the watchdog's process."""
+    _ignore_signals()
+    answers = os.dup(_STDOUT)
+    _silence(_STDOUT)  # a user's driver may print, and that must not be taken for our answer
+    encoded_orders = sys.stdin.buffer.readline()
+    if not encoded_orders:
         return
-    with ExitStack() as watching:
+    with ExitStack() as watchdog_locks:
         try:
-            orders = _decoded_orders(json.loads(line))
-            watching.enter_context(locks.watched(orders.all_lock_names))
+            orders = _decoded_orders(json.loads(encoded_orders))
+            watchdog_locks.enter_context(locks.watched(orders.all_lock_names))
             _try_drivers(orders)
-            answer = _READY
         except Exception as error:
-            answer = " ".join(f"{type(error).__name__}: {error}".split())
-        with suppress(OSError):
-            os.write(answers, f"{answer}\n".encode())
-        if answer != _READY:
+            _answer(answers, f"{type(error).__name__}: {error}")
             return
-        if handed_over := sys.stdin.buffer.readline():
+        _answer(answers, _READY)
+
+        # This waits for the whole campaign. It returns nothing if the campaign has died.
+        handed_over = sys.stdin.buffer.readline()
+        if handed_over:
             pending = json.loads(handed_over)
         else:
             outcomes = _restore(orders, list(orders.records))
-            watching.close()
+            watchdog_locks.close()  # before the report, on which the user may act at once
             will_retry = safety.lacks_a_link(outcomes)
             _report(safety.problems(outcomes), will_retry, orders.bench.limits.max_outage_s)
-            pending = [role for role, failed in outcomes.items() if failed and will_retry]
-    _silence(2)  # a pipe's reader must not have to wait for the retries
+            pending = safety.failed_roles(outcomes) if will_retry else []
+    _silence(_STDERR)  # whoever reads the campaign's output through a pipe must not wait for our retries
     _keep_trying(orders, pending)
+
+
+def _ignore_signals() -> None:
+    """A signal that is sent to every process at once must leave the watchdog alive."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+
+
+def _answer(descriptor: int, text: str) -> None:
+    line = " ".join(text.split()) + "\n"
+    with suppress(OSError):
+        os.write(descriptor, line.encode())
 
 
 def _silence(descriptor: int) -> None:
@@ -151,13 +166,13 @@ def _silence(descriptor: int) -> None:
 
 
 def _decoded_orders(message: dict[str, Any]) -> Orders:
-    for name in message["files"]:  # the orders refer to the classes in these
+    for name in message["files"]:  # load them first, since the pickle refers to their classes
         driver_class(name)
     return pickle.loads(base64.b64decode(message["pickled"]))
 
 
 def _try_drivers(orders: Orders) -> None:
-    """A user's driver may lean on something that only the campaign's process has. Only connecting shows that."""
+    """Connect through each driver of the user's. It may depend on something that only the campaign's process has."""
     with connected(orders.bench, roles=()) as rig:
         _take_over(rig, orders)
         for role, blueprint in orders.blueprints.items():
@@ -174,7 +189,7 @@ def _try_drivers(orders: Orders) -> None:
 
 def _take_over(rig: Rig, orders: Orders) -> None:
     rig.blueprints.update(orders.blueprints)
-    rig.locking = False  # whoever holds the instruments' own locks is waiting for the watchdog
+    rig.locking = False  # whoever holds the instruments' own locks is waiting for us
 
 
 def _restore(orders: Orders, roles: list[str]) -> safety.Outcomes:
@@ -184,32 +199,43 @@ def _restore(orders: Orders, roles: list[str]) -> safety.Outcomes:
 
 
 def _keep_trying(orders: Orders, pending: list[str]) -> None:
-    on_disk = [role for role in pending if orders.record_paths[role].exists()]
+    """Retry the `pending` roles until all are restored, or until `max_outage_s` has passed."""
+    had_a_record = [role for role in pending if orders.record_paths[role].exists()]
     deadline_s = time.monotonic() + orders.bench.limits.max_outage_s
     while pending and time.monotonic() < deadline_s:
         time.sleep(_RETRY_S)
         with locks.watched(orders.all_lock_names):
-            # A record that was on disk and is gone shows that `bench restore` has seen to it.
-            pending = [role for role in pending if role not in on_disk or orders.record_paths[role].exists()]
-            free = [role for role in pending if not any(map(locks.is_claimed, orders.lock_names[role]))]
+            # If a record has vanished, `bench restore` has dealt with that instrument meanwhile.
+            dealt_with = [role for role in had_a_record if not orders.record_paths[role].exists()]
+            pending = [role for role in pending if role not in dealt_with]
+            free = [role for role in pending if not _is_in_use(orders, role)]
             if "edfa" in pending and "edfa" not in free:
                 continue  # the shutter must not open before the pumps are off
             outcomes = _restore(orders, free)
             pending = [role for role in pending if role not in free or outcomes[role]]
 
 
+def _is_in_use(orders: Orders, role: str) -> bool:
+    return any(locks.is_claimed(name) for name in orders.lock_names[role])
+
+
 def _report(problems: list[str], will_retry: bool, outage_s: float) -> None:
-    outcome = "its watchdog has restored the instruments, with any pumps off. The same command resumes."
     if problems:
-        outcome = not_restored(problems, outage_s if will_retry else 0)
-    with Outbox[bytes](lambda text: os.write(2, text)) as terminal:
+        outcome = not_restored(problems, retry_s=outage_s if will_retry else 0)
+    else:
+        outcome = "its watchdog has restored the instruments, with any pumps off. The same command resumes."
+    with Outbox[bytes](
+        lambda text: os.write(_STDERR, text)
+    ) as terminal:  # the terminal may be gone or stalled
         terminal.write(f"The campaign died; {outcome}\n".encode())
 
 
 def not_restored(problems: list[str], retry_s: float) -> str:
-    advice = "Run `fiberhil bench restore`"
+    """Return the warning that the bench is not restored. `retry_s` is how long the watchdog will keep trying."""
     if retry_s:
         advice = (
             f"The watchdog goes on trying for {retry_s:g} s; `fiberhil bench restore` does it at any time"
         )
+    else:
+        advice = "Run `fiberhil bench restore`"
     return f"NOT RESTORED: {'; '.join(problems)}. {advice}"

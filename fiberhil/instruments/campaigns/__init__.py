@@ -1,17 +1,27 @@
-"""Campaigns: what to measure on a bench, point by point, into a dataset."""
+"""Campaigns: what to measure on a bench, point by point, into a dataset.
+
+A `Campaign` holds the keys of a campaign file. Its `Station` is that campaign set up on connected instruments,
+and measures one point at a time. `runner` writes each point to a `Journal`, and then makes the dataset from that.
+"""
 
 from pathlib import Path
 
 from fiberhil.formats.toml import read_kind
-from fiberhil.instruments.campaigns.amplifier import Aging, Log, Sweep
+from fiberhil.instruments.campaigns.amplifier import AgingCampaign, LogCampaign, SweepCampaign
 from fiberhil.instruments.campaigns.base import Campaign
-from fiberhil.instruments.campaigns.otdr import OtdrSweep
-from fiberhil.instruments.campaigns.twin import Twin
+from fiberhil.instruments.campaigns.otdr import OtdrCampaign
+from fiberhil.instruments.campaigns.twin import TwinCampaign
 
+# By the value of the key `campaign`.
 CAMPAIGNS: dict[str, type[Campaign]] = {
-    kind.model_fields["campaign"].default: kind for kind in (Sweep, Aging, Log, Twin, OtdrSweep)
+    "sweep": SweepCampaign,
+    "aging": AgingCampaign,
+    "log": LogCampaign,
+    "twin": TwinCampaign,
+    "otdr": OtdrCampaign,
 }
 
 
 def load_campaign(path: Path) -> Campaign:
+    """Read a campaign file of any kind."""
     return read_kind(path, "campaign", CAMPAIGNS)

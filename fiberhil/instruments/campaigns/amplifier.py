@@ -1,4 +1,7 @@
-"""The three amplifier campaigns: a sweep, an aging timeline, and a log of an untouched unit."""
+"""Three amplifier campaigns: a sweep, an aging timeline, and a log of an untouched unit.
+
+docs/reference/bench-files.md explains each key.
+"""
 
 import itertools
 import math
@@ -12,54 +15,64 @@ from fiberhil.core.checks import in_range
 from fiberhil.core.config import FilePath, at_most, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, WEARING
+from fiberhil.core.units import Array
 from fiberhil.datasets.store import Batch
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.campaigns import series
 from fiberhil.instruments.campaigns.active_station import ActiveStation
-from fiberhil.instruments.campaigns.amplifier_base import ActiveCampaign, AmplifierCampaign, Count
-from fiberhil.instruments.campaigns.base import MAX_POINTS, SOME, STEPS, Entry, Seconds, Station
+from fiberhil.instruments.campaigns.amplifier_base import (
+    FREE_KEYS_BUT_WINDOW,
+    MAX_COUNT,
+    ActiveCampaign,
+    AmplifierCampaign,
+    Count,
+    Gain,
+    InputPower,
+    OutputPower,
+)
+from fiberhil.instruments.campaigns.base import MAX_POINTS, NOT_EMPTY, STEPS, Entry, Seconds, Station
 from fiberhil.instruments.campaigns.log_station import LogStation
-from fiberhil.instruments.campaigns.points import Point, Setting
+from fiberhil.instruments.campaigns.points import Faults, Point, Setting
 from fiberhil.instruments.rig import Rig
+from fiberhil.simulator.edfa import Operation
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.timeline import play
 
 ClassName = Annotated[str, named("fault", AMPLIFIER_CLASSES)]
+Severity = Annotated[float, within(0.001, 40)]
 
 
-class _Driven(ActiveCampaign):
-    def station(self, rig: Rig, allow_register_writes: bool) -> Station:
-        return ActiveStation(self, rig, allow_register_writes)
+def _faults_of_class(class_name: str, severity_db: float) -> Faults:
+    if class_name == "normal":
+        return {}
+    return {class_name: severity_db}
 
 
-class Sweep(_Driven):
+class SweepCampaign(ActiveCampaign):
     """Every fault and severity at every operating point. One visit to an operating point is a run."""
 
-    # Its window is also the number of polls that a point takes.
-    free_keys: ClassVar[tuple[str, ...]] = tuple(key for key in ActiveCampaign.free_keys if key != "window")
+    free_keys: ClassVar[tuple[str, ...]] = FREE_KEYS_BUT_WINDOW
 
     campaign: str = "sweep"
-    gain_db: Annotated[tuple[Annotated[float, within(0, 60)], ...], STEPS] = ()
-    output_dbm: Annotated[tuple[Annotated[float, within(-30, 40)], ...], STEPS] = ()
-    input_dbm: Annotated[tuple[Annotated[float, within(-60, 20)], ...], SOME, STEPS]
-    faults: Annotated[tuple[ClassName, ...], SOME, STEPS] = AMPLIFIER_CLASSES
-    severity_db: Annotated[tuple[Annotated[float, within(0.001, 40)], ...], SOME, STEPS] = (1.0,)
-    draw_severity: bool = False  # take one of the severities at random for each point, not all
-    polls: Count | None = None  # at each point; left out, one window
+    gain_db: Annotated[tuple[Gain, ...], STEPS] = ()
+    output_dbm: Annotated[tuple[OutputPower, ...], STEPS] = ()
+    input_dbm: Annotated[tuple[InputPower, ...], NOT_EMPTY, STEPS]
+    faults: Annotated[tuple[ClassName, ...], NOT_EMPTY, STEPS] = AMPLIFIER_CLASSES
+    severity_db: Annotated[tuple[Severity, ...], NOT_EMPTY, STEPS] = (1.0,)
+    draw_severity: bool = False  # take one of the severities at random for each point, in place of all
+    polls: Count | None = None  # at each point; by default, one window
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if bool(self.gain_db) == bool(self.output_dbm):
             raise InputError("give either gain_db or output_dbm")
-        in_range("polls", self.polls or self.window, self.window, 100_000)
-        sizes = (
-            self.gain_db or self.output_dbm,
-            self.input_dbm,
-            self.faults,
-            [0] if self.draw_severity else self.severity_db,
-        )
-        in_range("the number of points", self.repeats * math.prod(map(len, sizes)), 1, MAX_POINTS)
+        in_range("polls", self.polls or self.window, self.window, MAX_COUNT)
+        severity_count = 1 if self.draw_severity else len(self.severity_db)
+        in_range("the number of points", self.run_count() * len(self.faults) * severity_count, 1, MAX_POINTS)
         return self
+
+    def station(self, rig: Rig, allow_register_writes: bool) -> Station:
+        return ActiveStation(self, rig, allow_register_writes)
 
     def wanted_faults(self) -> Sequence[str]:
         return self.faults
@@ -68,89 +81,99 @@ class Sweep(_Driven):
         return self.repeats * len(self.gain_db or self.output_dbm) * len(self.input_dbm)
 
     def plan(self, faults: Sequence[str]) -> Iterator[Point]:
-        rng, numbers = np.random.default_rng(self.seed), itertools.count()
-        mode, set_points = ("gain", self.gain_db) if self.gain_db else ("power", self.output_dbm)
-        visits = itertools.product(range(self.repeats), set_points, self.input_dbm)
-        for run, (_, set_point, input_dbm) in enumerate(visits):
-            cases = [
-                (kind, db)
-                for kind in faults
-                for db in ([rng.choice(self.severity_db)] if self.draw_severity else self.severity_db)
-            ]
-            # In random order, so that warming up or drift is not taken for a class.
-            for kind, db in (cases[place] for place in rng.permutation(len(cases))):
-                degraded = {} if kind == "normal" else {kind: float(db)}
-                yield Point(
-                    run,
-                    next(numbers),
-                    Setting(mode, set_point, input_dbm),
-                    degraded,
-                    self.polls or self.window,
-                )
+        rng = np.random.default_rng(self.seed)
+        polls = self.polls or self.window
+        series_numbers = itertools.count()  # each point is a series of its own
+        for run, setting in enumerate(self._settings() * self.repeats):
+            for point_faults in self._shuffled_faults(faults, rng):
+                yield Point(run, next(series_numbers), setting, point_faults, polls)
+
+    def _settings(self) -> list[Setting]:
+        mode = "gain" if self.gain_db else "power"
+        pairs = itertools.product(self.gain_db or self.output_dbm, self.input_dbm)
+        return [Setting(mode, set_point, input_dbm) for set_point, input_dbm in pairs]
+
+    def _shuffled_faults(self, class_names: Sequence[str], rng: np.random.Generator) -> list[Faults]:
+        """Return the faults of one run. Their order is random, so that drift is not taken for a class."""
+        in_order = []
+        for class_name in class_names:
+            severities_db = self.severity_db
+            if self.draw_severity:
+                severities_db = (float(rng.choice(self.severity_db)),)
+            in_order += [_faults_of_class(class_name, severity_db) for severity_db in severities_db]
+        return [in_order[index] for index in rng.permutation(len(in_order))]
 
 
-class Aging(_Driven):
+class AgingCampaign(ActiveCampaign):
     """The timelines of amplifier scenarios, one poll after another. One playing of a timeline is a run."""
 
     campaign: str = "aging"
-    scenarios: Annotated[tuple[FilePath, ...], SOME, at_most(1000), STEPS]
+    scenarios: Annotated[tuple[FilePath, ...], NOT_EMPTY, at_most(1000), STEPS]
     settle_s: Seconds = 0.5
+
+    def station(self, rig: Rig, allow_register_writes: bool) -> Station:
+        return ActiveStation(self, rig, allow_register_writes)
 
     def run_count(self) -> int:
         return self.repeats * len(self.scenarios)
 
-    def _read(self) -> list[AmplifierScenario]:
+    def _read_scenarios(self) -> list[AmplifierScenario]:
         scenarios = [read_config(path, AmplifierScenario) for path in self.scenarios]
-        in_range(
-            "the number of points", self.repeats * sum(one.timeline.polls for one in scenarios), 1, MAX_POINTS
-        )
+        polls = sum(scenario.timeline.polls for scenario in scenarios)
+        in_range("the number of points", self.repeats * polls, 1, MAX_POINTS)
         return scenarios
 
     def wanted_faults(self) -> Sequence[str]:
-        return [
-            "normal",
-            *dict.fromkeys(kind for scenario in self._read() for kind in scenario.severities_db()),
-        ]
+        faults = ["normal"]
+        for scenario in self._read_scenarios():
+            faults += scenario.severities_db()
+        return faults
 
     def plan(self, faults: Sequence[str]) -> Iterator[Point]:
-        for run, scenario in enumerate(self._read() * self.repeats):
+        for run, scenario in enumerate(self._read_scenarios() * self.repeats):
             periods = play(scenario)
-            in_range("window", self.window, 1, sum(len(period.time_h) for period in periods))
+            polls = sum(len(period.time_h) for period in periods)
+            in_range("window", self.window, 1, polls)
             for period in periods:
-                operation = period.operation
-                manual = (operation.pump1_current_ma, operation.pump2_current_ma, operation.voa_db)
-                if (
-                    operation.mode not in ("gain", "power")
-                    or operation.dark_channels
-                    or manual != (None,) * 3
-                ):
-                    raise InputError(
-                        "a bench plays only gain or power mode, with no dark channel, fixed current or fixed VOA"
-                    )
-                set_point = operation.gain_db if operation.mode == "gain" else operation.output_dbm
-                setting = Setting(operation.mode, set_point or 0.0, operation.input_dbm, operation.tilt_db)
-                for time_h, severity_db in zip(period.time_h, period.severity_db, strict=True):
-                    pairs = zip(WEARING, severity_db.round(3).tolist(), strict=True)
+                setting = _setting_of(period.operation)
+                for time_h, severities_db in zip(period.time_h, period.severity_db, strict=True):
+                    point_faults = _present_faults(severities_db, possible=faults)
                     yield Point(
-                        run,
-                        run,
-                        setting,
-                        {kind: db for kind, db in pairs if db and kind in faults},
-                        1,
-                        time_h,
+                        run, series=run, setting=setting, faults=point_faults, polls=1, timeline_h=time_h
                     )
 
 
-class Log(AmplifierCampaign):
-    """Readings of a unit that is left exactly as it is, pumps included. Each stretch of `polls` is a run."""
+def _setting_of(operation: Operation) -> Setting:
+    """Return the bench's setting for a scenario's operation, or raise if a bench cannot play that."""
+    fixed_values = (operation.pump1_current_ma, operation.pump2_current_ma, operation.voa_db)
+    has_fixed_value = any(value is not None for value in fixed_values)
+    if operation.mode not in ("gain", "power") or operation.dark_channels or has_fixed_value:
+        raise InputError(
+            "a bench plays only gain or power mode, with no dark channel, fixed current or fixed VOA"
+        )
+    set_point = operation.gain_db if operation.mode == "gain" else operation.output_dbm
+    return Setting(operation.mode, set_point or 0.0, operation.input_dbm, operation.tilt_db)
+
+
+def _present_faults(severities_db: Array, possible: Sequence[str]) -> Faults:
+    """Return the `possible` faults whose severity is not zero. `severities_db` has one for each of `WEARING`."""
+    faults = {}
+    for fault, severity_db in zip(WEARING, severities_db.round(3).tolist(), strict=True):
+        if severity_db and fault in possible:
+            faults[fault] = severity_db
+    return faults
+
+
+class LogCampaign(AmplifierCampaign):
+    """Readings of a unit that is left exactly as it is, pumps included. Each run has `polls` consecutive polls."""
 
     roles: ClassVar[tuple[str, ...]] = ("edfa", "power_meter")
-    across_stops: ClassVar[bool] = False
+    windows_span_stops: ClassVar[bool] = False
 
     campaign: str = "log"
     runs: Count = 5
     polls: Count = 400
-    label: ClassName = "normal"  # what you know the unit's state to be
+    label: ClassName = "normal"  # what the user knows the unit's state to be
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -165,6 +188,10 @@ class Log(AmplifierCampaign):
         yield from series.channel_batches(entries())
 
     def station(self, rig: Rig, allow_register_writes: bool) -> Station:
-        faults = {} if self.label == "normal" else {self.label: math.nan}
-        points = [Point(run, run, Setting("", math.nan, math.nan), faults, 1) for run in range(self.runs)]
-        return LogStation(self, rig, [point for point in points for _ in range(self.polls)])
+        """Each poll is a point of its own, so that an interruption loses none."""
+        faults = _faults_of_class(self.label, severity_db=math.nan)
+        unknown_setting = Setting(mode="", set_point=math.nan, input_dbm=math.nan)
+        points: list[Point] = []
+        for run in range(self.runs):
+            points += [Point(run, series=run, setting=unknown_setting, faults=faults, polls=1)] * self.polls
+        return LogStation(self, rig, points)

@@ -1,5 +1,6 @@
-"""What the runner needs of a campaign."""
+"""The two classes that the runner works with: a campaign, and a station that measures it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -12,7 +13,9 @@ from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
 from fiberhil.datasets.store import Batch, Description
 from fiberhil.instruments.rig import Rig
 
-MAX_POINTS = 1_000_000
+MAX_POINTS = 1_000_000  # of one campaign, whose plan is held in memory
+_MAX_STEPS = 10_000  # of one range
+_ROUNDING = 1e-9  # of a step, so that a range includes its last value although 0.3 / 0.1 is just under 3
 Seconds = Annotated[float, within(0, 86_400)]
 # What was measured at one point, as the journal holds it.
 Entry = dict[str, Any]
@@ -25,59 +28,68 @@ class _Range(Config):
 
 
 def _listed(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value if isinstance(value, list | tuple) else [value]
-    span = _Range(**value)
-    count = int(
-        in_range("the number of steps", abs(span.last - span.first) / span.step + 1 + 1e-9, 1, 10_000)
-    )
-    step = span.step if span.last >= span.first else -span.step
-    return [round(span.first + step * place, 9) for place in range(count)]
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, dict):
+        return _values_of(_Range(**value))
+    return [value]
 
 
-# One value, a list, or a table of first, last and step.
+def _values_of(span: _Range) -> list[float]:
+    exact_count = abs(span.last - span.first) / span.step + 1 + _ROUNDING
+    count = int(in_range("the number of steps", exact_count, 1, _MAX_STEPS))
+    step = math.copysign(span.step, span.last - span.first)
+    return [round(span.first + step * index, 9) for index in range(count)]
+
+
+# A key with this annotation takes one value, a list, or a table of first, last and step.
 STEPS = BeforeValidator(_listed)
-SOME = Field(min_length=1)
+NOT_EMPTY = Field(min_length=1)
 
 
 class Durations(NamedTuple):
-    """For all points, at real speed. `serial_s` is what the exchanges would take at their baud rates."""
+    """How long all points would take in real time. These overlap, so the longest of them decides."""
 
-    waiting_s: float
-    talking_s: float
-    serial_s: float = 0.0
+    waiting_s: float  # for polls, settling and measurements
+    talking_s: float  # for the exchanges, as timed on this bench
+    serial_s: float = 0.0  # for the exchanges, at the amplifier's baud rate
 
 
 class Station(ABC):
     """A campaign set up on a rig. Making one checks that it can run, and changes nothing."""
 
     points: Sequence[Any]
-    notes: list[str]
-    touches = True  # whether it changes any instrument
+    notes: list[str]  # what the user should know of this campaign on this bench
+    changes_instruments = True
 
     @abstractmethod
-    def durations_s(self) -> Durations: ...
+    def durations_s(self) -> Durations:
+        """Estimate the time of the whole campaign."""
 
     def read_registers(self) -> Mapping[int, int]:
         """Return the present word of each register that the campaign will write, by address."""
         return {}
 
-    def foresee(self) -> None:  # noqa: B027
-        """Refuse, for a dry run, what the instruments' present readings show would stop the real one."""
+    def check_present_readings(self) -> None:  # noqa: B027
+        """For a dry run: raise if the instruments' present readings would stop the real run."""
 
     def begin(self) -> None:  # noqa: B027
-        """Prepare the instruments, once their settings are on disk, and again after each outage."""
+        """Prepare the instruments. This runs once their settings are on disk, and again after each outage."""
 
     @abstractmethod
-    def take(self, point: Any) -> Entry: ...
+    def take(self, point: Any) -> Entry:
+        """Measure one of `points`, and return its entry for the journal."""
 
     @abstractmethod
-    def describe(self, origin: str, recipe: dict[str, Any]) -> Description: ...
+    def describe(self, origin: str, recipe: dict[str, Any]) -> Description:
+        """Return the dataset's description. `origin` is "simulated" or "measured", and `recipe` may be added to."""
 
 
 class Campaign(Config):
+    """The keys of a campaign file. `roles` names the instruments that it uses."""
+
     roles: ClassVar[tuple[str, ...]]
-    # The keys that leave a measured point as it is, so that a run resumes although they have changed.
+    # These keys do not affect a point that has been measured, so a run resumes even if they have changed.
     free_keys: ClassVar[tuple[str, ...]] = ("splits",)
 
     format_version: FormatVersion = 1
@@ -86,11 +98,12 @@ class Campaign(Config):
     splits: SplitShares = USUAL_SHARES
 
     @abstractmethod
-    def station(self, rig: Rig, allow_register_writes: bool) -> Station: ...
+    def station(self, rig: Rig, allow_register_writes: bool) -> Station:
+        """Set the campaign up on a rig, or raise if it cannot run there."""
 
     @abstractmethod
     def batches(self, entries: Callable[[], Iterable[Entry]]) -> Iterator[Batch]:
-        """Turn the journal, which `entries` reads from its start, into a dataset."""
+        """Turn the journal into the batches of a dataset. Each call of `entries` reads it from its start."""
 
     @abstractmethod
     def findings(self, entries: Iterable[Entry], features: Sequence[str]) -> list[str]:

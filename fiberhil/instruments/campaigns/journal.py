@@ -1,4 +1,7 @@
-"""An append-only file of checksummed JSON lines, each on disk before the next point starts."""
+"""The journal: an append-only file of measured points, each on disk before the next one starts.
+
+A line holds a CRC-32 in eight hexadecimal digits, a space, and a JSON object. That is a point or a stop.
+"""
 
 import json
 import os
@@ -16,50 +19,65 @@ FILE_NAME = "journal.jsonl"
 
 
 class Journal:
-    """A line that a crash left torn, or the disk has damaged, is passed over. Its point counts as not taken."""
+    """The points that a run has taken, and its `stops`.
+
+    A line that a crash has torn, or that the disk has damaged, is skipped. Its point counts as not taken.
+
+    Parameters
+    ----------
+    path : Path
+        The file. It is created if need be.
+    only_looks : bool
+        Change nothing, since another process may be writing. Otherwise a torn last line is cut off.
+    """
 
     def __init__(self, path: Path, only_looks: bool = False) -> None:
-        """With `only_looks`, another process may be writing it, so a torn last line is left alone."""
-        self.path, self.stops = path, list[dict[str, Any]]()
-        self._offsets: dict[int, int] = {}
+        self.path = path
+        self.stops: list[dict[str, Any]] = []
+        self._offsets: dict[int, int] = {}  # where each point's line starts, by the point's number
         with writing(path), path.open("rb" if only_looks else "ab+") as file:
-            file.seek(offset := 0)
+            file.seek(0)
+            offset = 0
             for line in file:
-                if entry := _parsed(line):
-                    self._count(entry, offset)
-                offset += len(line) if line.endswith(b"\n") else 0
+                if not line.endswith(b"\n"):
+                    break
+                if entry := _decode(line):
+                    self._index(entry, offset)
+                offset += len(line)
             if not only_looks:
                 file.truncate(offset)
 
     @property
     def taken(self) -> int:
+        """The number of points that it holds."""
         return len(self._offsets)
 
     def __contains__(self, point: int) -> bool:
         return point in self._offsets
 
-    def _count(self, entry: dict[str, Any], offset: int) -> None:
+    def _index(self, entry: dict[str, Any], offset: int) -> None:
         if "stopped" in entry:
             self.stops.append(entry)
         else:
             self._offsets[entry["point"]] = offset
 
     def append(self, entry: dict[str, Any]) -> None:
-        text = json.dumps(entry, separators=(",", ":")).encode()
+        """Write an entry through to the disk. If that fails, no part of it is left behind."""
+        line = _encode(entry)
         with writing(self.path):
             offset = self.path.stat().st_size
             try:
                 with self.path.open("ab") as file:
-                    file.write(b"%08x %s\n" % (zlib.crc32(text), text))
+                    file.write(line)
                     file.flush()
                     os.fsync(file.fileno())
             except OSError:
                 os.truncate(self.path, offset)
                 raise
-        self._count(entry, offset)
+        self._index(entry, offset)
 
     def note_stop(self, reason: str) -> None:
-        """The disk may be the reason, so a failure here must not take its place."""
+        """Record why the run stopped. A failure is ignored, since a full disk may be that very reason."""
         with suppress(FiberhilError):
             self.append({"stopped": reason, "before_point": self.taken, "unix_time_s": round(time.time(), 3)})
 
@@ -68,13 +86,22 @@ class Journal:
         with self.path.open("rb") as file:
             for point in sorted(self._offsets):
                 file.seek(self._offsets[point])
-                if entry := _parsed(file.readline()):
+                if entry := _decode(file.readline()):
                     yield entry
 
 
-def _parsed(line: bytes) -> dict[str, Any] | None:
-    return (
-        json.loads(line[9:])
-        if line.endswith(b"\n") and line[:8] == b"%08x" % zlib.crc32(line[9:-1])
-        else None
-    )
+def _checksum(text: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(text)
+
+
+def _encode(entry: dict[str, Any]) -> bytes:
+    text = json.dumps(entry, separators=(",", ":")).encode()
+    return _checksum(text) + b" " + text + b"\n"
+
+
+def _decode(line: bytes) -> dict[str, Any] | None:
+    """Return a line's entry, or None if the line is damaged."""
+    checksum, _, text = line.removesuffix(b"\n").partition(b" ")
+    if not text or checksum != _checksum(text):
+        return None
+    return json.loads(text)
