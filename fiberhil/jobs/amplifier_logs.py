@@ -15,7 +15,15 @@ from fiberhil.diagnosis.amplifiers.judgement import Log
 
 
 def log_of(recording: Dataset, source: Path) -> Log:
-    """Return a recording's telemetry, with what the campaign knows beside it: the gain, the launch and the meter."""
+    """Return a recording's telemetry, with the settings and the bench's own readings as further columns.
+
+    Parameters
+    ----------
+    recording : Dataset
+        What a campaign has recorded.
+    source : path
+        Its file, for messages.
+    """
     with recording:
         telemetry, stretches = recorded_series(recording)
         is_sweep = recording.description.recipe.get("campaign", {}).get("campaign") != "log"
@@ -27,7 +35,7 @@ def log_of(recording: Dataset, source: Path) -> Log:
         if not is_sweep:
             known[OUTPUT_TARGET] = recording.read("series/output_dbm")
     if not is_sweep and not np.isfinite(known[METER]).all():
-        del known[LAUNCH]
+        del known[LAUNCH]  # a log with no meter is no probe, and the launch power would make it one
     for name, values in known.items():
         if name not in telemetry and np.isfinite(values).all():
             telemetry = _with_reading(telemetry, name, values)
@@ -47,5 +55,6 @@ def is_without_faults(recording: Dataset) -> Array:
 
 
 def require_no_faults(recording: Dataset, source: Path) -> None:
+    """Raise an `InputError` if a fault was emulated at any poll."""
     if not is_without_faults(recording).all():
         raise InputError(f'{source} holds emulated faults; a probe or a baseline has faults = ["normal"]')

@@ -11,7 +11,6 @@ from fiberhil.core.files import PathLike
 from fiberhil.core.trace import Trace, Traces
 from fiberhil.datasets.listing import holds_several, is_batch
 from fiberhil.datasets.loading import Record
-from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.formats.table import Columns
@@ -49,34 +48,39 @@ def diagnose(
     ----------
     record : Trace, Telemetry, a bench recording, or the path of one
     reference : the same, optional
-        An earlier trace of the fiber, or the amplifier's healthy telemetry or probe.
-        A list of several shots of the fiber shows how far the instrument drifts, so that smaller changes count.
+        An earlier trace of the fiber, or the amplifier's telemetry or probe from when it was healthy.
+        A list of several traces of the fiber shows how far the instrument drifts, so that smaller changes count.
     model : model or path, optional
-        A `trace-net` in place of the shipped one, a model of telemetry, or one of windows to apply along the trace.
+        A model to use in place of the shipped one: a `trace-net`, a model of telemetry, or a model of OTDR windows,
+        which is applied along the trace.
     scenario : scenario, dict, path or the name of an example, optional
-        The link, to check its parts and to name the branch behind a change; or the amplifier's design or twin.
+        For a trace, the link's scenario. Its parts are then checked, and the branch behind a change is named.
+        For an amplifier, its design or its twin.
     limits : dict or path, optional
-        Pass and fail limits, such as `{"splice_db": 0.2}`. `fiberhil example limits` has them all.
+        The limits between pass and fail, such as `{"splice_db": 0.2}`. `fiberhil example limits` lists them all.
     job : Job, dict or path, optional
-        A job file: the customer's details, the index, limits, and edits to events. See `fiberhil example job`.
-        Any other argument overrules it. Its edits apply to a trace that is given as a file.
+        A job file, with the customer's details, the group index, limits, and edits to events. Any other argument
+        overrules it. Its edits apply only to a trace that is given as a path. See `fiberhil example job`.
     expected_length_m : float, optional
-        [m] A shorter link is a break.
+        [m] The link's length. A trace that ends sooner shows a break.
     launch_lead_m, receive_lead_m : float, optional
-        [m] Fiber before and after the link.
+        [m] The fiber before and after the link.
     group_index, pulse_width_ns, wavelength_nm : float, optional
-        In place of the trace's own [ns, nm].
+        These take the place of the trace's own values [ns, nm].
     columns : dict, optional
         A table's own header for each of our names, such as `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
     line : list of str
-        The amplifiers of a table in the light's order, to follow the spans between them.
+        The amplifiers of a line, in the order in which the light passes them. The spans between them are checked too.
 
     Returns
     -------
     TraceDiagnosis or AmplifierDiagnosis
-        `verdict` is "pass", "fail" or "unfit". Each of the `findings` has a `code`, and `str()` words it. A trace's
-        has `events` and `changes`, and an amplifier's has `fault`. A table of several amplifiers gives their `results`,
-        and so does a file of several traces, which are judged together.
+        `verdict` is "pass", "fail" or "unfit". Each of the `findings` has a `code`, and `str()` words it.
+        A trace's result has `events` and `changes`. An amplifier's has `fault`, `risk`, `wear_db_per_1000_h` and
+        `hours_to_limit`.
+    Diagnoses
+        For a table of several amplifiers, or a file of several traces. `results` has a diagnosis of each.
+        For amplifiers, `to_frame()` lists them with the most urgent first.
 
     Examples
     --------
@@ -108,18 +112,11 @@ def diagnose(
     reference_file, healthy, other_shots = inputs.reference_of(reference, columns)
     diagnoser = Diagnoser(healthy, reference_file, **options)
     if isinstance(record, Trace) and diagnoser.method:
-        earlier = None
-        if isinstance(healthy, Trace):
-            earlier = diagnoser.method.analyze_reference([healthy, *other_shots])
-        if file is None and diagnoser.job.edit:
-            raise InputError("the job has edits, each of which names its file; give the trace as a path")
-        filed = diagnoser.job.edits_of([file] if file else [])
-        examined = diagnoser.method.examine(record, earlier, filed.by_file.get(file, ()) if file else ())
-        notes = [Finding("edit-unmatched", subject=str(edit), stands=False) for edit in filed.lost]
-        if filed.elsewhere:
-            notes.append(Finding("edit-unused", subject=filed.about_elsewhere))
-        return diagnoser.judged(file, examined.noting(*notes), reference_file)
+        shots = [healthy, *other_shots] if isinstance(healthy, Trace) else []
+        return diagnoser.diagnose_trace(file, record, shots, reference_file)
     if isinstance(healthy, Trace):
         raise InputError("the reference is a trace, and the record is not")
     results = diagnoser.amplifiers.diagnose(file, record)
-    return results[0] if len(results) == 1 else Diagnoses(tuple(results))
+    if len(results) == 1:
+        return results[0]
+    return Diagnoses(tuple(results))

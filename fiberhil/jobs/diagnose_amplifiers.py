@@ -25,13 +25,12 @@ from fiberhil.diagnosis.models.base import Classifier
 from fiberhil.jobs import amplifier_logs, inputs
 from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
 
-if (
-    TYPE_CHECKING
-):  # the simulator takes longer to load than any diagnosis, so it is loaded only when it is needed
+# The simulator takes longer to load than a diagnosis takes, so it is loaded only when it is needed.
+if TYPE_CHECKING:
     from fiberhil.diagnosis.amplifiers.checks.population.hypotheses import Population
     from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
-BY_BASELINE = "edfa-residual"  # named as a model, though nothing of it is saved
+BY_BASELINE = "edfa-residual"  # users name it as a model, although it is not trained or saved
 
 
 class AmplifierDiagnoser:
@@ -42,7 +41,7 @@ class AmplifierDiagnoser:
     reference : record, optional
         The healthy telemetry of one amplifier or of several, or a bench recording.
     reference_file : path, optional
-        Where that came from. With no `reference`, it is where none was found.
+        Where that came from. With no `reference`, it is the folder in which none was found.
     model : Classifier or `BY_BASELINE`, optional
         The user's own model, in place of the shipped one.
     scenario : settings, optional
@@ -72,11 +71,14 @@ class AmplifierDiagnoser:
         self._own_model = model if isinstance(model, Classifier) else None
         self._take_reference(reference, reference_file)
 
-        design = None if scenario is None else _scenario_of(scenario)
+        design = None
+        if scenario is not None:
+            design = _scenario_of(scenario)
         limits = _with_pump_limits(limits or AmplifierLimits(), design)
         self._judge = Judge(limits, self._own_model, functools.partial(_population_of, design))
 
     def _take_reference(self, reference: Record | None, reference_file: Path | None) -> None:
+        """Keep the reference as a table of amplifiers, whatever form it came in."""
         self._reference_file = reference_file
         self._reference_name = str(reference_file or "the reference")
         if isinstance(reference, Dataset):
@@ -121,7 +123,8 @@ class AmplifierDiagnoser:
             return [self._diagnose_alone(file, self._with_its_reference(Log(record, source=source)))]
         if isinstance(record, Telemetry):
             record = Amplifiers((record,))
-            expects_all &= file is not None  # one that was picked from its table asks about itself alone
+            # A unit that the user has picked from its table is asked about alone.
+            expects_all &= file is not None
         if not isinstance(record, Amplifiers):
             raise InputError("it holds neither a trace nor telemetry")
         return self._diagnose_table(file, record, expects_all)
@@ -144,11 +147,12 @@ class AmplifierDiagnoser:
     def _diagnose_table(
         self, file: Path | None, table: Amplifiers, expects_all: bool
     ) -> list[AmplifierDiagnosis]:
+        """Diagnose each amplifier of a table. Those of the line come first, and those with no readings last."""
         source = file or Path("the telemetry")
         logs = {unit.unit: self._with_its_reference(Log(unit, source=source)) for unit in table.units}
-        unseen_units = {
-            unit.unit: Finding("unreadable-unit", subject=unit.reason) for unit in table.unreadable
-        }
+        unseen_units = {}  # why each amplifier with no usable readings has none
+        for unreadable in table.unreadable:
+            unseen_units[unreadable.unit] = Finding("unreadable-unit", subject=unreadable.reason)
         if expects_all:
             for name in self._absent_from(logs, table):
                 unseen_units[name] = Finding("missing-unit", subject=self._reference_name)
@@ -185,18 +189,22 @@ class AmplifierDiagnoser:
         """Return the line's names as the table spells them. A line of which it has none is refused."""
         if not self._line:
             return []
-        by_spelling = {fold(name): name for name in names} | {name: name for name in names}
-        line = [by_spelling.get(name, by_spelling.get(fold(name), name)) for name in self._line]
+        by_spelling = {fold(name): name for name in names}
+        line = []
+        for name in self._line:
+            if name not in names:
+                name = by_spelling.get(fold(name), name)
+            line.append(name)
         if not set(line) & set(names):
-            one_of("amplifier", line[0], names)
+            one_of("amplifier", line[0], names)  # raises the error, with the names to choose from
         return line
 
     def _with_its_reference(self, log: Log) -> Log:
-        if self._references is None:
-            if self._reference_file is None:
-                return log
-            reference = None
-        else:
+        """Return the log with its reference or, if the user expects one and there is none, with a note of that."""
+        if self._references is None and self._reference_file is None:
+            return log
+        reference = None
+        if self._references is not None:
             reference = self._reference_of(log, self._references)
         if reference is None:
             note = Finding("reference-unused", subject=f"{self._reference_name} has no readings of it")
@@ -204,10 +212,12 @@ class AmplifierDiagnoser:
         return log._replace(reference=reference)
 
     def _reference_of(self, log: Log, references: Amplifiers) -> Telemetry | None:
+        """Find a unit among the references. A single reference serves it, unless both have names."""
         unit = log.telemetry
-        only = references.units[0]
-        if len(references.units) == 1 and not references.unreadable and not (only.unit and unit.unit):
-            return only
+        first = references.units[0]
+        is_single = len(references.units) == 1 and not references.unreadable
+        if is_single and not (first.unit and unit.unit):
+            return first
         if unit.unit:
             return references.find(unit)
         named_as_its_file = [known for known in references.units if fold(known.unit) == fold(log.source.stem)]
@@ -231,7 +241,7 @@ def _population_of(scenario: "AmplifierScenario | None") -> "Population":
 
 
 def _with_pump_limits(limits: AmplifierLimits, scenario: "AmplifierScenario | None") -> AmplifierLimits:
-    """A design gives the pumps' current limits where the limits do not. A twin's were never fitted, so are no evidence."""
+    """Take the pumps' current limits from a design, if the limits lack them. Those of a twin were never fitted."""
     if scenario is None or limits.pump_limit_ma or scenario.amplifier.calibration.fitted_gain_db:
         return limits
     design = scenario.amplifier

@@ -30,14 +30,16 @@ def diagnose_files(
     paths : path, or a list of them
         Files, and folders of them.
     reference : record, path, list of traces or folder, optional
-        In a folder, each file finds its own by name, by the IDs of its fiber or by the names of its amplifiers.
+        Given a folder, each file finds its own reference there: by its name, by the IDs of its fiber, or by the names
+        of its amplifiers.
     workers : int, optional
-        Processes. By default one for each core on Linux, and one elsewhere, where more need the usual
-        `if __name__ == "__main__":` in a script.
+        How many processes work at once. By default that is one for each core on Linux, and one elsewhere. There, a
+        script that asks for more needs the usual `if __name__ == "__main__":`.
     samples : bool or "pictures"
-        Whether each result keeps its samples, to be plotted. With "pictures" it keeps only what a report shows.
+        Whether each result keeps its samples, so that it can be plotted. With "pictures", only those results keep
+        them that a report would draw.
     progress : bool
-        Show progress, and say which files are passed over.
+        Whether to show progress, and to say which files are passed over.
     **options
         Those of `diagnose`.
 
@@ -45,8 +47,8 @@ def diagnose_files(
     ------
     Diagnosis
         One for each file, or each amplifier in it, in order.
-        A file that cannot be read has the verdict "error", and so has a folder that is empty, unreadable or a link.
-        A reference that nothing matches has "missing".
+        A file that cannot be read has the verdict "error". So has a folder that is empty, unreadable or a link.
+        A reference that no file matches has the verdict "missing".
 
     Examples
     --------

@@ -11,7 +11,7 @@ from fiberhil.core.telemetry import Amplifiers, Telemetry, UnreadableUnit
 from fiberhil.core.trace import Trace
 from fiberhil.datasets.loading import Record
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis.findings import Finding
+from fiberhil.diagnosis.amplifiers.episodes import over_the_log
 from fiberhil.diagnosis.traces.fibers import pairing
 from fiberhil.diagnosis.traces.fibers.references import References
 from fiberhil.jobs.diagnose_amplifiers import AmplifierDiagnoser
@@ -37,7 +37,7 @@ def _units(record: Record) -> list[Unit]:
 
 
 def _keys(file: Path, unit: Unit) -> list[pairing.Key]:
-    """Return an amplifier's names, the fullest first. One that has none goes by its file's."""
+    """Return the names by which an amplifier is found, the fullest first. One with no name has that of its file."""
     if not unit.unit:
         return [tuple(pairing.words_of(file.stem)), pairing.bare_name(file, _NO_TRACE)]
     full_name = unit.full_name if isinstance(unit, Telemetry) else ""
@@ -46,7 +46,7 @@ def _keys(file: Path, unit: Unit) -> list[pairing.Key]:
 
 
 class _Index:
-    """Some references' amplifiers by name. A name that several have finds none."""
+    """Some references' amplifiers by name. A name that several of them have finds none of them."""
 
     def __init__(self, references: list[_Reference]) -> None:
         self._by_key: dict[pairing.Key, list[_Reference]] = {}
@@ -56,7 +56,8 @@ class _Index:
 
     def find(self, file: Path, unit: Unit) -> _Reference | None:
         for key in _keys(file, unit):
-            if len(found := self._by_key.get(key, [])) == 1:
+            found = self._by_key.get(key, [])
+            if len(found) == 1:
                 return found[0]
         return None
 
@@ -82,27 +83,33 @@ class AmplifierBatch:
         self._diagnoser = diagnoser
         self._records = records
         self._source = source
+        # For each file, the file of references that it is paired with.
         self._partners: dict[Path, Path | None] = dict.fromkeys(files, source)
         if source not in records:
             by_name = References(dict.fromkeys(records, _NO_TRACE))
             self._partners = {file: by_name.match(file, _NO_TRACE) for file in files}
-        self._references = {
-            file: [_Reference(file, unit) for unit in _units(record)] for file, record in records.items()
-        }
+        self._references = {}
+        for file, record in records.items():
+            self._references[file] = [_Reference(file, unit) for unit in _units(record)]
         self._indexes = {file: _Index(references) for file, references in self._references.items()}
-        # Every site may call its booster BA, so a reference that has a file of its own name serves no other.
+        # Every site may call its booster BA. So a reference that is paired with a file by name serves no other file.
         claimed = set(self._partners.values())
-        unclaimed = [references for file, references in self._references.items() if file not in claimed]
-        self._unclaimed = _Index([reference for references in unclaimed for reference in references])
+        unclaimed = []
+        for file, references in self._references.items():
+            if file not in claimed:
+                unclaimed += references
+        self._unclaimed = _Index(unclaimed)
         self._seen: set[tuple[Path, str]] = set()
 
     def _reference_of(self, file: Path, unit: Unit) -> _Reference | None:
+        """Find a unit in its file's partner, or else in the references that have no partner."""
         partner = self._partners[file]
         if partner is not None:
             first, *others = self._references[partner]
             if not others and not (unit.unit and first.unit.unit):
                 return first
-            if reference := self._indexes[partner].find(file, unit):
+            reference = self._indexes[partner].find(file, unit)
+            if reference:
                 return reference
         return self._unclaimed.find(file, unit)
 
@@ -116,9 +123,8 @@ class AmplifierBatch:
                 continue
             whole = self._records[reference.file]
             if isinstance(whole, Dataset):
-                return self._diagnoser.against(whole, reference.file).diagnose(
-                    file, record, expects_all=False
-                )
+                diagnoser = self._diagnoser.against(whole, reference.file)
+                return diagnoser.diagnose(file, record, expects_all=False)
             if isinstance(reference.unit, Telemetry):
                 healthy.append(replace(reference.unit, unit=unit.unit, full_name=""))
                 sources.add(reference.file)
@@ -129,15 +135,14 @@ class AmplifierBatch:
         results = self._diagnoser.against(None, self._source).diagnose(file, record)
         if self._partners[file] is not None:  # its amplifiers are new, and each says so
             return results
-        return list(map(self._unpaired, results))
+        return [self._unpaired(result) for result in results]
 
     def _unpaired(self, result: AmplifierDiagnosis) -> AmplifierDiagnosis:
         """The user expects a comparison, so a file that has no reference does not pass."""
         if result.record is None:
             return result
-        time_s = result.record.time_s.tolist()
-        doubt = Finding("unpaired-file", subject=str(self._source), start_s=time_s[0], end_s=time_s[-1])
-        findings = (doubt, *result.findings)
+        unpaired = over_the_log("unpaired-file", result.record.time_s, str(self._source))
+        findings = (unpaired, *result.findings)
         return replace(result, judgement=replace(result.judgement, findings=findings))
 
     def see(self, result: AmplifierDiagnosis) -> None:
@@ -156,7 +161,8 @@ class AmplifierBatch:
         files = list(self._references)
         if only_file is not None:
             used = {file for file, _ in self._seen}
-            if partner := self._partners.get(only_file):
+            partner = self._partners.get(only_file)
+            if partner:
                 files = [partner]
             elif len(used) <= 1:
                 files = list(used)

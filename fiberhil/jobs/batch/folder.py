@@ -21,7 +21,8 @@ class ReferenceFolder:
 
     Attributes
     ----------
-    traces : only what each says of itself. Its samples are read again when they are needed.
+    path : the folder.
+    traces : the header of each trace. Its samples are read again when they are needed.
     amplifiers : each table of telemetry, and each recording of a bench.
     unreadable : the other files. Each may be the only sign of a fiber or an amplifier, so it gets a row.
     """
@@ -37,6 +38,7 @@ class ReferenceFolder:
 
     @classmethod
     def read(cls, path: Path, files: Iterable[Path], columns: Columns | None) -> Self:
+        """Read these files of the folder. `columns` is that of `diagnose`."""
         traces = {}
         amplifiers: dict[Path, Telemetry | Amplifiers | Dataset] = {}
         unreadable = []
@@ -48,7 +50,7 @@ class ReferenceFolder:
                 elif isinstance(record, Telemetry | Amplifiers):
                     amplifiers[file] = record
                 elif isinstance(record, Dataset):
-                    with record:  # it opens again when it is read
+                    with record:  # this closes it, and it opens again when it is read
                         amplifiers[file] = record
                 else:
                     raise InputError(f"{file} holds neither a trace nor telemetry")

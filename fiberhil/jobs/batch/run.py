@@ -33,15 +33,22 @@ from fiberhil.reports.results.amplifier_diagnosis import AmplifierDiagnosis
 from fiberhil.reports.results.diagnosis import SHOWN_WHOLE, Diagnosis, FailedFile
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
 
-_LARGE_BATCH = 50  # files, from which progress is shown
-# So that sending them takes little beside their diagnosis. A table takes longer, and goes alone.
-_TRACES_A_TASK = 8
+_LARGE_BATCH = 50  # progress is shown from so many files on
+# A worker is sent so many fibers at once, so that sending takes little time. A table takes longer, and goes alone.
+_FIBERS_A_TASK = 8
 
 Results = dict[Path, Sequence[Diagnosis]]
 
 
 class Batch:
-    """The files that some paths stand for, with their references. The arguments are those of `diagnose_files`."""
+    """The files that some paths stand for, with their references.
+
+    Parameters
+    ----------
+    paths, reference, samples, options : as for `diagnose_files`.
+    show : Progress
+        Shows progress and remarks.
+    """
 
     def __init__(
         self,
@@ -54,13 +61,14 @@ class Batch:
         self._show = show
         self._samples = samples
         self._columns = options.pop("columns", None)
-        # A worker that is spawned does not know whether it serves the command line.
-        self._wording = as_options if either("", "--") else nullcontext
+        # A spawned worker must be told whether its messages name options or Python's arguments.
+        is_for_the_command_line = either("python", "command line") == "command line"
+        self._wording = as_options if is_for_the_command_line else nullcontext
         # A user who names one file asks about its fiber alone, and not about the other references.
         self._only_file = paths[0] if len(paths) == 1 and not is_batch(paths[0]) else None
 
         self._folder = None
-        given = inputs.Reference()
+        single = inputs.Reference()  # the one reference for all files, if there is such a one
         if isinstance(reference, list | tuple) and len(reference) == 1:
             reference = reference[0]
         if isinstance(reference, str | os.PathLike) and holds_several(inputs.path_of("reference", reference)):
@@ -68,38 +76,42 @@ class Batch:
             self._files, reference_files = _files_and_references(paths, folder, show)
             self._folder = ReferenceFolder.read(folder, reference_files, self._columns)
         else:
-            given = inputs.reference_of(reference, self._columns)
-            self._files = _without(list(inputs.files_in(paths, show)), given.file, named=paths)
-        single = given.record
-        single_file = given.file
+            single = inputs.reference_of(reference, self._columns)
+            self._files = _without(list(inputs.files_in(paths, show)), single.file, named=paths)
 
-        if (
-            self._folder
-            and self._folder.is_of_amplifiers
-            and (options.get("scenario") or options.get("model"))
-        ):
+        self._diagnoser = self._make_diagnoser(single, options)
+        self._edits = self._diagnoser.job.edits_of(self._files)
+        self._groups: list[list[Path]] = []  # of the files that may show one fiber
+        self._has_a_single_trace = isinstance(single.record, Trace)
+        self._traces = self._make_trace_batch(single)
+        self._amplifiers = self._make_amplifier_batch(single)
+
+    def _make_diagnoser(self, single: inputs.Reference, options: dict[str, Any]) -> Diagnoser:
+        has_scenario_or_model = options.get("scenario") or options.get("model")
+        if self._folder and self._folder.is_of_amplifiers and has_scenario_or_model:
             # Any of its references tells the diagnoser that the scenario or the model is an amplifier's.
             example_file, example = next(iter(self._folder.amplifiers.items()))
-            self._diagnoser = Diagnoser(example, example_file, **options)
-        else:
-            self._diagnoser = Diagnoser(single, single_file, **options)
+            return Diagnoser(example, example_file, **options)
+        return Diagnoser(single.record, single.file, **options)
 
-        self._edits = self._diagnoser.job.edits_of(self._files)
-        self._groups: list[list[Path]] = []
-        self._has_a_single_trace = isinstance(single, Trace)
-        self._traces = None
-        if self._diagnoser.method:
-            shots = [single, *given.other_shots] if isinstance(single, Trace) else []
-            self._traces = TraceBatch(self._diagnoser, self._folder, shots, single_file, self._columns)
-        self._amplifiers = None
+    def _make_trace_batch(self, single: inputs.Reference) -> TraceBatch | None:
+        """Return None if the options rule out traces."""
+        if not self._diagnoser.method:
+            return None
+        shots = []
+        if isinstance(single.record, Trace):
+            shots = [single.record, *single.other_shots]
+        return TraceBatch(self._diagnoser, self._folder, shots, single.file, self._columns)
+
+    def _make_amplifier_batch(self, single: inputs.Reference) -> AmplifierBatch | None:
+        """Return None if no amplifier has to be looked for across files."""
         diagnoser = self._diagnoser.amplifiers
         if self._folder:
-            self._amplifiers = AmplifierBatch(
-                diagnoser, self._files, self._folder.amplifiers, self._folder.path
-            )
-        elif isinstance(single, Telemetry | Amplifiers) and len(self._files) > 1:
-            source = single_file or Path("the reference")
-            self._amplifiers = AmplifierBatch(diagnoser, self._files, {source: single}, source)
+            return AmplifierBatch(diagnoser, self._files, self._folder.amplifiers, self._folder.path)
+        if isinstance(single.record, Telemetry | Amplifiers) and len(self._files) > 1:
+            source = single.file or Path("the reference")
+            return AmplifierBatch(diagnoser, self._files, {source: single.record}, source)
+        return None
 
     def results(self, workers: int) -> Iterator[Diagnosis]:
         """Yield the results of each file, and then a row for each reference that no file has found."""
@@ -142,11 +154,12 @@ class Batch:
         outlines = {path: _outline(path) for path in self._files}
         if self._traces:
             self._traces.survey(outlines, self._edits.by_file)
-        self._groups = groups = pairing.companions(outlines)
+        groups = pairing.companions(outlines)
+        self._groups = groups
         has_tables = any(path.suffix.lower() in TABLE_SUFFIXES for path in self._files)
-        size = 1 if has_tables else _TRACES_A_TASK
+        size = 1 if has_tables else _FIBERS_A_TASK
         tasks = [groups[start : start + size] for start in range(1, len(groups), size)]
-        # The first group is done here: it loads the models, which the workers then have.
+        # The first group is done in this process. That loads the models, and forked workers inherit them.
         ready = self._work(groups[:1])
         progress = Progress(self._show.shown and len(self._files) >= _LARGE_BATCH)
         with (
@@ -160,6 +173,7 @@ class Batch:
                 advance(1)
 
     def _work(self, groups: list[list[Path]]) -> Results:
+        """Diagnose some groups of files. This is what a worker runs."""
         results: Results = {}
         with self._wording(), threads_at_most(FEW_THREADS):
             for group in groups:
@@ -170,6 +184,7 @@ class Batch:
         return results
 
     def _is_pictured(self, result: Diagnosis) -> bool:
+        """Tell whether a report may draw this result."""
         if self._samples != "pictures":
             return False
         if isinstance(result, AmplifierDiagnosis) and result.risk != "none":
@@ -201,20 +216,21 @@ def _without(files: list[Path], reference: Path | None, named: list[Path]) -> li
     """Leave out a reference that lies in a folder which is being diagnosed, unless it is also named itself."""
     if reference is None:
         return files
-    return [
-        file
-        for file in files
-        if file in named or file.name != reference.name or not _is_within(file, reference)
-    ]
+    kept = []
+    for file in files:
+        is_the_reference = file.name == reference.name and _is_within(file, reference)
+        if file in named or not is_the_reference:
+            kept.append(file)
+    return kept
 
 
 def _is_within(path: Path, folder: Path) -> bool:
-    """A link counts where it lies, and not where it leads."""
+    """Tell whether a path is in a folder, or is that path. A link counts where it lies, and not where it leads."""
     return (path.parent.resolve() / file_of(path).name).is_relative_to(folder.resolve())
 
 
 def _files_and_references(paths: list[Path], folder: Path, show: Progress) -> tuple[list[Path], list[Path]]:
-    """List the files to diagnose, and the references. Where one folder lies in the other, its files are its own."""
+    """List the files to diagnose, and the references. If one folder lies in the other, the outer one does not get its files."""
     references = list(inputs.files_in([folder], show))
     files = list(inputs.files_in(paths, show, may_be_empty=True))
     for path in paths:

@@ -31,7 +31,20 @@ class _Examination(NamedTuple):
 
 
 class TraceBatch:
-    """The traces have a `folder` of references, or the `shots` of a single one for all, or neither."""
+    """Diagnoses the traces of a batch. They have a folder of references, or one reference for all, or none.
+
+    Parameters
+    ----------
+    diagnoser : holds all else that the user gave.
+    folder : the folder of references.
+    shots : the one reference, which may have been shot several times.
+    single_file : the file of its first shot.
+    columns : that of `diagnose`.
+
+    Attributes
+    ----------
+    edits : the job's edits of each file.
+    """
 
     def __init__(
         self,
@@ -70,11 +83,11 @@ class TraceBatch:
                 results[path] = FailedFile(path, str(error))
         alone = {path: examination.examined for path, examination in examinations.items()}
         together = self._together({path: traces[path] for path in alone}, alone)
-        for path, (_, reference_file, refusal) in examinations.items():
-            result = self._diagnoser.judged(path, together[path], reference_file)
+        for path, examination in examinations.items():
+            result = self._diagnoser.judged(path, together[path], examination.reference_file)
             # A wrong reference must not hide a fault that the trace shows by itself.
-            if refusal and result.verdict != "fail":
-                results[path] = FailedFile(path, refusal)
+            if examination.refusal and result.verdict != "fail":
+                results[path] = FailedFile(path, examination.refusal)
             else:
                 results[path] = result
         return results
@@ -87,6 +100,7 @@ class TraceBatch:
         return [TraceDiagnosis(path, None, self._method.limits) for path in unpaired]
 
     def _examine(self, path: Path, trace: Trace) -> _Examination:
+        """Examine one trace against its reference, or alone if it has none that can be used."""
         edits = self.edits.get(path, ())
         reference_file = self._single_file
         if self._folder:
@@ -104,14 +118,16 @@ class TraceBatch:
                 )
             return _Examination(examined, reference_file)
         except InputError as error:
-            return _Examination(
-                self._alone(path, trace, Finding("unreadable", subject=str(error))), refusal=str(error)
-            )
+            examined = self._alone(path, trace, Finding("unreadable", subject=str(error)))
+            return _Examination(examined, refusal=str(error))
 
     def _refuse_a_neighbors_shot(
         self, now: Analysis, own: Analysis, references: References, own_file: Path
     ) -> None:
-        """A crew may light the next port by mistake. A ripple too weak to rule its own fiber out may still show that."""
+        """Raise an `InputError` if the trace is of a neighboring fiber, as when a crew has lit the next port by mistake.
+
+        A ripple that is too weak to rule out its own fiber may still match the neighbor's.
+        """
         if now.unfit or from_one_end(now, own).answer != "unknown":
             return
         for neighbor_file in references.neighbors(own_file):
@@ -124,28 +140,31 @@ class TraceBatch:
                     f"this is not the reference's link: it has the ripple of {neighbor_file.name}"
                 )
 
-    def _alone(self, path: Path, trace: Trace, doubt: Finding) -> Examined:
-        return self._method.examine(trace, None, self.edits.get(path, ())).noting(doubt)
+    def _alone(self, path: Path, trace: Trace, reason: Finding) -> Examined:
+        return self._method.examine(trace, None, self.edits.get(path, ())).noting(reason)
 
     def _analyzed(self, reference_file: Path | None) -> Analysis:
-        """The last is kept, since one reference may serve every trace."""
+        """Return the analysis of a reference. The last one is kept, since it may serve every trace."""
         if reference_file not in self._last_reference:
             shots = self._shots
             if self._folder and reference_file:
-                records = [
-                    load(path, self._columns) for path in self._folder.traces.shots_like(reference_file)
-                ]
+                files = self._folder.traces.shots_like(reference_file)
+                records = [load(path, self._columns) for path in files]
                 shots = [record for record in records if isinstance(record, Trace)]
-            self._last_reference = {
-                reference_file: self._method.analyze_reference(shots, strict=not self._folder)
-            }
+            analysis = self._method.analyze_reference(shots, strict=not self._folder)
+            self._last_reference = {reference_file: analysis}
         return self._last_reference[reference_file]
 
     def _together(self, traces: dict[Path, Trace], alone: dict[Path, Examined]) -> dict[Path, Examined]:
-        """Add to each shot what the others show. An edit of one may change another's means, and is then told there too."""
+        """Add to each shot what the other shots of its fiber show.
+
+        An edit of one shot may change the two-way losses of another. It is then listed in that one's result too.
+        """
         analyses = self._combined(traces, {path: examined.analysis for path, examined in alone.items()})
         together = {path: examined._replace(analysis=analyses[path]) for path, examined in alone.items()}
-        applied = [own for examined in alone.values() for own in examined.edits if not own.problem]
+        applied = []
+        for examined in alone.values():
+            applied += [edit for edit in examined.edits if not edit.problem]
         if not applied:
             return together
 
@@ -153,10 +172,8 @@ class TraceBatch:
         before = self._combined(traces, {path: examined.analysis for path, examined in unedited.items()})
         for path, examined in together.items():
             outcomes = examined.edits
-            is_changed = (before[path].events, before[path].findings) != (
-                analyses[path].events,
-                analyses[path].findings,
-            )
+            is_changed = before[path].events != analyses[path].events
+            is_changed |= before[path].findings != analyses[path].findings
             if is_changed and all(outcome.problem for outcome in outcomes):
                 outcomes += tuple(applied)
             together[path] = examined._replace(
@@ -165,7 +182,7 @@ class TraceBatch:
         return together
 
     def _combined(self, traces: dict[Path, Trace], alone: dict[Path, Analysis]) -> dict[Path, Analysis]:
-        """Combine the shots of each fiber. A copy takes no part, or no shot would know its other direction."""
+        """Combine the shots of each fiber. A copy takes no part, since a shot would then have two other directions."""
         rightly_named = {path: trace for path, trace in traces.items() if path not in self._misnamed}
         repeats = pairing.repeats(rightly_named)
         originals = {path: alone[path] for path in rightly_named if path not in repeats}
