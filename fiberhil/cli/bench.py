@@ -21,7 +21,7 @@ bench_option = click.option(
     "bench_file",
     type=options.PATH,
     metavar="BENCH.toml",
-    help="[default: a virtual bench of its own]",
+    help="The bench file that names the instruments.  [default: a virtual bench]",
 )
 allow_register_writes = click.option(
     "--allow-register-writes", is_flag=True, help="Permit writing the registers of real hardware."
@@ -32,18 +32,23 @@ allow_register_writes = click.option(
 def bench() -> None:
     """Drive real or virtual instruments.
 
-    `fiberhil example bench` prints a bench file, and `fiberhil list examples` names the campaigns.
+    A bench file says which instruments you have and where they are; `fiberhil example bench` prints one.
+    A campaign is a plan of measurements; `fiberhil list examples` names several.
     """
 
 
 @bench.command()
 @optional_bench_file
 @click.option(
-    "-o", "--output", type=options.PATH, metavar="FILE.toml", help="Write a bench file with the addresses."
+    "-o",
+    "--output",
+    type=options.PATH,
+    metavar="FILE.toml",
+    help="Write a file with the addresses of the served instruments.",
 )
-@click.option("--pty", is_flag=True, help="Serve on pseudo-terminals, not on loopback TCP.")
+@click.option("--pty", is_flag=True, help="Serve on pseudo-terminals, in place of loopback TCP.")
 @click.option(
-    "--speed", type=float, help="How many times faster than real time its clock runs.  [default: 1]"
+    "--speed", type=float, help="How many times faster than real time the bench runs.  [default: 1]"
 )
 @click.option("--otdr", metavar="DRIVER", help="Which OTDR to imitate.  [default: viavi-mts4000]")
 @click.option("--edfa", metavar="DRIVER", help="Which amplifier to imitate.  [default: telecom-edfa]")
@@ -51,19 +56,27 @@ def bench() -> None:
 @click.option("--switch", metavar="DRIVER", help="Which switch to imitate.  [default: dicon-gp600]")
 @click.option("--power-meter", metavar="DRIVER", help="Which meter to imitate.  [default: thorlabs-pm100]")
 @click.option(
-    "--amplifier", type=options.PATH, metavar="FILE", help="The amplifier's scenario, or an example's name."
+    "--amplifier",
+    type=options.PATH,
+    metavar="FILE",
+    help="The amplifier's scenario, as a file or the name of an example.",
 )
-@click.option("--seed", type=int, help="Seed of the noise.")
+@click.option("--seed", type=int, help="The seed of the instruments' noise.")
 @options.as_json
 @options.force
 def serve(as_json: bool, **given: Any) -> None:
-    """Serve virtual instruments until stopped, and print their addresses as one line of JSON."""
+    """Serve virtual instruments on this computer, until stopped.
+
+    Give a bench file or a network file to imitate its instruments. The default is the example bench.
+    The first line of output is JSON, with the address of each instrument.
+    """
     from fiberhil.jobs import serve as job
 
     with until_stopped(), job.serve(**given) as served:
         print_json(served.addresses)
         for role, keys in served.keys.items():
-            say(f"Under [{role}]: {', '.join(f'{key} = {json.dumps(value)}' for key, value in keys.items())}")
+            assignments = [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
+            say(f"Under [{role}]: {', '.join(assignments)}")
         target = given["output"] or served.control_port
         say(f"Serving until Ctrl-C. To inject faults: fiberhil bench inject {target} --help")
         while True:
@@ -72,24 +85,44 @@ def serve(as_json: bool, **given: Any) -> None:
 
 @bench.command()
 @click.argument("target", metavar="BENCH.toml|PORT")
-@click.option("--fault", help="A physical fault of the amplifier or a link; `normal` mends all.")
-@click.option("--severity", "severity_db", type=float, metavar="DB")
-@click.option("--port", type=int, help="The switch port of a fiber fault.  [default: the selected one]")
-@click.option("--position-m", type=float)
-@click.option("--branch")
-@click.option("--temperature-c", type=float, help="The amplifier's case temperature.")
 @click.option(
-    "--analyzer-at", metavar="input|output", help="Plug the spectrum analyzer in there, as if by hand."
+    "--fault",
+    metavar="NAME",
+    help="A fault of the amplifier or of a fiber; see `fiberhil list faults`. `span-loss` weakens an amplifier's "
+    "input, and `normal` repairs every fault.",
 )
-@click.option("--link", metavar="delay|garbage|disconnect", help="Spoil one reply of an instrument.")
-@click.option("--role", help="Whose reply.  [default: edfa]")
-@click.option("--seconds", type=float, help="How late the reply is, or how long the link stays down.")
-@click.option("--after", type=int, help="Sound replies to let pass first.")
+@click.option("--severity", "severity_db", type=float, metavar="DB", help="The size of the fault.")
+@click.option("--port", type=int, help="The switch port of the faulty fiber.  [default: the selected one]")
+@click.option("--position-m", type=float, help="The distance of a fiber fault from the OTDR.")
+@click.option("--branch", metavar="NAME", help="The branch of a PON that has the fault.")
+@click.option("--temperature-c", type=float, help="Set the amplifier's case temperature.")
+@click.option(
+    "--analyzer-at",
+    metavar="input|output",
+    help="Plug the spectrum analyzer into that side of the amplifier, as if by hand.",
+)
+@click.option(
+    "--link", metavar="delay|garbage|disconnect", help="Spoil one reply of an instrument in this way."
+)
+@click.option(
+    "--role",
+    "--name",
+    "role",
+    metavar="NAME",
+    help="The instrument whose reply --link spoils. In a network, the amplifier, fiber, OTDR or switch to act "
+    "on.  [default: edfa]",
+)
+@click.option("--seconds", type=float, help="How late that reply is, or how long the link stays down.")
+@click.option("--after", type=int, metavar="N", help="Let this many replies pass before spoiling one.")
 def inject(target: str, **given: Any) -> None:
-    """Inject a fault into a running virtual bench, named by the file that `serve -o` wrote or by its control port."""
+    """Inject a fault into a virtual bench that is being served.
+
+    Name the bench by the file that `bench serve -o` wrote, or by its control port.
+    """
     from fiberhil.jobs import serve as job
 
-    job.inject(target, keys := {key: value for key, value in given.items() if value is not None})
+    keys = {key: value for key, value in given.items() if value is not None}
+    job.inject(target, keys)
     say("Injected " + ", ".join(f"{key} {value}" for key, value in keys.items()))
 
 
@@ -100,13 +133,15 @@ def inject(target: str, **given: Any) -> None:
 def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
     """Identify and read every instrument, changing nothing.
 
-    Where one does not answer as expected, this shows what was sent, what came back, and the likeliest cause.
+    If an instrument does not answer as expected, this shows what was sent, what came back, and the likeliest
+    cause. Without a bench file, it checks a virtual bench.
     """
     with fiberhil.open_bench(bench_file, log=log) as opened:
         states = opened.check()
     for state in states:
         print_result(state, as_json)
-    return int(any(state.error for state in states))
+    has_failure = any(state.error for state in states)
+    return int(has_failure)
 
 
 @bench.command()
@@ -117,7 +152,7 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
     "--output",
     type=options.PATH,
     metavar="FILE.h5",
-    help="The dataset.  [default: the campaign's name]",
+    help="The dataset to write.  [default: the campaign's name, with .h5]",
 )
 @click.option(
     "--dry-run",
@@ -126,7 +161,9 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
 )
 @allow_register_writes
 @click.option(
-    "--finish", is_flag=True, help="Make the dataset of a stopped run from the points taken so far."
+    "--finish",
+    is_flag=True,
+    help="Measure no more, and make the dataset from the points that a stopped run has.",
 )
 @options.log
 @options.force
@@ -139,22 +176,32 @@ def run(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Run a campaign into a dataset. If stopped, the same command resumes.
+    """Run a campaign, and write its dataset.
 
-    CAMPAIGN is a TOML file, or the name of an example; by default the example `campaign`.
+    CAMPAIGN is a TOML file or the name of an example. The default is the example `campaign`.
+    If the run is stopped, the same command resumes it.
     """
     from fiberhil.jobs.open_bench import campaign_of, finished
+    from fiberhil.reports.results.bench import Estimate, Recording
 
-    chosen = campaign_of(campaign or "campaign")
-    output = output or Path(f"{Path(campaign or 'campaign').stem}.h5")
+    file_or_example = campaign or "campaign"
+    chosen = campaign_of(file_or_example)
+    if output is None:
+        output = Path(f"{Path(file_or_example).stem}.h5")
     if dry_run and finish:
         raise InputError("--finish takes no --dry-run")
     if finish:
-        return print_result(finished(output, chosen if campaign else None, overwrite))
-    if not dry_run:
+        # If no campaign is named, the stopped run's own is used, and not the default example.
+        print_result(finished(output, chosen if campaign else None, overwrite))
+        return
+    if not dry_run:  # fail before any instrument is connected
         check_target(output, (".h5", ".hdf5"), overwrite)
     with fiberhil.open_bench(bench_file, roles=chosen.roles, **given) as opened:
-        result = opened.dry_run(chosen) if dry_run else opened.run(chosen, output, overwrite=overwrite)
+        result: Estimate | Recording
+        if dry_run:
+            result = opened.dry_run(chosen)
+        else:
+            result = opened.run(chosen, output, overwrite=overwrite)
     print_result(result)
 
 
@@ -167,15 +214,18 @@ def run(
     type=options.PATH,
     required=True,
     metavar="FILE.csv",
-    help="For the campaign's input_spectrum.",
+    help="The spectrum to write. Name it as input_spectrum in the campaign.",
 )
 @options.log
 @options.force
 def spectrum(campaign: str, bench_file: Path | None, output: Path, log: Path | None, overwrite: bool) -> None:
-    """Take a twin campaign's input spectrum, with the analyzer plugged into the amplifier's input cord by hand."""
-    with fiberhil.open_bench(
-        bench_file, roles=("edfa", "attenuator", "spectrum_analyzer"), log=log
-    ) as opened:
+    """Take a twin campaign's input spectrum, without a switch.
+
+    First plug the amplifier's input cord into the analyzer. CAMPAIGN is a TOML file or the name of an example.
+    The default is the example `twin-campaign`.
+    """
+    roles = ("edfa", "attenuator", "spectrum_analyzer")
+    with fiberhil.open_bench(bench_file, roles=roles, log=log) as opened:
         opened.input_spectrum(output, campaign, overwrite=overwrite)
     say(f"Wrote {output}. Now plug the cord into the amplifier, and the analyzer into its output")
 
@@ -188,7 +238,7 @@ def spectrum(campaign: str, bench_file: Path | None, output: Path, log: Path | N
 def peek(bench: Path, register: str | None, log: Path | None, as_json: bool) -> None:
     """Show the amplifier's registers by name, in their units.
 
-    REGISTER is the name or address of any word in the register map; by default, all that may be written.
+    REGISTER is the name or address of any word in the register map. By default, every writable register is shown.
     """
     with fiberhil.open_bench(bench, roles=["edfa"], log=log) as opened:
         states = opened.peek(register)
@@ -205,9 +255,10 @@ def peek(bench: Path, register: str | None, log: Path | None, as_json: bool) -> 
 @options.log
 @options.as_json
 def poke(bench: Path, register: str, value: float, as_json: bool, **given: Any) -> None:
-    """Write one register, within its safe range. `bench restore` puts the original back.
+    """Write one of the amplifier's registers, within its safe range.
 
-    VALUE is in the register's unit, as `bench peek` shows it: fiberhil bench poke bench.toml pump1_drive_db -1
+    VALUE is in the register's unit, as `bench peek` shows it. `bench restore` puts the original back.
+    For example: fiberhil bench poke bench.toml pump1_drive_db -1
     """
     with fiberhil.open_bench(bench, roles=["edfa", "power_meter"], **given) as opened:
         state = opened.poke(register, value)
@@ -216,12 +267,21 @@ def poke(bench: Path, register: str, value: float, as_json: bool, **given: Any) 
 
 @bench.command()
 @options.bench_file
-@click.option("--trust", metavar="LOGIN", help="Use the records that this other user has left, too.")
-@click.option("--discard", is_flag=True, help="Give up on each record that cannot be restored.")
+@click.option(
+    "--trust", metavar="LOGIN", help="Also use the original settings that this other user has saved."
+)
+@click.option(
+    "--discard",
+    is_flag=True,
+    help="Give up on any settings that cannot be restored, so that campaigns can start again.",
+)
 @options.log
 def restore(bench: Path, trust: str | None, discard: bool, log: Path | None) -> int:
-    """After a power cut or a poke: switch the pumps off, and put back registers and settings."""
-    # Each instrument is connected only when its turn comes, so that the amplifier waits for none.
+    """Switch the pumps off, and put back the original settings.
+
+    Use this after a power cut, or after `bench poke`. An instrument that was not left altered is not touched.
+    """
+    # No role is connected yet. Each is connected in its turn, so that a dead one cannot delay the amplifier.
     with fiberhil.open_bench(bench, roles=(), log=log) as opened:
         restoration = opened.restore(trust=trust, discard=discard)
     for problem in restoration.problems:
