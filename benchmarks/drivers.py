@@ -12,7 +12,9 @@ from fiberhil.instruments.clock import Clock
 from fiberhil.instruments.drivers import connect, driver_class
 
 REPEATS = 200
-# A call of each driver. Waits that a protocol demands are left out, by a clock too fast to notice.
+SETTING_REPEATS = 10
+CLOCK_SPEED = 1e9  # so fast that the pauses which a protocol demands take no time
+# A typical call of each driver.
 CALLS = {
     "viavi-mts4000": lambda driver: driver.stop(),
     "opwill-otc2100": lambda driver: driver.stop(),
@@ -25,47 +27,63 @@ CALLS = {
 }
 
 
-def compare(name, address):
+def commands_of_call(name, address):
+    """Return what one call of a driver sends."""
     log = io.StringIO()
-    with connect(name, address, Clock(1e9), log=log) as driver:
-        start = log.tell()
+    with connect(name, address, Clock(CLOCK_SPEED), log=log) as driver:
+        connected_at = log.tell()
         CALLS[name](driver)
-    commands = [
-        line["sent"] for line in map(json.loads, log.getvalue()[start:].splitlines()) if "sent" in line
-    ]
-    with connect(name, address, Clock(1e9)) as driver:
-        bare = pyvisa.ResourceManager("@py").open_resource(
-            address, read_termination=driver.reply_end, write_termination=""
-        )
-        ours_s, bare_s = best_of(
-            15,
-            lambda: [CALLS[name](driver) for _ in range(REPEATS)],
-            lambda: [bare.query(command) for _ in range(REPEATS) for command in commands],
-        )
-        each_us = 1e6 * bare_s / REPEATS / len(commands)
-        report(
-            f"{name}: an exchange, times a bare query",
-            f"{ours_s / bare_s:.2f}",
-            "at most 1.5",
-            f"bare: {each_us:.0f} µs",
-        )
+    entries = [json.loads(line) for line in log.getvalue()[connected_at:].splitlines()]
+    return [entry["sent"] for entry in entries if "sent" in entry]
+
+
+def compare_queries(name, driver, bare, commands):
+    def with_driver():
+        for _ in range(REPEATS):
+            CALLS[name](driver)
+
+    def with_bare_pyvisa():
+        for command in commands * REPEATS:
+            bare.query(command)
+
+    ours_s, bare_s = best_of(15, with_driver, with_bare_pyvisa)
+    each_us = 1e6 * bare_s / REPEATS / len(commands)
+    report(
+        f"{name}: an exchange, times a bare query",
+        f"{ours_s / bare_s:.2f}",
+        "at most 1.5",
+        f"bare: {each_us:.0f} µs",
+    )
+
+
+def compare_settings(attenuator, bare):
+    """A write followed by a query stalls for 40 ms, unless Nagle's algorithm is off."""
+
+    def with_driver():
+        for _ in range(SETTING_REPEATS):
+            attenuator.set_open(True)
+
+    def with_bare_pyvisa():
+        for _ in range(SETTING_REPEATS):
+            bare.write(":OUTP:STAT 1\n")
+            bare.query(":SYST:ERR?\n")
+            bare.query(":OUTP:STAT?\n")
+
+    ours_s, bare_s = best_of(3, with_driver, with_bare_pyvisa)
+    detail = f"{1e3 * ours_s / SETTING_REPEATS:.2f} ms against {1e3 * bare_s / SETTING_REPEATS:.1f} ms"
+    report("a write, then two queries, times bare pyvisa", f"{ours_s / bare_s:.3f}", "no 40 ms stall", detail)
+
+
+def compare(name, address):
+    commands = commands_of_call(name, address)
+    manager = pyvisa.ResourceManager("@py")
+    with (
+        connect(name, address, Clock(CLOCK_SPEED)) as driver,
+        manager.open_resource(address, read_termination=driver.reply_end, write_termination="") as bare,
+    ):
+        compare_queries(name, driver, bare, commands)
         if name == "hp-8156a":
-            ours_s, bare_s = best_of(
-                3,
-                lambda: [driver.set_open(True) for _ in range(10)],
-                lambda: [
-                    (bare.write(":OUTP:STAT 1\n"), bare.query(":SYST:ERR?\n"), bare.query(":OUTP:STAT?\n"))
-                    for _ in range(10)
-                ],
-            )
-            detail = f"{100 * ours_s:.2f} ms against {100 * bare_s:.1f} ms"
-            report(
-                "a write, then two queries, times bare pyvisa",
-                f"{ours_s / bare_s:.3f}",
-                "no 40 ms stall",
-                detail,
-            )
-        bare.close()
+            compare_settings(driver, bare)
 
 
 def main():
@@ -75,6 +93,7 @@ def main():
         command = [sys.executable, "-m", "fiberhil", "bench", "serve", *choice]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
             try:
-                compare(name, json.loads(server.stdout.readline())[role])
+                addresses = json.loads(server.stdout.readline())
+                compare(name, addresses[role])
             finally:
                 server.terminate()

@@ -13,27 +13,37 @@ from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
 
 def gaps(fault, cases):
-    """Return each feature's largest gap, and the true output's [dB], over (gain, input, severity) cases."""
-    layout, world = RegisterMap.read(VIRTUAL_MAP), World(AmplifierScenario(unit=7), [], 0, 1)
-    module = TelecomEdfa(world)
-    originals = {
-        name: int(module.dump(str(word.address), "1").split()[1], 16)
-        for name, word in layout.registers.items()
-    }
+    """Return the largest gap of each feature, and that of the true output [dB].
 
-    def state(faults, words, input_dbm):
-        world.faults, world.attenuation_db = faults, SOURCE_DBM - input_dbm
+    Each of `cases` is a gain [dB], an input [dBm] and a severity [dB].
+    """
+    register_map = RegisterMap.read(VIRTUAL_MAP)
+    world = World(AmplifierScenario(unit=7), [], 0, 1)
+    module = TelecomEdfa(world)
+    originals = {}
+    for name, register in register_map.registers.items():
+        _address, hex_word = module.dump(str(register.address), "1").split()
+        originals[name] = int(hex_word, 16)
+
+    def settled_state(physical_faults, words, input_dbm):
+        """Return every feature, followed by the true output."""
+        world.faults = physical_faults
+        world.attenuation_db = SOURCE_DBM - input_dbm
         for name, word in words.items():
-            module.poke(str(layout.registers[name].address), str(word))
+            module.poke(str(register_map.registers[name].address), str(word))
         response = world.settled()
-        return np.append(world.amplifier.read(response)[0], 10 * np.log10(response.truth["power_mw"][0, 3]))
+        features = world.amplifier.read(response)[0]
+        true_output_mw = response.truth["power_mw"][0, 3]  # at the fourth detector's place
+        return np.append(features, 10 * np.log10(true_output_mw))
 
     differences = []
     for gain_db, input_dbm, severity_db in cases:
         world.settings["gain_db"] = gain_db
-        lost_db = layout.faults[fault].attenuator_db * severity_db
-        emulated = state({}, layout.words(originals, {fault: severity_db}), input_dbm - lost_db)
-        differences.append(np.abs(emulated - state({fault: severity_db}, originals, input_dbm)))
+        lost_db = register_map.faults[fault].attenuator_db * severity_db
+        emulating_words = register_map.words(originals, {fault: severity_db})
+        emulated = settled_state({}, emulating_words, input_dbm - lost_db)
+        physical = settled_state({fault: severity_db}, originals, input_dbm)
+        differences.append(np.abs(emulated - physical))
     largest = np.max(differences, axis=0)
     return largest[:-1], largest[-1]
 
@@ -42,9 +52,9 @@ def main():
     cases = list(itertools.product(range(19, 36, 2), range(-33, 2, 2), [1.0]))
     for fault in COMPONENTS:
         features, output_db = gaps(fault, cases)
-        seen = [
+        visible = [
             f"{feature.name} {gap:.3g}"
             for feature, gap in zip(FEATURES, features, strict=True)
             if gap > feature.resolution
         ]
-        print(f"  {fault:<9} true output {output_db:.2f} dB; over one count: {', '.join(seen) or 'none'}")
+        print(f"  {fault:<9} true output {output_db:.2f} dB; over one count: {', '.join(visible) or 'none'}")

@@ -1,5 +1,6 @@
-"""The campaigns that `interruptions` strikes, each with its bench and a check of its dataset against the truth."""
+"""The campaigns that `interruptions` interrupts. Each has its bench, and a check of its dataset against the truth."""
 
+import itertools
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -14,52 +15,62 @@ from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.diagnosis.twins.amplifier.recorded_channels import recorded_channels
 from fiberhil.simulator.edfa import Amplifier, Operation
 
-POINTS_A_STRIKE = 24
+POINTS_PER_INTERRUPTION = 24  # each campaign below has this many points for each interruption
 SWEEP = """campaign = "sweep"
 gain_db = [21, 27]
 input_dbm = -12
 window = 3
 reference_every = 0
-repeats = {strikes}
+repeats = {interruptions}
 seed = {seed}
 """
 TWIN = """campaign = "twin"
 gain_db = [20, 22, 24, 26]
 input_dbm = [-28, -25, -22, -19, -16, -13]
 window = 2
-repeats = {strikes}
+repeats = {interruptions}
 """
 LOG = """campaign = "log"
-runs = {strikes}
+runs = {interruptions}
 polls = 24
 window = 1
 poll_s = 60
 """
-WATCHED = ("pd1_dbm", "pd4_dbm", "pump1_current_ma", "pump2_current_ma", "voa_drive_v")
-TOLERANCES = (0.06, 0.06, 1.5, 1.5, 0.01)
+# How far each reading may be from the noise-free one: above the noise, and far under what a 1 dB fault does.
+TOLERANCES = {
+    "pd1_dbm": 0.06,
+    "pd4_dbm": 0.06,
+    "pump1_current_ma": 1.5,
+    "pump2_current_ma": 1.5,
+    "voa_drive_v": 0.01,
+}
 
 
-def check_sweep(path, strikes):
-    """Each poll must be what a unit with its fault would read."""
-    amplifier, places = Amplifier(), [FEATURE_NAMES.index(name) for name in WATCHED]
+def check_sweep(path, interruptions):
+    """Each point must be there once, and each poll must be what a unit with its fault would read."""
     with h5py.File(path) as file:
-        x, y, gains_db = file["x"][:], file["y"][:], file["meta/gain_db"][:]
-    assert Counter(zip(y, gains_db, strict=True)) == {
-        (label, gain): strikes for label in range(12) for gain in (21, 27)
-    }
-    for window, label, gain_db in zip(x, y, gains_db, strict=True):
+        windows = file["x"][:]
+        labels = file["y"][:]
+        gains_db = file["meta/gain_db"][:]
+    every_point = itertools.product(range(len(AMPLIFIER_CLASSES)), (21, 27))
+    assert Counter(zip(labels, gains_db, strict=True)) == dict.fromkeys(every_point, interruptions)
+
+    amplifier = Amplifier()
+    for window, label, gain_db in zip(windows, labels, gains_db, strict=True):
         operation = Operation(gain_db=float(gain_db), input_dbm=-12)
-        readings = amplifier.steady_state(operation, {AMPLIFIER_CLASSES[label]: 1}).readings
-        errors = np.abs(window[:, places] - [readings[name] for name in WATCHED])
-        assert np.all(errors < TOLERANCES), (label, window)
+        expected = amplifier.steady_state(operation, {AMPLIFIER_CLASSES[label]: 1}).readings
+        for name, tolerance in TOLERANCES.items():
+            errors = window[:, FEATURE_NAMES.index(name)] - expected[name]
+            assert np.all(np.abs(errors) < tolerance), (label, name, errors)
 
 
-def check_twin(path, strikes):
+def check_twin(path, interruptions):
     """Each pair of spectra must be of its own point, and of the right side of the switch."""
     amplifier = Amplifier()
     with fiberhil.read(path) as dataset:
-        records, inputs_dbm = recorded_channels(dataset), dataset.read("meta/input_dbm")
-    assert len(records.names) == POINTS_A_STRIKE * strikes
+        records = recorded_channels(dataset)
+        inputs_dbm = dataset.read("meta/input_dbm")
+    assert len(records.names) == POINTS_PER_INTERRUPTION * interruptions
     for row, (gain_db, input_dbm) in enumerate(zip(records.gain_db, inputs_dbm, strict=True)):
         true = amplifier.steady_state(Operation(gain_db=gain_db, input_dbm=float(input_dbm)))
         errors_db = records.output_dbm[row] - records.input_dbm[row] - true.channel_gain_db
@@ -67,6 +78,7 @@ def check_twin(path, strikes):
 
 
 def check_log(path, _):
+    """Each poll must show the amplifier's true powers."""
     true = Amplifier().steady_state().readings
     with fiberhil.read(path) as dataset:
         polls = dict(zip(dataset.description.feature_names, dataset.read("x").T, strict=True))
@@ -74,13 +86,17 @@ def check_log(path, _):
 
 
 class Night(NamedTuple):
-    """`replies` gives each role whose link may fail, and roughly how many replies it sends in a few points."""
+    """A campaign to be interrupted."""
 
-    campaign: str
-    tables: dict
-    replies: dict
+    campaign: str  # the text of its file
+    tables: dict  # the changes to the example bench
+    replies: dict  # for each role whose link may fail, roughly how many replies it sends in a few points
     check: Callable
     only_reads: bool = False
+
+
+def _netconf_log(driver):
+    return Night(LOG, {"edfa": {"driver": driver, "timeout_s": 1}}, {"edfa": 3}, check_log, only_reads=True)
 
 
 _FRAME = {
@@ -102,8 +118,6 @@ NIGHTS = {
     ),
     "own file": Night(SWEEP, _OWN_DRIVERS, {"edfa": 40, "power_meter": 2, "attenuator": 2}, check_sweep),
     "twin": Night(TWIN, _FRAME, {"edfa": 20, "spectrum_analyzer": 20, "switch": 40}, check_twin),
-    **{
-        name: Night(LOG, {"edfa": {"driver": name, "timeout_s": 1}}, {"edfa": 3}, check_log, only_reads=True)
-        for name in ("lumentum-roadm20", "openconfig-amplifier")
-    },
+    "lumentum-roadm20": _netconf_log("lumentum-roadm20"),
+    "openconfig-amplifier": _netconf_log("openconfig-amplifier"),
 }

@@ -7,10 +7,14 @@ from fiberhil.instruments.drivers.telecom import TelecomEdfa
 
 
 class Module(TelecomEdfa):
+    """A dialect of a built-in driver."""
+
     command_end = "\r"
 
 
 class Meter(ScpiDriver, PowerMeter):
+    """A driver written from its role."""
+
     def _identify(self):
         return identity_from(self._query("*IDN?"), "PM100")
 
