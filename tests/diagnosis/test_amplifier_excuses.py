@@ -6,7 +6,7 @@ import fiberhil
 from fiberhil.core.telemetry import Amplifiers
 from tests.diagnosis.amplifiers import DARK_DBM, LATER, NUMBERS, STEADY, noisy, polls, standing
 
-SPELL = (NUMBERS >= 10) & (NUMBERS < 14)
+EPISODE = (NUMBERS >= 10) & (NUMBERS < 14)
 
 
 def diagnosed(input_dbm, output_dbm, **more):
@@ -14,9 +14,9 @@ def diagnosed(input_dbm, output_dbm, **more):
 
 
 def test_an_alarm_for_an_input_that_reads_as_usual_does_not_excuse_darkness():
-    output_dbm = np.where(SPELL, DARK_DBM, 5)
-    assert "no-output" in standing(diagnosed(STEADY, output_dbm, los_alarm=SPELL))
-    assert diagnosed(STEADY - 6 * SPELL, output_dbm, los_alarm=SPELL).verdict == "pass"
+    output_dbm = np.where(EPISODE, DARK_DBM, 5)
+    assert "no-output" in standing(diagnosed(STEADY, output_dbm, los_alarm=EPISODE))
+    assert diagnosed(STEADY - 6 * EPISODE, output_dbm, los_alarm=EPISODE).verdict == "pass"
 
 
 def test_a_loss_of_light_within_one_poll_is_excused():

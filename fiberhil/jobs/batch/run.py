@@ -230,7 +230,7 @@ def _is_within(path: Path, folder: Path) -> bool:
 
 
 def _files_and_references(paths: list[Path], folder: Path, show: Progress) -> tuple[list[Path], list[Path]]:
-    """List the files to diagnose, and the references. If one folder lies in the other, the outer one does not get its files."""
+    """List the files to diagnose, and the references. The files of an inner folder belong to that one alone."""
     references = list(inputs.files_in([folder], show))
     files = list(inputs.files_in(paths, show, may_be_empty=True))
     for path in paths:

@@ -227,10 +227,19 @@ def _mode_off_the_setting(
         return GAIN
     earlier_output_dbm = median_of(reference.output_dbm, reference.is_working)
     has_that_output = abs(median_of(polls.output_dbm, is_missed) - earlier_output_dbm) < _SAME_OUTPUT_DB
+    earlier_miss_db = median_of(gain_miss_db(reference), reference.is_working)
+    is_over_it = median_of(gain_miss_db(polls), is_missed) > 0  # which a spent pump cannot explain
     if not has_that_output:
+        # A unit that was over its setting when healthy does not use it. It may have been out of gain then.
+        if is_over_it and earlier_miss_db > limits.target_db:
+            return ""
         return GAIN
-    missed_it_then = median_of(np.abs(gain_miss_db(reference)), reference.is_working) > limits.target_db
-    holds_its_output = holds_its_output or polls.holds_the_output_of(reference)
-    if sum([missed_it_then, holds_its_output, has_no_alarm]) >= _SIGNS_OF_CONSTANT_POWER:
+
+    signs = [
+        abs(earlier_miss_db) > limits.target_db or (is_over_it and not reference.is_on_setting.any()),
+        holds_its_output or polls.holds_the_output_of(reference),
+        has_no_alarm,
+    ]
+    if sum(signs) >= _SIGNS_OF_CONSTANT_POWER:
         return POWER
     return ""

@@ -10,6 +10,7 @@ from fiberhil.diagnosis.amplifiers.checks import laws
 from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
 from fiberhil.diagnosis.amplifiers.checks.powers import (
     KEPT_GAIN_DB,
+    gain_miss_db,
     is_at_its_limit,
     missed_target,
     power_miss_db,
@@ -17,7 +18,7 @@ from fiberhil.diagnosis.amplifiers.checks.powers import (
 from fiberhil.diagnosis.amplifiers.episodes import Flags, Latching
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
 from fiberhil.diagnosis.amplifiers.polls import GAIN, POWER, Polls
-from fiberhil.diagnosis.amplifiers.robust import last_digit, trimmed_range, without_spikes
+from fiberhil.diagnosis.amplifiers.robust import last_digit, median_of, trimmed_range, without_spikes
 from fiberhil.diagnosis.findings import Finding
 
 _SETTINGS = ("gain_set_db", "tilt_set_db", "output_set_dbm", "output_voa_db")
@@ -149,6 +150,15 @@ def _is_held_down(reference: Polls, limits: AmplifierLimits) -> Array:
     return is_at_its_limit(reference, limits) & (is_short | ("output_limited" in reference))
 
 
+def _may_have_been_out_of_gain(reference: Polls, limits: AmplifierLimits) -> bool:
+    """Tell a unit in constant power whose reference does not show that it had enough gain to reach its set point."""
+    is_over_its_setting = median_of(gain_miss_db(reference), reference.is_working) > limits.target_db
+    mode = str(reference.stated_mode[-1])
+    is_in_constant_power = mode == POWER or (not mode and is_over_its_setting)
+    met_its_set_point = median_of(np.abs(power_miss_db(reference)), reference.is_working) < limits.change_db
+    return is_in_constant_power and reference.shown_mode != POWER and not met_its_set_point
+
+
 def _mode_of(reference: Polls) -> str:
     return str(reference.stated_mode[-1]) or reference.shown_mode
 
@@ -170,6 +180,10 @@ def _output_departure(
     # With too little input, a sound unit runs out of gain. It still has the gain that it had.
     has_run_out = is_short & has_low_input & (polls.gain_db > highest_gain_db - KEPT_GAIN_DB)
     by_power = by_power.waived(has_run_out, is_covered=False)
+    if _may_have_been_out_of_gain(reference, limits):
+        # With more input, it then comes nearer to its set point, and its gain does not rise.
+        has_recovered = by_power.is_over & ~is_short & (polls.gain_db < highest_gain_db + limits.change_db)
+        by_power = by_power.waived(has_recovered, is_covered=False)
 
     was_held_down = 2 * is_free.sum() < is_used.sum()
     if was_held_down:  # so the reference says nothing of a unit that is no longer at that limit
