@@ -53,8 +53,13 @@ PROMISES = {
         ["night.png", "exchanges.jsonl", "twin.png"],
     ),
     "researcher": (
-        [r"\nboosting +0\.[67]", r"forest's accuracy: 0\.[56]", r"mixed +0\."],
-        ["windows.png", "table.md", "report.html"],
+        [
+            r"\nsame +0\.[56]\d +0\.12",
+            r"\nbehind-splitter +0\.[12]",
+            r"\nboosting +0\.[56]\d*\nmine +0\.[56]",
+            r"synthetic-only +0\.[2-5].*\n.*real-only +0\.[6-8].*\n.*mixed +0\.[6-8]",
+        ],
+        ["windows.png", "report.html", "table.md", "roc.png"],
     ),
 }
 
