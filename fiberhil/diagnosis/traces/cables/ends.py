@@ -13,12 +13,18 @@ from fiberhil.diagnosis.traces.fibers import pairing
 from fiberhil.diagnosis.traces.fibers.sameness import from_both_ends
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 
-_TRIED_PAIRS = 5  # are enough to tell which way a series of files faces
-_LARGE_SHARE = 1 / 8  # of all files; a smaller series is a few reshots, and does not decide which end is A
+# This many fibers are enough to tell from which end a series of files was shot.
+_TRIED_PAIRS = 5
+# A series with a smaller share of the files is just a few reshots, and does not decide which end is A.
+_LARGE_SHARE = 1 / 8
 
 
 class _Series(NamedTuple):
-    """What the files of one end share. `direction` is 1 for a word such as ab, -1 for ba, and otherwise 0."""
+    """What a series of files from one end have in common.
+
+    `direction` is 1 if the names have a word such as ab, -1 for one such as ba, and otherwise 0. `beginning` is the part
+    of the names before their first number.
+    """
 
     folder: Path
     direction: int
@@ -26,7 +32,15 @@ class _Series(NamedTuple):
 
 
 def with_ends(shots: Sequence[Shot]) -> list[Shot]:
-    """Return the shots, each with its end. End A is that of the files marked ab, or else of the first large series."""
+    """Work out from which end each shot of a single folder was taken.
+
+    End A is that of the files which are marked ab, or else that of the first large series of files.
+
+    Parameters
+    ----------
+    shots : sequence of Shot
+        All of them have `end` 0 so far.
+    """
     by_series = defaultdict(list)
     for shot in shots:
         by_series[_series_of(shot)].append(shot)
@@ -55,14 +69,16 @@ def _series_of(shot: Shot) -> _Series:
     return _Series(folder, pairing.direction(shot.path), " ".join(before_the_number))
 
 
-def _face_each_other(ours: Sequence[Shot], theirs: Sequence[Shot]) -> bool:
-    wavelength_nm = Counter(shot.wavelength_nm for shot in theirs).most_common(1)[0][0]
-    our_fibers = _by_number(ours, wavelength_nm)
-    their_fibers = _by_number(theirs, wavelength_nm)
-    tried = sorted(our_fibers.keys() & their_fibers.keys())[:_TRIED_PAIRS]
+def _face_each_other(first: Sequence[Shot], second: Sequence[Shot]) -> bool:
+    """Return whether two series of shots show the same fibers from opposite ends."""
+    wavelength_nm = Counter(shot.wavelength_nm for shot in second).most_common(1)[0][0]
+    first_fibers = _by_number(first, wavelength_nm)
+    second_fibers = _by_number(second, wavelength_nm)
+    tried = sorted(first_fibers.keys() & second_fibers.keys())[:_TRIED_PAIRS]
     facing = 0
     for number in tried:
-        facing += from_both_ends(our_fibers[number], their_fibers[number]).answer == "same"
+        if from_both_ends(first_fibers[number], second_fibers[number]).answer == "same":
+            facing += 1
     return 2 * facing > len(tried)
 
 

@@ -1,4 +1,4 @@
-"""Measure a fiber at every closure from both ends, also where its own traces show nothing."""
+"""Measure a fiber at every closure from both ends, even where its own traces list no event."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fiberhil.core.units import Array
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces.cables.layout import Layout
 from fiberhil.diagnosis.traces.cables.matching import Pair
@@ -15,12 +16,26 @@ from fiberhil.diagnosis.traces.cables.spans import Span
 from fiberhil.diagnosis.traces.evidence import SURE_SIGMAS
 from fiberhil.diagnosis.traces.fibers.joints import Joint, Reading
 from fiberhil.diagnosis.traces.measure.events import Event
-from fiberhil.diagnosis.traces.measure.measuring import steps
+from fiberhil.diagnosis.traces.measure.measuring import Steps, steps
 from fiberhil.diagnosis.traces.measure.reflections import return_loss_db
 
 
 class Measurement(NamedTuple):
-    """One fiber at one wavelength. `joints` runs from the connector at end A to that at end B."""
+    """One fiber at one wavelength. A figure that could not be measured is None.
+
+    Attributes
+    ----------
+    wavelength_nm : int
+        [nm] The nominal wavelength, or 0 if the files do not state it.
+    pair : Pair
+        Its shot from each end.
+    joints : tuple of Joint
+        In order, from the connector at end A to the one at end B.
+    length_m : float or None
+        [m] Its own length, or the length up to its break.
+    total_loss_db, orl_db : float or None
+        [dB] Its total loss, and its optical return loss.
+    """
 
     wavelength_nm: int
     pair: Pair
@@ -40,7 +55,7 @@ class Measurement(NamedTuple):
 
     @property
     def attenuation_db_per_km(self) -> float | None:
-        """The mean slope of the fiber between its events, by length and from both ends."""
+        """[dB/km] The mean slope of the fiber between its events, weighted by length, from both ends."""
         loss_db = 0.0
         length_km = 0.0
         for span in self.spans:
@@ -56,24 +71,25 @@ class Measurement(NamedTuple):
         """Whether a peak of the cable is saturated, so that its true return loss is lower."""
         for span in self.spans:
             for event in span.shot.inner_events:
-                is_of_the_cable = (
-                    span.first_m - span.tolerance_m <= event.position_m <= span.last_m + span.tolerance_m
-                )
-                if is_of_the_cable and "saturated" in event.flags:
+                if span.includes(event.position_m) and "saturated" in event.flags:
                     return True
         return False
 
 
 @dataclass
 class _Direction:
-    """What one shot shows of each joint, by the joint's index.
+    """What one shot shows of each joint. The keys are the joints' indexes.
 
     Attributes
     ----------
-    readings : the losses that it can measure.
-    events : those that it lists there.
-    groups : for a joint that lies too near others to be measured apart, the indexes of them all. Each has their sum.
-    between_db : the loss from just after the first connector to just before the last.
+    readings : dict
+        The losses that it can measure.
+    events : dict
+        The events that it lists at each joint.
+    groups : dict
+        For a joint that lies too near others to be measured alone, the indexes of them all. Each reads their sum.
+    between_db : float or None
+        [dB] The loss from just after the cable's first connector to just before its last.
     """
 
     readings: dict[int, Reading] = field(default_factory=dict)
@@ -81,9 +97,15 @@ class _Direction:
     groups: dict[int, list[int]] = field(default_factory=dict)
     between_db: float | None = None
 
+    def measures_alone(self, index: int) -> bool:
+        return index in self.readings and index not in self.groups
+
 
 def joints_to_measure(spans: Sequence[Span], layout: Layout) -> list[Joint]:
-    """Return, in order, the cable's connectors and closures, and each other place where a fiber's shots have an event."""
+    """Return the places at which a fiber is measured, in order.
+
+    They are the cable's connectors, its closures, and each other place at which one of the fiber's shots lists an event.
+    """
     joints = [Joint("connector", "connector", 0.0), Joint("connector", "connector", layout.length_m)]
     for closure in layout.closures:
         joints.append(Joint("closure", closure.title, closure.position_m, closure=closure.number))
@@ -101,50 +123,68 @@ def joints_to_measure(spans: Sequence[Span], layout: Layout) -> list[Joint]:
 
 
 def measure(wavelength_nm: int, pair: Pair, joints: Sequence[Joint], limits: Limits) -> Measurement:
-    """Measure a fiber at these joints, from each end that it was shot from."""
+    """Measure a fiber from each end that it was shot from.
+
+    Parameters
+    ----------
+    wavelength_nm : int
+        [nm] The wavelength of its shots.
+    pair : Pair
+        Those shots.
+    joints : sequence of Joint
+        The places to measure, from `joints_to_measure`.
+    limits : Limits
+        The splice limit says how much noise makes a direction useless.
+    """
     directions = []
     for span in (pair.near, pair.far):
         directions.append(_measure_one_way(span, joints) if span else _Direction())
     measured = [_with_readings(joint, index, directions, limits) for index, joint in enumerate(joints)]
     measured = _with_groups_carried(measured, directions)
 
-    lengths_m = []
-    for span in pair.spans:
-        if span.ending == "broken":
-            lengths_m.append(max(span.shot.light_end_m - span.first_m, 0.0))
-        elif span.ending != "unseen":
-            lengths_m.append(span.length_m)
     return_losses_db = [loss_db for loss_db in map(_return_loss_db, pair.spans) if loss_db is not None]
     return Measurement(
         wavelength_nm=wavelength_nm,
         pair=pair,
         joints=tuple(measured),
-        length_m=lengths_m[0] if lengths_m else None,
+        length_m=_length_m(pair.spans),
         total_loss_db=_total_loss_db(measured, directions),
         orl_db=min(return_losses_db, default=None),
     )
 
 
+def _length_m(spans: list[Span]) -> float | None:
+    """Return the fiber's length on the first shot that shows where its light ends."""
+    for span in spans:
+        if span.ending == "broken":
+            return max(span.shot.light_end_m - span.first_m, 0.0)
+        if span.ending != "unseen":
+            return span.length_m
+    return None
+
+
 def _with_readings(joint: Joint, index: int, directions: list[_Direction], limits: Limits) -> Joint:
-    readings = [direction.readings.get(index) for direction in directions]
-
-    # A direction that is merged with a neighbor, or lost in noise, would only spoil a clean one.
-    is_clean = []
-    for direction, reading in zip(directions, readings, strict=True):
+    """Return a joint with its loss from each end, its reflectance, and any name that an engineer has given it."""
+    readings = []
+    clean_readings = []
+    events = []
+    for direction in directions:
+        reading = direction.readings.get(index)
         is_quiet = reading is not None and SURE_SIGMAS * reading.sigma_db <= limits.splice_db
-        is_clean.append(is_quiet and index not in direction.groups)
-    if any(is_clean):
-        readings = [reading if clean else None for reading, clean in zip(readings, is_clean, strict=True)]
+        is_clean = is_quiet and index not in direction.groups
+        readings.append(reading)
+        clean_readings.append(reading if is_clean else None)
+        events += [event for event in direction.events.get(index, []) if not event.is_dismissed]
+    # A reading that is merged with a neighbor's, or lost in noise, would only spoil a clean one.
+    from_a, from_b = clean_readings if any(clean_readings) else readings
 
-    events = [event for direction in directions for event in direction.events.get(index, [])]
-    events = [event for event in events if not event.is_dismissed]
     stated_kind = next((event.stated_kind for event in events if event.stated_kind), None)
     if stated_kind and joint.kind == "mid-span":
         joint = replace(joint, name=stated_kind)
     reflectances_db = [event.reflectance_db for event in events if event.reflectance_db is not None]
     return replace(
         joint,
-        readings=(readings[0], readings[1]),
+        readings=(from_a, from_b),
         reflectance_db=max(reflectances_db, default=None),
         is_listed=bool(events),
         stated_kind=stated_kind,
@@ -152,19 +192,18 @@ def _with_readings(joint: Joint, index: int, directions: list[_Direction], limit
 
 
 def _with_groups_carried(joints: list[Joint], directions: list[_Direction]) -> list[Joint]:
-    """Where no direction can measure some joints apart, the first carries the loss of all."""
+    """Where no direction can measure some joints apart, let the first of them carry the loss of all."""
     joints = list(joints)
     for index, joint in enumerate(joints):
         if joint.is_carried or not joint.measured:
             continue
-        used = [direction for direction, reading in zip(directions, joint.readings, strict=True) if reading]
-        group = max((direction.groups.get(index, []) for direction in used), key=len)
-        others = [member for member in group if member != index]
+        groups = []
+        for direction, reading in zip(directions, joint.readings, strict=True):
+            if reading:
+                groups.append(direction.groups.get(index, []))
+        others = [member for member in max(groups, key=len) if member != index]
         for member in others:
-            is_measured_apart = any(
-                member in direction.readings and member not in direction.groups for direction in directions
-            )
-            if member > index and not is_measured_apart:
+            if member > index and not any(direction.measures_alone(member) for direction in directions):
                 joints[member] = replace(joints[member], readings=(None, None), is_carried=True)
         joints[index] = replace(joint, carried=tuple(joints[member] for member in others))
     return joints
@@ -179,70 +218,90 @@ def _total_loss_db(joints: list[Joint], directions: list[_Direction]) -> float |
 
 
 def _measure_one_way(span: Span, joints: Sequence[Joint]) -> _Direction:
-    """Measure between lines that stop at every joint, and at the trace's own events in the reels."""
+    """Measure one shot at every joint, between lines that stop at the other joints and at the trace's own events."""
     analysis = span.shot.analysis
-    cells = analysis.fiber.cells
-    front, *inner_events, end = analysis.events
     wanted_m = np.array([span.on_trace(joint.position_m) for joint in joints])
+    direction = _Direction(events=_events_by_joint(span, wanted_m))
 
-    direction = _Direction()
-    for event in inner_events:
-        nearest = int(np.abs(wanted_m - event.position_m).argmin())
-        if abs(wanted_m[nearest] - event.position_m) <= span.tolerance_m and event.kind != "ghost":
-            direction.events.setdefault(nearest, []).append(event)
-
-    # Each joint lies at its events. A step that the trace does not list is taken at the middle of its pulse.
-    edges_of = {}
+    # A joint lies at its events. A step that the trace does not list is taken at the middle of its pulse.
+    edges_by_joint_m = {}
     for index, position_m in enumerate(wanted_m):
         listed_m = [event.position_m for event in direction.events.get(index, [])]
-        edges_of[index] = listed_m or [position_m + cells.pulse_m / 2]
-    lit = []
-    for index, edges_m in edges_of.items():
-        if front.clear_m < edges_m[-1] and edges_m[0] < end.position_m - span.tolerance_m:
-            lit.append(index)
-    lit.sort(key=lambda index: edges_of[index][0])
-    all_edges_m = {event.position_m for event in analysis.events}.union(*(edges_of[index] for index in lit))
-    at_m = np.array(sorted(all_edges_m))
-    losses_db, sigmas_db, _, levels_db = steps(analysis.fiber, (at_m - cells.start_m) / cells.size_m)
+        edges_by_joint_m[index] = listed_m or [position_m + analysis.fiber.cells.pulse_m / 2]
+    lit = _lit_joints(span, edges_by_joint_m)
 
-    # Of edges with no fiber between them, the first has the loss of all, and the others have none.
-    group: list[int] = []
-    previous_row = -1
+    all_edges_m = {event.position_m for event in analysis.events}
     for index in lit:
-        rows = np.searchsorted(at_m, edges_of[index])
-        if not math.isnan(losses_db[rows[0]]):
-            group = [index]
-            direction.readings[index] = Reading(0.0, 0.0, span.shot.name)
-        elif group and np.isnan(losses_db[previous_row + 1 : rows[0]]).all():
-            group.append(index)
-            direction.groups.update(dict.fromkeys(group, group))
-        else:
-            group = []
-            continue
-        previous_row = int(rows[-1])
-        so_far = direction.readings[group[0]]
-        loss_db = so_far.loss_db + float(np.nansum(losses_db[rows]))
-        sigma_db = max(so_far.sigma_db, float(np.nan_to_num(sigmas_db[rows[0]])))
-        direction.readings.update(dict.fromkeys(group, Reading(loss_db, sigma_db, span.shot.name)))
+        all_edges_m.update(edges_by_joint_m[index])
+    edges_m = np.array(sorted(all_edges_m))
+    measured = steps(analysis.fiber, analysis.as_cells(edges_m))
+    rows_by_joint = {index: np.searchsorted(edges_m, edges_by_joint_m[index]) for index in lit}
+    _add_readings(direction, rows_by_joint, measured, span.shot.name)
 
     if span.is_whole:
-        if span.shot.end:
-            # From the far end, the light meets the cable's last joint first.
-            first_index = len(joints) - 1
-            last_index = 0
-        else:
-            first_index = 0
-            last_index = len(joints) - 1
-        first_row = int(np.abs(at_m - edges_of[first_index][0]).argmin())
-        last_row = int(np.abs(at_m - edges_of[last_index][0]).argmin())
-        opening = direction.readings.get(first_index)
-        opening_db = opening.loss_db if opening else 0.0
-        direction.between_db = float(levels_db[first_row] - levels_db[last_row]) - opening_db
+        first_joint = 0
+        last_joint = len(joints) - 1
+        if span.shot.end:  # from end B, the light meets the cable's last joint first
+            first_joint, last_joint = last_joint, first_joint
+        first_row = int(np.abs(edges_m - edges_by_joint_m[first_joint][0]).argmin())
+        last_row = int(np.abs(edges_m - edges_by_joint_m[last_joint][0]).argmin())
+        direction.between_db = float(measured.level_db[first_row] - measured.level_db[last_row])
+        if first_joint in direction.readings:
+            direction.between_db -= direction.readings[first_joint].loss_db
     return direction
 
 
+def _events_by_joint(span: Span, joints_m: Array) -> dict[int, list[Event]]:
+    """Give each event of a trace to the nearest joint, if that is near enough. `joints_m` are on the trace."""
+    events: dict[int, list[Event]] = {}
+    for event in span.shot.analysis.events[1:-1]:
+        nearest = int(np.abs(joints_m - event.position_m).argmin())
+        if abs(joints_m[nearest] - event.position_m) <= span.tolerance_m and event.kind != "ghost":
+            events.setdefault(nearest, []).append(event)
+    return events
+
+
+def _lit_joints(span: Span, edges_by_joint_m: dict[int, list[float]]) -> list[int]:
+    """Return the joints between the OTDR's dead zone and the end of the light, in the order that the light meets them."""
+    first_m = span.shot.analysis.events[0].clear_m
+    last_m = span.shot.light_end_m - span.tolerance_m
+    lit = []
+    for index, edges_m in edges_by_joint_m.items():
+        if first_m < edges_m[-1] and edges_m[0] < last_m:
+            lit.append(index)
+    return sorted(lit, key=lambda index: edges_by_joint_m[index][0])
+
+
+def _add_readings(
+    direction: _Direction, rows_by_joint: dict[int, Array], measured: Steps, file_name: str
+) -> None:
+    """Turn the steps at the joints' edges into readings. `rows_by_joint` gives each joint's rows of `measured`.
+
+    Where no fiber shows between some edges, the first has the loss of all, and the others have NaN. Their joints form a
+    group, and each of them reads the sum.
+    """
+    group: list[int] = []
+    previous_row = -1
+    for index, rows in rows_by_joint.items():
+        first_row = rows[0]
+        if not math.isnan(measured.loss_db[first_row]):
+            group = [index]
+            direction.readings[index] = Reading(0.0, 0.0, file_name)
+        elif group and np.isnan(measured.loss_db[previous_row + 1 : first_row]).all():
+            group.append(index)
+            direction.groups.update(dict.fromkeys(group, group))
+        else:
+            group = []  # its loss has gone to an event that is no joint of the cable
+            continue
+        previous_row = int(rows[-1])
+        so_far = direction.readings[group[0]]
+        loss_db = so_far.loss_db + float(np.nansum(measured.loss_db[rows]))
+        sigma_db = max(so_far.sigma_db, float(np.nan_to_num(measured.sigma_db[first_row])))
+        direction.readings.update(dict.fromkeys(group, Reading(loss_db, sigma_db, file_name)))
+
+
 def _return_loss_db(span: Span) -> float | None:
-    """The receive reel is no part of the cable, and neither is the open end of a fiber without one."""
+    """Return the cable's return loss on one shot. It leaves out the reels, and the reflection of an open end."""
     analysis = span.shot.analysis
     if not (analysis.end_seen and span.is_whole):
         return None

@@ -1,4 +1,4 @@
-"""Which shots of a cable show one fiber. Numbers propose the pairs, and the ripple proves or corrects them."""
+"""Which shots of a cable show the same fiber. Numbers propose the pairs, and the ripple proves or corrects them."""
 
 import itertools
 from collections import defaultdict
@@ -7,22 +7,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fiberhil.core.units import Array
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.traces.cables.spans import Span
-from fiberhil.diagnosis.traces.fibers.ripple import Agreement, Ripple, agreement, needed_sigmas
+from fiberhil.diagnosis.traces.fibers.ripple import Correlation, Ripple, correlate, needed_sigmas
 from fiberhil.diagnosis.traces.fibers.sameness import ONE_END_SHARE, answer_of
 
-_SKETCH_STEPS = 4096  # of each ripple, on which every pair is tried; only the likeliest are tried whole
-_SHIFT_STEPS = 3  # by which two ripples may lie apart, once their ends are aligned
-_LIKELIER_SIGMAS = (
-    2.5  # of two shots of one glass, the one that agrees so much better with its far end is right
-)
+# All pairs are first compared on this many steps of their ripples. Only the likeliest are then compared in full.
+_EXCERPT_STEPS = 4096
+# Once their ends are aligned, two ripples may still lie this many steps apart.
+_SHIFT_STEPS = 3
+# Of two shots of the same glass, one has the right number if it correlates with its far end by this much more.
+_LIKELIER_SIGMAS = 2.5
+# Pulse widths that differ by a smaller share need no new ripple.
+_SAME_PULSE = 0.01
+# This keeps an empty excerpt from dividing by zero.
+_TINY = 1e-9
 
-SpansByFiber = Mapping[int, Span]  # of one end and wavelength
+# The spans of one end and wavelength, by the number of their fiber.
+SpansByFiber = Mapping[int, Span]
 
 
 class Pair(NamedTuple):
-    """One fiber at one wavelength: its shot from each end, and what is to be said of them."""
+    """One fiber at one wavelength.
+
+    Attributes
+    ----------
+    near, far : Span or None
+        Its shots from end A and from end B.
+    findings : tuple of Finding
+        What is wrong with the pairing, or what could not be proven.
+    is_proven : bool
+        Whether the ripple shows that both are of the same fiber.
+    """
 
     near: Span | None = None
     far: Span | None = None
@@ -35,12 +52,26 @@ class Pair(NamedTuple):
 
 
 def pair_up(near: SpansByFiber, far: SpansByFiber) -> dict[int, Pair]:
-    """Return each fiber's pair at one wavelength, by its number at end A."""
+    """Pair the shots of one wavelength.
+
+    Parameters
+    ----------
+    near, far : dict
+        The shots from end A and from end B, by the numbers that they are saved under.
+
+    Returns
+    -------
+    dict
+        Each fiber's pair, by its number at end A.
+    """
     matcher = _Matcher(near, far)
     pairs = {}
     for number in sorted({*near, *far}):
-        pair = matcher.proven_pair(number) if number in matcher.partners else matcher.numbered_pair(number)
-        # Where each of a pair's two numbers has only that one file, the larger is likely a slip of the finger.
+        if number in matcher.partners:
+            pair = matcher.proven_pair(number)
+        else:
+            pair = matcher.numbered_pair(number)
+        # If a pair has two numbers, and neither number has another file, the larger one is probably a typing error.
         partner = matcher.partners.get(number, number)
         is_mistyped = partner < number and partner not in near and number not in far
         if is_mistyped:
@@ -52,104 +83,90 @@ def pair_up(near: SpansByFiber, far: SpansByFiber) -> dict[int, Pair]:
 
 
 def show_different_fibers(first: Span, second: Span) -> bool:
-    """Take two shots from one end, at one wavelength."""
-    found = _Ripples([first, second]).agreement(first, second)
-    return answer_of(found, facing=False) == "other"
+    """Return whether the ripple proves that two shots, from one end and at one wavelength, are of different fibers."""
+    correlation = _Ripples([first, second]).correlation(first, second)
+    return answer_of(correlation, facing=False) == "other"
 
 
 class _Ripples:
-    """The ripples of these shots, laid on the cable. Two are compared at the longer of their pulses."""
+    """The ripples of some shots, laid on the cable."""
 
     def __init__(self, spans: list[Span]) -> None:
         self._usual_pulse_m = float(np.median([span.shot.analysis.pulse_m for span in spans]))
-        self._usual = {span: self._made(span, self._usual_pulse_m) for span in spans}
+        self._at_the_usual_pulse = {span: _ripple_on_cable(span, self._usual_pulse_m) for span in spans}
 
-    @staticmethod
-    def _made(span: Span, pulse_m: float) -> Ripple:
-        return Ripple.of(span.shot.analysis, pulse_m).mapped(span.origin_m, span.scale)
-
-    def agreement(self, first: Span, second: Span, mirrored: bool = False) -> Agreement | None:
+    def correlation(self, first: Span, second: Span, mirrored: bool = False) -> Correlation | None:
+        """Correlate two ripples at the longer of their pulses. `mirrored` takes the second from the opposite end."""
         pulse_m = max(first.shot.analysis.pulse_m, second.shot.analysis.pulse_m)
-        if np.isclose(pulse_m, self._usual_pulse_m, rtol=0.01):
-            ours, theirs = self._usual[first], self._usual[second]
+        if np.isclose(pulse_m, self._usual_pulse_m, rtol=_SAME_PULSE):
+            first_ripple = self._at_the_usual_pulse[first]
+            second_ripple = self._at_the_usual_pulse[second]
         else:
-            ours, theirs = self._made(first, pulse_m), self._made(second, pulse_m)
+            first_ripple = _ripple_on_cable(first, pulse_m)
+            second_ripple = _ripple_on_cable(second, pulse_m)
         if mirrored:
-            theirs = theirs.mapped(second.cable_m, -1)
+            second_ripple = second_ripple.mapped(second.cable_m, -1)
         reach_m = _SHIFT_STEPS * pulse_m / 2
-        return agreement(ours, theirs, -reach_m, reach_m)
+        return correlate(first_ripple, second_ripple, -reach_m, reach_m)
 
-    def likeliest(self, ours: list[Span], theirs: list[Span], shifts: range) -> Iterator[tuple[Span, Span]]:
-        """Yield, for each of ours, the other shot that is most like it in the middle of the cable."""
-        if not (ours and theirs):
+    def likeliest(
+        self, spans: list[Span], candidates: list[Span], shifts: range
+    ) -> Iterator[tuple[Span, Span]]:
+        """Yield each span with the other candidate whose ripple is most like its own, in the middle of the cable."""
+        if not (spans and candidates):
             return
         step_m = self._usual_pulse_m / 2
-        cable_m = ours[0].cable_m
-        count = min(int(cable_m / step_m) + 1, _SKETCH_STEPS)
+        cable_m = spans[0].cable_m
+        count = min(int(cable_m / step_m) + 1, _EXCERPT_STEPS)
         places_m = cable_m / 2 + step_m * (np.arange(count) - count / 2)
-        our_sketches = np.array([self._usual[span].at(places_m) for span in ours], np.float32)
-        their_sketches = np.array([self._usual[span].at(places_m) for span in theirs], np.float32)
-        their_sketches /= np.linalg.norm(their_sketches, axis=1, keepdims=True) + 1e-9
-        scores = np.max([our_sketches @ np.roll(their_sketches, shift, axis=1).T for shift in shifts], axis=0)
-        if ours is theirs:
+        excerpts = self._excerpts(spans, places_m)
+        candidate_excerpts = self._excerpts(candidates, places_m)
+        candidate_excerpts /= np.linalg.norm(candidate_excerpts, axis=1, keepdims=True) + _TINY
+
+        scores_by_shift = [excerpts @ np.roll(candidate_excerpts, shift, axis=1).T for shift in shifts]
+        scores = np.max(scores_by_shift, axis=0)  # (spans, candidates)
+        if spans is candidates:
             np.fill_diagonal(scores, -np.inf)
-        for span, best in zip(ours, scores.argmax(axis=1), strict=True):
-            yield span, theirs[best]
+        for span, best in zip(spans, scores.argmax(axis=1), strict=True):
+            yield span, candidates[best]
+
+    def _excerpts(self, spans: list[Span], places_m: Array) -> Array:
+        return np.array([self._at_the_usual_pulse[span].at(places_m) for span in spans], np.float32)
+
+
+def _ripple_on_cable(span: Span, pulse_m: float) -> Ripple:
+    return Ripple.of(span.shot.analysis, pulse_m).mapped(span.origin_m, span.scale)
 
 
 class _Matcher:
-    """`partners` gives the far end's number of each fiber that the ripple proves."""
+    """Pairs the shots of one wavelength.
+
+    Attributes
+    ----------
+    partners : dict
+        For each pair that the ripple proves, its number at end B by its number at end A.
+    """
 
     def __init__(self, near: SpansByFiber, far: SpansByFiber) -> None:
-        self.near = near
-        self.far = far
-        self.ripples = _Ripples([*near.values(), *far.values()])
-        self.numbered = {
-            number: self.ripples.agreement(near[number], far[number]) for number in near if number in far
-        }
+        self._near = near
+        self._far = far
+        self._ripples = _Ripples([*near.values(), *far.values()])
+        # The correlation between the two files of each number.
+        self._correlations = {}
+        for number in near:
+            if number in far:
+                self._correlations[number] = self._ripples.correlation(near[number], far[number])
         self.partners = self._find_partners()
-        self.taken = set(self.partners.values())
-        self.duplicates = self._find_duplicates()
-
-    def _find_partners(self) -> dict[int, int]:
-        partners = {}
-        for number, found in self.numbered.items():
-            if answer_of(found, facing=True) == "same":
-                partners[number] = number
-        ours = [span for number, span in self.near.items() if number not in partners]
-        theirs = [span for number, span in self.far.items() if number not in partners]
-        shifts = range(-_SHIFT_STEPS, _SHIFT_STEPS + 1)
-        # Raise the threshold for multiple comparisons.
-        least_sigmas = needed_sigmas(len(ours) * len(theirs) * len(shifts))
-        for near, far in self.ripples.likeliest(ours, theirs, shifts):
-            found = self.ripples.agreement(near, far)
-            if found and found.sigmas >= least_sigmas and far.shot.number not in partners.values():
-                partners[near.shot.number] = far.shot.number
-        return partners
-
-    def _find_duplicates(self) -> dict[Span, Span]:
-        """Return, by shot, another that is a copy of it, or that shows its fiber from the same end."""
-        duplicates = {}
-        by_digest = defaultdict(list)
-        for spans in (list(self.near.values()), list(self.far.values())):
-            for span in spans:
-                by_digest[span.shot.digest].append(span)
-            if len(spans) < 2:
-                continue
-            for span, other in self.ripples.likeliest(spans, spans, range(1)):
-                found = self.ripples.agreement(span, other)
-                if found and found.sigmas > max(ONE_END_SHARE * found.full_sigmas, 2 * found.needed):
-                    duplicates[span] = other
-        for copies in by_digest.values():
-            duplicates.update(itertools.permutations(copies, 2))
-        return duplicates
+        self._proven_far_numbers = set(self.partners.values())
+        self._duplicates = self._find_duplicates()
 
     def proven_pair(self, number: int) -> Pair:
-        near = self.near[number]
+        """Return the pair of a fiber that is among the `partners`."""
+        near = self._near[number]
         partner = self.partners[number]
-        far = self.far[partner]
+        far = self._far[partner]
         findings = []
-        if partner != number and partner in self.near and number in self.far:
+        if partner != number and partner in self._near and number in self._far:
             findings.append(Finding("crossed", subject=str(partner), excess_db=1))
         elif partner != number:
             findings.append(Finding("wrong-number", subject=far.shot.path.name))
@@ -158,56 +175,109 @@ class _Matcher:
         return Pair(near, far, tuple(findings), is_proven=True)
 
     def numbered_pair(self, number: int) -> Pair:
-        """Pair a fiber's files by their number, unless something shows that one of them is not this fiber's."""
-        near = self.near.get(number)
-        far = None if number in self.taken else self.far.get(number)
+        """Pair a fiber's files by their number, unless something shows that one of them is of another fiber."""
+        near = self._near.get(number)
+        far = None if number in self._proven_far_numbers else self._far.get(number)
         findings = []
-        # A duplicate is not averaged with the fiber's other shot. With no other, it is all that there is to judge.
+        # A duplicate is not averaged with the fiber's other shot. It is kept only if there is nothing else to judge.
         if far and self._may_be_a_duplicate(far):
             findings.append(self._same_shot(far))
-            far = None if near else far
+            if near:
+                far = None
         if near and self._may_be_a_duplicate(near):
             findings.append(self._same_shot(near))
-            near = None if far else near
-        if near and far and self._are_different_fibers(near, far):
+            if far:
+                near = None
+        if near and far and self._are_not_two_ends(near, far):
             findings.append(Finding("other-fiber", subject=far.shot.path.name))
             far = None
 
         pair = Pair(near, far)
         for span in pair.spans:
-            if span.shot.id_number not in (None, number) and span not in self.duplicates:
+            if span.shot.id_number not in (None, number) and span not in self._duplicates:
                 findings.append(Finding("other-fiber-id", value=span.shot.id_number, subject=span.shot.name))
         if near and far and near.ending != "broken":
             findings.append(Finding("pair-unproven", subject=far.shot.path.name))
         return pair._replace(findings=tuple(findings))
 
-    def _are_different_fibers(self, near: Span, far: Span) -> bool:
-        if answer_of(self.numbered[near.shot.number], facing=True) == "other":
+    def _find_partners(self) -> dict[int, int]:
+        """Try the two files of each number, and then the files that are left over against each other."""
+        partners = {}
+        for number, correlation in self._correlations.items():
+            if answer_of(correlation, facing=True) == "same":
+                partners[number] = number
+
+        near_left = [span for number, span in self._near.items() if number not in partners]
+        far_left = [span for number, span in self._far.items() if number not in partners]
+        shifts = range(-_SHIFT_STEPS, _SHIFT_STEPS + 1)
+        # Raise the threshold for multiple comparisons.
+        least_sigmas = needed_sigmas(len(near_left) * len(far_left) * len(shifts))
+        for near, far in self._ripples.likeliest(near_left, far_left, shifts):
+            correlation = self._ripples.correlation(near, far)
+            is_proven = correlation is not None and correlation.sigmas >= least_sigmas
+            if is_proven and far.shot.number not in partners.values():
+                partners[near.shot.number] = far.shot.number
+        return partners
+
+    def _find_duplicates(self) -> dict[Span, Span]:
+        """Return, for a shot, another that is a copy of it or that shows the same fiber from the same end."""
+        duplicates = {}
+        by_digest = defaultdict(list)
+        for spans in (list(self._near.values()), list(self._far.values())):
+            for span in spans:
+                by_digest[span.shot.digest].append(span)
+            if len(spans) < 2:
+                continue
+            for span, other in self._ripples.likeliest(spans, spans, shifts=range(1)):
+                if _is_plainly_one_fiber(self._ripples.correlation(span, other)):
+                    duplicates[span] = other
+        for copies in by_digest.values():
+            duplicates.update(itertools.permutations(copies, 2))
+        return duplicates
+
+    def _are_not_two_ends(self, near: Span, far: Span) -> bool:
+        """Return whether two shots are of different fibers, or both from the same end."""
+        if answer_of(self._correlations[near.shot.number], facing=True) == "other":
             return True
-        from_one_end = self.ripples.agreement(near, far, mirrored=True)
+        from_one_end = self._ripples.correlation(near, far, mirrored=True)
         return answer_of(from_one_end, facing=False) == "same"
 
     def _may_be_a_duplicate(self, span: Span) -> bool:
-        """Of two shots of one glass, one is in its right place. Where nothing tells which, both are in doubt."""
-        other = self.duplicates.get(span)
+        """Return whether a shot may repeat another fiber. If nothing tells which of two is the original, both may."""
+        other = self._duplicates.get(span)
         if other is None:
             return False
         if self._is_proven(span) != self._is_proven(other):
             return self._is_proven(other)
-        if span.shot.id_number == span.shot.number == other.shot.id_number != other.shot.number:
+        number = span.shot.number
+        both_have_this_id = span.shot.id_number == number and other.shot.id_number == number
+        if both_have_this_id and other.shot.number != number:
             return False
         if self._is_proven(span):
             return True
         return self._sigmas_with_its_far_end(span) < self._sigmas_with_its_far_end(other) + _LIKELIER_SIGMAS
 
     def _is_proven(self, span: Span) -> bool:
-        return span.shot.number in (self.taken if span.shot.end else self.partners)
+        if span.shot.end:
+            return span.shot.number in self._proven_far_numbers
+        return span.shot.number in self.partners
 
     def _sigmas_with_its_far_end(self, span: Span) -> float:
-        found = self.numbered.get(span.shot.number)
-        return max(found.sigmas, 0.0) if found else 0.0
+        correlation = self._correlations.get(span.shot.number)
+        if correlation is None:
+            return 0.0
+        return max(correlation.sigmas, 0.0)
 
     def _same_shot(self, span: Span) -> Finding:
-        other = self.duplicates[span].shot
+        other = self._duplicates[span].shot
         relation = "a copy of" if other.digest == span.shot.digest else "of the same fiber as"
         return Finding("same-shot", subject=f"{span.shot.name} is {relation} {other.name}")
+
+
+def _is_plainly_one_fiber(correlation: Correlation | None) -> bool:
+    """Judge two shots from one end. The threshold is doubled, since each was the best of all the cable's shots."""
+    if correlation is None:
+        return False
+    return correlation.sigmas > max(
+        ONE_END_SHARE * correlation.same_fiber_sigmas, 2 * correlation.needed_sigmas
+    )

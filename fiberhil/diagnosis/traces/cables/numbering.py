@@ -1,7 +1,7 @@
-"""Which fiber each file of a cable is saved as, and which fibers are expected.
+"""Which fiber each file of a cable is saved as.
 
-The usual names of one end say where the fiber's number stands. A file that is named otherwise is read by itself, so
-that it cannot change the numbers of the rest.
+The usual names of one end show where in a name the fiber's number stands. A file with an unusual name is read by
+itself, so that it cannot change the numbers of the rest.
 """
 
 import itertools
@@ -22,13 +22,17 @@ from fiberhil.diagnosis.traces.cables.shots import Shot
 from fiberhil.diagnosis.traces.fibers import pairing
 
 RIBBON_FIBERS = 12
-LARGEST_NUMBER = 9999  # a larger one is a date, a time or a job
+# A larger number in a name is a date, a time or a job number.
+LARGEST_NUMBER = 9999
 _FIBER_WORDS = ("f", "fib", "fiber", "fibre")
 _RIBBON_WORDS = ("r", "rib", "ribbon", "t", "tube")
-_DISTINCT_SHARE = 0.6  # of the names must differ in the number that counts fibers; the others are reshots
-_PRESENT_SHARE = 0.25  # with fewer of the fibers from 1 on, the crew has counted from somewhere else
+# The fiber's number must differ in at least this share of the names. The rest may be reshots.
+_DISTINCT_SHARE = 0.6
+# If fewer than this share of the fibers from 1 on are present, the crew started counting somewhere else.
+_PRESENT_SHARE = 0.25
+# This stands for any number in the pattern of a name.
 _NUMBER = "#"
-# TIA-598, for tubes and for the fibers in them.
+# The colors of TIA-598, for tubes and for the fibers in them.
 _COLORS = {
     "blue": 1, "orange": 2, "green": 3, "brown": 4, "slate": 5, "gray": 5, "grey": 5, "white": 6,
     "red": 7, "black": 8, "yellow": 9, "violet": 10, "purple": 10, "rose": 11, "pink": 11, "aqua": 12,
@@ -44,17 +48,29 @@ class _Name(NamedTuple):
 
     @property
     def pattern(self) -> Words:
-        return tuple(_NUMBER if _can_count(word) else _without_digits(word) for word in self.words)
+        """Its words, with a placeholder for each number. Dates and times differ between files, so they are blanked."""
+        pattern = []
+        for word in self.words:
+            if _is_a_count(word):
+                pattern.append(_NUMBER)
+            elif word.isdecimal():
+                pattern.append("")
+            else:
+                pattern.append(word)
+        return tuple(pattern)
 
     @property
     def numbers(self) -> list[int]:
-        return [int(word) for word in self.words if _can_count(word)]
+        return [int(word) for word in self.words if _is_a_count(word)]
 
-    def labelled(self, labels: Words) -> int | None:
-        """Return the index, among its numbers, of the last one that follows one of these words."""
-        words_before = [before for before, word in itertools.pairwise(("", *self.words)) if _can_count(word)]
-        places = [place for place, before in enumerate(words_before) if before in labels]
-        return places[-1] if places else None
+    def index_after(self, labels: Words) -> int | None:
+        """Return the index, among its `numbers`, of the last number that follows one of these words."""
+        words_before_numbers = []
+        for word_before, word in itertools.pairwise(("", *self.words)):
+            if _is_a_count(word):
+                words_before_numbers.append(word_before)
+        indexes = [index for index, word in enumerate(words_before_numbers) if word in labels]
+        return indexes[-1] if indexes else None
 
     def part_like(self, pattern: Words) -> "_Name | None":
         """Return the part of it that has this pattern, as in "Copy of F003" or "F003 retest 2"."""
@@ -67,31 +83,60 @@ class _Name(NamedTuple):
 
 @dataclass(frozen=True)
 class _Scheme:
-    """Where a name's numbers say which fiber it is. `pattern` is None where the names' words differ."""
+    """How the names of one end say which fiber a file shows.
+
+    Attributes
+    ----------
+    pattern : tuple of str, or None
+        The pattern of the usual names. It is None if their words differ.
+    count : int
+        How many numbers a usual name has.
+    fiber_index, ribbon_index : int
+        Which of them counts the fibers, and which the ribbons. `ribbon_index` is None if none does.
+    first_ribbon, ribbon_size : int
+        The number of the first ribbon, and how many fibers each has.
+    """
 
     pattern: Words | None
-    count: int  # of numbers in a name
-    fiber_place: int
-    ribbon_place: int | None = None
+    count: int
+    fiber_index: int
+    ribbon_index: int | None = None
     first_ribbon: int = 1
     ribbon_size: int = RIBBON_FIBERS
 
     def number_of(self, name: _Name) -> int | None:
-        if len(name.numbers) > self.count:  # a file may be named for a wavelength that it was not shot at
-            wavelengths = {str(nm) for nm in NOMINAL_WAVELENGTHS_NM}
-            without_it = _Name(tuple(word for word in name.words if word not in wavelengths))
-            name = without_it if len(without_it.numbers) >= self.count else name
+        """Return the number of the fiber in the whole cable, or None if the name does not fit this scheme."""
+        name = self._without_a_stray_wavelength(name)
         part = name if self.pattern is None else name.part_like(self.pattern)
         if part is None or len(part.numbers) < self.count:
             return None
-        fiber = part.numbers[self.fiber_place]
-        if self.ribbon_place is None:
+        fiber = part.numbers[self.fiber_index]
+        if self.ribbon_index is None:
             return fiber
-        return (part.numbers[self.ribbon_place] - self.first_ribbon) * self.ribbon_size + fiber
+        earlier_ribbons = part.numbers[self.ribbon_index] - self.first_ribbon
+        return earlier_ribbons * self.ribbon_size + fiber
+
+    def _without_a_stray_wavelength(self, name: _Name) -> _Name:
+        """A name has one number too many if it gives a wavelength that its trace was not shot at."""
+        if len(name.numbers) <= self.count:
+            return name
+        wavelengths = {str(nm) for nm in NOMINAL_WAVELENGTHS_NM}
+        shorter = _Name(tuple(word for word in name.words if word not in wavelengths))
+        return shorter if len(shorter.numbers) >= self.count else name
 
 
 class Numbered(NamedTuple):
-    """`unread` gives the fiber of each file that could not be read, where its name is like the others'."""
+    """A cable's files, with the numbers of their fibers.
+
+    Attributes
+    ----------
+    shots : list of Shot
+        Each has its `number`.
+    without_a_number : list of Shot
+        The shots whose name and ID give no number.
+    unread : dict
+        The fiber of each file that could not be read, if its name gives one.
+    """
 
     shots: list[Shot]
     without_a_number: list[Shot]
@@ -99,23 +144,30 @@ class Numbered(NamedTuple):
 
 
 def numbered(shots: Sequence[Shot], unread: Mapping[Path, int] | None = None) -> Numbered:
-    """Number the shots of each end: by their names, else by their fiber IDs, else in order.
+    """Number the shots of each end: by their names, or else by their fiber IDs, or else in the order of their names.
 
-    `unread` gives the end of each file that could not be read.
+    Parameters
+    ----------
+    shots : sequence of Shot
+        Each has its `end`.
+    unread : dict, optional
+        The end of each file that could not be read.
     """
+    unread = unread or {}
     ends = []
     for end in sorted({shot.end for shot in shots}):
-        own_unread = [path for path, own_end in (unread or {}).items() if own_end == end]
-        ends.append(_End([shot for shot in shots if shot.end == end], own_unread))
-    # A file that is lost at one end must not make its ribbon shorter there.
-    ribbon_size = max((end.ribbon_size for end in ends), default=0)
+        shots_of_the_end = [shot for shot in shots if shot.end == end]
+        unread_of_the_end = [path for path in unread if unread[path] == end]
+        ends.append(_EndFiles(shots_of_the_end, unread_of_the_end))
+    # Both ends share one size of ribbon, or a lost file would make the ribbons at its end shorter.
+    ribbon_size = max((files.ribbon_size for files in ends), default=0)
     result = Numbered([], [], {})
-    for own in ends:
-        own.add_to(result, ribbon_size)
+    for files in ends:
+        files.add_to(result, ribbon_size)
     return result
 
 
-class _End:
+class _EndFiles:
     """The files of one end, and how their names and IDs count fibers."""
 
     def __init__(self, shots: list[Shot], unread: list[Path]) -> None:
@@ -131,9 +183,10 @@ class _End:
 
     @property
     def ribbon_size(self) -> int:
-        if self.by_name is None or self.by_name.ribbon_place is None:
+        """The highest number of a fiber within a ribbon, or 0 if the names count no ribbons."""
+        if self.by_name is None or self.by_name.ribbon_index is None:
             return 0
-        within_a_ribbon = replace(self.by_name, ribbon_place=None)
+        within_a_ribbon = replace(self.by_name, ribbon_index=None)
         return max(within_a_ribbon.number_of(name) or 0 for name in self.names.values())
 
     def add_to(self, result: Numbered, ribbon_size: int) -> None:
@@ -160,44 +213,45 @@ class _End:
             number = by_name.number_of(name)
             if number is not None:
                 return number
-            labelled_place = name.labelled(_FIBER_WORDS)
-            if labelled_place is not None and by_name.ribbon_place is None:
-                return name.numbers[labelled_place]
+            labeled_index = name.index_after(_FIBER_WORDS)
+            if labeled_index is not None and by_name.ribbon_index is None:
+                return name.numbers[labeled_index]
         return self.by_id.number_of(_id_of(shot)) if self.by_id else None
 
     def _fill_gaps(self, numbers: dict[Shot, int | None]) -> None:
-        """An odd name's last number is taken only where it fills a gap, since "test 2" is not fiber 2."""
-        taken = {number for shot, number in numbers.items() if number and shot.wavelength_nm == self.main_nm}
+        """Give a shot without a number the last number in its name, but only if that fills a gap among the fibers.
+
+        A file named "test 2" need not be fiber 2.
+        """
+        main_shots = [shot for shot in numbers if shot.wavelength_nm == self.main_nm]
+        taken = {numbers[shot] or 0 for shot in main_shots}
         gaps = set(range(1, max(taken, default=0))) - taken
-        for shot, number in numbers.items():
-            own_numbers = self.names[shot.path].numbers
-            if (
-                number is None
-                and shot.wavelength_nm == self.main_nm
-                and own_numbers
-                and own_numbers[-1] in gaps
-            ):
-                numbers[shot] = own_numbers[-1]
+        for shot in main_shots:
+            in_its_name = self.names[shot.path].numbers
+            if numbers[shot] is None and in_its_name and in_its_name[-1] in gaps:
+                numbers[shot] = in_its_name[-1]
 
 
-def _can_count(word: str) -> bool:
+def _is_a_count(word: str) -> bool:
     return word.isdecimal() and len(word) <= len(str(LARGEST_NUMBER))
 
 
-def _without_digits(word: str) -> str:
-    """Dates and times differ from file to file, but do not change the pattern."""
-    return "" if word.isdecimal() else word
+class _Columns(NamedTuple):
+    """Which of the numbers in a name counts the fibers, and which counts the ribbons, if any does."""
+
+    fiber: int
+    ribbon: int | None = None
 
 
 def is_ribbon_folder(folder: Path) -> bool:
-    """Tell a folder such as "tube 2" or "blue", which is part of its files' names."""
+    """Return whether a folder is named for a ribbon or a tube, as "tube 2" and "blue" are."""
     name = _Name(_with_colors_numbered(pairing.words_of(folder.name)))
     is_a_color = folder.name.casefold() in _COLORS
-    return is_a_color or name.labelled(_RIBBON_WORDS) is not None
+    return is_a_color or name.index_after(_RIBBON_WORDS) is not None
 
 
 def _with_colors_numbered(words: Iterable[str]) -> Words:
-    """Put each color's number in its place. A color before a fiber's label, as in "blue F7", is a tube's."""
+    """Replace each color by its number. A color before the word for a fiber, as in "blue F7", is that of a tube."""
     numbered_words = []
     for word, next_word in itertools.pairwise([*words, ""]):
         if word in _COLORS and next_word in _FIBER_WORDS:
@@ -207,6 +261,7 @@ def _with_colors_numbered(words: Iterable[str]) -> Words:
 
 
 def _name_of(path: Path, trace: Trace) -> _Name:
+    """Return a file's name as words, after that of its folder if the folder is a ribbon's."""
     words = pairing.fiber_name(path, trace)
     if is_ribbon_folder(path.parent):
         words = (*pairing.words_of(path.parent.name), *words)
@@ -214,22 +269,29 @@ def _name_of(path: Path, trace: Trace) -> _Name:
 
 
 def _with_tubes_numbered(names: dict[Path, _Name]) -> dict[Path, _Name]:
-    """Turn the letters of A01, A02, B01 and B02 into the numbers of tubes."""
-    letters_by_name = []
-    for name in names.values():
-        letters = {
-            word for word, after in itertools.pairwise(name.words) if len(word) == 1 and _can_count(after)
-        }
-        letters_by_name.append(letters & set(string.ascii_lowercase))
+    """Turn the letters of names such as A01, A02, B01 and B02 into the numbers of tubes."""
+    letters_by_name = [_letters_before_numbers(name) for name in names.values()]
     counts = Counter(itertools.chain.from_iterable(letters_by_name))
+    # A tube's letter is in several names, but not in all.
     tubes = {letter for letter, count in counts.items() if 1 < count < len(names)}
-    counted_from_a = set(string.ascii_lowercase[: len(tubes)])
-    if len(tubes) < 2 or tubes != counted_from_a or any(len(own & tubes) > 1 for own in letters_by_name):
+    run_from_a = tubes == set(string.ascii_lowercase[: len(tubes)])
+    has_one_each = all(len(letters & tubes) <= 1 for letters in letters_by_name)
+    if len(tubes) < 2 or not run_from_a or not has_one_each:
         return names
-    numbers = {letter: str(string.ascii_lowercase.index(letter) + 1) for letter in tubes}
-    return {
-        path: _Name(tuple(numbers.get(word, word) for word in name.words)) for path, name in names.items()
-    }
+
+    numbers = {letter: str(number) for number, letter in enumerate(sorted(tubes), 1)}
+    numbered_names = {}
+    for path, name in names.items():
+        numbered_names[path] = _Name(tuple(numbers.get(word, word) for word in name.words))
+    return numbered_names
+
+
+def _letters_before_numbers(name: _Name) -> set[str]:
+    letters = set()
+    for word, next_word in itertools.pairwise(name.words):
+        if len(word) == 1 and word in string.ascii_lowercase and _is_a_count(next_word):
+            letters.add(word)
+    return letters
 
 
 def _id_of(shot: Shot) -> _Name:
@@ -238,72 +300,88 @@ def _id_of(shot: Shot) -> _Name:
 
 def _scheme_of(names: list[_Name]) -> _Scheme | None:
     """Learn where the usual names have the fiber's number. Return None if none of their numbers counts fibers."""
-    counting = [name for name in names if name.numbers]
-    if 2 * len(counting) < len(names) or not counting:
+    with_numbers = [name for name in names if name.numbers]
+    if not with_numbers or 2 * len(with_numbers) < len(names):
         return None
-    # Of patterns that are as common, the shortest is likely part of the others.
-    counting.sort(key=lambda name: len(name.words))
-    usual_pattern, alike = Counter(name.pattern for name in counting).most_common(1)[0]
-    usual = [part for name in counting if (part := name.part_like(usual_pattern))]
-    pattern: Words | None = usual_pattern
-    if 2 * max(alike, len(usual)) < len(counting):
-        usual_count = Counter(len(name.numbers) for name in counting).most_common(1)[0][0]
-        usual = [name for name in counting if len(name.numbers) == usual_count]
-        pattern = None
-
-    table = np.array([name.numbers for name in usual])  # a row for each name
-    places = _labelled_places(usual[0], table) or _varying_places(table)
-    if places is None:
+    pattern, usual_names = _usual_names(with_numbers)
+    table = np.array(
+        [name.numbers for name in usual_names]
+    )  # a row for each name, and a column for each number
+    columns = _labeled_columns(usual_names[0], table) or _varying_columns(table)
+    if columns is None:
         return None
-    fiber_place, ribbon_place = places
-    scheme = _Scheme(pattern, table.shape[1], fiber_place)
-    if ribbon_place is None:
+    scheme = _Scheme(pattern, count=table.shape[1], fiber_index=columns.fiber)
+    if columns.ribbon is None:
         return scheme
     return replace(
         scheme,
-        ribbon_place=ribbon_place,
-        first_ribbon=min(int(table[:, ribbon_place].min()), 1),
-        ribbon_size=int(table[:, fiber_place].max()),
+        ribbon_index=columns.ribbon,
+        first_ribbon=min(int(table[:, columns.ribbon].min()), 1),
+        ribbon_size=int(table[:, columns.fiber].max()),
     )
 
 
-def _distinct(table: np.ndarray, *places: int) -> int:
-    return len(np.unique(table[:, places], axis=0))
+def _usual_names(names: list[_Name]) -> tuple[Words | None, list[_Name]]:
+    """Return the pattern that at least half of the names have, and the part of each name that fits it.
+
+    If there is no such pattern, return None and the names that have the commonest count of numbers.
+    """
+    # The shortest pattern wins a tie, since it is probably part of the others.
+    names = sorted(names, key=lambda name: len(name.words))
+    pattern = Counter(name.pattern for name in names).most_common(1)[0][0]
+    parts = []
+    for name in names:
+        part = name.part_like(pattern)
+        if part:
+            parts.append(part)
+    if 2 * len(parts) >= len(names):
+        return pattern, parts
+    usual_count = Counter(len(name.numbers) for name in names).most_common(1)[0][0]
+    return None, [name for name in names if len(name.numbers) == usual_count]
 
 
-def _labelled_places(name: _Name, table: np.ndarray) -> tuple[int, int | None] | None:
-    """Take the numbers that the names call a fiber's, and a ribbon's, as in R02_F07."""
-    fiber_place = name.labelled(_FIBER_WORDS)
-    ribbon_place = name.labelled(_RIBBON_WORDS)
-    if fiber_place is None:
+def _distinct(table: np.ndarray, *columns: int) -> int:
+    """Count the different values in a column, or the different combinations of several columns."""
+    return len(np.unique(table[:, columns], axis=0))
+
+
+def _labeled_columns(name: _Name, table: np.ndarray) -> _Columns | None:
+    """Return the numbers that follow a word for a fiber and a word for a ribbon, as in R02_F07."""
+    fiber = name.index_after(_FIBER_WORDS)
+    ribbon = name.index_after(_RIBBON_WORDS)
+    if fiber is None:
         return None
-    fibers = _distinct(table, fiber_place)
-    if ribbon_place is not None and _distinct(table, ribbon_place, fiber_place) > fibers:
-        return fiber_place, ribbon_place
-    if fibers > 1 or len(np.unique(table, axis=0)) == 1:
-        return fiber_place, None
+    fibers = _distinct(table, fiber)
+    if ribbon is not None and _distinct(table, ribbon, fiber) > fibers:
+        return _Columns(fiber, ribbon)
+    are_all_alike = len(np.unique(table, axis=0)) == 1
+    if fibers > 1 or are_all_alike:
+        return _Columns(fiber)
     return None
 
 
-def _varying_places(table: np.ndarray) -> tuple[int, int | None] | None:
-    """Take the number that differs most among the names, or two neighbors that count ribbons and their fibers."""
-    places = range(table.shape[1])
+def _varying_columns(table: np.ndarray) -> _Columns | None:
+    """Return the number that varies most among the names, or two neighboring ones that count ribbons and fibers."""
+    columns = range(table.shape[1])
     if len(table) == 1:
-        return places[-1], None
-    best_place = max(places, key=lambda place: _distinct(table, place))
-    best: tuple[int, int | None] = (best_place, None)
-    fibers = _distinct(table, best_place)
-    for ribbon_place, fiber_place in itertools.pairwise(places):
-        together = _distinct(table, ribbon_place, fiber_place)
+        return _Columns(columns[-1])
+    best = _Columns(max(columns, key=lambda column: _distinct(table, column)))
+    fibers = _distinct(table, best.fiber)
+    for ribbon, fiber in itertools.pairwise(columns):
+        together = _distinct(table, ribbon, fiber)
         if fibers <= _DISTINCT_SHARE * together:
-            best = (fiber_place, ribbon_place)
+            best = _Columns(fiber, ribbon)
             fibers = together
-    # Where every fiber was shot twice, half of the names repeat a number.
-    is_counting = fibers >= _DISTINCT_SHARE * len(table) or (fibers > 2 and 2 * fibers >= len(table))
-    return best if is_counting else None
+
+    are_mostly_distinct = fibers >= _DISTINCT_SHARE * len(table)
+    are_all_shot_twice = fibers > 2 and 2 * fibers >= len(table)
+    if are_mostly_distinct or are_all_shot_twice:
+        return best
+    return None
 
 
 def _trusted_id_numbers(numbers: dict[Shot, int | None], by_id: _Scheme | None) -> dict[Shot, int | None]:
+    """Return the number in each shot's ID, provided that the IDs agree with at least half of the names."""
     if by_id is None:
         return {}
     id_numbers = {shot: by_id.number_of(_id_of(shot)) for shot in numbers}
@@ -321,26 +399,29 @@ def _in_order(shots: Sequence[Shot]) -> list[Shot]:
 
 
 def stated_fibers(given: int | str | Iterable[int]) -> set[int]:
-    """Read which fibers a cable should have: a count such as 24, text such as "1-12,25-36", or the numbers."""
+    """Read which fibers a cable should have.
+
+    Parameters
+    ----------
+    given : int, str or iterable of int
+        A count such as 24, text such as "1-12,25-36", or the numbers themselves.
+
+    Raises
+    ------
+    InputError
+        If it is none of those, or if a number is outside 1 to `LARGEST_NUMBER`.
+    """
     problem = (
         f"{argument('fibers')} = {given!r:.60} must be a count such as 24, or fibers such as 1-12,25-36, "
         f"from 1 to {LARGEST_NUMBER}"
     )
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        parts = [str(number) for number in itertools.islice(given, LARGEST_NUMBER + 1)]
-    else:
-        text = re.sub(r"\s*[-–]\s*", "-", str(given))
-        parts = re.split(r"[,;\s]+", text.strip(",; "))
-        if len(parts) == 1 and "-" not in text:
-            parts = [f"1-{parts[0]}"]
-
     numbers: set[int] = set()
-    for part in parts:
-        bounds = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", part)
+    for part in _ranges_in(given):
+        bounds = re.fullmatch(r"(?P<first>[0-9]{1,9})(?:-(?P<last>[0-9]{1,9}))?", part)
         if bounds is None:
             raise InputError(problem)
-        first = int(bounds[1])
-        last = int(bounds[2] or first)
+        first = int(bounds["first"])
+        last = int(bounds["last"] or first)
         if not 1 <= first <= last <= LARGEST_NUMBER:
             raise InputError(problem)
         numbers.update(range(first, last + 1))
@@ -349,8 +430,23 @@ def stated_fibers(given: int | str | Iterable[int]) -> set[int]:
     return numbers
 
 
+def _ranges_in(given: int | str | Iterable[int]) -> list[str]:
+    """Split what the user gave into single numbers and ranges, such as "7" and "1-12"."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return [str(number) for number in itertools.islice(given, LARGEST_NUMBER + 1)]
+    text = re.sub(r"\s*[-–]\s*", "-", str(given))
+    parts = re.split(r"[,;\s]+", text.strip(",; "))
+    is_a_count = len(parts) == 1 and "-" not in text
+    if is_a_count:
+        return [f"1-{parts[0]}"]
+    return parts
+
+
 def implied_fibers(present: Iterable[int]) -> set[int]:
-    """Return the fibers that these numbers imply: all from 1 on, and those in small gaps between the others."""
+    """Return the fibers that a cable should have, judging by those that are present.
+
+    They are all the fibers from 1 on, unless the numbers plainly start elsewhere, and those in gaps of up to two ribbons.
+    """
     numbers = sorted(present)
     last_counted_from_one = 0
     for count, number in enumerate(numbers, 1):

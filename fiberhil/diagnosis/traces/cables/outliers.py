@@ -1,4 +1,4 @@
-"""What shows of a fiber only beside the others of its cable."""
+"""Findings that show only when a fiber is compared with the other fibers of its cable."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -13,8 +13,11 @@ from fiberhil.diagnosis.traces.cables.shots import Shot
 from fiberhil.diagnosis.traces.cables.spans import Span
 from fiberhil.diagnosis.traces.fibers.joints import Joint
 
-_WEAK_START_DB = 1.5  # twice what a sound connector may lose
-_FEWEST_PEERS = 3  # shots with one instrument and pulse, from which their usual level is known
+# A trace that starts this much lower than the others is suspect. It is twice what a sound connector may lose.
+_WEAK_START_DB = 1.5
+# It takes this many shots with one instrument and pulse width to know their usual level.
+_FEWEST_PEERS = 3
+# The settings that are compared, each rounded to what matters.
 _SETTINGS: dict[str, Callable[[Shot], float | None]] = {
     "pulse_width_ns": lambda shot: shot.trace.pulse_width_ns,
     "group_index": lambda shot: round(shot.set_index, 4),
@@ -22,25 +25,26 @@ _SETTINGS: dict[str, Callable[[Shot], float | None]] = {
     "spacing_m": lambda shot: float(f"{shot.trace.spacing_m:.2g}"),
 }
 
+# Findings, each with the number of its fiber.
 NumberedFindings = Iterator[tuple[int, Finding]]
 
 
 def odd_settings(spans: Sequence[Span]) -> NumberedFindings:
-    """Take the shots of one end and wavelength."""
+    """Yield a note for each setting of a shot that differs from that of most shots of this end and wavelength."""
     shots = [span.shot for span in spans]
     for name, setting_of in _SETTINGS.items():
         usual = Counter(map(setting_of, shots)).most_common(1)[0][0]
         for shot in shots:
-            own = setting_of(shot)
-            if own and usual and own != usual:
-                text = f"{name} is {own:g}, and {usual:g} in the other files"
-                yield shot.number, Finding("odd-setting", None, own, usual, text, origin=shot.name)
+            value = setting_of(shot)
+            if value and usual and value != usual:
+                text = f"{name} is {value:g} in this file, and {usual:g} in the others"
+                yield shot.number, Finding("odd-setting", None, value, usual, text, origin=shot.name)
 
 
 def weak_starts(spans: Sequence[Span]) -> NumberedFindings:
-    """With no reel, a loss in the OTDR's dead zone shows only as less light than the other fibers get.
+    """Yield a doubt for each shot that starts with much less light than the others of this end and wavelength.
 
-    Take the shots of one end and wavelength.
+    Without a launch reel, that is the only sign of a loss in the OTDR's dead zone.
     """
     without_a_reel = [span.shot for span in spans if span.first_m == 0]
     by_instrument = defaultdict(list)
@@ -51,21 +55,24 @@ def weak_starts(spans: Sequence[Span]) -> NumberedFindings:
     for shots in by_instrument.values():
         peers = shots if len(shots) >= _FEWEST_PEERS else without_a_reel
         levels_db = [_start_level_db(shot) for shot in peers]
-        # Half of the shots may be stronger for being another OTDR's. Of two, nothing tells which is right.
+        # Take the lower median, since half of the shots may come from a stronger OTDR. Of only two, take the stronger.
         usual_db = statistics.median_low(levels_db) if len(levels_db) > 2 else max(levels_db)
         for shot in shots:
-            lack_db = usual_db - _start_level_db(shot)
-            if lack_db > _WEAK_START_DB:
-                yield shot.number, Finding("weak-start", None, lack_db, _WEAK_START_DB, origin=shot.name)
+            shortfall_db = usual_db - _start_level_db(shot)
+            if shortfall_db > _WEAK_START_DB:
+                yield shot.number, Finding("weak-start", None, shortfall_db, _WEAK_START_DB, origin=shot.name)
 
 
 def _start_level_db(shot: Shot) -> float:
-    """Return the first backscatter's level, for a pulse of 1 ns."""
+    """Return the level of the first backscatter, scaled to a pulse of 1 ns."""
     return float(shot.analysis.events[0].level_db - to_trace_db(shot.trace.pulse_width_ns or 1))
 
 
 def shown_connectors(measurements: Sequence[Measurement], limits: Limits) -> list[int]:
-    """Return the indexes, 0 or -1, of the connectors that reels show on most fibers. Take those at one wavelength."""
+    """Return which of the cable's two connectors can be measured on most whole fibers at one wavelength.
+
+    Each is given as its index among a fiber's joints: 0 for end A, and -1 for end B.
+    """
     whole = [measurement for measurement in measurements if _is_whole(measurement)]
     shown = []
     for index in (0, -1):
@@ -78,7 +85,7 @@ def shown_connectors(measurements: Sequence[Measurement], limits: Limits) -> lis
 def unmeasured_connectors(
     measurement: Measurement, shown: Sequence[int], limits: Limits
 ) -> Iterator[Finding]:
-    """A connector that most fibers show, but that a long pulse or a missing reel hides on this one, is to be shot again."""
+    """Yield a doubt for each connector that most fibers show, and that a long pulse or a missing reel hides on this one."""
     for index in shown:
         connector = measurement.joints[index]
         if _is_whole(measurement) and _is_hidden(connector, limits):

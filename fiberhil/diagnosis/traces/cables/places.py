@@ -1,4 +1,4 @@
-"""Where the events of many shots gather."""
+"""Cluster the events of many shots by their position."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Sighting(NamedTuple):
-    """Something that one shot shows at a place. `owner` says whose it is, such as the fiber's number."""
+    """Something that one shot shows at a position [m]. `owner` says whose it is, for example by the fiber's number."""
 
     position_m: float
     tolerance_m: float
@@ -15,7 +15,7 @@ class Sighting(NamedTuple):
 
 
 class CommonPlace(NamedTuple):
-    """`members` are indexes of the sightings that lie here, and `owners` are their different owners."""
+    """A cluster of sightings. `members` are their indexes, and `owners` are their different owners."""
 
     position_m: float
     members: list[int]
@@ -23,31 +23,34 @@ class CommonPlace(NamedTuple):
 
 
 def common_places(sightings: Sequence[Sighting]) -> list[CommonPlace]:
-    """Gather sightings into places, the densest first, and return those in order of position.
+    """Cluster sightings, starting where they are densest. Return the clusters in order of position.
 
-    Each sighting joins a place that lies within its own tolerance. So a shot at a long pulse does not blur the others.
+    A sighting joins a cluster that lies within its own tolerance. So a shot at a long pulse does not blur the others.
     """
     if not sightings:
         return []
     positions_m = np.array([sighting.position_m for sighting in sightings])
     tolerances_m = np.array([sighting.tolerance_m for sighting in sightings])
     window_m = float(np.median(tolerances_m))
-    left = np.argsort(positions_m)
+    remaining = np.argsort(positions_m)
     places = []
-    while len(left):
-        left_m = positions_m[left]
-        counts = np.searchsorted(left_m, left_m + window_m, "right") - np.arange(len(left))
+    while len(remaining):
+        remaining_m = positions_m[remaining]
+        # For each sighting, count those in the window that begins at it.
+        counts = np.searchsorted(remaining_m, remaining_m + window_m, "right") - np.arange(len(remaining))
         first = int(counts.argmax())
-        middle_m = float(np.median(left_m[first : first + counts[first]]))
-        is_member = np.abs(left_m - middle_m) <= np.maximum(tolerances_m[left], window_m)
-        members = left[is_member].tolist()
-        places.append(CommonPlace(middle_m, members, {sightings[member].owner for member in members}))
-        left = left[~is_member]
+        middle_m = float(np.median(remaining_m[first : first + counts[first]]))
+
+        is_member = np.abs(remaining_m - middle_m) <= np.maximum(tolerances_m[remaining], window_m)
+        members = remaining[is_member].tolist()
+        owners = {sightings[member].owner for member in members}
+        places.append(CommonPlace(middle_m, members, owners))
+        remaining = remaining[~is_member]
     return sorted(places)
 
 
 def count_near(positions_m: Sequence[float], places_m: Sequence[float], tolerance_m: float) -> int:
-    """Return how many of the positions lie at one of the places."""
+    """Return how many of the positions lie within the tolerance of any of the places. All are in meters."""
     if not (len(positions_m) and len(places_m)):
         return 0
     distances_m = np.abs(np.subtract.outer(positions_m, places_m)).min(axis=1)

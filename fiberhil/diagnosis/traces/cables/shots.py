@@ -1,4 +1,4 @@
-"""One file of a cable, as it is kept while the whole cable is judged."""
+"""One trace of a cable, in the compact form that is kept while the whole cable is judged."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,7 +17,8 @@ from fiberhil.diagnosis.traces.measure.overrides import Overrides
 from fiberhil.diagnosis.traces.measure.reading import analyze
 
 END_NAMES = ("A", "B")
-_MULTIMODE_ONLY_NM = 1300  # a single-mode laser that is this near is a 1310 nm one
+# Only multimode fiber is tested at this wavelength. A single-mode laser near it is a 1310 nm laser.
+_MULTIMODE_ONLY_NM = 1300
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +27,27 @@ class Shot:
 
     Attributes
     ----------
-    analysis : without its samples, so that thousands fit in memory. Places count from the OTDR, whatever
-        leads the file declares, so that all shots can be laid side by side.
-    digest : of the samples, by which a copy is known.
-    set_index : the group index in the file.
-    declared_launch_m, declared_receive_m : the leads that the file declares, or 0.
-    overrides, edit_scale : with which it was analyzed, and how an edit's distances become the analysis's.
-    end : an index of `END_NAMES`.
-    number : of the fiber that it is saved as.
-    id_number : of the fiber that its ID names, where the crew keeps IDs and names alike.
+    path : Path
+        Its file.
+    analysis : Analysis
+        It lacks the raw samples, so that thousands of shots fit in memory. Its places count from the OTDR, whatever
+        leads the file declares.
+    digest : bytes
+        A hash of the samples, by which a copy is recognized.
+    set_index : float
+        The group index that the file states.
+    overrides : Overrides
+        The settings with which it was analyzed.
+    edit_scale : EditScale
+        It turns an edit's distances into those of `analysis`.
+    declared_launch_m, declared_receive_m : float
+        [m] The leads that the file declares, or 0.
+    end : int
+        0 for end A, and 1 for end B.
+    number : int
+        The fiber that it is saved as.
+    id_number : int or None
+        The fiber that its ID names. It is None unless the crew's IDs mostly agree with their file names.
     """
 
     path: Path
@@ -59,7 +72,7 @@ class Shot:
 
     @property
     def wavelength_nm(self) -> int:
-        """The nominal one, since two instruments' lasers differ; 0 if the file does not say."""
+        """[nm] The nominal wavelength, since the lasers of two instruments differ. It is 0 if the file states none."""
         stated_nm = self.trace.wavelength_nm
         if not stated_nm:
             return 0
@@ -70,7 +83,7 @@ class Shot:
 
     @property
     def light_end_m(self) -> float:
-        """Where the light ends, or the last place at which it is seen."""
+        """[m] Where the light ends, or the last place at which it is seen."""
         return self.analysis.events[-1].position_m
 
     @property
@@ -82,11 +95,12 @@ class Shot:
 
     @property
     def connectors_m(self) -> list[float]:
+        """[m] Where each of its `inner_events` that reflects lies."""
         return [event.position_m for event in self.inner_events if event.reflectance_db is not None]
 
 
 class EditedShot(NamedTuple):
-    """A shot as an engineer's edits leave it, and what became of each."""
+    """A shot after an engineer's edits, and the outcome of each edit."""
 
     shot: Shot
     outcomes: tuple[Outcome, ...]
@@ -98,11 +112,26 @@ def end_name(end: int) -> str:
 
 
 def digest_of(trace: Trace) -> bytes:
+    """Return a hash of a trace's samples."""
     return hashlib.sha256(trace.level_db.tobytes()).digest()
 
 
 def read_shot(path: Path, trace: Trace, end: int, given: Overrides, usual_index: float | None = None) -> Shot:
-    """Analyze a trace with what the user has given. `usual_index` is that of the other files, in place of its own."""
+    """Analyze one trace of a cable.
+
+    Parameters
+    ----------
+    path : Path
+        Its file.
+    trace : Trace
+        As it was read.
+    end : int
+        0 for end A, and 1 for end B.
+    given : Overrides
+        What the user gives in place of the file's settings.
+    usual_index : float, optional
+        The group index of the cable's other files, to use in place of its own.
+    """
     overrides = given.updated(group_index=usual_index, receive_lead_m=0)
     declared_launch_m = overrides.applied(trace).launch_lead_m
     pulse_m = trace.pulse_m if trace.pulse_width_ns else trace.spacing_m
@@ -128,7 +157,17 @@ def read_shot(path: Path, trace: Trace, end: int, given: Overrides, usual_index:
 
 
 def edit_shot(shot: Shot, trace: Trace, edits: Sequence[Edit]) -> EditedShot:
-    """Analyze a shot's trace again, with these edits."""
+    """Analyze a shot again, with an engineer's edits.
+
+    Parameters
+    ----------
+    shot : Shot
+        As `read_shot` gave it.
+    trace : Trace
+        Its trace, read again, since a shot keeps no samples.
+    edits : sequence of Edit
+        In order.
+    """
     analysis, outcomes = analyze_edited(trace, shot.analysis, edits, shot.edit_scale, shot.overrides)
     if analysis is not shot.analysis:
         shot = replace(shot, analysis=_without_samples(analysis))

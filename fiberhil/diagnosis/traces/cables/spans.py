@@ -1,4 +1,4 @@
-"""Where each shot shows the cable. Every shot has its own reels and its own scale, so an odd one moves no other."""
+"""Where each shot shows the cable. Every shot has its own reels and scale, so an unusual shot affects no other."""
 
 import itertools
 import math
@@ -23,17 +23,36 @@ from fiberhil.diagnosis.traces.measure.events import Event
 #   unseen   the trace ends, or fades, before it
 Ending = Literal["reel", "end", "short", "broken", "unseen"]
 
-# The costs by which the ways to lay a shot on the cable are ranked. The usual reels at the usual length cost nothing.
-_HIDDEN_CONNECTOR_COST = 1.0  # it is where the other shots have it, but does not show
-_OTHER_REEL_COST = 1.5  # another reel, or none
-_OTHER_LENGTH_COST = 1.0  # and as much again at the largest difference that ribbons have
-_CLOSURE_REWARD = 0.75  # for each event that then lies at a closure
-_FEWEST_FOR_A_SCALE = 2  # more events at closures; one alone could be a bend that is stretched onto a closure
+# A shot is laid on the cable in the way that costs least. The usual reels with the usual length cost nothing.
+# The cost of a connector that does not show where the other shots have it:
+_HIDDEN_CONNECTOR_COST = 1.0
+# The cost of another reel, or of none:
+_OTHER_REEL_COST = 1.5
+# The cost of another length. It rises to twice this at the largest difference that ribbons can have.
+_OTHER_LENGTH_COST = 1.0
+# This is taken off the cost for each event that then lies at a closure.
+_CLOSURE_REWARD = 0.75
+# Another length must put this many more events at closures. A single one could be a bend that falls there by chance.
+_FEWEST_FOR_A_SCALE = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Span:
-    """The cable on one shot, from `first_m` to `last_m` on the trace. For a broken fiber, that is where it should end."""
+    """The part of one shot that shows the cable.
+
+    Attributes
+    ----------
+    shot : Shot
+        The trace.
+    first_m, last_m : float
+        [m] Where the cable begins and ends on the trace. For a broken fiber, `last_m` is where it should end.
+    cable_m : float
+        [m] The cable's usual length. The span is stretched to it, so that all fibers have their closures together.
+    ending : Ending
+        What the shot shows at the cable's far end.
+    has_usual_reels : bool
+        Whether it was shot through the same reels as most shots from its end.
+    """
 
     shot: Shot
     first_m: float
@@ -44,6 +63,7 @@ class Span:
 
     @property
     def length_m(self) -> float:
+        """[m] This fiber's own length."""
         return self.last_m - self.first_m
 
     @property
@@ -52,11 +72,12 @@ class Span:
 
     @property
     def receive_m(self) -> float:
+        """[m] The length of its receive reel, or 0."""
         return self.shot.light_end_m - self.last_m if self.ending == "reel" else 0.0
 
     @property
     def tolerance_m(self) -> float:
-        """How far one of its events may lie from the place that the other shots give it."""
+        """[m] How far one of its events may lie from the place that the other shots give it."""
         return self.shot.analysis.tolerance_m(self.cable_m)
 
     @property
@@ -67,6 +88,7 @@ class Span:
 
     @property
     def origin_m(self) -> float:
+        """[m] Where the trace's zero lies along the cable."""
         start_m = self.cable_m if self.shot.end else 0.0
         return start_m - self.scale * self.first_m
 
@@ -76,9 +98,11 @@ class Span:
         return Stretch(analysis, self.first_m, self.last_m, self.origin_m, self.scale, self.shot.name)
 
     def on_cable(self, trace_m: float) -> float:
+        """Return where a place on the trace lies along the cable, from end A [m]."""
         return self.origin_m + self.scale * trace_m
 
     def on_trace(self, cable_m: float) -> float:
+        """Return where a place along the cable lies on the trace [m]."""
         return (cable_m - self.origin_m) / self.scale
 
     def is_lit_at(self, cable_m: float) -> bool:
@@ -121,20 +145,40 @@ class Span:
 
 
 class _Bound(NamedTuple):
-    """A place on the trace at which the cable may begin or end."""
+    """A place on the trace at which the cable may begin or end, and the cost of assuming so."""
 
     position_m: float
     cost: float
     ending: Ending = "reel"
 
+    @property
+    def is_usual_receive_reel(self) -> bool:
+        return self.cost == 0 and self.ending == "reel"
+
 
 def lay_on_cable(shot: Shot, extent: Extent, closures_m: Sequence[float] = ()) -> Span | None:
-    """Return where a shot shows the cable, or None if it is of another cable."""
+    """Find where a shot shows the cable.
+
+    Parameters
+    ----------
+    shot : Shot
+        A shot that is not unfit.
+    extent : Extent
+        The cable's length, and the usual reels.
+    closures_m : sequence of float, optional
+        [m] Known closures, which help to place a shot that has other reels.
+
+    Returns
+    -------
+    Span or None
+        None if the shot is of another cable.
+    """
     reels = extent.reels[shot.end]
     starts = _possible_starts(shot, reels)
     if reels.launch.length_m and (extent.is_cut or _shows_a_known_launch_reel(shot, reels)):
-        # Else a fiber that is broken a reel's length before its end would fit as a whole one without a reel.
+        # Otherwise, a fiber that is broken one reel short of its end would pass for a whole one without a reel.
         starts = [start for start in starts if start.position_m]
+
     best_span = None
     best_cost = math.inf
     for start, end in itertools.product(starts, _possible_ends(shot, reels)):
@@ -142,16 +186,22 @@ def lay_on_cable(shot: Shot, extent: Extent, closures_m: Sequence[float] = ()) -
         cost = start.cost + end.cost + _cost_of_its_length(span, end)
         if cost == math.inf:
             continue
-        has_usual_reels = start.cost + end.cost == 0
         cost -= _CLOSURE_REWARD * span.events_at(closures_m)
         if cost < best_cost:
             best_cost = cost
-            # Only the usual receive reel shows, by itself, that a short fiber is whole.
-            is_short = span.length_m < extent.length_m - 2 * span.tolerance_m
-            is_sure = end.cost == 0 and end.ending == "reel"
-            ending = "short" if is_short and not is_sure else end.ending
-            best_span = replace(span, ending=ending, has_usual_reels=has_usual_reels)
-    return best_span or _without_its_far_end(shot, extent, starts, closures_m)
+            has_usual_reels = start.cost + end.cost == 0
+            best_span = replace(span, ending=_ending_of(span, end), has_usual_reels=has_usual_reels)
+    if best_span:
+        return best_span
+    return _without_its_far_end(shot, extent, starts, closures_m)
+
+
+def _ending_of(span: Span, end: _Bound) -> Ending:
+    """A short fiber may be broken. Only the usual receive reel shows, by itself, that it is whole."""
+    is_short = span.length_m < span.cable_m - 2 * span.tolerance_m
+    if is_short and not end.is_usual_receive_reel:
+        return "short"
+    return end.ending
 
 
 def _shows_a_known_launch_reel(shot: Shot, reels: Reels) -> bool:
@@ -161,10 +211,11 @@ def _shows_a_known_launch_reel(shot: Shot, reels: Reels) -> bool:
 
 def _possible_starts(shot: Shot, reels: Reels) -> list[_Bound]:
     usual_m = reels.launch.length_m
+    usual_joint = shot.analysis.near(usual_m)
     if not usual_m:
         starts = [_Bound(0.0, 0)]
-    elif event := shot.analysis.near(usual_m):
-        starts = [_Bound(event.position_m, 0), _Bound(0.0, _OTHER_REEL_COST)]
+    elif usual_joint:
+        starts = [_Bound(usual_joint.position_m, 0), _Bound(0.0, _OTHER_REEL_COST)]
     else:
         starts = [_Bound(usual_m, _HIDDEN_CONNECTOR_COST), _Bound(0.0, _OTHER_REEL_COST)]
     for connector_m in shot.connectors_m:
@@ -180,14 +231,19 @@ def _possible_ends(shot: Shot, reels: Reels) -> Iterator[_Bound]:
         yield _Bound(connector_m, _OTHER_REEL_COST)
     if not shot.analysis.end_seen:
         return
-    usual_m = reels.receive.length_m
-    yield _Bound(shot.light_end_m, _OTHER_REEL_COST if usual_m else 0, "end")
-    if usual_m:
-        event = shot.analysis.near(shot.light_end_m - usual_m)
-        if event and event.reflectance_db is not None:
-            yield _Bound(event.position_m, 0)
-        else:
-            yield _Bound(event.position_m if event else shot.light_end_m - usual_m, _HIDDEN_CONNECTOR_COST)
+    if not reels.receive.length_m:
+        yield _Bound(shot.light_end_m, 0, "end")
+        return
+
+    yield _Bound(shot.light_end_m, _OTHER_REEL_COST, "end")
+    usual_m = shot.light_end_m - reels.receive.length_m
+    joint = shot.analysis.near(usual_m)
+    if joint is None:
+        yield _Bound(usual_m, _HIDDEN_CONNECTOR_COST)
+    elif joint.reflectance_db is None:
+        yield _Bound(joint.position_m, _HIDDEN_CONNECTOR_COST)
+    else:
+        yield _Bound(joint.position_m, 0)
 
 
 def _cost_of_its_length(span: Span, end: _Bound) -> float:
@@ -196,7 +252,7 @@ def _cost_of_its_length(span: Span, end: _Bound) -> float:
         return math.inf
     if difference_m <= 2 * span.tolerance_m:
         return 0.0
-    # A connector that does not show is believed only at the usual length. Any break would otherwise give one.
+    # A hidden connector is accepted only at the usual length. Otherwise any break could be explained by one.
     spread = INDEX_ERROR if end.cost == _HIDDEN_CONNECTOR_COST else LENGTH_SPREAD + INDEX_ERROR
     allowed_m = spread * span.cable_m + span.tolerance_m
     if difference_m > allowed_m:
@@ -207,30 +263,35 @@ def _cost_of_its_length(span: Span, end: _Bound) -> float:
 def _without_its_far_end(
     shot: Shot, extent: Extent, starts: list[_Bound], closures_m: Sequence[float]
 ) -> Span | None:
-    """Lay a shot that does not reach the cable's far end."""
+    """Lay a shot that does not show the cable's far end. Return None if it is of another cable."""
     reels = extent.reels[shot.end]
     ending: Ending = "broken" if shot.analysis.end_seen else "unseen"
 
     def span_from(start: _Bound) -> Span:
         return Span(shot, start.position_m, start.position_m + extent.length_m, extent.length_m, ending)
 
-    start = min(
-        starts, key=lambda start: start.cost - _CLOSURE_REWARD * span_from(start).events_at(closures_m)
-    )
-    span = span_from(start)
-    # A trace may stop inside the receive reel, at a connector that does not show.
-    reach_m = 0.0 if shot.analysis.end_seen else reels.receive.length_m + LENGTH_SPREAD * extent.length_m
-    if shot.light_end_m > span.last_m + reach_m + span.tolerance_m:
+    def cost_of(start: _Bound) -> float:
+        return start.cost - _CLOSURE_REWARD * span_from(start).events_at(closures_m)
+
+    span = span_from(min(starts, key=cost_of))
+    overhang_m = 0.0
+    if not shot.analysis.end_seen:
+        # The trace may stop inside the receive reel, behind a connector that does not show.
+        overhang_m = reels.receive.length_m + LENGTH_SPREAD * extent.length_m
+    is_of_a_longer_cable = shot.light_end_m > span.last_m + overhang_m + span.tolerance_m
+    if is_of_a_longer_cable:
         return None
-    has_a_receive_reel = any(end.cost == 0 and end.ending == "reel" for end in _possible_ends(shot, reels))
-    is_whole = has_a_receive_reel and span.events_between(span.first_m, shot.light_end_m)
-    if is_whole and closures_m and not span.events_at(closures_m):
-        return None  # it is of a shorter cable
+
+    has_a_receive_reel = any(end.is_usual_receive_reel for end in _possible_ends(shot, reels))
+    looks_whole = has_a_receive_reel and span.events_between(span.first_m, shot.light_end_m)
+    is_of_a_shorter_cable = looks_whole and closures_m and not span.events_at(closures_m)
+    if is_of_a_shorter_cable:
+        return None
     return span
 
 
 def confirmed_by_the_other_end(spans: Sequence[Span]) -> list[Span]:
-    """A break leaves each end its own part. So a short fiber that is as long from its other end is whole."""
+    """Mark a short fiber as whole if it is just as long from its other end. A break would leave each end its own part."""
     by_fiber = spans_by_fiber(spans)
     result = []
     for span in spans:
@@ -241,7 +302,17 @@ def confirmed_by_the_other_end(spans: Sequence[Span]) -> list[Span]:
 
 
 def scaled_by_closures(spans: Sequence[Span], closures_m: Sequence[float]) -> list[Span]:
-    """Settle each shot whose far end does not give its length. A longer fiber has every closure further out."""
+    """Decide the length of each fiber whose far end does not show it.
+
+    A fiber that is longer than the rest has every closure further out, so its closures give its length.
+
+    Parameters
+    ----------
+    spans : sequence of Span
+        The shots of one fiber, or of many.
+    closures_m : sequence of float
+        [m] The closures along the cable.
+    """
     by_fiber = spans_by_fiber(spans)
     result = []
     for span in spans:
@@ -257,23 +328,26 @@ def scaled_by_closures(spans: Sequence[Span], closures_m: Sequence[float]) -> li
 
 
 def _whole_or_broken(span: Span, same_fiber: list[Span], closures_m: Sequence[float]) -> Span:
+    """Decide by its closures whether a fiber without a receive reel is whole. If they cannot tell, it stays "short"."""
     needed_m = _length_by_closures_m(span, closures_m)
     if needed_m > span.length_m + 2 * span.tolerance_m:
         return _broken(span, needed_m)
     if span.ending == "end":
         return span
-    as_whole = span.events_at(closures_m)
-    as_broken = span.with_length(span.cable_m, "broken").events_at(closures_m)
-    if as_broken > as_whole or any(other.ending == "broken" for other in same_fiber):
+
+    matches_if_whole = span.events_at(closures_m)
+    matches_if_broken = span.with_length(span.cable_m, "broken").events_at(closures_m)
+    is_broken_in_another_shot = any(other.ending == "broken" for other in same_fiber)
+    if matches_if_broken > matches_if_whole or is_broken_in_another_shot:
         return _broken(span, span.cable_m)
     is_nearly_usual = span.cable_m - span.length_m <= INDEX_ERROR * span.cable_m + span.tolerance_m
-    if as_whole > as_broken or is_nearly_usual:
+    if matches_if_whole > matches_if_broken or is_nearly_usual:
         return replace(span, ending=_whole_ending(span))
     return span
 
 
 def _broken(span: Span, length_m: float) -> Span:
-    """Light that goes on past the cable's end is no break, whatever the connector before it was."""
+    """Return the span as that of a broken fiber of this length, unless its light goes on past that length."""
     if span.shot.light_end_m > span.first_m + length_m:
         return span
     return span.with_length(length_m, "broken")
@@ -303,13 +377,10 @@ def _whole_ending(span: Span) -> Ending:
 
 def _is_as_long_from_the_other_end(span: Span, same_fiber: list[Span]) -> bool:
     for other in same_fiber:
+        if other.shot.end == span.shot.end or other.ending in ("broken", "unseen"):
+            continue
         allowed_m = INDEX_ERROR * span.cable_m + max(span.tolerance_m, other.tolerance_m)
-        reaches_the_end = other.ending not in ("broken", "unseen")
-        if (
-            other.shot.end != span.shot.end
-            and reaches_the_end
-            and abs(other.length_m - span.length_m) <= allowed_m
-        ):
+        if abs(other.length_m - span.length_m) <= allowed_m:
             return True
     return False
 

@@ -1,4 +1,4 @@
-"""The fiber's own ripple as a fingerprint: what a trace shows of it, and how well two traces' ripples agree."""
+"""A fiber's backscatter ripple as its fingerprint: extracting it from a trace, and correlating those of two traces."""
 
 import math
 from dataclasses import dataclass, replace
@@ -37,24 +37,24 @@ _TINY_SQUARE = 1e-30
 _LEAST_SCATTER_SCALE = 1e-3
 
 
-class Agreement(NamedTuple):
-    """How two ripples agree at their best shift.
+class Correlation(NamedTuple):
+    """The correlation of two ripples, at their best shift.
 
     Attributes
     ----------
     sigmas : float
         Their correlation, divided by the standard deviation that it has for unrelated fibers.
-    needed : float
+    needed_sigmas : float
         The most `sigmas` that chance gives at any of the shifts that were tried.
-    full_sigmas : float
+    same_fiber_sigmas : float
         The `sigmas` that one fiber would give, if its ripple were weak but the same in both traces.
     shift_m : float
         [m] The position of a place on the first trace, less its position on the second.
     """
 
     sigmas: float
-    needed: float
-    full_sigmas: float
+    needed_sigmas: float
+    same_fiber_sigmas: float
     shift_m: float
 
 
@@ -141,7 +141,7 @@ class Ripple:
 
 
 def _between_reels_m(analysis: Analysis) -> tuple[float, float]:
-    """Return the stretch that is surely no reel. A crew's reels are the same glass in the traces of every fiber."""
+    """Return the stretch that is surely not a reel. The reels must be left out, since every fiber is shot through them."""
     front_m = analysis.events[0].position_m
     end_m = analysis.events[-1].position_m
     reach_m = min(LONGEST_REEL_M, (end_m - front_m) / 2)
@@ -196,8 +196,8 @@ def _trend_db(binned: _Binned) -> Array:
     return sums_db / counts.clip(_TINY)
 
 
-def agreement(first: Ripple, second: Ripple, least_m: float, most_m: float) -> Agreement | None:
-    """Find the shift at which two ripples agree best.
+def correlate(first: Ripple, second: Ripple, least_m: float, most_m: float) -> Correlation | None:
+    """Find the shift at which two ripples correlate best.
 
     Parameters
     ----------
@@ -208,7 +208,7 @@ def agreement(first: Ripple, second: Ripple, least_m: float, most_m: float) -> A
 
     Returns
     -------
-    Agreement or None
+    Correlation or None
         None if too little fiber shows in both traces at every shift.
     """
     step_m = first.step_m
@@ -235,10 +235,10 @@ def agreement(first: Ripple, second: Ripple, least_m: float, most_m: float) -> A
 
     places_on_second_m = first.places_m - offset_m - lags[best] * step_m
     second_gain = np.interp(places_on_second_m, second.places_m, second.gain, left=0, right=0)
-    return Agreement(
+    return Correlation(
         sigmas=float(sigmas[best]),
-        needed=needed_sigmas(has_overlap.sum()),
-        full_sigmas=float(first.gain @ second_gain / chance_sigma[best]),
+        needed_sigmas=needed_sigmas(has_overlap.sum()),
+        same_fiber_sigmas=float(first.gain @ second_gain / chance_sigma[best]),
         shift_m=offset_m + (lags[best] + _offset_of_the_top(sigmas, best)) * step_m,
     )
 

@@ -6,17 +6,22 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fiberhil.core.trace import Trace, tolerance_m
+from fiberhil.core.units import Array
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.traces.measure.backscatter import Backscatter
 from fiberhil.diagnosis.traces.measure.events import Event, Section
 from fiberhil.diagnosis.traces.measure.measuring import steps
 from fiberhil.diagnosis.traces.measure.reflections import return_loss_db
 
+# With any of these findings, a trace has no events.
 _UNFIT = ("flat-trace", "levels-too-low", "no-fiber")
-_MEASURED_DB_PER_KM = 0.05  # a slope with a larger standard error says nothing of its fiber
-LEAD_ERROR = 0.03  # a reel is up to this much longer or shorter than its label says
+# A slope with a larger standard error says nothing about its fiber.
+_MEASURED_DB_PER_KM = 0.05
+# A reel is assumed to be up to this share longer or shorter than its label says.
+LEAD_ERROR = 0.03
 
 
 class Step(NamedTuple):
@@ -28,17 +33,36 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Analysis:
-    """What one trace shows.
+    """What one trace shows, before any limit is applied.
 
     Attributes
     ----------
-    events : from the OTDR's connector to the end; none if the trace is unfit.
-    beyond : the ghosts past the end.
-    findings : what was noticed on the way, before any limit is applied.
-    is_planned : a PON's scenario has named its splitters and branch ends.
-    dark_span_m : from the last backscatter to the last reflection past it.
-    other_shots : of a reference, further healthy shots of its fiber, which show how the instrument drifts.
-    has_both_lead_connectors : the launch lead and the receive lead each show a connector of their own.
+    trace : Trace
+        With the user's overrides applied.
+    backscatter : Backscatter or None
+        Its plain fiber. It is None if the trace is unfit.
+    end_seen : bool
+        Whether the trace shows where the light ends.
+    events : tuple of Event
+        From the OTDR's connector to the end. There are none if the trace is unfit.
+    beyond : tuple of Event
+        The ghosts past the end.
+    sections : tuple of Section
+        The fiber between each event and the next.
+    findings : tuple of Finding
+        What was noticed while the trace was measured.
+    is_planned : bool
+        Whether a PON's scenario has named its splitters and branch ends.
+    dark_span_m : tuple of float, or None
+        [m] The stretch from the last backscatter to the last reflection past it.
+    receive_lead_m : float
+        [m] The fiber before the end that is not part of the link.
+    other_shots : tuple of Analysis
+        For a reference, further healthy shots of its fiber. They show how the instrument drifts.
+    has_both_lead_connectors : bool
+        Whether the launch lead and the receive lead each show a connector of their own.
+    kept_orl_db : float or None
+        [dB] The return loss, if it was worked out before the samples were dropped.
     """
 
     trace: Trace
@@ -53,15 +77,17 @@ class Analysis:
     receive_lead_m: float = 0.0
     other_shots: tuple["Analysis", ...] = ()
     has_both_lead_connectors: bool = False
-    kept_orl_db: float | None = None  # worked out before the samples were dropped
+    kept_orl_db: float | None = None
 
     def without_samples(self) -> Self:
+        """Return a small copy, which keeps the results and drops the samples."""
         trace = dataclasses.replace(self.trace, level_db=np.empty(0), events=())
         return dataclasses.replace(
             self, trace=trace, backscatter=None, other_shots=(), kept_orl_db=self.orl_db
         )
 
     def noting(self, *findings: Finding) -> Self:
+        """Return a copy with these findings added."""
         return dataclasses.replace(self, findings=(*self.findings, *findings))
 
     def with_events(self, events: Iterable[Event]) -> Self:
@@ -69,11 +95,12 @@ class Analysis:
 
     @property
     def unfit(self) -> Finding | None:
-        """Why the trace cannot be judged at all."""
+        """The finding that says why the trace cannot be judged at all, or None if it can be."""
         return next((finding for finding in self.findings if finding.code in _UNFIT), None)
 
     @property
     def pulse_m(self) -> float:
+        """[m] The pulse's length on the trace, or one sample if the pulse width is unknown."""
         return self.trace.pulse_m if self.trace.pulse_width_ns else self.trace.spacing_m
 
     @property
@@ -84,6 +111,7 @@ class Analysis:
 
     @property
     def length_m(self) -> float | None:
+        """[m] The link's length, or None if the trace is unfit."""
         return self.link_end_m if self.events else None
 
     @property
@@ -100,15 +128,20 @@ class Analysis:
         return self.link_end_m <= self.lead_slack_m(0, leads_m)
 
     def tolerance_m(self, position_m: float) -> float:
-        """Return how far apart two readings of one event may lie."""
+        """Return how far apart [m] two readings of one event may lie, at this position [m]."""
         return tolerance_m(self.pulse_m, self.trace.spacing_m, position_m)
 
     def lead_slack_m(self, position_m: float, lead_m: float) -> float:
-        """Return how far from its stated place the end of a lead may be found."""
+        """Return how far [m] from its stated position [m] the joint of a lead of this length [m] may be found."""
         return self.tolerance_m(position_m) + LEAD_ERROR * lead_m
 
+    def as_cells(self, positions_m: ArrayLike) -> Array:
+        """Return positions [m] as fractional indexes of the trace's cells. The trace must not be unfit."""
+        cells = self.fiber.cells
+        return (np.asarray(positions_m) - cells.start_m) / cells.size_m
+
     def near(self, position_m: float) -> Event | None:
-        """Return the event at a position, if there is one."""
+        """Return the event within the tolerance of a position [m], or None."""
         if not self.events:
             return None
         nearest = min(self.events, key=lambda event: abs(event.position_m - position_m))
@@ -124,33 +157,43 @@ class Analysis:
         return None
 
     def loss_at(self, position_m: float) -> float | None:
-        """Return the loss of the event at a position, or else the step there. None where neither can be measured."""
+        """Return the loss [dB] at a position [m], whether or not an event is listed there. None if it cannot be measured."""
         step = self.step_at(position_m)
         return None if step is None else step.loss_db
 
     def step_at(self, position_m: float, unlisted_m: Iterable[float] = ()) -> Step | None:
-        """Return what `loss_at` does, with its standard error. The lines stop at events, and at unlisted splices."""
+        """Return the loss at a position, with its standard error, or None if it cannot be measured.
+
+        Parameters
+        ----------
+        position_m : float
+            [m] If an event lies there, its loss is returned.
+        unlisted_m : iterable of float, optional
+            [m] Splices that the trace does not list. The fitted lines stop at them, as they do at events.
+        """
         event = self.near(position_m)
         if event:
-            return None if event.loss_db is None else Step(event.loss_db, event.loss_sigma_db or 0.0)
+            if event.loss_db is None:
+                return None
+            return Step(event.loss_db, event.loss_sigma_db or 0.0)
         if not self.events or not self.events[0].position_m < position_m < self.events[-1].position_m:
             return None
         return self.step_between(position_m, unlisted_m, is_listed=False)
 
     def step_between(self, position_m: float, unlisted_m: Iterable[float], is_listed: bool) -> Step | None:
-        """Measure a step between the front and the end. `is_listed` says that the place is an event's own edge."""
-        stops_m = [*(event.position_m for event in self.events), *unlisted_m]
+        """Measure a step afresh, as `step_at` does. `is_listed` says that the position is an event's own edge."""
+        stops_m = [event.position_m for event in self.events]
+        stops_m += unlisted_m
         previous_m = max(stop_m for stop_m in stops_m if stop_m < position_m)
         next_m = min(stop_m for stop_m in stops_m if stop_m > position_m)
-        cells = self.fiber.cells
-        edges = (np.array([previous_m, position_m, next_m]) - cells.start_m) / cells.size_m
+        edges = self.as_cells([previous_m, position_m, next_m])
         if not is_listed:
-            # The step takes a pulse to show, so half of that is shared between the two lines.
-            edges[1] += cells.pulse / 2
-        losses_db, sigmas_db, is_merged, _ = steps(self.fiber, edges)
-        if is_merged[1]:
+            # A step is spread over one pulse, so the two lines meet at its middle.
+            edges[1] += self.fiber.cells.pulse / 2
+        measured = steps(self.fiber, edges)
+        if measured.is_merged[1]:
             return None
-        return Step(float(losses_db[1]), float(sigmas_db[1]))
+        return Step(float(measured.loss_db[1]), float(measured.sigma_db[1]))
 
     @property
     def total_loss_db(self) -> float | None:
@@ -167,7 +210,7 @@ class Analysis:
 
     @property
     def returning(self) -> list[Event]:
-        """The events whose light counts towards the return loss: the link's own, from its connector if it has one."""
+        """The events that bound and make up the return loss. The first is the link's connector, or else the OTDR's own."""
         link_events = [event for event in self.events if "lead" not in event.flags]
         if not link_events:
             return []
