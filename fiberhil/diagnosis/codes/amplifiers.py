@@ -94,6 +94,20 @@ AMPLIFIER_CODES = {
     "unconfirmed": Code(
         "doubt", "amplifier", "only the newest poll shows {subject}; another poll is needed to confirm it"
     ),
+    "output-rose": Code(
+        "doubt",
+        "amplifier",
+        "the output was {value:.1f} dB lower than later in the log. Either it was faulty then, or its setting has been "
+        "raised since; give gain_set_db or output_set_dbm, or diagnose only the later polls",
+        meaning="The log begins with a weak output, and no setting explains its rise",
+    ),
+    "odd-first-poll": Code(
+        "doubt",
+        "amplifier",
+        "the output was {value:.1f} dB higher at the first poll than ever since. Either that reading is wrong, or the "
+        "amplifier has weakened; give gain_set_db, output_set_dbm or {give[reference]}",
+        meaning="Only the first poll has the full output, so that reading is wrong or the amplifier has weakened",
+    ),
     "guessed-mode": Code(
         "doubt",
         "amplifier",
