@@ -94,6 +94,7 @@ class Change:
         return self.worded("m")
 
     def worded(self, distance_unit: str) -> str:
+        """Return the change in words, with its position in "m" or "ft"."""
         place = f"{self.position_m / METERS_PER_UNIT[distance_unit]:.0f} {distance_unit}"
         parts = [f"change at {place}", " or ".join(self.possible or [self.kind])]
         if self.loss_change_db:
@@ -111,7 +112,9 @@ class Change:
             return f"{wording}; no single branch of the scenario explains it"
         names_by_loss: dict[str, list[str]] = {}
         for suspect in self.branches:
-            loss = "cut" if suspect.true_loss_db is None else f"{suspect.true_loss_db:.2f} dB"
+            loss = "cut"
+            if suspect.true_loss_db is not None:
+                loss = f"{suspect.true_loss_db:.2f} dB"
             names_by_loss.setdefault(loss, []).append(suspect.branch or "trunk")
         groups = [f"{', '.join(names)}: {loss}" for loss, names in names_by_loss.items()]
         return f"{wording}; branch {'; '.join(groups)}"

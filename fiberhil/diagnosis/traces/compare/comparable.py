@@ -20,7 +20,7 @@ _LARGEST_STRETCH = 1.003
 _END_TOLERANCES = 3
 
 _OTHER_LINK_CAUSES = {
-    "ripple": "its ripple is not the same, so it is another fiber, the other end, or behind another lead",
+    "ripple": "its ripple is not the same, so it is another fiber, or was shot from the other end or through another lead",
     "events": "it lacks the reference's events",
 }
 

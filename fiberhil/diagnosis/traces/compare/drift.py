@@ -14,18 +14,26 @@ import numpy as np
 from fiberhil.diagnosis.traces.compare.difference import Difference
 from fiberhil.diagnosis.traces.compare.step_search import Step, StepSearch
 
-# The ranges of a real OTDR moved by up to 0.03 dB against each other, also where the noise hardly changes.
+# The drift that is assumed anywhere. A real OTDR drifted by up to 0.03 dB, even where its noise showed no seam.
 DRIFT_DB = 0.035
-# Where the noise changes too, the step is at a seam for sure. There it reached 0.06 dB.
+# The drift that is assumed where the noise shows a seam. There the same OTDR drifted by up to 0.06 dB.
 SEAM_DB = 0.1
-_SEAM_PULSES = 5  # within which the noise and the step give a seam the same place
-_PULSE_SIGMAS = 3  # that are added to the drift between two pulse widths
-_FALSE_ALARM_RATE = 1e-3  # of a step against the drift that several shots have shown
-_SEEN_DRIFT_MARGIN = 1.5  # a step must also be so many times the largest that those shots differ by
+# A step lies at a seam if it is within this many pulses of the change in the noise.
+_SEAM_PULSES = 5
+# Between two pulse widths, this many standard errors of the step are added to the drift.
+_PULSE_SIGMAS = 3
+# With several reference shots, this is the chance that drift alone passes for a change.
+_FALSE_ALARM_RATE = 1e-3
+# A change must also be this many times the largest drift that those shots show.
+_SEEN_DRIFT_MARGIN = 1.5
 
 
 class Drift(NamedTuple):
-    """At one step. `usual_db` is what the other reference shots have there on average, against the main one."""
+    """The drift at one step [dB].
+
+    `usual_db` is the mean step that the reference shots have there, against the first of them. `largest_db` is how far
+    from that the instrument may drift.
+    """
 
     usual_db: float
     largest_db: float
@@ -38,6 +46,7 @@ class DriftModel:
         self._difference = difference
 
     def at(self, step: Step) -> Drift:
+        """Return the drift at a step: as the other reference shots show it, or as it is assumed if there are none."""
         assumed_db = self._assumed_db(step)
         # Shots that differ by more than any instrument drifts have a real change between them.
         sizes_db = [size_db for size_db in self._sizes_in_other_shots_db(step) if abs(size_db) <= SEAM_DB]
@@ -60,9 +69,8 @@ class DriftModel:
         # Behind a splitter, every real change is small. There a step counts unless this instrument shows seams.
         position_m = self._difference.old.position_m(self._difference.kept[step.start])
         events = self._difference.reference.events
-        is_behind_a_splitter = any(
-            event.kind == "splitter" and event.position_m < position_m for event in events
-        )
+        splitters_m = [event.position_m for event in events if event.kind == "splitter"]
+        is_behind_a_splitter = min(splitters_m, default=math.inf) < position_m
         if is_behind_a_splitter and not (self._difference.seams or self._difference.pulses_differ):
             return 0.0
         if self._difference.pulses_differ:  # a receiver then has other gains and other tails

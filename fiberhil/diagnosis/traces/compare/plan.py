@@ -1,4 +1,4 @@
-"""Hold a PON's trace to its scenario. Alone, a trace often cannot tell a splitter or a branch's end from a fault."""
+"""Check a PON's trace against its scenario. A trace alone often cannot tell a splitter or a branch's end from a fault."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,7 @@
-"""Find where a trace is stitched from two gain ranges, by the change of its noise.
+"""Find where a trace is stitched together from two gain ranges, by the change in its noise.
 
-Along a fiber the noise only grows, as the light weakens. So it is a seam where the noise falls, or rises by more than
-the light explains.
+Along a fiber the noise in dB only grows, as the light weakens. So there is a seam where the noise falls, or where it
+rises by more than the weaker light explains.
 """
 
 import numpy as np
@@ -10,32 +10,48 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.traces.measure.noise import SIGMA_PER_MEDIAN
 
-SEAM_NOISE_RATIO = 1.8  # between the two sides, at least; a real OTDR's was 3
-_SEAM_SIGMAS = 4.0  # by which the two sides must differ, since many places are tried
-_BLOCK_PULSES = 2  # the noise is measured in blocks this long, so that a step spoils only one or two
-_FEWEST_BLOCKS = 7  # on each side
-_SIDE_SHARE = 1 / 30  # of a long trace, on each side
-_LEAST_NOISE_DB = 0.001  # a SOR file's resolution, under which noise cannot be measured
-_MEDIAN_INEFFICIENCY = 1.25  # a median's standard error, over a mean's
+# The noise on the two sides of a seam must differ by at least this factor. On a real OTDR it was 3.
+SEAM_NOISE_RATIO = 1.8
+# It must also differ by this many standard errors, since many places are tried.
+_SEAM_SIGMAS = 4.0
+# The noise is measured in blocks of this many pulses, so that a step spoils only one or two blocks.
+_BLOCK_PULSES = 2
+# A pulse counts as at least this many values, so that a block has enough for a standard deviation.
+_FEWEST_PULSE_VALUES = 3
+# Each side of a place is judged by at least this many blocks, and on a long trace by this share of all blocks.
+_FEWEST_BLOCKS = 7
+_SIDE_SHARE = 1 / 30
+# Noise cannot be measured below the resolution of a SOR file.
+_LEAST_NOISE_DB = 0.001
+# The standard error of a median, divided by that of a mean.
+_MEDIAN_INEFFICIENCY = 1.25
 
 
 def find_seams(gain_db: Array, noise_to_signal: Array, pulse: int) -> list[int]:
     """Return the index of the first value after each seam.
 
-    Take the difference of two shots, in which the fiber's ripple cancels, and the pulse's length in values.
+    Parameters
+    ----------
+    gain_db : array
+        [dB] The difference of two shots, in which the fiber's ripple cancels.
+    noise_to_signal : array
+        The receiver's noise divided by the light, at each value.
+    pulse : int
+        The pulse's length, in values.
     """
-    block = _BLOCK_PULSES * max(pulse, 3)
+    block = _BLOCK_PULSES * max(pulse, _FEWEST_PULSE_VALUES)
     blocks = len(gain_db) // block
     side = max(_FEWEST_BLOCKS, round(_SIDE_SHARE * blocks))
     if blocks < 2 * side:
         return []
     scatter_db = gain_db[: blocks * block].reshape(blocks, block).std(axis=1)
     log_noise = np.log(np.hypot(scatter_db, _LEAST_NOISE_DB))
-    log_dimness = np.log(noise_to_signal[block // 2 :: block][:blocks])
+    at_block_middles = noise_to_signal[block // 2 :: block]
+    log_expected_noise = np.log(at_block_middles[:blocks])
 
-    change = _median_after_less_before(log_noise, side)
-    # Beside a large loss the two medians change at slightly different places, so all the change nearby counts.
-    explained = np.ptp(sliding_window_view(log_dimness, 2 * side), axis=1)
+    change = _change_of_the_median(log_noise, side)
+    # At a large loss, the light and the noise change at slightly different places. So allow for any change nearby.
+    explained = np.ptp(sliding_window_view(log_expected_noise, 2 * side), axis=1)
     contrast = np.maximum(-change, change - explained)
     block_sigma = SIGMA_PER_MEDIAN * np.median(np.abs(np.diff(log_noise))) / np.sqrt(2)
     change_sigma = _MEDIAN_INEFFICIENCY * block_sigma * np.sqrt(2 / side)
@@ -50,8 +66,8 @@ def find_seams(gain_db: Array, noise_to_signal: Array, pulse: int) -> list[int]:
     return sorted(set(seams))
 
 
-def _median_after_less_before(values: Array, side: int) -> Array:
-    """Entry i compares the `side` values from i + side on with the `side` values from i on."""
+def _change_of_the_median(values: Array, side: int) -> Array:
+    """Return, for each i, the median of the `side` values from i + side on, minus that of the `side` values from i on."""
     medians = np.median(sliding_window_view(values, side), axis=1)
     return medians[side:] - medians[:-side]
 

@@ -14,6 +14,7 @@ from pydantic import StringConstraints, model_validator
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.trace import Trace
+from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Detector
 from fiberhil.diagnosis.models.tracenet.detections import Detection, Edge
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
@@ -24,8 +25,10 @@ from fiberhil.diagnosis.traces.measure.reading import analyze
 
 ACTIONS = ("add", "move", "remove", "rename")
 KINDS = ("splice", "connector", "bend", "splitter", "ghost")
-_PEAK_PULSES = 3  # the dead zone of a peak that the network has not seen, as of a quick receiver
-_LIT_DB = 5.0  # over the noise, which no cell of noise alone reaches
+# The dead zone of a peak that an edit places is taken to be this long, as it is for a fast receiver.
+_PEAK_PULSES = 3
+# Noise alone never lifts a cell this far over the noise level, so such a cell holds light.
+_LIT_DB = 5.0
 
 Position = Annotated[float, within(-50_000, 1e6)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
@@ -36,12 +39,18 @@ class Edit(Config):
 
     Attributes
     ----------
-    file : the trace's name, from the job file's folder.
-    action : one of `ACTIONS`.
-    position_m : [m] The event's place, as `diagnose` gives it for that file with this job and no other option.
-    to_m : [m] Where a moved event belongs.
-    kind : one of `KINDS`: what a renamed event is, or an added one.
-    why : the reason, which every report shows.
+    file : str
+        The trace's name, counted from the job's folder.
+    action : {"add", "move", "remove", "rename"}
+        What to do with the event.
+    position_m : float
+        [m] The event's position, as `diagnose` gives it for that file with this job and no other option.
+    to_m : float or None
+        [m] For a move, where the event belongs.
+    kind : str or None
+        For a rename or an addition, one of `KINDS`.
+    why : str
+        The reason, which every report shows.
     """
 
     file: Words
@@ -65,14 +74,24 @@ class Edit(Config):
 
 
 class EditScale(NamedTuple):
-    """Turns the distances of edits into those of an analysis, which may have another launch lead or index."""
+    """Converts between the distances of edits and of an analysis, which may have another lead or group index."""
 
     origin_m: float = 0.0
     factor: float = 1.0
 
     @classmethod
     def of(cls, trace: Trace, job_index: float | None, analysis: Analysis) -> Self:
-        """Take a trace as its file has it. Edits count from that file's own zero, by the job's index if it has one."""
+        """Return the scale for one trace. Edits count from the file's own zero, by the job's group index if it has one.
+
+        Parameters
+        ----------
+        trace : Trace
+            As it was read from its file.
+        job_index : float or None
+            The job's group index.
+        analysis : Analysis
+            The analysis that the edits will be applied to.
+        """
         counted = Overrides(group_index=job_index).applied(trace)
         factor = counted.group_index / analysis.trace.group_index
         return cls(analysis.trace.start_m - factor * counted.start_m, factor)
@@ -90,10 +109,16 @@ class Outcome:
 
     Attributes
     ----------
-    position_m : [m] Where it acts, in the analysis's own distances.
-    was : the kind of event that it has changed.
-    problem : why it is not applied; empty if it is.
-    nearest_m : [m] With a problem, the nearest event, counted as the edit counts.
+    edit : Edit
+        As the job gives it.
+    position_m : float
+        [m] Where it acts, in the distances of the analysis.
+    was : str
+        The kind of the event that it has changed.
+    problem : str
+        Why it could not be applied, or empty.
+    nearest_m : float or None
+        [m] If there is a problem, the position of the nearest event, in the distances of the edits.
     """
 
     edit: Edit
@@ -104,8 +129,18 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Mark:
-    """An event as the edits leave it. `found` is what the network had here, and None for an added one."""
+class _Draft:
+    """An event while it is being edited, before it is measured again.
+
+    Attributes
+    ----------
+    found : Event or None
+        The event that the network found. It is None for an added one.
+    flags : tuple of str
+        What the edits have done to it.
+    kind : str or None
+        The kind that an edit has given it.
+    """
 
     position_m: float
     found: Event | None
@@ -117,6 +152,7 @@ class _Mark:
 
     @property
     def is_placed(self) -> bool:
+        """Whether an edit has chosen its position."""
         return ADDED in self.flags or MOVED in self.flags
 
 
@@ -132,12 +168,23 @@ def analyze_edited(
 
     Parameters
     ----------
-    unedited : the analysis of `trace` with the same `overrides` and `detector`.
-    edits : in order. Each acts on the events that the earlier ones leave.
+    trace : Trace
+        The trace.
+    unedited : Analysis
+        Its analysis with the same `overrides` and `detector`.
+    edits : sequence of Edit
+        In order. Each acts on the events that the earlier ones leave.
+    scale : EditScale
+        It converts their distances.
+    overrides, detector
+        As for `analyze`.
 
     Returns
     -------
-    The analysis, and the outcome of each edit.
+    analysis : Analysis
+        With the edits that could be applied.
+    outcomes : tuple of Outcome
+        One for each edit.
     """
     editor = _Editor(unedited, scale)
     outcomes = tuple(editor.apply(edit) for edit in edits)
@@ -149,29 +196,32 @@ def analyze_edited(
     if analysis.unfit:
         problem = "it leaves no fiber to measure"
         return unedited, tuple(dataclasses.replace(outcome, problem=problem) for outcome in outcomes)
-    return analysis.with_events(map(editor.labelled, analysis.events)), outcomes
+    return analysis.with_events(map(editor.labeled, analysis.events)), outcomes
 
 
 class _Editor:
-    """`marks` run from the OTDR's connector to the end."""
+    """Applies edits to a list of drafts, which runs from the OTDR's connector to the end.
+
+    Each method that makes an edit returns why it could not, or an empty string if it did.
+    """
 
     def __init__(self, analysis: Analysis, scale: EditScale) -> None:
         self.analysis = analysis
         self.scale = scale
-        self.marks = [_Mark(event.position_m, event) for event in analysis.events]
+        self.drafts = [_Draft(event.position_m, event) for event in analysis.events]
         self.is_end_edited = False
 
     def apply(self, edit: Edit) -> Outcome:
         position_m = self.scale.in_analysis(edit.position_m)
-        if not self.marks:
+        if not self.drafts:
             return Outcome(edit, position_m, problem="the trace shows no fiber")
-        listed = [mark for mark in self.marks if REMOVED not in mark.flags]
-        nearest = min(listed, key=lambda mark: abs(mark.position_m - position_m))
+        listed = [draft for draft in self.drafts if REMOVED not in draft.flags]
+        nearest = min(listed, key=lambda draft: abs(draft.position_m - position_m))
         if edit.action == "add":
             problem = self._add(position_m, edit.kind)
         elif abs(nearest.position_m - position_m) > self.analysis.tolerance_m(position_m):
             problem = "no event lies there"
-        elif nearest is self.marks[0]:
+        elif nearest is self.drafts[0]:
             problem = "that is the OTDR's own connector"
         elif edit.action == "remove":
             problem = self._remove(nearest)
@@ -187,145 +237,156 @@ class _Editor:
             )
         if edit.action == "add":
             return Outcome(edit, position_m)
-        was = nearest.kind or (nearest.found.kind if nearest.found else "event")
-        return Outcome(edit, nearest.position_m, was)
+        found_kind = nearest.found.kind if nearest.found else "event"
+        return Outcome(edit, nearest.position_m, was=nearest.kind or found_kind)
 
     def _add(self, position_m: float, kind: str | None) -> str:
-        problem = self._why_no_event_fits(position_m, self.marks)
+        problem = self._why_no_event_fits(position_m, self.drafts)
         if not problem:
             flags = (ADDED, RENAMED) if kind else (ADDED,)
-            self._place(_Mark(position_m, None, flags, kind))
+            self._place(_Draft(position_m, None, flags, kind))
         return problem
 
-    def _remove(self, mark: _Mark) -> str:
-        if mark is self.marks[-1]:
+    def _remove(self, draft: _Draft) -> str:
+        if draft is self.drafts[-1]:
             return self._remove_the_end()
-        index = self.marks.index(mark)
-        # Lines go on stopping at a removed event, so that a real step there spoils no neighbor's loss.
-        # One that has no fiber beside it must go altogether, or it would take a neighbor's loss with it.
-        if mark.found is None or mark.is_placed or "merged" in mark.found.flags:
-            self.marks.remove(mark)
+        index = self.drafts.index(draft)
+        # A removed event is usually only flagged. The fitted lines then still stop at it, so that a real step there
+        # does not add to a neighbor's loss. But a merged event must go, since it may carry its neighbor's loss.
+        if draft.found is None or draft.is_placed or "merged" in draft.found.flags:
+            self.drafts.remove(draft)
         else:
-            self.marks[index] = mark.flagged(REMOVED)
+            self.drafts[index] = draft.flagged(REMOVED)
         return ""
 
     def _remove_the_end(self) -> str:
         """The fiber then ends at the event before."""
-        if sum(REMOVED not in mark.flags for mark in self.marks) <= 2:
+        if sum(REMOVED not in draft.flags for draft in self.drafts) <= 2:
             return "no other event could be the fiber's end"
-        self.marks.pop()
-        while REMOVED in self.marks[-1].flags:
-            self.marks.pop()
+        self.drafts.pop()
+        while REMOVED in self.drafts[-1].flags:
+            self.drafts.pop()
         self.is_end_edited = True
         return ""
 
-    def _rename(self, mark: _Mark, kind: str | None) -> str:
-        if mark is self.marks[-1]:
+    def _rename(self, draft: _Draft, kind: str | None) -> str:
+        if draft is self.drafts[-1]:
             return "the fiber's end can be moved or removed, but not renamed"
-        self.marks[self.marks.index(mark)] = dataclasses.replace(mark.flagged(RENAMED), kind=kind)
+        self.drafts[self.drafts.index(draft)] = dataclasses.replace(draft.flagged(RENAMED), kind=kind)
         return ""
 
-    def _move(self, mark: _Mark, to_m: float) -> str:
-        moved = dataclasses.replace(mark.flagged(MOVED), position_m=to_m)
-        if mark is self.marks[-1]:
+    def _move(self, draft: _Draft, to_m: float) -> str:
+        moved = dataclasses.replace(draft.flagged(MOVED), position_m=to_m)
+        if draft is self.drafts[-1]:
             return self._move_the_end(moved)
-        problem = self._why_no_event_fits(to_m, [other for other in self.marks if other is not mark])
+        problem = self._why_no_event_fits(to_m, [other for other in self.drafts if other is not draft])
         if not problem:
-            self.marks.remove(mark)
+            self.drafts.remove(draft)
             self._place(moved)
         return problem
 
-    def _move_the_end(self, moved: _Mark) -> str:
+    def _move_the_end(self, moved: _Draft) -> str:
         cells = self.analysis.fiber.cells
         first_fiber_m = cells.position_m(self.analysis.fiber.fiber[0])
         if not first_fiber_m + cells.pulse_m < moved.position_m < cells.position_m(len(cells) - 1):
             return "the fiber cannot end there: it is before the first backscatter, or past the trace"
-        old_end = self.marks.pop()
-        # The step that was taken for the end is still there, and is then a loss to be judged.
+        old_end = self.drafts.pop()
+        # If the end moves outward, the step that was taken for the end becomes a loss to be judged.
         is_passed = moved.position_m > old_end.position_m + self.analysis.tolerance_m(old_end.position_m)
         if is_passed and self.analysis.end_seen and not old_end.is_placed:
-            self.marks.append(old_end)
-        while self.marks[-1].position_m > moved.position_m - cells.pulse_m:
-            self.marks.pop()
-        self.marks.append(moved)
+            self.drafts.append(old_end)
+        while self.drafts[-1].position_m > moved.position_m - cells.pulse_m:
+            self.drafts.pop()
+        self.drafts.append(moved)
         self.is_end_edited = True
         return ""
 
-    def _why_no_event_fits(self, position_m: float, marks: list[_Mark]) -> str:
-        if not marks[0].position_m < position_m < marks[-1].position_m:
+    def _why_no_event_fits(self, position_m: float, drafts: list[_Draft]) -> str:
+        if not drafts[0].position_m < position_m < drafts[-1].position_m:
             return "that is not on the fiber"
-        for mark in marks:
-            if REMOVED not in mark.flags and abs(mark.position_m - position_m) < self.analysis.pulse_m:
+        for draft in drafts:
+            if REMOVED not in draft.flags and abs(draft.position_m - position_m) < self.analysis.pulse_m:
                 return "another event lies within a pulse of it"
         return ""
 
-    def _place(self, mark: _Mark) -> None:
-        """An event takes the place of a removed one that lies there."""
-        for other in self.marks[1:-1]:
-            is_near = abs(other.position_m - mark.position_m) < self.analysis.tolerance_m(mark.position_m)
+    def _place(self, draft: _Draft) -> None:
+        """Insert a draft in order of position. It replaces a removed event that lies there."""
+        for other in self.drafts[1:-1]:
+            is_near = abs(other.position_m - draft.position_m) < self.analysis.tolerance_m(draft.position_m)
             if REMOVED in other.flags and is_near:
-                self.marks.remove(other)
-        self.marks = sorted([*self.marks, mark], key=lambda mark: mark.position_m)
+                self.drafts.remove(other)
+        self.drafts = sorted([*self.drafts, draft], key=lambda draft: draft.position_m)
 
     def amended(self, found: Detection) -> Detection:
-        """Return what the network has found, as the edits leave it."""
-        cells = found.cells
-        listed: dict[float, Edge | None] = {event.position_m: None for event in self.analysis.events[1:]}
+        """Return what the network has found, with the edits made to it."""
+        edges = self._amended_edges(found)
+        is_fiber = self._amended_fiber(found, edges)
+        if self.is_end_edited:
+            return Detection(found.cells, tuple(edges), "end", edges[-1], is_fiber)
+        return Detection(found.cells, tuple(edges), found.ending, found.end, is_fiber)
+
+    def _amended_edges(self, found: Detection) -> list[Edge]:
+        # Set aside the edge of each listed event. The network's other edges stay, unless an edit displaces them.
+        edge_of_event: dict[float, Edge | None] = {
+            event.position_m: None for event in self.analysis.events[1:]
+        }
         edges = []
         for edge in found.edges:
-            position_m = cells.position_m(edge.cell)
-            if position_m in listed:
-                listed[position_m] = edge
+            position_m = found.cells.position_m(edge.cell)
+            if position_m in edge_of_event:
+                edge_of_event[position_m] = edge
             elif not self._is_displaced(position_m):
                 edges.append(edge)
-        for mark in self.marks[1:]:
-            own = listed[mark.found.position_m] if mark.found else None
-            if mark.is_placed:
-                own = self._placed_edge(mark, own)
-            if own:  # an end that is not seen has no edge
-                edges.append(own._replace(is_stated=True))
-        edges.sort()
 
+        for draft in self.drafts[1:]:
+            drafts_edge = edge_of_event[draft.found.position_m] if draft.found else None
+            if draft.is_placed:
+                drafts_edge = self._placed_edge(draft, drafts_edge)
+            if drafts_edge:  # an end that is not seen has no edge
+                edges.append(drafts_edge._replace(is_stated=True))
+        return sorted(edges)
+
+    def _amended_fiber(self, found: Detection, edges: list[Edge]) -> Array:
+        """Return, for each cell, whether it is plain fiber after the edits."""
+        cells = found.cells
         is_fiber = found.is_fiber.copy()
         if self.is_end_edited:
-            # Only lit cells are fiber, or noise would tilt every line of the trace.
-            old_clear = max(cells.cell(self.analysis.events[-1].clear_m), 0)
-            is_fiber[old_clear:] = cells.level_db[old_clear:] > cells.noise_db + _LIT_DB
+            # Past the old end, only lit cells are fiber. Noise would tilt every line of the trace.
+            past_old_end = max(cells.cell(self.analysis.events[-1].clear_m), 0)
+            is_fiber[past_old_end:] = cells.level_db[past_old_end:] > cells.noise_db + _LIT_DB
             is_fiber[round(edges[-1].cell) :] = False
-        for mark in self.marks[:-1]:
-            if mark.is_placed and peak_at(self.analysis, mark.position_m):
-                first = cells.cell(mark.position_m)
+        for draft in self.drafts[:-1]:
+            if draft.is_placed and peak_at(self.analysis, draft.position_m):
+                first = cells.cell(draft.position_m)
                 is_fiber[first : first + _PEAK_PULSES * cells.pulse] = False
-        if self.is_end_edited:
-            return Detection(cells, tuple(edges), "end", edges[-1], is_fiber)
-        return Detection(cells, tuple(edges), found.ending, found.end, is_fiber)
+        return is_fiber
 
     def _is_displaced(self, position_m: float) -> bool:
-        """An edge that was not listed gives way to a placed event, and none lies past an end that the engineer gives."""
+        """Return whether an unlisted edge lies at a placed event, or past an end that the engineer has given."""
         tolerance_m = self.analysis.tolerance_m(position_m)
-        if self.is_end_edited and position_m > self.marks[-1].position_m - tolerance_m:
+        if self.is_end_edited and position_m > self.drafts[-1].position_m - tolerance_m:
             return True
-        return any(mark.is_placed and abs(mark.position_m - position_m) < tolerance_m for mark in self.marks)
+        return any(
+            draft.is_placed and abs(draft.position_m - position_m) < tolerance_m for draft in self.drafts
+        )
 
-    def _placed_edge(self, mark: _Mark, old: Edge | None) -> Edge:
-        cells = self.analysis.fiber.cells
-        cell = (mark.position_m - cells.start_m) / cells.size_m
-        is_nudged = False
-        if mark.found:
-            distance_m = abs(mark.position_m - mark.found.position_m)
-            is_nudged = distance_m <= self.analysis.tolerance_m(mark.position_m)
-        if old and is_nudged:
-            return old._replace(cell=cell)
-        reflects = float(peak_at(self.analysis, mark.position_m) is not None)
+    def _placed_edge(self, draft: _Draft, old_edge: Edge | None) -> Edge:
+        """Return the edge of a placed event. One that has moved only a little keeps what the network said of it."""
+        cell = float(self.analysis.as_cells(draft.position_m))
+        if old_edge and draft.found:
+            distance_m = abs(draft.position_m - draft.found.position_m)
+            if distance_m <= self.analysis.tolerance_m(draft.position_m):
+                return old_edge._replace(cell=cell)
+        reflects = float(peak_at(self.analysis, draft.position_m) is not None)
         return Edge(cell, reflects, ghost=0, splitter=0, branch_end=0)
 
-    def labelled(self, event: Event) -> Event:
+    def labeled(self, event: Event) -> Event:
         """Return a measured event with the flags and the name that its edits give it."""
-        mark = min(self.marks, key=lambda mark: abs(mark.position_m - event.position_m))
-        if abs(mark.position_m - event.position_m) > self.analysis.fiber.cells.size_m / 2:
+        draft = min(self.drafts, key=lambda draft: abs(draft.position_m - event.position_m))
+        if abs(draft.position_m - event.position_m) > self.analysis.fiber.cells.size_m / 2:
             return event
-        for flag in mark.flags:
+        for flag in draft.flags:
             event = event.flagged(flag)
-        if mark.kind and mark is not self.marks[-1]:
-            event = dataclasses.replace(event.known_as(mark.kind), excused=mark.kind == "splitter")
+        if draft.kind and draft is not self.drafts[-1]:
+            event = dataclasses.replace(event.known_as(draft.kind), excused=draft.kind == "splitter")
         return event

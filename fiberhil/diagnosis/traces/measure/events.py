@@ -4,31 +4,48 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
+# These kinds make a step without a reflection, and look the same at one wavelength.
 SMOOTH = ("splice", "bad-splice", "tap", "bend")
 PON_KINDS = ("splitter", "branch-end")
-BENT = "grows with wavelength"  # a flag
-# The flags of an engineer's edits. A removed event is neither listed nor judged, but lines still stop at it.
+# The flag of a step that a second wavelength shows to be a bend or a tap.
+BENT = "grows with wavelength"
+# The flags of an engineer's edits. A removed event is neither listed nor judged, but the fitted lines still stop at it.
 ADDED = "added"
 MOVED = "moved"
 RENAMED = "renamed"
 REMOVED = "removed"
-_SHOWN = 0.02  # a kind less likely than this is not listed
+# A kind that is less likely than this is left out of an event's probabilities.
+_LEAST_PROBABILITY = 0.02
 
 
 @dataclass(frozen=True)
 class Event:
-    """What a trace shows at one place. None means that it was not measured.
+    """What a trace shows at one place. A value that could not be measured is None.
 
     Attributes
     ----------
-    position_m : its leading edge, from the start of the link.
-    flags : of "gainer", "merged", "saturated", "lead" and `BENT`, and those of edits.
-    loss_sigma_db : the standard error of `loss_db`.
-    true_loss_db : the mean of both directions.
-    height_db : of its peak over the backscatter; 0 if it has none.
-    level_db : of the backscatter just before it.
-    clear_m : where its dead zone ends.
-    excused : taken for a splitter or a branch's end, whose loss no limit applies to.
+    position_m : float
+        [m] Its leading edge, from the start of the link.
+    kind : str
+        The likeliest kind, such as "splice" or "connector".
+    loss_db, loss_sigma_db : float or None
+        [dB] Its loss in this direction, and the standard error of that.
+    reflectance_db : float or None
+        [dB] None if it does not reflect.
+    probabilities : dict
+        The probability of each kind that it could be.
+    flags : tuple of str
+        Any of "gainer", "merged", "saturated", "lead" and "grows with wavelength", and the flags of edits.
+    true_loss_db : float or None
+        [dB] The mean loss of both directions.
+    height_db : float
+        [dB] The height of its peak over the backscatter, or 0 if it has none.
+    level_db : float
+        [dB] The level of the backscatter just before it.
+    clear_m : float
+        [m] Where its dead zone ends.
+    excused : bool
+        Whether it is taken for a splitter or a branch's end, whose loss has no limit.
     """
 
     position_m: float
@@ -55,6 +72,7 @@ class Event:
         return REMOVED in self.flags or self.stated_kind == "ghost"
 
     def loses_over(self, loss_db: float) -> bool:
+        """Return whether it is measured to lose more than this [dB]."""
         return self.loss_db is not None and self.loss_db > loss_db
 
     def steps_over(self, size_db: float) -> bool:
@@ -62,13 +80,18 @@ class Event:
         return self.loss_db is not None and abs(self.loss_db) > size_db
 
     def flagged(self, flag: str) -> Self:
+        """Return a copy that has this flag."""
         return self if flag in self.flags else replace(self, flags=(*self.flags, flag))
 
     def known_as(self, kind: str) -> Self:
+        """Return a copy that is surely of this kind."""
         return replace(self, kind=kind, probabilities={kind: 1.0})
 
     def with_odds(self, odds: Mapping[str, float]) -> Self:
-        """Return it with these probabilities. Its kind is the likeliest, counting the smooth kinds as one at first."""
+        """Return a copy whose probabilities are proportional to these odds, and whose kind is the likeliest.
+
+        The `SMOOTH` kinds compete together against the others, and only then against each other.
+        """
         total = sum(odds.values())
         shares = {kind: float(odds[kind] / total) for kind in sorted(odds, key=lambda kind: -odds[kind])}
         smooth_share = sum(shares.get(kind, 0) for kind in SMOOTH)
@@ -81,7 +104,7 @@ class Event:
         shown = {}
         for kind, share in shares.items():
             looks_the_same = kind in SMOOTH and likeliest in SMOOTH
-            if share >= _SHOWN or looks_the_same:
+            if share >= _LEAST_PROBABILITY or looks_the_same:
                 shown[kind] = share
         shown_total = sum(shown.values())
         probabilities = {kind: round(share / shown_total, 4) for kind, share in shown.items()}

@@ -7,7 +7,7 @@ from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.events import Event
 
-# No OTDR takes a smaller step for the fiber's end, so an end that a file puts at one was set by its user.
+# No OTDR takes a smaller step for the fiber's end. So if a file's end lies at a smaller one, its user has set it.
 END_THRESHOLD_DB = 3.0
 
 
@@ -30,7 +30,7 @@ def declared_span_end(analysis: Analysis) -> Event | None:
 
 
 def with_declared_span(analysis: Analysis) -> Analysis:
-    """Take the fiber past the span's end that a file declares for a receive lead."""
+    """If a file declares where its span ends, treat the fiber after that as a receive lead."""
     joint = declared_span_end(analysis)
     if joint is None:
         return analysis
@@ -40,7 +40,10 @@ def with_declared_span(analysis: Analysis) -> Analysis:
 
 
 def with_leads(analysis: Analysis) -> Analysis:
-    """Flag the events in the leads. A lead goes unjudged only where its connector shows, which belongs to the link."""
+    """Flag the events that lie in the leads, so that they are not judged.
+
+    A lead is left out only if its connector shows. That connector belongs to the link, and is judged.
+    """
     first_m = -math.inf
     launch_m = analysis.trace.launch_lead_m
     launch_joints = _events_at_a_lead(analysis, 0, launch_m)
@@ -72,7 +75,7 @@ def with_leads(analysis: Analysis) -> Analysis:
 def _with_a_connector_for_each_lead(
     analysis: Analysis, launch_joints: list[Event], receive_connectors: list[Event]
 ) -> Analysis:
-    """Two connectors show a link between them, even one that is shorter than the leads' labels may be wrong by."""
+    """Record it if each lead has its own connector. That proves a link between them, however short it is."""
     launch_places_m = [joint.position_m for joint in launch_joints if joint.reflectance_db is not None]
     last_connector = receive_connectors[-1]
     if not launch_places_m or last_connector is analysis.events[-1]:
@@ -83,5 +86,6 @@ def _with_a_connector_for_each_lead(
 
 
 def _events_at_a_lead(analysis: Analysis, joint_m: float, lead_m: float) -> list[Event]:
+    """Return the events that could be the joint of a lead of this length, which is expected at `joint_m`."""
     slack_m = analysis.lead_slack_m(joint_m, lead_m)
     return [event for event in analysis.events if abs(event.position_m - joint_m) <= slack_m]

@@ -1,6 +1,7 @@
-"""Measure a trace at an engineer's markers, by the code that measures its events.
+"""Measure a trace at an engineer's markers, with the same code that measures its events.
 
-Every function takes the analysis of a trace that is not unfit, with its samples, and places in that analysis's meters.
+Every function takes the analysis of a trace that is not unfit and still has its samples. Positions are in the meters of
+that analysis.
 """
 
 import math
@@ -17,12 +18,14 @@ from fiberhil.diagnosis.traces.measure.reflections import peak_db, reflectance_d
 
 # A peak must stand this far over the backscatter before it. The ripple of real fibers stays under a tenth of a dB.
 _LEAST_PEAK_DB = 0.15
-_PEAK_SIGMAS = 5  # noise alone seldom lifts one of a dozen cells so far
-_PEAK_PULSES = 3  # within which a peak reaches its top
+# It must also rise by this many standard deviations, which noise alone seldom gives among a dozen cells.
+_PEAK_SIGMAS = 5
+# A peak reaches its top within this many pulses.
+_PEAK_PULSES = 3
 
 
 class LossMarkers(NamedTuple):
-    """[m] The place of a loss, and the stretches of fiber before and after it to which lines are fitted."""
+    """The five markers of a four-point loss [m]: its position, and the stretches before and after it that get a line."""
 
     before_start_m: float
     before_end_m: float
@@ -41,41 +44,48 @@ class Slope(NamedTuple):
 
 
 class Peak(NamedTuple):
-    """`height_db` is its top, less the backscatter before it."""
+    """A reflection. `height_db` is the height of its top over the backscatter before it."""
 
     reflectance_db: float
     height_db: float
 
 
 def loss_markers(analysis: Analysis, position_m: float) -> LossMarkers | None:
-    """Return the markers with which an event at this place is measured. None if either side has no fiber.
+    """Return the markers with which an event would be measured, or None if either side has no plain fiber.
 
-    With those of a listed event, `loss_between` gives the loss in its table.
+    With the markers of a listed event, `loss_between` gives the loss in its table.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        The trace.
+    position_m : float
+        [m] The event's position. One need not be listed there.
     """
-    backscatter = analysis.fiber
-    cells = backscatter.cells
-    fiber = backscatter.fiber
+    cells = analysis.fiber.cells
+    fiber = analysis.fiber.fiber
     edges, index = _edges_with(analysis, position_m)
-    bounds = np.searchsorted(fiber, edges)
-    if not 0 < index < len(edges) - 1 or bounds[index] == bounds[index - 1]:
+    # For each edge, how many cells of plain fiber lie before it.
+    fiber_before = np.searchsorted(fiber, edges)
+    if not 0 < index < len(edges) - 1 or fiber_before[index] == fiber_before[index - 1]:
         return None
-    # Where other events follow with no fiber between, the line lies after them all.
-    later = np.flatnonzero(bounds[index + 1 :] > bounds[index])
-    if not len(later):
+    # If other events follow with no fiber between them, the second line lies after them all.
+    after_some_fiber = np.flatnonzero(fiber_before[index + 1 :] > fiber_before[index])
+    if not len(after_some_fiber):
         return None
-    next_edge = edges[index + 1 + later[0]]
-    last_before = fiber[bounds[index] - 1]
-    clear = bounds[index]
-    if (
-        _event_at(analysis, position_m) is None
-    ):  # even a step that is too small to be listed is as long as the pulse
-        clear = min(int(np.searchsorted(fiber, edges[index] + cells.pulse, "right")), len(fiber) - 1)
-    first_after = fiber[clear]
+    next_edge = edges[index + 1 + after_some_fiber[0]]
+
+    last_before = fiber[fiber_before[index] - 1]
+    first_after = fiber[fiber_before[index]]
+    if _event_at(analysis, position_m) is None:
+        # Even a step that is too small to be listed is as long as the pulse.
+        past_the_pulse = int(np.searchsorted(fiber, edges[index] + cells.pulse, "right"))
+        first_after = fiber[min(past_the_pulse, len(fiber) - 1)]
     start = max(edges[index - 1], last_before - fit_reach(cells))
     stop = min(next_edge, first_after + fit_reach(cells))
-    # Each marker lies half a cell outside the cells that it takes in, so that rounding cannot move it past one.
     first_before = fiber[np.searchsorted(fiber, start)]
     last_after = fiber[np.searchsorted(fiber, stop) - 1]
+    # Each marker lies half a cell outside the cells that it takes in, so that rounding cannot move it past one.
     return LossMarkers(
         before_start_m=cells.position_m(first_before - 0.5),
         before_end_m=cells.position_m(last_before + 0.5),
@@ -86,8 +96,16 @@ def loss_markers(analysis: Analysis, position_m: float) -> LossMarkers | None:
 
 
 def loss_between(analysis: Analysis, markers: LossMarkers) -> Step | None:
-    """Return the four-point loss: the gap between two lines at `position_m`. None if either holds no plain fiber."""
-    before_start, before_end, edge, after_start, after_end = _as_cells(analysis, *markers)
+    """Return the four-point loss, or None if either stretch holds no plain fiber.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        The trace.
+    markers : LossMarkers
+        A line is fitted to each of its stretches. The loss is their gap at its `position_m`.
+    """
+    before_start, before_end, edge, after_start, after_end = analysis.as_cells(markers)
     lines = analysis.fiber.lines(np.array([before_start, after_start]), np.array([before_end, after_end]))
     before_db, after_db = lines.level_db_at(edge)
     if math.isnan(before_db - after_db):
@@ -96,8 +114,16 @@ def loss_between(analysis: Analysis, markers: LossMarkers) -> Step | None:
 
 
 def slope_between(analysis: Analysis, start_m: float, end_m: float) -> Slope | None:
-    """Fit a line to the plain fiber between two markers, as a section's is. None if there is no such fiber."""
-    ends = np.sort(_as_cells(analysis, start_m, end_m))
+    """Measure the attenuation between two markers, as a section's is measured. Return None if no plain fiber lies there.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        The trace.
+    start_m, end_m : float
+        [m] The markers, in either order.
+    """
+    ends = np.sort(analysis.as_cells([start_m, end_m]))
     line = analysis.fiber.lines(ends[:1], ends[1:], OWN_SLOPE_SPREAD_DB_PER_KM)
     if math.isnan(line.slope_db[0]):
         return None
@@ -112,7 +138,15 @@ def slope_between(analysis: Analysis, start_m: float, end_m: float) -> Slope | N
 
 
 def peak_at(analysis: Analysis, position_m: float) -> Peak | None:
-    """Return the peak that begins at a marker, or None if none stands out of the noise."""
+    """Return the peak that begins at a marker, or None if none stands out of the noise.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        The trace.
+    position_m : float
+        [m] The marker, at the peak's leading edge.
+    """
     event = _event_at(analysis, position_m)
     if event is not None and event.reflectance_db is not None:
         return Peak(event.reflectance_db, event.height_db)
@@ -124,15 +158,17 @@ def peak_at(analysis: Analysis, position_m: float) -> Peak | None:
     stop = min(edges[index] + _PEAK_PULSES * cells.pulse, edges[index + 1])
     height_db = peak_db(cells, edges[index], stop) - level_db
     # A gainer rises too, but stays up.
-    after_db = float(np.median(cells.level_db[math.floor(stop) :][: _PEAK_PULSES * cells.pulse]))
+    first_after = math.floor(stop)
+    after_db = float(np.median(cells.level_db[first_after : first_after + _PEAK_PULSES * cells.pulse]))
+    lasting_rise_db = max(after_db - level_db, 0)
     least_db = max(_LEAST_PEAK_DB, _PEAK_SIGMAS * analysis.fiber.sigma_db(position_m))
-    if not height_db - max(after_db - level_db, 0) > least_db:
-        return None
-    return Peak(reflectance_db(analysis.trace, height_db), height_db)
+    if height_db - lasting_rise_db > least_db:
+        return Peak(reflectance_db(analysis.trace, height_db), height_db)
+    return None
 
 
 def _event_at(analysis: Analysis, position_m: float) -> Event | None:
-    """A marker within a pulse of an event is on that event."""
+    """Return the event that lies within a pulse of a marker, or None."""
     event = analysis.near(position_m)
     if event is None or abs(event.position_m - position_m) >= analysis.pulse_m:
         return None
@@ -140,13 +176,8 @@ def _event_at(analysis: Analysis, position_m: float) -> Event | None:
 
 
 def _edges_with(analysis: Analysis, position_m: float) -> tuple[Array, int]:
-    """Return the cells of the events' edges with one at the marker, and that one's index."""
+    """Return the edges of all events and of the marker, in cells, and the index of the marker's edge."""
     event = _event_at(analysis, position_m)
     marked_m = event.position_m if event else position_m
     places_m = sorted({marked_m, *(event.position_m for event in analysis.events)})
-    return _as_cells(analysis, *places_m), places_m.index(marked_m)
-
-
-def _as_cells(analysis: Analysis, *places_m: float) -> Array:
-    cells = analysis.fiber.cells
-    return (np.array(places_m) - cells.start_m) / cells.size_m
+    return analysis.as_cells(places_m), places_m.index(marked_m)

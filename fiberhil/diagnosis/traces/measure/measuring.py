@@ -222,7 +222,7 @@ def _with_peak(event: Event, height_db: float, trace: Trace) -> Event:
 
 
 def _rises_out_of_the_noise(edge: Edge, cells: Cells) -> bool:
-    """Return whether the samples bear out a peak that the network sees where there is no fiber."""
+    """Return whether the samples confirm a peak that the network sees where there is no fiber."""
     top_db = peak_db(cells, edge.cell, edge.cell + _LAST_DEAD_ZONE_PULSES * cells.pulse)
     first = math.floor(edge.cell)
     base_db = cells.level_db[max(first - cells.pulse, 0) : first + 1].min()

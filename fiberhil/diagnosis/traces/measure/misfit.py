@@ -1,7 +1,7 @@
-"""Check a reading against its trace: between two events, the samples must follow a straight line.
+"""Check the events against the samples: between two events, the samples must follow a straight line.
 
-The network finds events on instruments that it knows. On another it may overlook a step or a peak, or take a tail or
-noise for fiber. Either way, the samples then leave the line that is fitted to them.
+On an unfamiliar instrument, the network may overlook a step or a peak, or take a tail or noise for fiber. The samples
+then leave the line that is fitted to them.
 """
 
 from typing import NamedTuple
@@ -10,12 +10,14 @@ import numpy as np
 
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
+from fiberhil.diagnosis.traces.measure.backscatter import OWN_SLOPE_SPREAD_DB_PER_KM
 
 # Real sections wander by up to 0.13 dB about their line. A bad splice that is overlooked leaves at least 0.2 dB.
 LARGEST_MISFIT_DB = 0.18
-_MISFIT_SIGMAS = 6  # noise alone reaches about 4 somewhere on a long trace
-_AVERAGED_PULSES = 3  # a peak still stands out of so long a mean, and noise much less
-_FREE_SLOPE_DB_PER_KM = 1.0  # a prior so wide that each section has its own slope
+# This many standard errors are allowed for noise, which reaches about 4 somewhere on a long trace.
+_MISFIT_SIGMAS = 6
+# The residuals are averaged over this many pulses. That calms the noise, and a peak still stands out.
+_SMOOTHING_PULSES = 3
 
 
 class Misfit(NamedTuple):
@@ -28,26 +30,27 @@ class Misfit(NamedTuple):
 
 
 def misfits(analysis: Analysis) -> list[Misfit]:
-    """Return the sections that their lines do not follow. The trace must not be unfit."""
-    fiber = analysis.fiber
-    cells = fiber.cells
-    edges = np.array([(event.position_m - cells.start_m) / cells.size_m for event in analysis.events])
-    lines = fiber.lines(edges[:-1], edges[1:], _FREE_SLOPE_DB_PER_KM)
-    bounds = np.searchsorted(fiber.fiber, edges)
-    width = _AVERAGED_PULSES * cells.pulse
-    mean_sigmas_db = fiber.step_sigma_db(width) / np.sqrt(2)
+    """Return the sections whose samples leave their fitted lines. The trace must not be unfit."""
+    backscatter = analysis.fiber
+    cells = backscatter.cells
+    edges = analysis.as_cells([event.position_m for event in analysis.events])
+    lines = backscatter.lines(edges[:-1], edges[1:], OWN_SLOPE_SPREAD_DB_PER_KM)
+    bounds = np.searchsorted(backscatter.fiber, edges)
+    width = _SMOOTHING_PULSES * cells.pulse
+    mean_sigmas_db = backscatter.step_sigma_db(width) / np.sqrt(2)  # a step is the difference of two means
 
     found = []
     for index, section in enumerate(analysis.sections):
-        plain = fiber.fiber[bounds[index] : bounds[index + 1]]
+        plain = backscatter.fiber[bounds[index] : bounds[index + 1]]
         if len(plain) < 2 * width:
             continue
-        # This takes in the cells that were not taken for fiber, although no event explains them.
+        # Include the cells in between that the network did not take for fiber, since no event explains them.
         between = np.arange(plain[0], plain[-1] + 1)
-        residuals_db = cells.level_db[between] - lines.taken(np.array(index)).level_db_at(between)
+        line = lines.taken(np.array(index))
+        residuals_db = cells.level_db[between] - line.level_db_at(between)
         means_db = np.abs(_running_mean(residuals_db, width))
-        middles = between[width // 2 :][: len(means_db)]
-        sigmas_db = np.interp(middles, fiber.fiber, mean_sigmas_db)
+        middles = between[width // 2 : width // 2 + len(means_db)]
+        sigmas_db = np.interp(middles, backscatter.fiber, mean_sigmas_db)
         worst = int(np.argmax(means_db - _MISFIT_SIGMAS * sigmas_db))
         if means_db[worst] > LARGEST_MISFIT_DB + _MISFIT_SIGMAS * sigmas_db[worst]:
             position_m = cells.position_m(middles[worst])

@@ -1,4 +1,4 @@
-"""Name an event by no more than its trace shows, with the odds of a field in which faults are rare."""
+"""Name each event by what its trace shows, with the prior odds of links in service, on which faults are rare."""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What the user knows better than a trace's file."""
+"""Settings that the user gives in place of those in a trace's file."""
 
 import dataclasses
 from typing import Annotated
@@ -10,6 +10,18 @@ Lead = Annotated[float, within(0, 50_000)]
 
 
 class Overrides(Config):
+    """Each setting that is None leaves the file's own.
+
+    Attributes
+    ----------
+    launch_lead_m, receive_lead_m : float or None
+        [m] The fiber before the link, and after it.
+    group_index : float or None
+        The fiber's group index, by which all distances are scaled.
+    pulse_width_ns, wavelength_nm : float or None
+        [ns, nm] Those of the shot.
+    """
+
     launch_lead_m: Lead | None = None
     receive_lead_m: Lead | None = None
     group_index: Annotated[float, within(1.3, 1.8)] | None = None

@@ -11,7 +11,7 @@ from fiberhil.diagnosis.traces.measure.echoes import echo_distance_m
 from fiberhil.diagnosis.traces.measure.events import Event
 from fiberhil.diagnosis.traces.measure.measuring import Measured
 
-# No dead zone of a working receiver is longer, so a stretch that shows no fiber for so long has none.
+# No dead zone of a working receiver is longer than this. So a longer stretch without backscatter is really dark.
 DARK_PULSES = 20
 
 # A peak this strong can echo off mirrors inside the instrument.
@@ -20,18 +20,29 @@ ECHOING_DB = -40.0
 ECHO_BELOW_DB = 25.0
 INNER_MIRROR_M = 200.0
 
-# An end that reads stronger than this may be clipped with no sign of it, and may reflect as glass does against air.
+# An end that reads stronger than this may be clipped without showing it.
 STRONG_END_DB = -30.0
+# It may then reflect as much as glass does against air.
 _OPEN_END_DB = -14.4
 # The backscatter of an end's echo may lie this much higher than predicted, on the receiver's tail and its noise.
 PLATEAU_MARGIN_DB = 3.0
-# A real receiver's tail starts 9.5 dB or more under the last backscatter, and fades as fiber does for up to 50 pulses.
+# A receiver's tail can look like fiber. Real tails start 9.5 dB or more under the backscatter, and last up to 50 pulses.
 TAIL_BELOW_DB = 8.0
 TAIL_PULSES = 50
 
 
 def with_the_end(analysis: Analysis, found: Detection, measured: Measured) -> Analysis:
-    """Return the analysis with its ghosts past the end, and with what it shows of the way that the light ends."""
+    """Add what the trace shows at its end and past it: ghosts, more fiber, or light that has come through a break.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        The trace with its events.
+    found : Detection
+        What the network found on it.
+    measured : Measured
+        Its measurements, which include the peaks past the end.
+    """
     cells = found.cells
     end = analysis.events[-1]
     if found.end is None:
@@ -55,40 +66,44 @@ def with_the_end(analysis: Analysis, found: Detection, measured: Measured) -> An
 
 
 def _is_ghost(analysis: Analysis, peak: Event) -> bool:
-    """It lies where an echo must, or near there and as weak as one off a mirror that the trace does not show."""
+    """Return whether a peak past the end is an echo.
+
+    It is if it lies exactly where an echo must fall. It also is if it lies nearby, and is weak enough to have come off a
+    mirror inside the instrument.
+    """
     distance_m = echo_distance_m(peak, analysis.events)
     if distance_m <= analysis.tolerance_m(peak.position_m):
         return True
     past_the_end_m = peak.position_m - analysis.events[-1].position_m
     if min(distance_m, past_the_end_m) >= INNER_MIRROR_M:
         return False
-    reflectances_db = [
-        event.reflectance_db for event in analysis.events[1:] if event.reflectance_db is not None
-    ]
-    strongest_db = max(reflectances_db, default=-np.inf)
+    strongest_db = -np.inf
+    for event in analysis.events[1:]:
+        if event.reflectance_db is not None:
+            strongest_db = max(strongest_db, event.reflectance_db)
     assert peak.reflectance_db is not None
     return strongest_db > ECHOING_DB and peak.reflectance_db < strongest_db - ECHO_BELOW_DB
 
 
 def _shows_more_fiber(analysis: Analysis, found: Detection) -> bool:
-    """Return whether backscatter shows past the end, other than a receiver's tail and that of the end's own echo.
-
-    The echo scatters on its way back, and the end reflects that light to the OTDR. It meets the end twice, so on the
-    one-way scale it lies the end's reflectance under the fiber. It stops at twice the fiber's length.
-    """
+    """Return whether backscatter shows past the end that neither the receiver's tail nor the end's echo explains."""
     cells = found.cells
-    front = analysis.events[0]
     end = analysis.events[-1]
-    position_m = cells.start_m + cells.size_m * np.arange(len(cells))
-    is_more_fiber = found.is_fiber & (position_m > end.position_m)
-    is_soon_after = position_m < end.position_m + TAIL_PULSES * cells.resolution_m
-    is_more_fiber &= ~(is_soon_after & (cells.level_db < end.level_db - TAIL_BELOW_DB))
+    positions_m = cells.start_m + cells.size_m * np.arange(len(cells))
+    is_past_the_end = positions_m > end.position_m
+    is_soon_after = positions_m < end.position_m + TAIL_PULSES * cells.resolution_m
+    may_be_a_tail = is_soon_after & (cells.level_db < end.level_db - TAIL_BELOW_DB)
+    is_more_fiber = found.is_fiber & is_past_the_end & ~may_be_a_tail
+
+    # The end's echo scatters on its way back, and the end reflects that light to the OTDR. That makes a plateau, which
+    # reaches to twice the fiber's length. The light meets the end twice, so on the one-way scale of a trace the
+    # plateau lies one reflectance under the fiber.
     if end.reflectance_db is not None:
         reflectance_db = end.reflectance_db
         if "saturated" in end.flags or reflectance_db > STRONG_END_DB:
             reflectance_db = max(reflectance_db, _OPEN_END_DB)
         is_as_faint = cells.level_db < end.level_db + reflectance_db + PLATEAU_MARGIN_DB
-        is_within_reach = position_m < 2 * end.position_m - front.position_m
+        is_within_reach = positions_m < 2 * end.position_m - analysis.events[0].position_m
         is_more_fiber &= ~(is_as_faint & is_within_reach)
     return int(is_more_fiber.sum()) > DARK_PULSES * cells.pulse
 

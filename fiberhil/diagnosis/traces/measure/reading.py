@@ -24,7 +24,7 @@ from fiberhil.diagnosis.traces.measure.splitters import with_trees_named
 _MIN_POINTS = 32
 # No instrument's scale reaches this low, and such a level is no longer a power that can be computed with.
 _DARKEST_DB = -300
-# The middle of what real instruments take.
+# Real instruments take about this many samples during one pulse.
 _USUAL_PULSE_SAMPLES = 8
 # A top that is wider than either of these is a stretch of fiber, and not a peak.
 _WIDEST_PEAK_SAMPLES = 100
