@@ -1,1 +1,1 @@
-"""Whole OTDR traces: their events, verdicts, changes and twins. docs/how-to/diagnosis.md is the manual."""
+"""The diagnosis of OTDR traces and whole cables. docs/reference/trace-rules.md gives the rules that it applies."""

@@ -1,4 +1,4 @@
-"""A pass needs evidence: what was not measured, and what physics forbids, keep a trace from passing."""
+"""A pass needs evidence. These checks withhold it where something was not measured, or cannot be true."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,25 +12,36 @@ from fiberhil.diagnosis.traces.compare.change import CUT_BADNESS_DB
 from fiberhil.diagnosis.traces.fibers.joints import Stretch
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.echoes import echo_distance_m
-from fiberhil.diagnosis.traces.measure.events import Event
+from fiberhil.diagnosis.traces.measure.events import Event, Section
 from fiberhil.diagnosis.traces.measure.misfit import Misfit, misfits
 from fiberhil.diagnosis.traces.measure.slopes import steep_sections
 
-_LARGEST_GAIN_DB = 2.5  # beyond what any two kinds of fiber differ by in backscatter
-_LARGEST_RISE_DB = 0.1  # along a section; a gainer that was overlooked is smaller
-_RISE_SIGMAS = 3  # noise alone seldom tilts a section by more
-_LEAST_TOTAL_DB = -0.5  # on a short link, a gainer can outweigh the loss
-_LOWEST_DB_PER_KM = 0.14  # the best fiber ever made
-_LARGEST_SHORTFALL_DB = 0.3  # of a section's loss against that; overlooked gainers give less
-DEAD_ZONE_PULSES = 10  # every trace begins with a dead zone, which in real files is mostly shorter than this
-DEAD_ZONE_M = 400.0  # the others' are up to 300 m long
-SURE_SIGMAS = 4.0  # a step must stand so many standard errors out of the noise to be found for sure
-_PLAINLY_NOISY = 1.5  # times the noise that is allowed, which could hide a fault well over its limit
-_AVERAGED_PULSES = 25  # of fiber on each side of a step, over which the network can average the noise
+# No two kinds of fiber differ so much in backscatter that their joint shows a larger gain.
+_LARGEST_GAIN_DB = 2.5
+# A section cannot rise by more than this. An overlooked gainer would be smaller.
+_LARGEST_RISE_DB = 0.1
+# Noise alone seldom tilts a section by more than this many standard errors.
+_RISE_SIGMAS = 3
+# On a short link a gainer can outweigh the loss, but not by more than this.
+_LEAST_TOTAL_DB = -0.5
+# The attenuation of the best fiber ever made.
+_LOWEST_DB_PER_KM = 0.14
+# A section may lose this much less than that fiber would, because of overlooked gainers.
+_LARGEST_SHORTFALL_DB = 0.3
+# Every trace begins with a dead zone. In most real files it is shorter than this many pulses.
+DEAD_ZONE_PULSES = 10
+# In the other real files it is up to 300 m long, so a dead zone of this length is normal too.
+DEAD_ZONE_M = 400.0
+# A step is sure to be found if it stands this many standard errors out of the noise.
+SURE_SIGMAS = 4.0
+# Noise of this many times the allowed level could hide a fault that is well over its limit.
+_PLAINLY_NOISY = 1.5
+# The network averages the noise over this many pulses on each side of a step.
+_AVERAGED_PULSES = 25
 
 
 def judged_events(analysis: Analysis, with_splitters: bool = False) -> list[Event]:
-    """Return the events that limits apply to. A splitter's loss is excused, but not its reflectance."""
+    """Return the events that limits apply to. `with_splitters` adds the splitters, whose reflectance has a limit."""
     judged = []
     for event in analysis.events[1:-1]:
         if "lead" in event.flags or event.is_dismissed or is_ghost(analysis, event):
@@ -41,14 +52,14 @@ def judged_events(analysis: Analysis, with_splitters: bool = False) -> list[Even
 
 
 def is_ghost(analysis: Analysis, event: Event) -> bool:
-    """The network's word is not enough: an earlier peak's echo must fall there."""
+    """Return whether the network takes an event for a ghost, and an earlier peak's echo really falls there."""
     if event.kind != "ghost":
         return False
     return echo_distance_m(event, analysis.events) <= analysis.tolerance_m(event.position_m)
 
 
 def light_past_the_end(analysis: Analysis) -> Iterator[Finding]:
-    """Reflections past the last backscatter show a break, unless they are those of branches behind a splitter."""
+    """Yield a break if reflections show past the last backscatter, unless they are of branches behind a splitter."""
     if analysis.dark_span_m is None or not analysis.end_seen or analysis.is_planned:
         return
     dark_from_m, last_light_m = analysis.dark_span_m
@@ -57,6 +68,7 @@ def light_past_the_end(analysis: Analysis) -> Iterator[Finding]:
 
 
 def notes(analysis: Analysis) -> Iterator[Finding]:
+    """Yield the notes that any trace may have: on its front dead zone, and on multimode fiber."""
     front = analysis.events[0]
     if front.clear_m > analysis.trace.spacing_m:
         yield Finding("front-dead-zone", front.position_m, front.clear_m)
@@ -65,7 +77,15 @@ def notes(analysis: Analysis) -> Iterator[Finding]:
 
 
 def doubts(analysis: Analysis, limits: Limits) -> list[Finding]:
-    """Return what keeps a trace from passing although it may break no limit. `limits` are as the user gave them."""
+    """Return what keeps a trace from passing, even if it breaks no limit.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        A trace that is not unfit.
+    limits : Limits
+        As the user gave them.
+    """
     applied_limits = limits.for_trace(analysis.trace)
     return [
         *_impossible_readings(analysis),
@@ -79,19 +99,19 @@ def doubts(analysis: Analysis, limits: Limits) -> list[Finding]:
 
 
 def quiet_until_m(analysis: Analysis, step_db: float) -> float:
-    """Return how far along the trace noise could not hide a step of this size."""
-    fiber = analysis.fiber
-    averaged_cells = _AVERAGED_PULSES * fiber.cells.pulse
-    hidden_db = SURE_SIGMAS * fiber.step_sigma_db(averaged_cells)
+    """Return the position [m] up to which noise could not hide a step of this size [dB]."""
+    backscatter = analysis.fiber
+    averaged_cells = _AVERAGED_PULSES * backscatter.cells.pulse
+    hidden_db = SURE_SIGMAS * backscatter.step_sigma_db(averaged_cells)  # for each cell of plain fiber
     last_quiet = int(np.flatnonzero(hidden_db <= step_db).max(initial=0))
-    # The estimate of the noise wobbles. One quiet cell must not clear a stretch before it that is plainly noisy.
-    plainly_noisy = np.count_nonzero(hidden_db > _PLAINLY_NOISY * step_db)
-    last_quiet = max(min(last_quiet, len(hidden_db) - 1 - int(plainly_noisy)), 0)
-    return fiber.cells.position_m(fiber.fiber[last_quiet])
+    # The estimate of the noise fluctuates. One quiet cell must not vouch for plainly noisy cells before it.
+    plainly_noisy = int(np.count_nonzero(hidden_db > _PLAINLY_NOISY * step_db))
+    last_quiet = min(last_quiet, len(hidden_db) - 1 - plainly_noisy)
+    return backscatter.cells.position_m(backscatter.fiber[max(last_quiet, 0)])
 
 
 def noisy_allowance_m(analysis: Analysis) -> float:
-    """Return the length of a noisy stretch that is too short to count, since it is averaged with quiet fiber."""
+    """Return the length [m] up to which a noisy stretch does not matter, because it is averaged with quiet fiber."""
     cells = analysis.fiber.cells
     return 2 * _AVERAGED_PULSES * cells.pulse * cells.size_m
 
@@ -103,18 +123,24 @@ def _impossible_readings(analysis: Analysis) -> Iterator[Finding]:
         if event.loss_db is not None and event.loss_db < -_LARGEST_GAIN_DB:
             yield Finding("impossible-gain", event.position_m, -event.loss_db, _LARGEST_GAIN_DB)
     for section in analysis.sections:
-        highest_db_per_km = section.attenuation_db_per_km + _RISE_SIGMAS * section.sigma_db_per_km
-        rise_db = -highest_db_per_km * section.length_m / 1e3
-        if rise_db > _LARGEST_RISE_DB:
-            yield Finding("impossible-slope", section.start_m, rise_db, _LARGEST_RISE_DB, end_m=section.end_m)
-        elif (_LOWEST_DB_PER_KM - highest_db_per_km) * section.length_m / 1e3 > _LARGEST_SHORTFALL_DB:
-            db_per_km = section.attenuation_db_per_km
-            yield Finding(
-                "impossible-attenuation", section.start_m, db_per_km, _LOWEST_DB_PER_KM, end_m=section.end_m
-            )
+        yield from _impossible_slope(section)
     total_db = analysis.total_loss_db
     if total_db is not None and total_db < _LEAST_TOTAL_DB:
         yield Finding("impossible-total", None, total_db, _LEAST_TOTAL_DB)
+
+
+def _impossible_slope(section: Section) -> Iterator[Finding]:
+    """Yield a doubt if a section surely rises, or surely loses less than any fiber does."""
+    db_per_km = section.attenuation_db_per_km
+    at_most_db_per_km = db_per_km + _RISE_SIGMAS * section.sigma_db_per_km
+    rise_db = -at_most_db_per_km * section.length_m / 1e3
+    shortfall_db = (_LOWEST_DB_PER_KM - at_most_db_per_km) * section.length_m / 1e3
+    if rise_db > _LARGEST_RISE_DB:
+        yield Finding("impossible-slope", section.start_m, rise_db, _LARGEST_RISE_DB, end_m=section.end_m)
+    elif shortfall_db > _LARGEST_SHORTFALL_DB:
+        yield Finding(
+            "impossible-attenuation", section.start_m, db_per_km, _LOWEST_DB_PER_KM, end_m=section.end_m
+        )
 
 
 def _first_splitter_or_end_m(analysis: Analysis) -> float:
@@ -123,7 +149,10 @@ def _first_splitter_or_end_m(analysis: Analysis) -> float:
 
 
 def _sections_not_followed(analysis: Analysis) -> Iterator[Finding]:
-    """Behind a splitter, the ends of many branches are too small to be listed, and together they bend the line."""
+    """Yield a doubt for each section whose samples leave their fitted line.
+
+    Sections behind a splitter are skipped. There, many branch ends that are too small to be listed bend the line.
+    """
     last_m = _first_splitter_or_end_m(analysis)
     for misfit in misfits(analysis):
         if 0 <= misfit.position_m <= last_m:
@@ -198,7 +227,7 @@ def without_unsupported_failures(findings: Sequence[Finding], distrusts: Sequenc
 
 
 def _unmeasured_losses(analysis: Analysis) -> Iterator[Finding]:
-    """A loss can be measured only where some fiber shows both before it and after it."""
+    """Yield a finding for each event that lacks plain fiber before it or after it, so that its loss is unknown."""
     fiber = analysis.fiber
     first_fiber_m = fiber.cells.position_m(fiber.fiber[0])
     last_fiber_m = fiber.cells.position_m(fiber.fiber[-1])
@@ -214,6 +243,7 @@ def _unmeasured_losses(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _clipped_peaks(analysis: Analysis, limits: Limits) -> Iterator[Finding]:
+    """Yield a doubt for each clipped peak that reads within the limit, since it is really stronger."""
     assert limits.reflectance_db is not None
     for event in judged_events(analysis, with_splitters=True):
         if "saturated" not in event.flags or event.reflectance_db is None:
@@ -223,6 +253,7 @@ def _clipped_peaks(analysis: Analysis, limits: Limits) -> Iterator[Finding]:
 
 
 def blind_start(analysis: Analysis) -> Iterator[Finding]:
+    """Yield a doubt if the OTDR's own dead zone hides more of the link than is usual."""
     front = analysis.events[0]
     hidden_m = front.clear_m - max(front.position_m, 0)
     if hidden_m > max(DEAD_ZONE_PULSES * analysis.pulse_m, DEAD_ZONE_M):
@@ -230,7 +261,7 @@ def blind_start(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _too_noisy(analysis: Analysis, limits: Limits) -> Iterator[Finding]:
-    """Behind a splitter the limits say little anyway, as a branch's loss shows only in part."""
+    """Yield a doubt if noise could hide a bad splice. Behind a splitter the limits say little, so that part is skipped."""
     last_m = _first_splitter_or_end_m(analysis)
     quiet_m = quiet_until_m(analysis, limits.splice_db)
     if last_m - quiet_m > noisy_allowance_m(analysis):
@@ -238,11 +269,15 @@ def _too_noisy(analysis: Analysis, limits: Limits) -> Iterator[Finding]:
 
 
 def _unknown_wavelength(analysis: Analysis, limits: Limits) -> Iterator[Finding]:
-    """With no wavelength the looser limit is applied. A slope between the two must not pass on that guess."""
-    if limits.wavelength and not analysis.trace.wavelength_nm:
+    """Yield a doubt if the trace states no wavelength, and its verdict depends on it."""
+    if analysis.trace.wavelength_nm:
+        return
+    if limits.wavelength:
         yield Finding("limits-need-wavelength")
-    if analysis.trace.wavelength_nm or limits.attenuation_db_per_km is not None:
+    if limits.attenuation_db_per_km is not None:
         return
-    for section, _ in steep_sections(analysis, C_BAND_DB_PER_KM, limits.splice_db):
+    # Without a wavelength, the looser limit on attenuation has been applied. Try the tighter one too.
+    steep = next(steep_sections(analysis, C_BAND_DB_PER_KM, limits.splice_db), None)
+    if steep:
+        section = steep.section
         yield Finding("wavelength-unknown", section.start_m, section.attenuation_db_per_km, C_BAND_DB_PER_KM)
-        return

@@ -1,4 +1,4 @@
-"""The one judge of fibers. It applies the limits to a single trace, to a pair, and to each fiber of a cable."""
+"""Apply the limits to a fiber. The same code judges a single trace, a pair of traces, and each fiber of a cable."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,29 +7,32 @@ from fiberhil.diagnosis.findings import Finding, verdict_of
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces import evidence
 from fiberhil.diagnosis.traces.compare.change import CUT_BADNESS_DB, REFLECTANCE_DB_PER_LOSS_DB, Change
+from fiberhil.diagnosis.traces.fibers.alignment import LARGEST_DIFFERENCE_DB
 from fiberhil.diagnosis.traces.fibers.joints import Joint, MeasuredFiber, Stretch, joints_of, mean_splice_db
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.slopes import steep_sections
 from fiberhil.diagnosis.traces.measure.splitters import with_splitters_excused
 
+# These findings mean that the light ends at a break.
 _BREAK_CODES = ("break", "only-leads", "too-short")
 
-# A value is judged as the tables show it, so that none fails which reads as its limit. All are finer than any OTDR.
+# A value is rounded as the tables show it, so that one which is shown as equal to its limit passes.
 LOSS_DECIMALS = 3
 TOTAL_DECIMALS = 2
 REFLECTION_DECIMALS = 1
 
-# The two readings of a joint lie either side of its loss, by the fibers' difference in backscatter. So they may differ
-# by 1 dB where unlike kinds of fiber meet, but the lower one is then a gain. Readings that differ in another way
-# are not of one joint in one state, and their mean proves nothing.
-LARGEST_DIFFERENCE_DB = 1.2
-PLAIN_GAIN_DB = 0.15  # a sound joint between like fibers seldom shows so much
-CONNECTOR_DIFFERENCE_DB = 0.6  # a connector is mated anew for each shot, and may be dirty in one
-UNPROVEN_DIFFERENCE_DB = 0.3  # a bad splice, beside the reading of some other fiber's sound one
+# A mismatch in backscatter raises a joint's reading in one direction, and lowers it as much in the other. Readings that
+# differ by more than a mismatch explains are not of the same joint in the same state, so their mean proves nothing.
+# A reading below minus this is a plain gain, which shows a mismatch. Like fibers seldom give so much.
+PLAIN_GAIN_DB = 0.15
+# With no such gain, a connector's readings may differ by this much. More means that it was dirty in one shot.
+CONNECTOR_DIFFERENCE_DB = 0.6
+# Those of a splice in an unproven pair may differ by this much. More could be two different fibers' splices.
+UNPROVEN_DIFFERENCE_DB = 0.3
 
 
 class JudgedTrace(NamedTuple):
-    """`analysis` has the names that judging gives: a splitter that is excused, or an end that is a cut."""
+    """A trace and its findings. Judging may rename events in `analysis`: a step to "splitter", or the end to "cut"."""
 
     analysis: Analysis
     findings: tuple[Finding, ...]
@@ -40,7 +43,15 @@ class JudgedTrace(NamedTuple):
 
 
 def judge_fiber(fiber: MeasuredFiber, limits: Limits) -> list[Finding]:
-    """Return where a fiber breaks the limits, and where its two directions cannot be averaged."""
+    """Return the limits that a fiber breaks, and the joints whose two directions cannot be averaged.
+
+    Parameters
+    ----------
+    fiber : MeasuredFiber
+        Its joints, sections and totals at one wavelength.
+    limits : Limits
+        As the user gave them.
+    """
     limits = limits.for_trace(fiber.stretches[0].analysis.trace)
     findings = list(_judge_length(fiber, limits))
     findings += judge_parts(fiber, limits)
@@ -51,7 +62,7 @@ def judge_fiber(fiber: MeasuredFiber, limits: Limits) -> list[Finding]:
 
 
 def judge_parts(fiber: MeasuredFiber, limits: Limits) -> list[Finding]:
-    """Return what `judge_fiber` does of the joints and sections, without the fiber's totals."""
+    """Judge a fiber's joints and sections as `judge_fiber` does, but not its length or its totals."""
     limits = limits.for_trace(fiber.stretches[0].analysis.trace)
     findings: list[Finding] = []
     for joint in fiber.joints:
@@ -63,43 +74,32 @@ def judge_parts(fiber: MeasuredFiber, limits: Limits) -> list[Finding]:
 
 
 def judge(analysis: Analysis, limits: Limits, changes: Sequence[Change] | None = None) -> JudgedTrace:
-    """Judge one trace, with what its other direction has added to it.
+    """Judge one trace.
 
     Parameters
     ----------
-    analysis : what the trace shows.
-    limits : as the user gave them.
-    changes : since the reference; None where there is no reference.
+    analysis : Analysis
+        What the trace shows, with any two-way losses that its other direction has added.
+    limits : Limits
+        As the user gave them.
+    changes : sequence of Change, optional
+        What has changed since the reference. It is None if there is no reference.
     """
     findings = list(_judge_changes(changes or [], limits))
     if analysis.unfit:
         return JudgedTrace(analysis, (*findings, *analysis.findings))
 
     analysis = with_splitters_excused(analysis, limits.splitters)
-    has_only_leads = analysis.has_only_leads
-    if has_only_leads:
-        findings.append(Finding("only-leads", analysis.events[-1].position_m, excess_db=CUT_BADNESS_DB))
+    *earlier_events, end = analysis.events
+    if analysis.has_only_leads:
+        findings.append(Finding("only-leads", end.position_m, excess_db=CUT_BADNESS_DB))
     findings += evidence.light_past_the_end(analysis)
-    fiber = MeasuredFiber(
-        stretches=(Stretch(analysis),),
-        joints=joints_of(evidence.judged_events(analysis, with_splitters=True)),
-        total_loss_db=analysis.total_loss_db,
-        length_m=None if has_only_leads else analysis.link_end_m,
-        is_end_seen=analysis.end_seen,
-        receive_lead_m=analysis.receive_lead_m,
-        is_pair_proven=not any(finding.code == "pair-unproven" for finding in analysis.findings),
-        span_m=analysis.link_end_m,
-        # It takes a pass over the samples, so it is measured only where it has a limit.
-        orl_db=analysis.orl_db if limits.at(analysis.trace.wavelength_nm).return_loss_db else None,
-        is_orl_clipped=analysis.is_orl_clipped,
-    )
-    findings += judge_fiber(fiber, limits)
+    findings += judge_fiber(_fiber_of(analysis, limits), limits)
     findings += analysis.findings
     findings += evidence.doubts(analysis, limits)
     distrust = evidence.Distrust.of(Stretch(analysis), findings)
     findings = evidence.without_unsupported_failures(findings, [distrust])
 
-    *earlier_events, end = analysis.events
     if _ends_in_a_cut(analysis, findings):
         analysis = analysis.with_events([*earlier_events, end.known_as("cut")])
     elif changes is None and not limits.expected_length_m:
@@ -109,7 +109,15 @@ def judge(analysis: Analysis, limits: Limits, changes: Sequence[Change] | None =
 
 
 def loss_limit_db(joint: Joint, limits: Limits) -> float:
-    """Return the most that a joint may lose. One that carries others has the sum of their limits."""
+    """Return the most [dB] that a joint may lose.
+
+    Parameters
+    ----------
+    joint : Joint
+        If it carries the losses of other joints, their limits are added to its own.
+    limits : Limits
+        Those at the fiber's wavelength.
+    """
     if joint.is_connector:
         own_db = limits.connector_db
     elif joint.is_bend:
@@ -120,20 +128,47 @@ def loss_limit_db(joint: Joint, limits: Limits) -> float:
 
 
 def budget_db(joints: Sequence[Joint], span_m: float, limits: Limits) -> float | None:
-    """Return the most that a fiber may lose in all, by its length and its joints. `limits` are those for its trace.
+    """Return the most [dB] that a fiber may lose in all, or None if the limits give no budget.
 
-    A bend adds nothing to the budget. Nor does a connector at a cable's end whose loss the total lacks.
+    Parameters
+    ----------
+    joints : sequence of Joint
+        Each splice and connector adds to the budget. A bend does not.
+    span_m : float
+        [m] The fiber's length.
+    limits : Limits
+        Those for its trace, from `Limits.for_trace`.
     """
     budget = limits.budget
     if budget is None:
         return None
     total_db = budget.db_per_km * span_m / 1e3
     for joint in joints:
+        # If a connector at a cable's end could not be measured, the total lacks its loss, and so must the budget.
+        is_unmeasured_end = joint.kind == "connector" and not (joint.measured or joint.is_carried)
         if joint.is_splice:
             total_db += budget.splice_db
-        elif joint.is_connector and (joint.measured or joint.is_carried or joint.kind != "connector"):
+        elif joint.is_connector and not is_unmeasured_end:
             total_db += budget.connector_db
     return round(total_db, TOTAL_DECIMALS)
+
+
+def _fiber_of(analysis: Analysis, limits: Limits) -> MeasuredFiber:
+    """Bring a single trace into the form in which fibers are judged."""
+    # The return loss takes a pass over all the samples, so it is measured only if it has a limit.
+    needs_orl = limits.at(analysis.trace.wavelength_nm).return_loss_db
+    return MeasuredFiber(
+        stretches=(Stretch(analysis),),
+        joints=joints_of(evidence.judged_events(analysis, with_splitters=True)),
+        total_loss_db=analysis.total_loss_db,
+        length_m=None if analysis.has_only_leads else analysis.link_end_m,
+        is_end_seen=analysis.end_seen,
+        receive_lead_m=analysis.receive_lead_m,
+        is_pair_proven=not any(finding.code == "pair-unproven" for finding in analysis.findings),
+        span_m=analysis.link_end_m,
+        orl_db=analysis.orl_db if needs_orl else None,
+        is_orl_clipped=analysis.is_orl_clipped,
+    )
 
 
 def _is_over(value: float, limit: float, decimals: int) -> bool:
@@ -148,10 +183,10 @@ def _judge_loss(joint: Joint, limits: Limits, is_pair_proven: bool) -> Iterator[
     worst = max(joint.measured)
     best = min(joint.measured)
     directions_disagree = worst.loss_db > limit_db and _directions_disagree(joint, limits, is_pair_proven)
-    # One clean mating shows a connector to be sound, however dirty the other was.
+    # A connector is mated anew for each shot. One clean reading shows that it is sound, however dirty the other was.
     was_dirty_once = directions_disagree and joint.is_connector and best.loss_db <= limit_db
 
-    if _is_over(loss_db, limit_db, LOSS_DECIMALS) and _is_real(joint, limits) and not was_dirty_once:
+    if _is_over(loss_db, limit_db, LOSS_DECIMALS) and _is_significant(joint, limits) and not was_dirty_once:
         code = _loss_code(joint)
         yield Finding(code, joint.position_m, loss_db, limit_db, joint.name, excess_db=loss_db - limit_db)
         return
@@ -171,8 +206,8 @@ def _judge_loss(joint: Joint, limits: Limits, is_pair_proven: bool) -> Iterator[
         yield Finding("passes-two-way", joint.position_m, worst.loss_db, limit_db, worst.origin)
 
 
-def _is_real(joint: Joint, limits: Limits) -> bool:
-    """A loss that no trace lists, or a small one away from the closures, must stand out of the noise."""
+def _is_significant(joint: Joint, limits: Limits) -> bool:
+    """Return whether a loss can be told from noise. Only a cable's unlisted or small losses need this test."""
     assert joint.loss_db is not None
     if joint.is_listed and joint.loss_db > limits.splice_db:
         return True
@@ -190,6 +225,7 @@ def _loss_code(joint: Joint) -> str:
 
 
 def _directions_disagree(joint: Joint, limits: Limits, is_pair_proven: bool) -> bool:
+    """Return whether a joint's two readings differ by more than a mismatch between its fibers can explain."""
     highest_db = max(joint.measured).loss_db
     lowest_db = min(joint.measured).loss_db
     if limits.one_way_db is not None and highest_db <= limits.one_way_db:
@@ -207,7 +243,7 @@ def _directions_disagree(joint: Joint, limits: Limits, is_pair_proven: bool) -> 
 def _judge_reflectance(joint: Joint, limits: Limits) -> Iterator[Finding]:
     limit_db = limits.reflectance_db
     assert limit_db is not None
-    # A reading over 0 dB is impossible, which is a doubt of its own.
+    # A reading over 0 dB is impossible. `evidence` reports that as a doubt, so it is no failure here.
     if joint.reflectance_db is None or joint.reflectance_db > 0:
         return
     if _is_over(joint.reflectance_db, limit_db, REFLECTION_DECIMALS):
@@ -236,7 +272,7 @@ def _judge_attenuation(stretch: Stretch, limits: Limits) -> Iterator[Finding]:
 
 
 def _place_of_a_total(fiber: MeasuredFiber) -> float | None:
-    """It is the end of a single trace. A cable's fiber has its totals from either end, so they have no place."""
+    """Return where to report a total: at the end of a single trace, and nowhere for a cable's fiber."""
     stretch = fiber.stretches[0]
     return None if stretch.file_name else stretch.on_fiber(stretch.analysis.events[-1].position_m)
 
@@ -308,6 +344,7 @@ def _judge_changes(changes: Sequence[Change], limits: Limits) -> Iterator[Findin
 
 
 def _ends_in_a_cut(analysis: Analysis, findings: Sequence[Finding]) -> bool:
+    """Return whether a finding shows that the trace's end is a break."""
     if not analysis.end_seen:
         return False
     for finding in findings:

@@ -1,4 +1,4 @@
-"""The stages that a trace goes through before it is judged: by itself, against a plan, and against a reference."""
+"""The stages that a trace goes through before it is judged: alone, against a scenario, and against a reference."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -24,9 +24,22 @@ if TYPE_CHECKING:  # the simulator takes longer to load than a diagnosis, so onl
 
 
 class Examined(NamedTuple):
-    """`changes` is None without a reference, and `segments` without a model of windows.
+    """A trace that is ready to be judged.
 
-    With an engineer's edits, `edits` has their outcomes and `unedited` is the trace as it would be without them.
+    Attributes
+    ----------
+    analysis : Analysis
+        What it shows.
+    reference : Analysis or None
+        The earlier trace that it was compared with.
+    changes : tuple of Change, or None
+        What has changed since then. It is None without a reference.
+    segments : tuple of Segment, or None
+        The stretches that a model of windows marks. It is None without such a model.
+    edits : tuple of Outcome
+        The outcome of each of the engineer's edits.
+    unedited : Examined or None
+        If there are edits, the same trace without them.
     """
 
     analysis: Analysis
@@ -37,22 +50,37 @@ class Examined(NamedTuple):
     unedited: "Examined | None" = None
 
     def noting(self, *findings: Finding) -> "Examined":
-        unedited = self.unedited and self.unedited.noting(*findings)
+        """Return a copy with these findings added, both with and without the edits."""
+        unedited = self.unedited.noting(*findings) if self.unedited else None
         return self._replace(analysis=self.analysis.noting(*findings), unedited=unedited)
 
 
 @dataclass(frozen=True)
 class Method:
-    """All that the user gives beside the traces."""
+    """How traces are to be examined: everything that the user gives beside the traces themselves.
+
+    Attributes
+    ----------
+    limits : Limits
+        What a link must meet.
+    overrides : Overrides
+        Settings to use in place of the files' own.
+    scenario : LinkScenario or None
+        The plan of the link. Set it through `with_scenario`.
+    model : Model or None
+        A `trace-net` to use in place of the shipped one, or a model of windows to slide along each trace.
+    job_index : float or None
+        The job's group index, by which its edits give their positions.
+    """
 
     limits: Limits = field(default_factory=Limits)
     overrides: Overrides = field(default_factory=Overrides)
     scenario: "LinkScenario | None" = None
     model: Model | None = None
-    job_index: float | None = None  # the group index by which edits give their places
+    job_index: float | None = None
 
     def with_scenario(self, scenario: "LinkScenario") -> Self:
-        """A scenario also says how long the link is and whether it splits, where the limits do not."""
+        """Return the method with this scenario. It gives the expected length and `splitters`, where the limits do not."""
         network = scenario.updated(fault=()).network()
         limits = self.limits
         if limits.expected_length_m is None:
@@ -62,13 +90,14 @@ class Method:
         return replace(self, scenario=scenario, limits=limits)
 
     def analyze(self, trace: Trace) -> Analysis:
-        return self._held_to_the_scenario(analyze(trace, self.overrides, self._detector))
+        """Find and measure a trace's events, and check a PON against its scenario."""
+        return self._checked_against_the_scenario(analyze(trace, self.overrides, self._detector))
 
     @property
     def _detector(self) -> Detector | None:
         return self.model if isinstance(self.model, Detector) else None
 
-    def _held_to_the_scenario(self, analysis: Analysis) -> Analysis:
+    def _checked_against_the_scenario(self, analysis: Analysis) -> Analysis:
         if self.scenario is None:
             return analysis
         from fiberhil.diagnosis.traces.compare.plan import held_to_plan
@@ -76,22 +105,27 @@ class Method:
         return held_to_plan(analysis, self.scenario, self.limits)
 
     def analyze_reference(self, shots: Sequence[Trace], strict: bool = True) -> Analysis:
-        """Take one or more healthy shots of a fiber. Traces are compared with the first, and the rest show the drift.
+        """Analyze the reference that traces are to be compared with.
 
-        A further shot that is not of the first one's link is refused, or left out if `strict` is False.
+        Parameters
+        ----------
+        shots : sequence of Trace
+            One or more healthy shots of a fiber. Traces are compared with the first, and the rest show the drift.
+        strict : bool
+            Whether a further shot of another link raises an InputError. Otherwise it is left out.
         """
         reference = self.analyze(shots[0])
         other_shots = []
         for trace in shots[1:]:
             if pairing.same_samples(trace, shots[0]):
                 continue  # a copy would show that there is no drift
-            shot = self.analyze(_taken_like(trace, reference.trace))
+            shot = self.analyze(_with_settings_like(trace, reference.trace))
             try:
                 check_comparable(shot, reference)
             except InputError as error:
                 if strict:
                     raise InputError(
-                        f"the reference shots are not all of one fiber; of a later one, {error}"
+                        f"the reference shots are not all of one fiber. A later one differs from the first: {error}"
                     ) from None
                 continue
             if not shot.unfit:
@@ -101,7 +135,23 @@ class Method:
     def examine(
         self, trace: Trace, reference: Analysis | None = None, edits: Sequence[Edit] = ()
     ) -> Examined:
-        taken = _taken_like(trace, reference.trace) if reference else trace
+        """Analyze a trace, apply an engineer's edits, and compare it with its reference.
+
+        Parameters
+        ----------
+        trace : Trace
+            As it was read from its file.
+        reference : Analysis, optional
+            From `analyze_reference`.
+        edits : sequence of Edit, optional
+            Those of this trace, in order.
+
+        Raises
+        ------
+        InputError
+            If the reference is unfit, or shows another wavelength or another link.
+        """
+        taken = _with_settings_like(trace, reference.trace) if reference else trace
         analysis = analyze(taken, self.overrides, self._detector)
         unedited = self._examined(analysis, reference)
         if not edits:
@@ -111,7 +161,7 @@ class Method:
         return self._examined(analysis, reference)._replace(edits=outcomes, unedited=unedited)
 
     def _examined(self, analysis: Analysis, reference: Analysis | None) -> Examined:
-        analysis = self._held_to_the_scenario(analysis)
+        analysis = self._checked_against_the_scenario(analysis)
         segments = None
         if isinstance(self.model, Classifier):
             segments = tuple(scan(analysis, self.model))
@@ -132,12 +182,12 @@ class Method:
         return Examined(analysis.noting(*findings), reference, tuple(changes), segments)
 
 
-def _taken_like(trace: Trace, reference: Trace) -> Trace:
-    """Fill in what a table does not state, and measure distances by the reference's group index."""
-    # Two tables come from one instrument, which states the index in both or in neither.
+def _with_settings_like(trace: Trace, reference: Trace) -> Trace:
+    """Return a trace with the reference's group index, and with its pulse width and wavelength if it states none."""
+    # Two exported tables come from one instrument, so either both state its index or neither does.
     are_both_tables = trace.backscatter_db is None and reference.backscatter_db is None
-    are_both_stated = are_both_tables or (_states_its_index(trace) and _states_its_index(reference))
-    if are_both_stated and trace.group_index != reference.group_index:
+    are_indexes_comparable = are_both_tables or (_states_its_index(trace) and _states_its_index(reference))
+    if are_indexes_comparable and trace.group_index != reference.group_index:
         trace = Overrides(group_index=reference.group_index).applied(trace)
     return replace(
         trace,
@@ -147,5 +197,5 @@ def _taken_like(trace: Trace, reference: Trace) -> Trace:
 
 
 def _states_its_index(trace: Trace) -> bool:
-    """A table without an instrument's settings has only the default index, which says nothing of its distances."""
+    """Return False for a table without settings. It gets the default index, which says nothing about its distances."""
     return trace.backscatter_db is not None or trace.group_index != DEFAULT_GROUP_INDEX

@@ -1,4 +1,4 @@
-"""What each of an engineer's edits has done to the verdict, so that no failure is removed unseen."""
+"""What each of an engineer's edits has done to the verdict, so that no failure is removed unnoticed."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,12 +11,18 @@ from fiberhil.diagnosis.traces.measure.edits import Edit, Outcome
 
 @dataclass(frozen=True)
 class ReviewedEdit:
-    """An edit, with what came of it. `str()` words it.
+    """An edit and its effects. `str()` puts them into words.
 
     Attributes
     ----------
-    removed : the failures and doubts that the trace or the fiber would have without it.
-    remaining : the failures that its place still has, as when the other direction shows the event too.
+    outcome : Outcome
+        The edit, and whether it could be applied.
+    removed : tuple of Finding
+        The failures and doubts that the trace or the fiber would have without it.
+    remaining : tuple of Finding
+        The failures that are still at its place, as when the other direction shows the event too.
+    distance_unit : {"m", "ft"}
+        The unit of the distances in its wording.
     """
 
     outcome: Outcome
@@ -37,7 +43,7 @@ class ReviewedEdit:
         """Why it is not applied; empty if it is."""
         if self.outcome.nearest_m is None:
             return self.outcome.problem
-        # This is in meters, since it is what the user is to type.
+        # This is always in meters, since the user will type it into the job.
         return f"{self.outcome.problem}; the nearest event has position_m = {self.outcome.nearest_m:z.0f}"
 
     @property
@@ -68,15 +74,14 @@ class ReviewedEdit:
         return sentences
 
     def __str__(self) -> str:
-        return ". ".join(
-            [f'Edit of {self.edit.file}: {self.change}, because "{self.edit.why}"', *self.effects]
-        )
+        summary = f'Edit of {self.edit.file}: {self.change}, because "{self.edit.why}"'
+        return ". ".join([summary, *self.effects])
 
     @property
     def finding(self) -> Finding:
         if self.is_applied:
             return Finding("edit", subject=str(self))
-        # An event that could not be removed is still judged. Any other lost edit might have shown a failure.
+        # A failed removal is only a note, since its event is still judged. Any other edit might have shown a failure.
         return Finding("edit-unmatched", subject=str(self), stands=self.edit.action != "remove")
 
     def to_dict(self) -> dict[str, Any]:
@@ -94,37 +99,47 @@ def reviewed(
     tolerance_m: float,
     distance_unit: str,
 ) -> tuple[ReviewedEdit, ...]:
-    """Lay each failure or doubt that has gone to the edits nearest to it.
+    """Attribute each failure or doubt that has gone to the edits that are nearest to it.
 
     Parameters
     ----------
-    outcomes : with their places counted as the findings count theirs.
-    before, after : the findings without the edits, and with them.
-    tolerance_m : [m] How far a finding may move and still be the same one.
+    outcomes : sequence of Outcome
+        Their positions must count from the same place as those of the findings.
+    before, after : sequence of Finding
+        The findings without the edits, and with them.
+    tolerance_m : float
+        [m] How far a finding may move and still be the same finding.
+    distance_unit : {"m", "ft"}
+        For the wording.
     """
     applied = [outcome for outcome in outcomes if not outcome.problem]
     gone = _gone(before, after, tolerance_m + _longest_move_m(applied))
-    placed_failures = [own for own in after if own.effect == "fail" and own.position_m is not None]
-    result = []
+    failures = [finding for finding in after if finding.effect == "fail" and finding.position_m is not None]
+    edits = []
     for outcome in outcomes:
-        removed = []
-        remaining = []
-        if not outcome.problem:
-            removed = [own for own in gone if _is_among_the_nearest(outcome, applied, own, tolerance_m)]
-            remaining = [
-                own for own in placed_failures if _distance_m(own, outcome.position_m) <= tolerance_m
-            ]
-        result.append(ReviewedEdit(outcome, tuple(removed), tuple(remaining), distance_unit))
-    return tuple(result)
+        if outcome.problem:
+            edits.append(ReviewedEdit(outcome, distance_unit=distance_unit))
+            continue
+        removed = [
+            finding for finding in gone if _is_among_the_nearest(outcome, applied, finding, tolerance_m)
+        ]
+        remaining = [
+            failure for failure in failures if _distance_m(failure, outcome.position_m) <= tolerance_m
+        ]
+        edits.append(ReviewedEdit(outcome, tuple(removed), tuple(remaining), distance_unit))
+    return tuple(edits)
 
 
 def _longest_move_m(outcomes: Sequence[Outcome]) -> float:
-    moves_m = [abs(own.edit.to_m - own.edit.position_m) for own in outcomes if own.edit.to_m is not None]
-    return max(moves_m, default=0.0)
+    longest_m = 0.0
+    for outcome in outcomes:
+        if outcome.edit.to_m is not None:
+            longest_m = max(longest_m, abs(outcome.edit.to_m - outcome.edit.position_m))
+    return longest_m
 
 
 def _gone(before: Iterable[Finding], after: Iterable[Finding], reach_m: float) -> list[Finding]:
-    """Each finding that is left stands for one earlier finding of its kind: the nearest."""
+    """Return the failures and doubts in `before` that have no counterpart of their kind in `after`."""
     gone = [finding for finding in before if finding.effect != "note"]
     for finding in after:
         alike = [earlier for earlier in gone if _kind_of(earlier) == _kind_of(finding)]
@@ -135,13 +150,13 @@ def _gone(before: Iterable[Finding], after: Iterable[Finding], reach_m: float) -
 
 
 def _kind_of(finding: Finding) -> tuple[str, str]:
-    """A loss that fails under another name has not been removed."""
+    """Return what two findings must share to be the same. A loss that now fails under another code has not gone."""
     code = "loss" if finding.code in ("bend", "loss-without-reflection") else finding.code
     return code, finding.origin
 
 
 def _distance_m(finding: Finding, position_m: float | None) -> float:
-    """What has no place, such as a total loss, is equally near to everything."""
+    """Return how far a finding lies from a position. One with no place, such as a total loss, is near to everything."""
     if finding.position_m is None or position_m is None:
         return 0.0
     return abs(finding.position_m - position_m)
@@ -150,6 +165,6 @@ def _distance_m(finding: Finding, position_m: float | None) -> float:
 def _is_among_the_nearest(
     outcome: Outcome, applied: Sequence[Outcome], finding: Finding, tolerance_m: float
 ) -> bool:
-    """The edits of one event from its two ends share what they remove."""
+    """Return whether no other edit is clearly nearer to a finding. Edits of one event from both ends share the credit."""
     least_m = min(_distance_m(finding, other.position_m) for other in applied)
     return _distance_m(finding, outcome.position_m) <= least_m + tolerance_m

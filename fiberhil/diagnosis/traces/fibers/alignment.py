@@ -1,4 +1,4 @@
-"""Whether the events of two traces line up, which is all there is to go by where their ripple cannot tell."""
+"""Whether the events of two traces line up. That is the only evidence where their ripple cannot tell."""
 
 import itertools
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _CLEAR_PEAK_DB = 1.0
 _TRIED_EVENTS = 12
 # The two readings of a splice lie either side of its loss, by the fibers' difference in backscatter. Between
 # the most unlike kinds of single-mode fiber that are spliced in practice, they are about 1 dB apart.
-_LARGEST_DISAGREEMENT_DB = 1.2
+LARGEST_DIFFERENCE_DB = 1.2
 # A step of this many standard errors shows in every shot.
 _LANDMARK_SIGMAS = 8
 # A new loss larger than this may hide the landmarks behind it.
@@ -153,7 +153,7 @@ def _could_be_one_joint(first: Event, second: Event) -> bool:
         return False
     if first.loss_db is None or second.loss_db is None:
         return True
-    return abs(first.loss_db - second.loss_db) < _LARGEST_DISAGREEMENT_DB
+    return abs(first.loss_db - second.loss_db) < LARGEST_DIFFERENCE_DB
 
 
 def _count_unpaired(

@@ -1,4 +1,4 @@
-"""Combine two directions or two wavelengths of one fiber, where the traces themselves bear the pairing out."""
+"""Combine two directions or two wavelengths of one fiber, if the traces confirm that they belong together."""
 
 import itertools
 from collections import Counter
@@ -6,41 +6,51 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from fiberhil.core.trace import Trace
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.traces.fibers import pairing
 from fiberhil.diagnosis.traces.fibers.sameness import Match, from_both_ends, from_one_end, same_wavelength
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.events import BENT, SMOOTH, Event
 
-BEND_EXCESS_DB = 0.1  # at the longer wavelength; two readings of one splice differ by less
-_BEND_GROWTH_SHARE = 0.25  # of a large loss; a bend's at least doubles between the usual wavelengths
-_SPLICE_GROWTH_SHARE = 0.1  # of a large loss; a splice's stays the same, or falls
-_LEAST_LINE_PULSES = 3  # of fiber that a line needs, between an event and the place where it is made to stop
-_LEAST_ODDS = 0.01  # for a kind that one trace alone has ruled out
+# A bend loses at least this much more at the longer wavelength. Two readings of one splice differ by less.
+BEND_EXCESS_DB = 0.1
+# A large bend must also grow by this share of its loss. Its loss at least doubles between the usual wavelengths.
+_BEND_GROWTH_SHARE = 0.25
+# A large loss that grows by less than this share is a splice, whose loss stays the same or falls.
+_SPLICE_GROWTH_SHARE = 0.1
+# A fitted line needs at least this many pulses of fiber, so it does not stop at anything nearer to its event.
+_LEAST_LINE_PULSES = 3
+# This is added to each kind's odds, so that the second wavelength can revive a kind that one trace ruled out.
+_LEAST_ODDS = 0.01
 
+# Two files that may show the same fiber.
 Pair = tuple[Path, Path]
 
 
 def combined(analyses: Mapping[Path, Analysis], unnamed: Collection[Path] = ()) -> dict[Path, Analysis]:
     """Return the analyses, each with what the other shots of its fiber add to it.
 
-    Names and IDs only propose pairs. Each file of a pair that is turned down says why.
+    Names and IDs only propose the pairs. If a pair is turned down, both of its files get a note that says why.
 
     Parameters
     ----------
-    analyses : by file.
-    unnamed : the files that name a cable with other files, and no fiber.
+    analyses : dict
+        Each trace's analysis, by its file.
+    unnamed : collection of Path, optional
+        The files that share a cable ID with other files, and have no fiber ID.
     """
     results = dict(analyses)
     usable = {path: analysis.trace for path, analysis in analyses.items() if analysis.events}
     pairs = pairing.proposed_pairs(usable)
     two_directions = {}
     for pair in pairs:
-        first, second = (analyses[path] for path in pair)
+        first_path, second_path = pair
+        first = analyses[first_path]
+        second = analyses[second_path]
+        # A proposed pair has either two directions at one wavelength, or two wavelengths from one end.
         is_facing = same_wavelength(first.trace, second.trace)
         match = from_both_ends(first, second) if is_facing else from_one_end(first, second)
-        objection = _objection(match, (pair[0], first.trace), (pair[1], second.trace))
+        objection = _objection(match, (first_path, first.trace), (second_path, second.trace))
         if objection:
             _note(results, objection, pair)
         elif is_facing:
@@ -63,15 +73,21 @@ def combined(analyses: Mapping[Path, Analysis], unnamed: Collection[Path] = ()) 
 
 
 def _note(results: dict[Path, Analysis], code: str, pair: Pair) -> None:
-    for this, other in (pair, pair[::-1]):
+    """Give each file of a pair a note that names the other."""
+    for this, other in itertools.permutations(pair):
         results[this] = results[this].noting(Finding(code, subject=other.name))
 
 
-def _objection(match: Match, first: tuple[Path, Trace], second: tuple[Path, Trace]) -> str | None:
-    """The ripple outweighs what the files say of themselves. Events do not: fibers of one cable have the same."""
+def _objection(match: Match, first: pairing.File, second: pairing.File) -> str | None:
+    """Return the code of the reason not to combine two files, or None.
+
+    The ripple overrules the files' names and IDs. The events do not, since all fibers of a cable have the same events.
+    """
     if match.by == "ripple":
         return None if match.answer == "same" else "pair-other-fiber"
-    if pairing.ids_differ(first[1], second[1]):
+    _, first_trace = first
+    _, second_trace = second
+    if pairing.ids_differ(first_trace, second_trace):
         return "pair-ids-differ"
     if pairing.names_differ(first, second):
         return "pair-names-differ"
@@ -94,9 +110,10 @@ def _combine_directions(
 
 
 def _with_means(this: Analysis, other: Analysis, mirror_m: float, stretch: float) -> Analysis:
-    """The other direction is measured at each event, also where it lists none there.
+    """Give each event its two-way loss. The other direction is measured at each event, even if it lists none there.
 
-    The lines of each direction stop at the other's events too, since a splice that is not listed would tilt them.
+    A position x on the other trace lies at `mirror_m - stretch * x` on this one. The lines of each direction also stop at
+    the other's events, since an unlisted splice would tilt them.
     """
     others_here_m = [mirror_m - stretch * event.position_m for event in other.events[1:-1]]
     ours_there_m = [(mirror_m - event.position_m) / stretch for event in this.events[1:-1]]
@@ -115,7 +132,7 @@ def _with_means(this: Analysis, other: Analysis, mirror_m: float, stretch: float
 
 
 def _loss_between(analysis: Analysis, position_m: float, stops_m: list[float]) -> float | None:
-    """Return the loss at a place, between lines that also stop at those of `stops_m` which the trace does not list."""
+    """Return the loss at a position, between lines that stop at the trace's own events and at `stops_m`."""
     clear_m = _LEAST_LINE_PULSES * analysis.pulse_m + analysis.tolerance_m(position_m)
     unlisted_m = [at_m for at_m in stops_m if abs(at_m - position_m) > clear_m and not analysis.near(at_m)]
     event = analysis.near(position_m)
@@ -129,16 +146,15 @@ def _loss_between(analysis: Analysis, position_m: float, stops_m: list[float]) -
 
 
 def _combine_wavelengths(results: dict[Path, Analysis], pair: Pair) -> None:
-    for this, other in (pair, pair[::-1]):
-        events = [
-            _named_by_wavelength(event, results[this], results[other]) for event in results[this].events
-        ]
-        results[this] = results[this].with_events(events)
+    for path, other_path in itertools.permutations(pair):
+        this = results[path]
+        events = [_named_by_wavelength(event, this, results[other_path]) for event in this.events]
+        results[path] = this.with_events(events)
     _note(results, "two-wavelengths", pair)
 
 
 def _named_by_wavelength(event: Event, this: Analysis, other: Analysis) -> Event:
-    """A bend, and so a clip-on tap, loses more at the longer wavelength. A splice does not."""
+    """Rename a step by its loss at the other wavelength. A bend or a tap loses more at the longer one, and a splice not."""
     if event.kind not in SMOOTH or event.loss_db is None or event.stated_kind:
         return event
     other_db = other.loss_at(event.position_m)

@@ -1,6 +1,6 @@
-"""A fiber as the judge takes it: its joints, each read from one end or both, and its totals.
+"""A fiber in the form in which it is judged: its joints, each read from one end or both, and its totals.
 
-One trace, a pair of traces and a fiber of a cable are all brought to this form.
+A single trace, a pair of traces and a fiber of a cable are all brought into this form.
 """
 
 import math
@@ -14,7 +14,7 @@ from fiberhil.diagnosis.traces.measure.events import Event
 
 
 class Reading(NamedTuple):
-    """A joint's loss as one shot shows it, with its standard error. `origin` names the file, where there are several."""
+    """A joint's loss on one shot, with its standard error. If there are several shots, `origin` says which."""
 
     loss_db: float
     sigma_db: float
@@ -27,14 +27,26 @@ class Joint:
 
     Attributes
     ----------
-    kind : "event" on a trace; in a cable "closure", "connector" at either end, or "mid-span".
-    name : what a finding calls it, such as "bad-splice" or "closure 3".
-    readings : from each end; None where the loss could not be measured.
-    closure : its number, counted from 1.
-    is_listed : whether a trace shows an event here. A closure is measured also where none does.
-    carried : the later joints that lie too near to be measured apart. This one's readings hold their losses too.
-    is_carried : whether an earlier joint's readings hold this one's loss.
-    stated_kind : what an engineer's edit says that it is.
+    kind : str
+        On a single trace it is "event". In a cable it is "closure", "connector" at either end, or "mid-span".
+    name : str
+        What a finding calls it, such as "bad-splice" or "closure 3".
+    position_m : float
+        [m] Along the fiber.
+    readings : tuple
+        Its loss from each end. Each is None if it could not be measured.
+    reflectance_db : float or None
+        [dB] The highest that any shot shows, or None if it does not reflect.
+    closure : int or None
+        The number of its closure, counted from 1.
+    is_listed : bool
+        Whether a trace lists an event here. A closure is measured even if none does.
+    carried : tuple of Joint
+        The later joints that lie too near to be measured apart. This joint's readings include their losses.
+    is_carried : bool
+        Whether an earlier joint's readings include this joint's loss.
+    stated_kind : str or None
+        What an engineer's edit says that it is.
     """
 
     kind: str
@@ -50,6 +62,7 @@ class Joint:
 
     @property
     def measured(self) -> list[Reading]:
+        """Those of its `readings` that could be measured."""
         return [reading for reading in self.readings if reading]
 
     @property
@@ -58,7 +71,7 @@ class Joint:
 
     @property
     def loss_db(self) -> float | None:
-        """The mean of the directions that there are."""
+        """[dB] The mean of its readings, or None if it has none."""
         if not self.measured:
             return None
         return sum(reading.loss_db for reading in self.measured) / len(self.measured)
@@ -91,7 +104,19 @@ class Joint:
 
 
 class Stretch(NamedTuple):
-    """The part of a trace that shows the fiber. A place x on the trace lies at `origin_m + scale * x` on the fiber."""
+    """The part of a trace that shows the fiber. By default, that is the whole trace.
+
+    Attributes
+    ----------
+    analysis : Analysis
+        The trace.
+    first_m, last_m : float
+        [m] Where the fiber begins and ends on it.
+    origin_m, scale : float
+        A position x on the trace lies at `origin_m + scale * x` along the fiber.
+    file_name : str
+        In a cable, the name that findings give the trace.
+    """
 
     analysis: Analysis
     first_m: float = -math.inf
@@ -101,11 +126,11 @@ class Stretch(NamedTuple):
     file_name: str = ""
 
     def on_fiber(self, trace_m: float) -> float:
-        """Return where a place on the trace lies along the fiber [m]."""
+        """Return where a index on the trace lies along the fiber [m]."""
         return self.origin_m + self.scale * trace_m
 
     def on_trace(self, fiber_m: float) -> float:
-        """Return where a place along the fiber lies on the trace [m]."""
+        """Return where a index along the fiber lies on the trace [m]."""
         return (fiber_m - self.origin_m) / self.scale
 
     def overlaps(self, start_m: float, end_m: float) -> bool:
@@ -116,18 +141,32 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class MeasuredFiber:
-    """All that the limits are applied to, at one wavelength.
+    """Everything that the limits are applied to, at one wavelength.
 
     Attributes
     ----------
-    stretches : one for each shot, and at least one.
-    length_m : how far the light goes, without the leads; None if that is not to be judged.
-    is_end_seen : False if the fiber goes on past `length_m`.
-    receive_lead_m : findings add it to lengths, so that they give places on the trace.
-    is_pair_proven : whether the ripple shows that the two directions are of one fiber.
-    span_m : the length over which `total_loss_db` is measured.
-    orl_db : the optical return loss. With `is_orl_clipped`, a peak is saturated and the true one is lower.
-    is_broken : its totals then mean nothing.
+    stretches : tuple of Stretch
+        One for each shot. There is at least one.
+    joints : tuple of Joint
+        In order along the fiber.
+    total_loss_db : float or None
+        [dB] None if it could not be measured.
+    length_m : float or None
+        [m] How far the light goes, without the leads. None if the length is not to be judged.
+    is_end_seen : bool
+        False if the fiber goes on past `length_m`.
+    receive_lead_m : float
+        [m] Findings add it to lengths, so that they give positions on the trace.
+    is_pair_proven : bool
+        Whether the ripple shows that the two directions are of the same fiber.
+    span_m : float
+        [m] The length over which `total_loss_db` is measured.
+    orl_db : float or None
+        [dB] The optical return loss.
+    is_orl_clipped : bool
+        Whether a peak is saturated, so that the true return loss is lower.
+    is_broken : bool
+        Whether the fiber is broken. Its totals then mean nothing.
     """
 
     stretches: tuple[Stretch, ...]
@@ -144,12 +183,12 @@ class MeasuredFiber:
 
 
 def joints_of(events: list[Event]) -> tuple[Joint, ...]:
-    """Turn the events of one trace, in order, into joints. Those that a pair has measured get both readings."""
+    """Turn the events of one trace into joints. An event with a two-way loss gets a reading from each end."""
     joints = []
-    for place, event in enumerate(events):
+    for index, event in enumerate(events):
         carried = []
         if "merged" in event.flags:
-            for later in events[place + 1 :]:
+            for later in events[index + 1 :]:
                 if later.loss_db is not None:
                     break
                 carried.append(_joint_of(later))
@@ -158,7 +197,7 @@ def joints_of(events: list[Event]) -> tuple[Joint, ...]:
 
 
 def mean_splice_db(joints: Iterable[Joint]) -> float | None:
-    """Return the mean loss of the splices that are measured alone, or None if there are none."""
+    """Return the mean loss [dB] of the splices among some joints, or None if none could be measured by itself."""
     losses_db = []
     for joint in joints:
         if joint.is_splice and joint.loss_db is not None and not joint.carried:
@@ -178,12 +217,12 @@ def _joint_of(event: Event) -> Joint:
 
 
 def _readings_of(event: Event) -> tuple[Reading | None, Reading | None]:
-    # The loss of a splitter or a branch's end is not a joint's, and no limit applies to it.
+    # No limit applies to the loss of a splitter or of a branch's end.
     if event.loss_db is None or event.excused:
         return None, None
     sigma_db = event.loss_sigma_db or 0.0
     own = Reading(event.loss_db, sigma_db, "this end")
     if event.true_loss_db is None:
         return own._replace(origin=""), None
-    other_db = 2 * event.true_loss_db - event.loss_db
+    other_db = 2 * event.true_loss_db - event.loss_db  # the true loss is the mean of the two
     return own, Reading(other_db, sigma_db, "the other end")

@@ -1,4 +1,4 @@
-"""Which files say that they show the same fiber, by their names or their IDs. Only the traces can bear that out."""
+"""Which files claim to show the same fiber, by their names or their IDs. Only the traces can confirm that."""
 
 import itertools
 import re
@@ -12,18 +12,25 @@ from fiberhil.core.members import member_of
 from fiberhil.core.trace import NOMINAL_WAVELENGTHS_NM, Trace
 from fiberhil.diagnosis.traces.fibers.sameness import SAME_LASER_NM, same_wavelength
 
+# A name or an ID, split into words and numbers.
 Key = tuple[str, ...]
 File = tuple[Path, Trace]
 
+# Words in a name that say from which end the fiber was shot. "oe" is from origin to end.
 _DIRECTIONS = {"ab": 1, "a2b": 1, "fwd": 1, "oe": 1, "ba": -1, "b2a": -1, "rev": -1, "eo": -1}
 _VERSION_WORDS = {"ref", "reference", "baseline"}
-# IDs that instruments come with. The second kind is also that of a real first fiber, if the cable is named.
+# Instruments come with these fiber IDs, so they say nothing.
 _DEFAULT_IDS = (("fiber",), ("0",))
+# Instruments also come with these. They count only if the cable has an ID too.
 _FIRST_IDS = (("fiber", "1"), ("1",))
-_DATE_DIGITS = 6  # a shorter number counts fibers
-_MOST_FILES = 8  # more than four wavelengths from two ends share a default ID, and not a fiber
+# A number with this many digits is a date, and not a fiber's number.
+_DATE_DIGITS = 6
+# A fiber has at most four wavelengths from two ends. If more files share an ID, it was never changed.
+_MOST_FILES = 8
+# An export as text rounds the levels to this.
 _ROUNDING_DB = 0.001
 
+# A word is a run of letters, a run of digits, or one of the directions a2b and b2a.
 _WORD = re.compile(r"(?<![^\W_])(?:a2b|b2a)(?![^\W_])|[^\W\d_]+|[0-9]+")
 # What people and file managers add to a name when they save or copy it again.
 _DATE = r"20\d\d([-_. ]?)[01]\d\1[0-3]\d|[0-3]?\d[-.][0-3]?\d[-.]20\d\d"
@@ -37,7 +44,7 @@ _WORDS_FOR_FIBER = {"f", "fib", "fiber", "fibre", "faser"}
 
 
 def words_of(text: str) -> list[str]:
-    """Split into words and numbers, so that F3, F03 and f-003 are spelt alike."""
+    """Split text into lowercase words and numbers without leading zeros, so that F3, F03 and f-003 are alike."""
     words = []
     for word in _WORD.findall(text.casefold()):
         if word.isdecimal():
@@ -47,33 +54,33 @@ def words_of(text: str) -> list[str]:
 
 
 def shot_name(stem: str) -> Key:
-    """Return the words of a file's name, less its direction and any word for a reference."""
+    """Return the words of a file's name, without its direction and without any word such as "ref"."""
     return tuple(word for word in words_of(stem) if word not in _DIRECTIONS and word not in _VERSION_WORDS)
 
 
 def _without_wavelength(name: Key, trace: Trace) -> Key:
-    """A number is a wavelength only if it may be the trace's own, since fibers are counted too."""
-    own = []
+    """Drop the trace's wavelength from a name. Another wavelength stays, since it could be a fiber's number."""
+    possible = []
     for nominal_nm in NOMINAL_WAVELENGTHS_NM:
         if not trace.wavelength_nm or abs(nominal_nm - trace.wavelength_nm) < SAME_LASER_NM:
-            own.append(str(nominal_nm))
-    places = [place for place, word in enumerate(name) if word in own]
-    if not places:
+            possible.append(str(nominal_nm))
+    indexes = [index for index, word in enumerate(name) if word in possible]
+    if not indexes:
         return name
-    before = name[: places[-1]]
-    after = name[places[-1] + 1 :]
+    before = name[: indexes[-1]]
+    after = name[indexes[-1] + 1 :]
     if after[:1] == ("nm",):
         after = after[1:]
     return before + after
 
 
 def fiber_name(path: Path, trace: Trace) -> Key:
-    """Return the words of a file's name, less its direction and its wavelength."""
+    """Return the words of a file's name, without its direction and its wavelength."""
     return _without_wavelength(shot_name(path.stem), trace)
 
 
 def bare_name(path: Path, trace: Trace) -> Key:
-    """Return the fiber's name without a date, a word such as "copy" or "retest", or the word for fiber."""
+    """Return what `fiber_name` does, also without dates, words such as "copy" or "retest", and the word for fiber."""
     name = _without_wavelength(shot_name(_ADDITIONS.sub(" ", path.stem.casefold())), trace)
     return tuple(word for word in name if word not in _WORDS_FOR_FIBER)
 
@@ -87,7 +94,7 @@ def fiber_id(trace: Trace) -> Key:
 
 
 def fiber_keys(path: Path, trace: Trace) -> list[Key]:
-    """Return what a file says of its fiber. A cable's ID alone says nothing of which fiber it is."""
+    """Return the keys by which a file names its fiber: one from its name and, if it has a fiber ID, one from its IDs."""
     keys = [("fiber", *fiber_name(path, trace))]
     if fiber_id(trace):
         keys.append(("ids", trace.info.get("cable_id", "").casefold(), *fiber_id(trace)))
@@ -140,7 +147,13 @@ def proposed_pairs(traces: Mapping[Path, Trace]) -> list[tuple[Path, Path]]:
 
 
 def companions(traces: Mapping[Path, Trace]) -> list[list[Path]]:
-    """Divide files into the groups that must be read together before any of them can be judged. Order is kept."""
+    """Divide files into groups that must be judged together, because they may show the same fiber.
+
+    Parameters
+    ----------
+    traces : dict
+        Each file's trace, or its `outline`. The groups keep this order.
+    """
     group_of = {path: [path] for path in traces}
     for first, second in [*_sharing_a_key(traces), *misnamed_copies(traces).items()]:
         if group_of[first] is not group_of[second]:
@@ -165,15 +178,24 @@ def numbers_in(words: Key) -> Key:
     return tuple(word for word in words if word.isdecimal() and len(word) < _DATE_DIGITS)
 
 
+def last_number(words: Key) -> str | None:
+    """Return the last number among some words that is not a date, or None."""
+    numbers = numbers_in(words)
+    return numbers[-1] if numbers else None
+
+
 def counted_apart(first: Key, second: Key) -> bool:
-    """Return whether two names are alike but for a number, as those of two fibers are."""
+    """Return whether two names differ only in their numbers, as the names of two fibers do."""
     first_letters = [word for word in first if not word.isdecimal()]
     second_letters = [word for word in second if not word.isdecimal()]
     return first_letters == second_letters and numbers_in(first) != numbers_in(second)
 
 
 def names_differ(first: File, second: File) -> bool:
-    """Return whether two files of one ID are named as two fibers: by their numbers, or beside their directions."""
+    """Return whether two files with the same ID are named as two different fibers.
+
+    If both names give a direction, any other difference counts. Otherwise only their numbers do.
+    """
     first_path, _ = first
     second_path, _ = second
     first_name = bare_name(*first)
@@ -194,25 +216,38 @@ def _both_given_and_unlike(first: Key, second: Key) -> bool:
 
 
 def _cable_words(trace: Trace) -> Key:
-    """From the other end, Oslo-Bergen is Bergen-Oslo."""
+    """Return the words of the cable's ID in sorted order, since Oslo-Bergen is Bergen-Oslo from the other end."""
     return tuple(sorted(words_of(trace.info.get("cable_id", ""))))
 
 
 def _fiber_number(trace: Trace) -> Key:
-    """Crews put the direction into an ID, as in SEANOR109 and NORSEA109, so its number counts where it has one."""
+    """Return the numbers in the fiber's ID, or else all its words. The words may give the direction, as in SEANOR109."""
     return numbers_in(fiber_id(trace)) or fiber_id(trace)
 
 
 def misnamed_copies(traces: Mapping[Path, Trace]) -> dict[Path, Path]:
-    """Return each file that is named as one fiber and holds another file's samples and ID, with that other file."""
-    groups: dict[tuple[Key, bytes], list[Path]] = {}
+    """Find the files that are named as one fiber, but hold the samples and the ID of another.
+
+    Parameters
+    ----------
+    traces : dict
+        Each file's trace, or its `outline`.
+
+    Returns
+    -------
+    dict
+        For each such copy, the file of the original.
+    """
+    groups: dict[tuple[str, bytes], list[Path]] = {}
     for path, trace in traces.items():
-        if number_by_id := numbers_in(fiber_id(trace))[-1:]:
+        number_by_id = last_number(fiber_id(trace))
+        if number_by_id:
             groups.setdefault((number_by_id, trace.level_db.tobytes()), []).append(path)
+
     copies = {}
     for (number_by_id, _), paths in groups.items():
         names = {path: _name_or_folder(path, traces[path]) for path in paths}
-        originals = [path for path in paths if numbers_in(names[path])[-1:] == number_by_id]
+        originals = [path for path in paths if last_number(names[path]) == number_by_id]
         if not originals:
             continue
         for path in set(paths) - set(originals):
@@ -222,7 +257,7 @@ def misnamed_copies(traces: Mapping[Path, Trace]) -> dict[Path, Path]:
 
 
 def _name_or_folder(path: Path, trace: Trace) -> Key:
-    """Where each fiber has a folder of its own, the files are named alike, and the folder has the number."""
+    """Return a file's bare name, or its folder's name if that has no number. Each fiber may have a folder of its own."""
     name = bare_name(path, trace)
     if numbers_in(name):
         return name
@@ -230,7 +265,18 @@ def _name_or_folder(path: Path, trace: Trace) -> Key:
 
 
 def repeats(traces: Mapping[Path, Trace]) -> dict[Path, Path]:
-    """Return each file that holds the very shot of another, under that name with an addition or in another format."""
+    """Find the files that repeat another file's shot, under the same name with an addition or in another format.
+
+    Parameters
+    ----------
+    traces : dict
+        Each file's trace.
+
+    Returns
+    -------
+    dict
+        For each repeat, the file of the original, which is the one with the shortest name.
+    """
     originals: list[Path] = []
     repeated = {}
     for path in sorted(traces, key=lambda path: len(path.stem)):
@@ -246,7 +292,7 @@ def repeats(traces: Mapping[Path, Trace]) -> dict[Path, Path]:
 
 
 def same_samples(first: Trace, second: Trace) -> bool:
-    """Return whether two traces are one shot. A text export rounds the levels."""
+    """Return whether two traces are the same shot, allowing for the rounding of an export as text."""
     if first.level_db.shape != second.level_db.shape or not first.level_db.size:
         return False
     return bool(np.abs(first.level_db - second.level_db).max() <= _ROUNDING_DB)
