@@ -17,25 +17,29 @@ from fiberhil.core.files import check_target
 @options.job
 @options.limits
 @click.option(
-    "--expected-length-m", type=float, help="Without the reels. It shows a cut through the whole cable."
+    "--expected-length-m",
+    type=float,
+    help="The cable's length, without the reels. It reveals a cut through the whole cable.",
 )
 @click.option(
-    "--fibers", metavar="COUNT|LIST", help="Those that the cable should have, such as 24 or 1-12,25-36."
+    "--fibers", metavar="COUNT|LIST", help="The fibers that the cable should have, such as 24 or 1-12,25-36."
 )
-@click.option("--pulse-width-ns", type=float, help="For files that state none, as CSV does not.")
-@click.option("--wavelength-nm", type=float, help="For files that state none, as CSV does not.")
+@click.option("--pulse-width-ns", type=float, help="The pulse width of files that state none, such as CSV.")
+@click.option("--wavelength-nm", type=float, help="The wavelength of files that state none, such as CSV.")
 @click.option(
-    "-o", "--output", type=options.PATH, metavar="FILE", help="Write a workbook or a table: .xlsx or .csv."
+    "-o", "--output", type=options.PATH, metavar="FILE", help="Write a workbook (.xlsx) or a table (.csv)."
 )
-@click.option("--report", type=options.PATH, metavar="FILE.html", help="Write a report to hand over.")
+@click.option("--report", type=options.PATH, metavar="FILE.html", help="Write a report to print and sign.")
 @click.option(
-    "--all-traces", is_flag=True, help="Draw every fiber in those, and not only the ones that fail."
+    "--all-traces",
+    is_flag=True,
+    help="Draw every fiber in the report and the workbook, not only those that fail.",
 )
 @click.option(
     "--save-job",
     type=options.PATH,
     metavar="FILE.toml",
-    help="Write our guesses as a job file, to be corrected.",
+    help="Write the fibers, reels and closures that were found as a job file, for you to correct.",
 )
 @options.as_json
 @options.force
@@ -48,23 +52,23 @@ def cable(
     overwrite: bool,
     **given: Any,
 ) -> int:
-    """Accept a whole cable: every fiber at every closure, from both ends.
+    """Judge a whole cable: every fiber at every closure, from both ends.
 
-    Give the folder of traces from each end, or one folder that holds both.
+    Give the folder of traces from end A and the one from end B. A single folder may hold both ends, or only one.
     """
     from fiberhil.jobs.job_file import job_of
     from fiberhil.reports.cover import logo_of
 
     stated = job_of(job)
     if report or output:
-        logo_of(stated)  # a wrong name is told before the long work
+        logo_of(stated)  # report a missing logo before the long work
     check_target(save_job, (".toml",), overwrite)
     check_target(output, (".xlsx", ".csv"), overwrite)
     check_target(report, (".html", ".htm"), overwrite)
     result = fiberhil.cable(job=stated, **given)
     problems = [*result.errors, *map(str, result.lost_edits)]
-    for error in problems:
-        complain(error)
+    for problem in problems:
+        complain(problem)
     if as_json:
         for fiber in result.to_dict()["fibers"]:
             print_json(fiber)
@@ -73,4 +77,4 @@ def cable(
     save(result, output, overwrite)
     save(result, report, overwrite)
     save(result, save_job, overwrite)
-    return int(bool(problems))
+    return 1 if problems else 0

@@ -1,4 +1,4 @@
-"""A job file: what the engineer knows of a cable or a link. What it gives is never guessed."""
+"""A job file: what the engineer knows about a cable or a link. What it gives is used in place of our guesses."""
 
 import os
 from collections import Counter
@@ -16,14 +16,16 @@ from fiberhil.diagnosis.traces.cables.numbering import stated_fibers
 from fiberhil.diagnosis.traces.measure.edits import Edit
 from fiberhil.diagnosis.traces.measure.overrides import Lead
 
-MAX_CLOSURES = 1000  # a span of 300 km has about 100
+# A span of 300 km has about 100 closures.
+MAX_CLOSURES = 1000
 MAX_EDITS = 10_000
-_LONGEST_TEXT = 500  # characters
+# The most characters in a name or a title.
+_LONGEST_TEXT = 500
 _UNIT_NAMES = {"meter": "m", "meters": "m", "metre": "m", "metres": "m", "foot": "ft", "feet": "ft"}
 
 
 def _as_text(value: Any) -> Any:
-    """A closure may be called 14, and a job 2027-01-02."""
+    """Turn a value into text. TOML reads a closure called 14 as a number, and a job called 2027-01-02 as a date."""
     if isinstance(value, bool | list | dict):
         raise ValueError("must be text in quotes")
     text = str(value).strip()
@@ -41,7 +43,7 @@ DistanceUnit = Annotated[str, named("distance_unit", ("m", "ft")), BeforeValidat
 
 
 def _refuse_feet(table: Any) -> None:
-    """The hint for an unknown key would name the key in meters, and invite a change of the name alone."""
+    """Refuse any key that ends in _ft. The usual hint would suggest the key in _m, and not say to convert the value."""
     if isinstance(table, list):
         for entry in table:
             _refuse_feet(entry)
@@ -56,7 +58,7 @@ def _refuse_feet(table: Any) -> None:
 
 
 class Closure(Config):
-    """`position_m` is along the fiber, from the cable's connector at end A."""
+    """A closure of the cable. `position_m` counts along the fiber from the cable's connector at end A."""
 
     name: Text = ""
     position_m: Annotated[float, within(1, 1e6)]
@@ -70,15 +72,22 @@ class Closure(Config):
 
 
 class CablePlan(Config):
-    """What is known of a cable. None leaves a thing to be found from the traces.
+    """What is known about a cable. Whatever is None is worked out from the traces.
 
     Attributes
     ----------
-    fibers : a count, text such as "1-12,25-36", or their numbers.
-    length_m : [m] of its fibers, without the reels.
-    reel_a_m, reel_b_m : [m] The reel at each end, which is 0 for none.
-    receive_a_m, receive_b_m : [m] The receive reel at each end, if it is not that end's launch reel.
-    other_closures : whether the cable has closures that `closure` does not list.
+    fibers : int, str, tuple of int, or None
+        A count, text such as "1-12,25-36", or the fibers' numbers.
+    length_m : float or None
+        [m] The length of its fibers, without the reels.
+    reel_a_m, reel_b_m : float or None
+        [m] The reel at each end, or 0 for none.
+    receive_a_m, receive_b_m : float or None
+        [m] The receive reel at each end, if it is not the same as that end's launch reel.
+    closure : tuple of Closure
+        Its closures.
+    other_closures : bool or None
+        Whether it has closures that `closure` does not list.
     """
 
     fibers: int | str | tuple[int, ...] | None = None
@@ -109,7 +118,7 @@ class CablePlan(Config):
 
 
 class LostEdit(NamedTuple):
-    """An edit whose name fits none of the files, or several. `str()` says so."""
+    """An edit whose `file` matches none of the files, or several. `str()` says so."""
 
     edit: Edit
     matches: int
@@ -126,9 +135,12 @@ class FiledEdits(NamedTuple):
 
     Attributes
     ----------
-    by_file : those of each of these files, in the job's order.
-    elsewhere : those of files that exist, and are not among these.
-    lost : those that name no file, or several.
+    by_file : dict
+        The edits of each of those files, in the job's order.
+    elsewhere : tuple of Edit
+        The edits of files that exist, but are not being judged.
+    lost : tuple of LostEdit
+        The edits that match no file, or several.
     """
 
     by_file: dict[Path, tuple[Edit, ...]]
@@ -141,9 +153,28 @@ class FiledEdits(NamedTuple):
 
 
 class Job(Config):
-    """The tables of a job file. `fiberhil example job` explains each key.
+    """What the engineer knows about a cable or a link. `fiberhil example job` prints a file with every key.
 
-    `folder` is where the names of the logo and the edited files count from: by default, the job file's own.
+    Attributes
+    ----------
+    title, customer, contractor, technician, end_a, end_b : str
+        The details that head a report.
+    logo : str
+        The name of an image file for the report.
+    distance_unit : {"m", "ft"}
+        The unit of the distances that people read.
+    group_index : float or None
+        It replaces the group index of every file.
+    helix_percent : float or None
+        [%] By how much the fiber is longer than the sheath.
+    folder : Path
+        The folder from which the names of the logo and the edited files count. By default, it is the job file's.
+    cable : CablePlan
+        The fibers, reels and closures.
+    limits : Limits
+        As in a limits file.
+    edit : tuple of Edit
+        The corrections to events, in order.
     """
 
     format_version: FormatVersion = 1
@@ -165,13 +196,15 @@ class Job(Config):
     @model_validator(mode="before")
     @classmethod
     def _with_its_folder(cls, data: Any) -> Any:
-        """The default is given as a value, so that it is located like one and survives `updated`."""
-        return {"folder": "."} | data if isinstance(data, dict) else data
+        """Fill in the default folder as if it had been given. It then counts from the job file, and survives `updated`."""
+        if not isinstance(data, dict):
+            return data
+        return {"folder": "."} | data
 
     @model_validator(mode="before")
     @classmethod
     def _keys_are_in_their_tables(cls, data: Any) -> Any:
-        """In TOML, a line that is added at the end of a file falls into the last table."""
+        """Say where a misplaced key belongs. A line that is added at the end of a file falls into the last table."""
         if not isinstance(data, dict):
             return data
         _refuse_feet(data)
@@ -206,10 +239,15 @@ class Job(Config):
             return path.resolve().as_posix()
 
     def edits_of(self, paths: Iterable[Path]) -> FiledEdits:
-        """Find each edit's file among these.
+        """Find the file of each edit.
 
-        A name counts from the job's folder. If no file is there, the name may be the last part of one of the
-        paths, in any letter case, so that a job file can be kept apart from its traces.
+        An edit's name counts from the job's folder. If no file is there, the name may match the end of one of the paths,
+        in any letter case. So a job file can be kept apart from its traces.
+
+        Parameters
+        ----------
+        paths : iterable of Path
+            The files that are being judged.
         """
         if not self.edit:
             return FiledEdits({}, (), ())
@@ -238,6 +276,6 @@ class Job(Config):
 
 
 def _ends_with(path: Path, name: str) -> bool:
-    wanted = [part.casefold() for part in PureWindowsPath(name).parts]
-    own = [part.casefold() for part in path.absolute().parts]
-    return own[-len(wanted) :] == wanted
+    name_parts = [part.casefold() for part in PureWindowsPath(name).parts]
+    path_parts = [part.casefold() for part in path.absolute().parts]
+    return path_parts[-len(name_parts) :] == name_parts

@@ -1,4 +1,4 @@
-"""Write a job file, whole or not at all."""
+"""Write a job file, or update one without losing its comments."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,19 @@ from fiberhil.formats.toml import MAX_MB, read_config
 
 
 def write_job(job: Job, path: Path, overwrite: bool = False, comment: str = "") -> None:
-    """Write a new job file, which begins with `comment`."""
+    """Write a new job file. It is written whole or not at all.
+
+    Parameters
+    ----------
+    job : Job
+        Only the keys that were given are written.
+    path : Path
+        The file.
+    overwrite : bool
+        Whether an existing file may be replaced.
+    comment : str
+        Text for the top of the file.
+    """
     import tomlkit
 
     document = tomlkit.document()
@@ -25,9 +37,16 @@ def write_job(job: Job, path: Path, overwrite: bool = False, comment: str = "") 
 
 
 def update_job_file(job: Job, path: Path) -> None:
-    """Make a job file hold this job, and keep the comments on all that stays. A file that is not there is made.
+    """Make a job file hold this job, and keep the comments on everything that stays.
 
-    Inside `protecting_inputs`, a file that has been read cannot be replaced. So call this outside it.
+    Call this outside `protecting_inputs`, which would refuse to replace a file that has been read.
+
+    Parameters
+    ----------
+    job : Job
+        The new job.
+    path : Path
+        The file. It is made if it does not exist.
     """
     import tomlkit
 
@@ -41,7 +60,7 @@ def update_job_file(job: Job, path: Path) -> None:
 
 
 def _tables(job: Job, path: Path) -> dict[str, Any]:
-    """The names in a job count from its folder, which is written only if it is not the file's."""
+    """Return a job as TOML tables for this file. `folder` is written only if a name needs it, and it is not the file's."""
     tables = {key: value for key, value in job.to_tables().items() if value not in ({}, [])}
     folder = Path(tables.pop("folder")).resolve()
     if folder != path.parent.resolve() and (tables.get("edit") or tables.get("logo")):
@@ -53,7 +72,7 @@ def _tables(job: Job, path: Path) -> dict[str, Any]:
 
 
 def _update(table: Any, old: dict[str, Any], new: dict[str, Any]) -> None:
-    """Change only the keys of a table whose values differ, however the file spells them."""
+    """Change only those keys of a file's table whose values differ, however the file spells them."""
     from tomlkit.items import AoT
 
     spellings = {fold(key).replace("_", ""): key for key in table}
@@ -72,7 +91,7 @@ def _update(table: Any, old: dict[str, Any], new: dict[str, Any]) -> None:
 
 
 def _update_entries(entries: Any, old: list[dict[str, Any]], new: list[dict[str, Any]]) -> None:
-    """Keep the tables of a list that stay in their order, and add the rest after them."""
+    """Update a list of tables, such as [[edit]]. Those that stay in order keep their comments, and the rest are appended."""
     kept = 0
     for entry in old:
         if kept < len(new) and entry == new[kept]:

@@ -20,20 +20,24 @@ _MAX_MEMORY_MB = 10**8
 
 
 class TorchDataset(torch.utils.data.Dataset[Any]):
-    """One split of a dataset, unscaled. A `DataLoader` reads it a batch at a time, also in forked or spawned workers.
+    """One split of a dataset, unscaled, for torch's `DataLoader`. It also works in forked or spawned workers.
 
-    An item is `(x, y)`. With `extras`, it is a dictionary of "x", "y" and those. A list or a slice of indices gives a
-    whole batch in the same form.
+    An item is `(x, y)`. With `extras`, it is a dictionary of "x", "y" and the extras. A list or a slice of indices gives
+    a whole batch in the same form.
 
     Parameters
     ----------
-    path : a dataset, or its file or folder.
-    split : "train", "validation" or "test".
-    extras : any of "reference", "x_db", "span_db", "group", "events" and the facts such as "meta/severity_db", or "all".
-        "span_db" is a trace window's range [dB]. "events" gives "events/count", and each column such as
-        "events/position_m" with a fixed length, filled up with NaN, -1 or false.
-    memory_mb : a split of up to this size is held in memory. A larger one is read from disk, and each part of
-        the file is checked when it is first read.
+    path : Dataset, str or Path
+        A dataset, or its file or folder.
+    split : {"train", "validation", "test"}
+        Which samples to give.
+    extras : str or list of str
+        Further arrays, or "all". They may be "reference", "x_db", "span_db", "group", "events", and facts such as
+        "meta/severity_db". "span_db" is the range [dB] of a window of a trace. "events" gives "events/count", and
+        columns such as "events/position_m" that are padded to a fixed length with NaN, -1 or False.
+    memory_mb : float
+        [MB] A split of up to this size is held in memory. A larger one is read from disk, and each part of the file is
+        checked when it is first read.
     """
 
     def __init__(
@@ -74,10 +78,10 @@ class TorchDataset(torch.utils.data.Dataset[Any]):
         return [dict(zip(columns, item, strict=True)) for item in zip(*columns.values(), strict=True)]
 
     def _read(self, indices: Any) -> Batch:
-        places = np.asarray(indices)
-        if not places.size:
-            places = places.astype(int)
-        return self._split.read(places)
+        positions = np.asarray(indices)
+        if not positions.size:
+            positions = positions.astype(int)
+        return self._split.read(positions)
 
 
 def _for_torch(values: Array) -> Any:
@@ -98,7 +102,8 @@ def _each_for_torch(values: Array) -> Sequence[Any]:
 class TorchStream(torch.utils.data.IterableDataset[Batch]):
     """The endless batches that `fiberhil.stream` gives. Each loop over it starts from the beginning.
 
-    The workers of a `DataLoader` take the place of its own, and give the same batches in the same order.
+    Inside a `DataLoader`, the loader's workers take the place of the stream's own. They give the same batches in the same
+    order.
     """
 
     def __init__(self, source: BatchStream, workers: int) -> None:

@@ -28,8 +28,13 @@ from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.cable import CableReport
 from fiberhil.reports.results.diagnosis import FailedFile
 
-_QUICK_FILES = 500  # fewer take a few seconds, and need no lines of progress in a log
-MAX_FILES = 30_000  # the largest cables have 6,912 fibers
+# Fewer files take only a few seconds, so a log needs no lines of progress for them.
+_QUICK_FILES = 500
+# The largest cables have 6,912 fibers. This allows two wavelengths from both ends.
+MAX_FILES = 30_000
+
+# A file, and its edits in order.
+_EditedFile = tuple[Path, tuple[Edit, ...]]
 
 
 def cable(
@@ -50,19 +55,20 @@ def cable(
     Parameters
     ----------
     first, second : str or Path
-        The folder of traces from each end. One folder may hold both ends, or only one.
+        The folders of traces from end A and from end B. A single folder may hold both ends, or only one.
     job : Job, dict or path, optional
         A job file: the customer's details, the fibers, reels and closures, limits, and edits to events.
         See `fiberhil example job`. Any other argument overrules it.
     limits : dict or path, optional
         Such as `{"splice_db": 0.15}`. `fiberhil example limits` has them all.
     expected_length_m : float, optional
-        [m] Without the reels. It shows a cut through the whole cable, and tells which stretches are reels.
+        [m] The cable's length, without the reels. It reveals a cut through the whole cable, and tells which
+        stretches are reels.
     fibers : int, str or list of int, optional
-        Those that the cable should have: a count such as 24, text such as "1-12,25-36", or their numbers.
-        Left out, all up to the highest number that a file has. One with no file gets the verdict "missing".
+        The fibers that the cable should have: a count such as 24, text such as "1-12,25-36", or their numbers.
+        By default, they run up to the highest number of any file. A fiber with no file gets the verdict "missing".
     pulse_width_ns, wavelength_nm : float, optional
-        [ns, nm] For the files that do not state them, as CSV does not.
+        [ns, nm] They are used for the files that do not state them, such as CSV files.
     all_traces : bool
         Draw every fiber in the report and the workbook, and not only those that fail.
     progress : bool
@@ -95,7 +101,19 @@ def cable(
 
 
 class _Files(NamedTuple):
-    """A cable's files, as read with one group index. `unread` has the fiber of each that gives no shot."""
+    """A cable's files, after they have been read.
+
+    Attributes
+    ----------
+    group_index : float or None
+        The job's group index, with which they were read.
+    shots : list of Shot
+        Each has its end and its number.
+    unread : dict
+        The fiber of each file that could not be read, if its name gives one.
+    errors : dict
+        Why each file or folder could not be used.
+    """
 
     group_index: float | None
     shots: list[Shot]
@@ -104,9 +122,9 @@ class _Files(NamedTuple):
 
 
 class OpenedCable:
-    """A cable whose shots are kept, so that a changed job is judged quickly. It takes the arguments of `cable`.
+    """A cable whose shots are kept in memory, so that it can be judged again quickly when its job changes.
 
-    `report` is the result for the latest job.
+    It takes the arguments of `cable`. Its `report` is the result for the latest job.
     """
 
     def __init__(
@@ -130,20 +148,21 @@ class OpenedCable:
         self._fibers = None if fibers is None else stated_fibers(fibers)
         self._unstated = Overrides().updated(pulse_width_ns=pulse_width_ns, wavelength_nm=wavelength_nm)
         self._show = Progress(progress)
-        self._ends, self._folder_errors = _list(self._folders, self._show)
+        self._ends, self._folder_errors = _list_files(self._folders, self._show)
         if len(self._ends) > MAX_FILES:
             raise InputError(f"there are {len(self._ends):,} files, over the limit of {MAX_FILES:,}")
 
         self._files = self._read(own_job.group_index)
         self._acceptance = self._accept(self._files, own_job)
-        self._edited_shots: dict[tuple[Path, tuple[Edit, ...]], EditedShot] = {}
-        self._edited_fibers: dict[tuple[tuple[Path, tuple[Edit, ...]], ...], Fiber] = {}
+        # What the latest job's edits gave, so that the next job need not work it out again.
+        self._edited_shots: dict[_EditedFile, EditedShot] = {}
+        self._edited_fibers: dict[tuple[_EditedFile, ...], Fiber] = {}
         self.report = self._report(own_job)
 
     def with_job(self, job: Job) -> CableReport:
         """Judge the cable by another job, and return the report that `cable` would give.
 
-        Only the fibers whose edits have changed are judged again, unless the job says something new of the whole cable.
+        If only the edits have changed, only their fibers are judged again.
         """
         if _of_the_whole_cable(job) != _of_the_whole_cable(self._acceptance.job):
             files = self._files
@@ -184,10 +203,8 @@ class OpenedCable:
 
         findings = list(acceptance.findings_of_the_cable)
         for edit in unused:
-            why = (
-                f'The edit of {edit.file} ("{edit.why}") is not applied: that file is not among those judged'
-            )
-            findings.append(Finding("edit-unused", subject=why))
+            what = f'The edit of {edit.file} ("{edit.why}") is not applied'
+            findings.append(Finding("edit-unused", subject=f"{what}: that file is not among those judged"))
         return CableReport(
             folders=tuple(self._folders),
             limits=acceptance.limits,
@@ -200,8 +217,8 @@ class OpenedCable:
             lost_edits=filed.lost,
         )
 
-    def _judge_edited(self, by_fiber: Mapping[int, list[tuple[Path, tuple[Edit, ...]]]]) -> dict[int, Fiber]:
-        """Judge the edited fibers. What the last job has in common with this one is not worked out again."""
+    def _judge_edited(self, by_fiber: Mapping[int, list[_EditedFile]]) -> dict[int, Fiber]:
+        """Judge the fibers that have edits. A shot or a fiber whose edits have not changed is not worked out again."""
         shots = {}
         fibers = {}
         for number, files in by_fiber.items():
@@ -241,9 +258,7 @@ class OpenedCable:
         unread_ends = {path: self._ends[path] for path in unread}
         numbered_shots, without_a_number, unread_fibers = numbered(shots, unread_ends)
         for shot in without_a_number:
-            errors[shot.path] = (
-                "its name is unlike the other files', and its ID gives no fiber's number, so it is not judged"
-            )
+            errors[shot.path] = "neither its name nor its ID gives a fiber's number, so it is not judged"
         return _Files(group_index, numbered_shots, unread_fibers, errors)
 
     def _load_trace(self, path: Path) -> Trace:
@@ -258,7 +273,7 @@ class OpenedCable:
         )
 
     def _with_the_usual_index(self, shots: list[Shot]) -> list[Shot]:
-        """Distances must compare, so a file with another group index than most is read again with theirs."""
+        """Read again each file whose group index differs from that of most files, so that all distances are comparable."""
         usual_index: dict[int, float] = {}
         counts = Counter((shot.wavelength_nm, shot.set_index) for shot in shots)
         for (wavelength_nm, index), _ in counts.most_common():
@@ -273,7 +288,7 @@ class OpenedCable:
 
 
 def _of_the_whole_cable(job: Job) -> tuple[object, ...]:
-    """Return all of a job on which the fibers' findings depend, but for its edits."""
+    """Return the parts of a job that can change any fiber's findings. That is everything relevant except the edits."""
     return job.cable, job.limits, job.group_index, job.helix_percent, job.distance_unit, job.end_a, job.end_b
 
 
@@ -283,14 +298,14 @@ def _checked_folders(first: PathLike, second: PathLike | None) -> list[Path]:
         folders.append(inputs.path_of("second", second))
     for folder in folders:
         if not is_batch(folder):
-            raise InputError(f"{folder} is no folder; a cable is a folder of traces from each end")
+            raise InputError(f"{folder} is not a folder; a cable is a folder of traces from each end")
     if len({folder.resolve() for folder in folders}) < len(folders):
         raise InputError(f"{folders[0]} is given twice; if it holds both ends, give it once")
     return folders
 
 
-def _list(folders: list[Path], show: Progress) -> tuple[dict[Path, int], dict[Path, str]]:
-    """Return the end of each file, and the error of each folder that has none."""
+def _list_files(folders: list[Path], show: Progress) -> tuple[dict[Path, int], dict[Path, str]]:
+    """Return the end of each file in the folders, and the error of each folder that has no files."""
     ends: dict[Path, int] = {}
     errors = {}
     for end, folder in enumerate(folders):

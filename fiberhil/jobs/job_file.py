@@ -1,4 +1,4 @@
-"""Take a job, and the limits that follow from it and from what is given beside it."""
+"""Read the job and the limits that a user gives."""
 
 from typing import Any
 
@@ -12,12 +12,28 @@ GivenLimits = Limits | dict[str, Any] | PathLike
 
 
 def job_of(given: GivenJob | None) -> Job:
-    """Take a job as it is, as a dictionary or from its file. None gives a job that says nothing."""
+    """Return a job.
+
+    Parameters
+    ----------
+    given : Job, dict, path or None
+        The job itself, its tables, or its file. None gives an empty job.
+    """
     return Job() if given is None else inputs.config_of("job", given, Job)
 
 
 def limits_of(job: Job, limits: GivenLimits | None, expected_length_m: float | None) -> Limits:
-    """Return the job's limits, with each one that is given beside the job in place of its own."""
+    """Return the limits to apply. The arguments beside a job overrule the job's own limits.
+
+    Parameters
+    ----------
+    job : Job
+        Its limits are the starting point.
+    limits : Limits, dict, path or None
+        Only the limits that it names replace the job's.
+    expected_length_m : float or None
+        [m] It overrules both.
+    """
     result = job.limits
     if limits is not None:
         given = inputs.config_of("limits", limits, Limits)
