@@ -13,6 +13,7 @@ from torch import Tensor
 
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.departures import Departures, in_db
+from fiberhil.diagnosis.models.own.ensemble import PIECE_SAMPLES
 from fiberhil.diagnosis.models.samples import Block
 
 MEASURES = 3  # against the reference, the trend, and the step
@@ -32,6 +33,12 @@ class Changes(NamedTuple):
 
     def rows(self, chosen: Tensor) -> "Changes":
         return Changes(*(values[chosen] for values in self))
+
+    def pieces(self) -> list["Changes"]:
+        """Split the windows into pieces that are small enough to fit every class to."""
+        return [
+            self.rows(rows) for rows in torch.arange(len(self.symptoms)).split(PIECE_SAMPLES) if len(rows)
+        ]
 
 
 def cause_columns(features: Sequence[str]) -> list[int]:

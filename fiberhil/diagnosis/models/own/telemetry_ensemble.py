@@ -28,14 +28,19 @@ from fiberhil.diagnosis.models.signature import TELEMETRY, Signature
 
 _FEWEST_POLLS = 2  # for a trend and a step
 _HIDDEN_UNITS = 96
+_INPUT_DROPOUT = 0.1
 _DROPOUT = 0.2
+_LINEAR_SIGMAS = 3.0  # changes are shown as they are up to this size, and as logarithms beyond it
 _PATTERNS_WEIGHT_DECAY = 0.05
 _LARGEST_GRADIENT = 5.0  # so that one wild window cannot undo what the others have taught
 
 
 @register("telemetry-ensemble", "ours, for telemetry: trees and networks that can say unknown", (TELEMETRY,))
 class TelemetryEnsembleSettings(EnsembleSettings):
+    epochs: Annotated[int, within(1, 100_000)] = 30
     weight_decay: Annotated[float, within(0, 10)] = 1.0
+    # For each real window, the classifiers also see so many in which two windows' faults are added up.
+    paired_share: Annotated[float, within(0, 1)] = 0.25
 
     def build(self, name: str, signature: Signature) -> Model:
         if signature.steps < _FEWEST_POLLS:
@@ -44,9 +49,11 @@ class TelemetryEnsembleSettings(EnsembleSettings):
 
 
 class TelemetryEnsemble(Ensemble):
-    """Each classifier has its own model of the faults' patterns, and is shown how well each pattern fits."""
+    """The classifiers are shown each window's changes, and how well each fault's pattern fits them."""
 
-    def __init__(self, name: str, signature: Signature, settings: EnsembleSettings) -> None:
+    settings: TelemetryEnsembleSettings
+
+    def __init__(self, name: str, signature: Signature, settings: TelemetryEnsembleSettings) -> None:
         self._departures = Departures(signature.features, signature.takes_reference)
         if not self._departures.symptoms.any():
             raise InputError(
@@ -63,7 +70,7 @@ class TelemetryEnsemble(Ensemble):
         classifiers = []
         for _ in range(self.settings.networks):
             patterns.append(FaultPatterns(condition_count(features), causes, symptoms, is_fault))
-        inputs = _evidence_count(len(is_fault), causes)
+        inputs = _evidence_count(len(is_fault), symptoms, condition_count(features))
         for _ in range(self.settings.networks):
             classifiers.append(_classifier(inputs, len(is_fault)))
         return nn.ModuleDict({"patterns": nn.ModuleList(patterns), "classifiers": nn.ModuleList(classifiers)})
@@ -82,10 +89,24 @@ class TelemetryEnsemble(Ensemble):
             assert isinstance(patterns, FaultPatterns)
             self._train_patterns(patterns, changes, y, rng)
 
+        targets = nn.functional.one_hot(y, len(self.signature.classes)).float()
+        paired_changes, paired_targets = self._pairs(changes, targets, rng)
         with torch.no_grad():
-            evidence = torch.cat([self._evidence(piece) for piece in changes_by_piece])
+            evidence = [self._evidence(piece) for piece in [*changes.pieces(), *paired_changes.pieces()]]
+        labelled = Labelled(torch.cat(evidence), torch.cat([targets, paired_targets]))
         for classifier in self.classifiers:
-            self.train_network(classifier, lambda: Labelled(evidence, y), rng)
+            self.train_network(classifier, lambda: labelled, rng)
+
+    def _pairs(self, changes: Changes, targets: Tensor, rng: np.random.Generator) -> tuple[Changes, Tensor]:
+        """Return windows with two faults, whose changes add up in dB, and a half for each fault as targets."""
+        is_fault = torch.tensor([name != "normal" for name in self.signature.classes])
+        faulty_rows = torch.nonzero(is_fault[targets.argmax(dim=1)])[:, 0]
+        count = round(self.settings.paired_share * len(faulty_rows))
+        first = faulty_rows[rng.permutation(len(faulty_rows))[:count]]
+        second = faulty_rows[rng.permutation(len(faulty_rows))[:count]]
+        paired = changes.rows(first)
+        symptoms = (paired.symptoms + changes.symptoms[second]) * paired.is_measured[..., None]
+        return paired._replace(symptoms=symptoms), (targets[first] + targets[second]) / 2
 
     def _train_patterns(
         self, patterns: FaultPatterns, changes: Changes, y: Tensor, rng: np.random.Generator
@@ -112,16 +133,21 @@ class TelemetryEnsemble(Ensemble):
         return Fit(*(torch.stack(values).mean(dim=0) * is_measured for values in zip(*fits, strict=True)))
 
     def _evidence(self, changes: Changes) -> Tensor:
-        """Return how each class fits each change, with every figure compressed to a size near 1."""
+        """Return the changes and how each class fits them, with every figure compressed to a size near 1."""
         fit = self._fit(changes)
         overall = fit.log_likelihood.sum(dim=1, keepdim=True)
         log_likelihood = torch.cat([fit.log_likelihood, overall], dim=1)
         behind_the_best = log_likelihood - log_likelihood.amax(dim=2, keepdim=True)
+        # A fault is a direction among the readings. Compressing a change as a whole keeps its direction,
+        # and compressing each reading keeps the small ones in view.
+        size = changes.symptoms.square().mean(dim=2, keepdim=True).sqrt().clamp(min=1e-6)
         columns = [
+            changes.symptoms / size * torch.asinh(size / _LINEAR_SIGMAS),
+            torch.asinh(changes.symptoms / _LINEAR_SIGMAS) / 1.5,
             torch.asinh(behind_the_best) / 2,
             torch.asinh(3 * fit.severity) / 2,
             torch.log1p(fit.chi_square.amin(dim=2)) / 3,
-            changes.conditions[..., len(self.signature.features) :],
+            changes.conditions,
             changes.is_measured,
         ]
         return torch.cat([column.flatten(1) for column in columns], dim=1)
@@ -137,14 +163,15 @@ class TelemetryEnsemble(Ensemble):
         return torch.log1p(chi_square / degrees_of_freedom)
 
 
-def _evidence_count(classes: int, causes: int) -> int:
-    for_each_class = 2 * MEASURES + 1
-    for_each_measure = 2 * causes + 3
-    return classes * for_each_class + MEASURES * for_each_measure
+def _evidence_count(classes: int, symptoms: int, conditions: int) -> int:
+    """Return how many columns `TelemetryEnsemble._evidence` gives."""
+    for_each_measure = 2 * symptoms + 2 * classes + conditions + 2
+    return MEASURES * for_each_measure + classes
 
 
 def _classifier(inputs: int, classes: int) -> nn.Module:
     return nn.Sequential(
+        nn.Dropout(_INPUT_DROPOUT),
         nn.Linear(inputs, _HIDDEN_UNITS),
         nn.GELU(),
         nn.Dropout(_DROPOUT),
