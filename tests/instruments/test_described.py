@@ -14,6 +14,7 @@ from fiberhil.core.errors import InputError, LinkError, RefusedError
 from fiberhil.core.examples import examples
 from fiberhil.instruments.drivers import connect
 from fiberhil.instruments.drivers.described import templates
+from fiberhil.instruments.drivers.described.description import Line
 from fiberhil.instruments.rig import opened
 from tests.instruments import mocks
 from tests.instruments.helpers import SWEEP, at_point, feature, lines, records, scripted, state
@@ -28,7 +29,9 @@ def test_each_dialect_runs_a_campaign(mock, run, fiberhil, kind):
     assert fiberhil("bench check bench.toml").status == 0
     before = unit.settings()
     outcome = run(sweep(kind))
-    assert (outcome.status, unit.is_on, records()) == (0, False, []), outcome.err
+    assert outcome.status == 0, outcome.err
+    assert not unit.is_on, outcome.err
+    assert records() == [], outcome.err
     # Where entering a mode switches the pumps on, a unit that is off shows no mode.
     shown = {mocks.Keopsys: slice(1, None), mocks.Locked: slice(2, None)}.get(kind, slice(None))
     assert unit.settings()[shown] == before[shown]
@@ -38,15 +41,14 @@ def test_each_dialect_runs_a_campaign(mock, run, fiberhil, kind):
         assert names.count("normal") == names.count("passive1") == 2
         assert ("pump1" in names) == (kind in (mocks.Scpi, mocks.FiberLabs, mocks.Keopsys))
         for row, name in enumerate(names):
-            input_dbm = -10 - (name == "passive1")
+            input_dbm = -11 if name == "passive1" else -10
             output_dbm = 14 + 3 * dataset.read("group")[row]
             if name == "pump1" or (name == "passive1" and "gain" in kind.campaign):
                 output_dbm -= 1
             assert feature(dataset, "pd1_dbm")[row] == pytest.approx(input_dbm, abs=0.01)
             assert feature(dataset, "pd4_dbm")[row] == pytest.approx(output_dbm, abs=0.06)
-            assert feature(dataset, "pump1_current_ma")[row] == pytest.approx(
-                4 * 10 ** (output_dbm / 10), abs=1.5
-            )
+            current_ma = 10 ** (output_dbm / 10) / mocks.MW_PER_MA
+            assert feature(dataset, "pump1_current_ma")[row] == pytest.approx(current_ma, abs=1.5)
 
 
 def test_a_current_in_amperes_is_held_to_the_limit(mock, run):
@@ -67,7 +69,9 @@ def test_the_watchdog_needs_the_description_on_no_disk(mock):
         finally:
             process.kill()
         assert "its watchdog has restored" in finished(process)[1]
-    assert (unit.is_on, unit.settings()[1:], records()) == (False, before, [])
+    assert not unit.is_on
+    assert unit.settings()[1:] == before
+    assert records() == []
 
 
 @pytest.mark.parametrize("missing", ['off = "OUTP 0", ', 'ask = "OUTP?", is_off = "0", is_on = "1", '])
@@ -76,7 +80,8 @@ def test_without_a_way_to_switch_off_and_read_that_back_it_can_only_log(mock, ru
     dialect.unit.is_on = True
     edit("unit.toml", missing, "")
     refused = run(sweep(mocks.Scpi))
-    assert (refused.status, "switch its pumps off" in refused.err) == (2, True)
+    assert refused.status == 2
+    assert "switch its pumps off" in refused.err
     assert [run(LOG).status, fiberhil("bench restore bench.toml").status] == [0, 0]
     with opened(Path("bench.toml"), None, ["edfa"]) as rig, pytest.raises(RefusedError, match="only read"):
         rig.drivers["edfa"].set_output(10)
@@ -95,8 +100,10 @@ def test_a_wrong_command_is_found_before_the_pumps_are_on(mock, run, old, new):
     dialect = mock(mocks.Scpi)
     edit("unit.toml", old, new)
     outcome = run(sweep(mocks.Scpi))
-    assert (outcome.status, "before the pumps were switched on" in outcome.err) == (1, True)
-    assert ("OUTP 1" in dialect.heard, records()) == (False, [])
+    assert outcome.status == 1
+    assert "before the pumps were switched on" in outcome.err
+    assert "OUTP 1" not in dialect.heard
+    assert records() == []
 
 
 def test_pumps_that_stay_on_are_never_called_off(mock, run):
@@ -112,15 +119,18 @@ def test_a_description_that_takes_on_for_off_is_not_believed(mock, run):
     edit("unit.toml", 'off = "OUTP 0", on = "OUTP 1"', 'off = "OUTP 1", on = "OUTP 0"')
     edit("unit.toml", 'is_off = "0", is_on = "1"', 'is_off = "1", is_on = "0"')
     message = run(sweep(mocks.Scpi)).err
-    assert ("but a current flows" in message, "MAY STILL BE ON" in message, unit.is_open) == (
-        True,
-        True,
-        False,
-    )
+    assert "but a current flows" in message
+    assert "MAY STILL BE ON" in message
+    assert not unit.is_open
 
 
 def test_a_reply_to_a_setting_that_is_not_described_is_never_taken_for_a_reading(mock, run):
-    mock(mocks.Scpi).frame = lambda command, reply: f"{command.split()[-1] if reply == '' else reply}\n"
+    def repeat_the_value_of_a_setting(command, reply):
+        if reply == "":
+            reply = command.split()[-1]
+        return f"{reply}\n"
+
+    mock(mocks.Scpi).frame = repeat_the_value_of_a_setting
     assert run(sweep(mocks.Scpi) + 'faults = "normal"').status == 0
     with library.read("a.h5") as dataset:
         assert feature(dataset, "pd4_dbm") == pytest.approx([14, 17], abs=0.01)
@@ -133,8 +143,11 @@ def test_a_wrong_acknowledgement_is_named_and_leaves_the_bench_restored(mock, ru
     before = dialect.unit.settings()
     edit("unit.toml", 'errors = "-113"', 'errors = "-113", accepted = "OK", timeout_s = 0.2')
     outcome = run(sweep(mocks.Scpi))
-    assert (message in outcome.err, "NOT RESTORED" in outcome.err) == (True, False), outcome.err
-    assert (dialect.unit.settings(), "OUTP 1" in dialect.heard, records()) == (before, False, [])
+    assert message in outcome.err, outcome.err
+    assert "NOT RESTORED" not in outcome.err, outcome.err
+    assert dialect.unit.settings() == before
+    assert "OUTP 1" not in dialect.heard
+    assert records() == []
 
 
 def test_a_record_is_not_passed_over_when_its_description_has_been_cut_short(mock, run, fiberhil):
@@ -165,7 +178,8 @@ def test_a_password_is_in_no_log_and_no_message(mock, run, fiberhil, monkeypatch
     outcomes = [fiberhil("bench check bench.toml --json --log log.jsonl")]
     monkeypatch.setenv("FIBERHIL_PASSWORD", "wr0ng-sesame")
     outcomes.append(fiberhil("bench check bench.toml --log log.jsonl"))
-    assert ([outcome.status for outcome in outcomes], dialect.heard.count("KEY wr0ng-sesame")) == ([0, 1], 1)
+    assert [outcome.status for outcome in outcomes] == [0, 1]
+    assert dialect.heard.count("KEY wr0ng-sesame") == 1
     assert "refuses the login" in outcomes[1].out
     assert "sesame" not in Path("log.jsonl").read_text() + str(outcomes)
 
@@ -173,15 +187,13 @@ def test_a_password_is_in_no_log_and_no_message(mock, run, fiberhil, monkeypatch
 def test_the_example_drives_the_virtual_module_through_its_registers(serve, run):
     world = serve(edfa={"driver": "described-edfa", "description": "amplifier-description"}).world
     before = state(world)
-    assert (
-        run(SWEEP.replace("[-20, -15, -10]", "-15") + "reference_every = 0\nreference_polls = 0").status == 0
-    )
-    assert (state(world), world.pumps_enabled) == (before, False)
+    campaign = SWEEP.replace("[-20, -15, -10]", "-15") + "reference_every = 0\nreference_polls = 0"
+    assert run(campaign).status == 0
+    assert state(world) == before
+    assert not world.pumps_enabled
     with library.read("a.h5") as dataset:
-        assert (sorted(dataset.labels()), dataset.description.recipe["emulation"]) == (
-            list(range(12)),
-            "registers",
-        )
+        assert sorted(dataset.labels()) == list(range(12))
+        assert dataset.description.recipe["emulation"] == "registers"
 
 
 def test_fiberlabs_transcript():
@@ -269,6 +281,11 @@ def test_a_number_is_read_rightly_or_refused(mock, query, reply, expected):
                 edfa.read()
         else:
             assert edfa.read() == {"pump1_current_ma": expected}
+
+
+@pytest.mark.parametrize("spelling", ["CRLF", "cr lf", "CR+LF", "CRLF.", "\r\n", r"\r\n"])
+def test_a_line_end_may_be_spelt_in_several_ways(spelling):
+    assert Line(command_end=spelling).command_end == "\r\n"
 
 
 @given(st.text(" !\"#$%&'()*+,./:;<=>?@[\\]^|~PIN", max_size=12), st.integers(-9999, 9999))

@@ -57,6 +57,8 @@ def _reply(allowed: Collection[str] = (), needed: Collection[str] = ()) -> After
 def _line_end(value: Any) -> str:
     """Return the characters of a line end. It may be given as those, as escapes such as '\\r', or as "CR LF"."""
     text = str(value).lower().replace(" ", "").replace("+", "")
+    if text.endswith(("cr.", "lf.", "nul.")):  # copied from the end of a sentence; the period must not be sent
+        text = text.removesuffix(".")
     for name, character in _LINE_END_NAMES.items():
         text = text.replace(name, character)
     is_a_few_symbols = text.isascii() and re.fullmatch(r"\W{1,3}", text)
