@@ -42,6 +42,7 @@ class Amplifier:
         return 10 ** (self.output_dbm / 10) / MW_PER_MA if self.is_on else 0.0
 
     def change(self, **values):
+        """Set some fields, and return the empty reply with which most dialects answer a setting."""
         vars(self).update(values)
         return ""
 
@@ -312,6 +313,7 @@ class Keopsys(Dialect):
     def commands(self):
         unit = self.unit
         modes = {"1": "current", "2": "power"}
+        codes = {"current": "1", "power": "2"}
         return {
             r"SNU\?": lambda: "1234567",
             r"VER\?": lambda: "6.5/V2.41",
@@ -320,7 +322,7 @@ class Keopsys(Dialect):
             r"ID1\?": lambda: f"{unit.current_ma:.0f}",
             r"T(?:D1|CR)\?": lambda: "2500",
             r"ALA\?": lambda: "0000" if unit.is_on else "8000",
-            r"ASS\?": lambda: str(unit.is_on * (1 + (unit.mode == "power"))),
+            r"ASS\?": lambda: codes[unit.mode] if unit.is_on else "0",
             "ASS=0": lambda: unit.change(is_on=False),
             "ASS=([12])": lambda mode: unit.change(is_on=True, mode=modes[mode]),
             r"CPU\?": lambda: f"{10 * unit.power_dbm:.0f}",
@@ -382,11 +384,13 @@ def mock_bench(kind, max_current_ma=500):
 
 
 def sweep(kind):
+    """Return a quick campaign that suits a dialect."""
     quick = "window = 1\nsettle_s = 0\npoll_s = 0\nreference_every = 0\nreference_polls = 0\n"
     return f'campaign = "sweep"\n{kind.campaign}\ninput_dbm = -10\n{quick}'
 
 
 def edit(path, old, new):
+    """Replace some text in a file, which must hold it."""
     text = Path(path).read_text()
     assert old in text
     Path(path).write_text(text.replace(old, new))

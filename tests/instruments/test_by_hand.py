@@ -19,22 +19,22 @@ def test_a_poke_shows_in_the_readings_and_restore_puts_the_first_original_back(s
 
     healthy_ma = current_ma()
     for arguments in ("pump2_drive_db -0.5", "0x105 -1", "PD2-offset-dB 0.25"):
-        assert fiberhil("bench poke bench.toml", arguments).status == 0
+        assert fiberhil("bench poke bench.toml", arguments).status == 0  # by name, by address, and misspelt
     assert current_ma() / healthy_ma == pytest.approx(10**0.1, rel=0.03)
     shown = {row["name"]: row for row in fiberhil("bench peek bench.toml --json").json}
     drive = shown["pump2_drive_db"]
-    assert (len(shown), drive["value"], drive["unit"], drive["word"], drive["original"]) == (
-        7,
-        -1,
-        "dB",
-        64536,
-        0,
-    )
+    assert len(shown) == 7
+    assert drive["value"] == -1
+    assert drive["unit"] == "dB"
+    assert drive["word"] == 64536
+    assert drive["original"] == 0
     assert "pump2_drive_db = -1 dB" in fiberhil("bench peek bench.toml").out
     assert "left altered by `bench poke`" in run(SWEEP).err
     assert run('campaign = "log"\nruns = 1\npolls = 2\nwindow = 2\nlabel = "pump2"').status == 0
     assert fiberhil("bench restore bench.toml").status == 0
-    assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+    assert state(world) == before
+    assert not world.pumps_enabled
+    assert records() == []
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,9 @@ def test_a_poke_shows_in_the_readings_and_restore_puts_the_first_original_back(s
 def test_a_refused_poke_writes_nothing(serve, fiberhil, arguments, message):
     serve(limits={"max_output_dbm": 18})
     outcome = fiberhil("bench poke bench.toml --log log.jsonl", arguments)
-    assert (outcome.status > 0, message in outcome.err, records()) == (True, True, [])
+    assert outcome.status > 0
+    assert message in outcome.err
+    assert records() == []
     assert not Path("log.jsonl").exists() or "POKE" not in Path("log.jsonl").read_text()
 
 
@@ -67,23 +69,27 @@ def test_hardware_needs_a_map_and_the_same_permission_as_a_campaign(serve, fiber
     assert "add --allow-register-writes" in fiberhil("bench poke bench.toml voa_offset_db 1").err
     assert state(world) == before
     assert fiberhil("bench poke bench.toml voa_offset_db 1 --allow-register-writes").status == 0
-    assert (world.registers["voa_offset_db"], world.pumps_enabled) == (1, False)
+    assert world.registers["voa_offset_db"] == 1
+    assert not world.pumps_enabled
 
 
 def test_a_poke_that_drives_a_pump_over_its_limit_is_undone(serve, fiberhil):
     world = serve(limits={"max_current_ma": 400}).world
     before = state(world)
     assert "The write is undone" in fiberhil("bench poke bench.toml pump2_drive_db -6").err
-    assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+    assert state(world) == before
+    assert not world.pumps_enabled
+    assert records() == []
 
 
-def test_a_fault_that_somebody_left_is_mended_for_good(serve, fiberhil):
+def test_a_fault_that_somebody_left_is_repaired_for_good(serve, fiberhil):
     bench = serve()
     before = state(bench.world)
     bench.wires["edfa"].device.poke("260", "-1000")
     assert "is not the map's healthy value" in fiberhil("bench poke bench.toml pump1_drive_db -2").out
     assert "is now healthy" in fiberhil("bench poke bench.toml pump1_drive_db 0").out
-    assert (state(bench.world), records()) == (before, [])
+    assert state(bench.world) == before
+    assert records() == []
 
 
 def test_a_raw_write_that_is_refused_leaves_the_word_as_it_was(serve, fiberhil):

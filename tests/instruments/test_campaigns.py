@@ -1,3 +1,5 @@
+"""Campaigns on the virtual bench: their datasets, their limits, and how they end."""
+
 import json
 from pathlib import Path
 
@@ -11,7 +13,13 @@ from fiberhil.formats.sor import parse_sor
 from fiberhil.instruments.campaigns.log_station import LogStation
 from fiberhil.instruments.drivers.hp8156a import Hp8156a
 from fiberhil.instruments.register_map import VIRTUAL_MAP, Register, RegisterMap
+from tests.instruments import mocks
 from tests.instruments.helpers import SWEEP, at_point, fail, feature, records, state
+
+
+def sent_in(log):
+    entries = [json.loads(line) for line in Path(log).read_text().splitlines()]
+    return [entry["sent"] for entry in entries if "sent" in entry]
 
 
 @pytest.mark.parametrize("pty", [False, True], ids=["tcp", "pty"])
@@ -19,30 +27,25 @@ def test_a_sweep_gives_the_same_kind_of_dataset_as_generate(serve, run, fiberhil
     world = serve(pty).world
     before = state(world)
     assert run(SWEEP, "--log log.jsonl").status == 0
-    assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+    assert state(world) == before
+    assert not world.pumps_enabled
+    assert records() == []
     with Dataset("a.h5") as dataset:
-        about, y = dataset.description, dataset.read("y")
-        assert (about.kind, about.origin, about.feature_names) == (
-            "telemetry-windows",
-            "simulated",
-            FEATURE_NAMES,
-        )
+        about = dataset.description
+        y = dataset.read("y")
+        assert about.kind == "telemetry-windows"
+        assert about.origin == "simulated"
+        assert about.feature_names == FEATURE_NAMES
         assert about.recipe["instruments"]["edfa"]["serial"] == world.serial
         assert np.bincount(y).tolist() == [3] * 12
-        assert (
-            sorted(
-                set(zip(dataset.read("group"), dataset.read("split"), strict=True)), key=lambda pair: pair[1]
-            )[-1][1]
-            == 2
-        )
+        assert dataset.read("split").max() == 2  # one of the three runs goes to the test split
         assert dataset.read("series/values").shape == (72, 34)
         assert dataset.read("references/values").shape == (4, 34)
         unseen_db = dataset.read("meta/meter_dbm") - feature(dataset, "pd4_dbm")
-        assert unseen_db == pytest.approx(np.isin(y, (6, 11)).astype(float), abs=0.05)
+        hides_output = np.isin(y, [about.class_names.index(name) for name in ("pd4", "passive4")])
+        assert unseen_db == pytest.approx(np.where(hides_output, 1, 0), abs=0.05)
     assert fiberhil("inspect a.h5 --json --plot a.png").json[0]["shared_groups"] == 0
-    assert "POKE 259 64536\r\n" in [
-        json.loads(line).get("sent") for line in Path("log.jsonl").read_text().splitlines()
-    ]
+    assert "POKE 259 64536\r\n" in sent_in("log.jsonl")  # pd4_offset_db = -1
 
 
 def test_with_no_bench_file_the_bench_starts_itself(fiberhil):
@@ -52,7 +55,8 @@ def test_with_no_bench_file_the_bench_starts_itself(fiberhil):
         assert dataset.read("y").tolist() == [0, 3, 4, 5] * 4
         start, size = (dataset.read(f"meta/sor_{name}", 5) for name in ("start", "bytes"))
         trace = parse_sor(dataset.read("sor", slice(start, start + size)).tobytes())
-        assert (trace.info["fiber_id"], trace.pulse_width_ns) == ("port 2", 500)
+        assert trace.info["fiber_id"] == "port 2"
+        assert trace.pulse_width_ns == 500
         np.testing.assert_allclose(dataset[5][0][: dataset.read("meta/points", 5)], trace.level_db, atol=1e-4)
     assert fiberhil("inspect otdr-campaign.h5 --plot a.png").status == 0
 
@@ -62,13 +66,10 @@ def test_checking_and_logging_and_a_dry_run_change_nothing(serve, run, fiberhil)
     before = state(world)
     assert fiberhil("bench check bench.toml --log log.jsonl").status == 0
     assert run(SWEEP, "--dry-run --log log.jsonl").status == 0
-    assert (
-        run(
-            'campaign = "log"\nruns = 3\npolls = 10\nwindow = 4\nstride = 2\nlabel = "voa"', "--log log.jsonl"
-        ).status
-        == 0
-    )
-    assert (state(world), world.pumps_enabled) == (before, True)
+    log_campaign = 'campaign = "log"\nruns = 3\npolls = 10\nwindow = 4\nstride = 2\nlabel = "voa"'
+    assert run(log_campaign, "--log log.jsonl").status == 0
+    assert state(world) == before
+    assert world.pumps_enabled
     assert not any(
         word in Path("log.jsonl").read_text() for word in ("POKE", "AST", "DIS O", "MODE G", ":ATT ")
     )
@@ -82,10 +83,13 @@ def test_checking_and_logging_and_a_dry_run_change_nothing(serve, run, fiberhil)
     ("switch", "cause"), [("pumps_enabled", "pumps are off"), ("shutter_open", "loss of input")]
 )
 def test_a_log_labels_nothing_that_a_dark_amplifier_reads(serve, run, monkeypatch, switch, cause):
-    world, log = serve().world, 'campaign = "log"\nruns = 1\npolls = 20\nwindow = 4\nstride = 1'
+    world = serve().world
+    log = 'campaign = "log"\nruns = 1\npolls = 20\nwindow = 4\nstride = 1'
     setattr(world, switch, False)
     refused = run(log)
-    assert (refused.status, cause in refused.err, Path("a.h5").exists()) == (1, True, False)
+    assert refused.status == 1
+    assert cause in refused.err
+    assert not Path("a.h5").exists()
 
     setattr(world, switch, True)
     at_point(monkeypatch, 5, lambda: setattr(world, switch, False), LogStation)
@@ -116,32 +120,40 @@ def test_an_aging_timeline_is_played(serve, run):
 )
 def test_without_a_map_documented_commands_do_what_they_can(serve, run, name, set_point, made):
     world = serve(edfa={"driver": name}).world
-    before, world.serial = state(world)[:2], "12345"
+    before = state(world).amplifier
+    world.serial = "12345"
     fast = "settle_s = 0\npoll_s = 0\nreference_every = 0\n"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fiberhil.instruments.drivers.amonics._PACE_S", 0)
         result = run(f'campaign = "sweep"\n{set_point}\ninput_dbm = -10\nwindow = 1\n{fast}')
     assert "left out: pd1, pd2, pd3, pd4," in result.out
-    assert (state(world)[:2], world.pumps_enabled) == (before, False)
+    assert state(world).amplifier == before
+    assert not world.pumps_enabled
     with Dataset("a.h5") as dataset:
-        about, y = dataset.description, dataset.read("y").tolist()
-        assert (sorted(y), about.origin, about.recipe["emulation"]) == (made, "measured", "commands")
+        about = dataset.description
+        y = dataset.read("y").tolist()
+        assert sorted(y) == made
+        assert about.origin == "measured"
+        assert about.recipe["emulation"] == "commands"
         assert "pd2_dbm" not in about.feature_names
         current_ma = feature(dataset, "pump2_current_ma")
         assert current_ma[y.index(2)] / current_ma[y.index(0)] == pytest.approx(10**-0.1, rel=0.01)
 
 
 def test_hardware_needs_its_own_map_and_the_flag(serve, run):
-    Path("map.toml").write_text(own := VIRTUAL_MAP.read_text())
+    own = VIRTUAL_MAP.read_text()
+    Path("map.toml").write_text(own)
     world = serve(edfa={"register_map": Path("map.toml").absolute()}).world
-    before, world.serial = state(world), "12345"
+    before = state(world)
+    world.serial = "12345"
     quick = SWEEP + 'settle_s = 0\npoll_s = 0\nfaults = ["pd2"]'
     assert "virtual module only" in run(quick, "--allow-register-writes").err
     Path("map.toml").write_text(own.replace("virtual = true", 'serials = ["999"]'))
     assert "serial 999; this is" in run(quick, "--allow-register-writes").err
     Path("map.toml").write_text(own.replace("virtual = true", ""))
     assert "add --allow-register-writes" in run(quick).err
-    assert (state(world), world.pumps_enabled) == (before, True)
+    assert state(world) == before
+    assert world.pumps_enabled
     assert run(quick, "--allow-register-writes").status == 0
 
 
@@ -158,7 +170,8 @@ def test_a_plan_past_a_limit_is_refused_before_anything_is_touched(serve, run, t
     world = serve(**tables).world
     before = state(world), world.pumps_enabled
     result = run(SWEEP + more)
-    assert (result.status, (state(world), world.pumps_enabled)) == (2, before)
+    assert result.status == 2
+    assert (state(world), world.pumps_enabled) == before
     assert message in result.err
 
 
@@ -180,10 +193,13 @@ def test_a_breach_ends_the_run_safely_and_is_recorded(serve, run, monkeypatch, i
     bench = serve(limits={"max_current_ma": 260 if "pump1" in message else 900, "max_output_dbm": 15.5})
     before = state(bench.world)
     at_point(monkeypatch, 5, lambda: bench.inject(**injected))
-    result = run(SWEEP.replace("-20, -15, ", "").replace("-10", "-12, -14"))
-    assert (result.status, state(bench.world), bench.world.pumps_enabled) == (1, before, False)
+    campaign = SWEEP.replace("[-20, -15, -10]", "[-12, -14]")
+    result = run(campaign)
+    assert result.status == 1
+    assert state(bench.world) == before
+    assert not bench.world.pumps_enabled
     assert message in result.err
-    assert run(SWEEP.replace("-20, -15, ", "").replace("-10", "-12, -14"), "--finish").status == 0
+    assert run(campaign, "--finish").status == 0
     with Dataset("a.h5") as dataset:
         assert len(dataset) >= 4
         assert message in dataset.description.recipe["stops"][0]["stopped"]
@@ -225,7 +241,8 @@ def test_the_pumps_go_off_though_the_sweep_and_another_shutdown_both_fail(serve,
         at_point(patch, 4, fail)
         patch.setattr(Hp8156a, "restore", fail)
         assert "NOT RESTORED: broken" in run(SWEEP).err
-    assert (world.pumps_enabled, state(world)[:2]) == (False, before[:2])
+    assert not world.pumps_enabled
+    assert state(world).amplifier == before.amplifier
     assert "bench restore" in run(SWEEP).err
     assert fiberhil("bench check bench.toml").status == 1
     assert fiberhil("bench restore bench.toml").status == 0
@@ -233,35 +250,53 @@ def test_the_pumps_go_off_though_the_sweep_and_another_shutdown_both_fail(serve,
     assert "3 from an earlier run" in run(SWEEP).out
 
 
-def test_restore_keeps_off_a_running_campaign(serve, run, fiberhil, monkeypatch):
+def test_restore_is_refused_while_a_campaign_runs(serve, run, fiberhil, monkeypatch):
     serve()
-    seen = []
-    at_point(
-        monkeypatch,
-        2,
-        lambda: seen.extend(
-            [
-                fiberhil("bench restore bench.toml").err,
-                json.loads(min(records(), key=lambda path: "edfa" not in path.name).read_text()),
-            ]
-        ),
-    )
+    seen = {}
+
+    def try_to_restore():
+        seen["error"] = fiberhil("bench restore bench.toml").err
+        (record_file,) = (path for path in records() if "edfa" in path.name)
+        seen["record"] = json.loads(record_file.read_text())
+
+    at_point(monkeypatch, 2, try_to_restore)
     assert run(SWEEP).status == 0
-    assert "in use by a running campaign" in seen[0]
-    assert len(seen[1]["registers"]) == 7
+    assert "in use by a running campaign" in seen["error"]
+    assert len(seen["record"]["registers"]) == 7
+
+
+def test_the_output_between_two_points_is_never_above_that_at_both(mock, run):
+    """The plan goes from a gain of 30 dB at -20 dBm to 20 dB at -15 dBm, and back. The wrong order gives 15 dBm."""
+    dialect = mock(mocks.Shell)
+    unit = dialect.unit
+    outputs_dbm = []
+
+    def change_and_note(**values):
+        vars(unit).update(values)
+        outputs_dbm.append(unit.output_dbm)
+        return ""
+
+    unit.change = change_and_note
+    scenario = "[operation]\ngain_db = {}\ninput_dbm = {}\n[timeline]\nduration_h = 1\npoll_h = 1\n"
+    Path("high.toml").write_text(scenario.format(30, -20))
+    Path("low.toml").write_text(scenario.format(20, -15))
+    campaign = 'campaign = "aging"\nscenarios = ["high.toml", "low.toml", "high.toml"]\nwindow = 1\n'
+    outcome = run(campaign + "settle_s = 0\npoll_s = 0\nreference_every = 0\nreference_polls = 0")
+    assert outcome.status == 0, outcome.err
+    assert max(outputs_dbm) == pytest.approx(10)
 
 
 def test_register_words():
     assert Register(address=1, scale=0.001, min=-6, max=6).encode(-1) == 0xFC18
     gain = {"address": 1, "scale": 2**-14, "signed": False, "linear": True, "min": 0.4, "max": 1.1}
-    layout = RegisterMap(
+    register_map = RegisterMap(
         identity={"model": "A", "firmware": "1"},
         registers={"gain": gain},
         faults={"PD1": {"registers": {"gain": -1}}},
     )
-    assert layout.words({"gain": 2**14}, {"pd1": 3.0103}) == {"gain": 2**13}
+    assert register_map.words({"gain": 2**14}, {"pd1": 3.0103}) == {"gain": 2**13}
     with pytest.raises(InputError, match=r"allowed: 0\.4 to 1\.1"):
-        layout.words({"gain": 2**14}, {"pd1": 5})
+        register_map.words({"gain": 2**14}, {"pd1": 5})
 
 
 @pytest.mark.parametrize(

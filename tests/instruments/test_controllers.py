@@ -68,7 +68,8 @@ def null_modem_cable():
     def relay(first, second):
         while not done.is_set():
             for source in select.select([first, second], [], [], 0.05)[0]:
-                (second if source is first else first).write(source.read(4096))
+                destination = second if source is first else first
+                destination.write(source.read(4096))
 
     with terminal() as (first, first_name), terminal() as (second, second_name):
         tty.setraw(first)
@@ -100,7 +101,7 @@ def test_the_c_controller_on_a_socket_gives_the_python_ones_figures(c_controller
     assert statuses.get(timeout=30) == 0
 
 
-def test_so_it_does_on_a_serial_line(c_controller):
+def test_the_c_controller_on_a_serial_line_gives_the_same_figures(c_controller):
     with null_modem_cable() as (ours, theirs), subprocess.Popen([c_controller, theirs]) as process:
         try:
             assert_same_figures_as_in_python(fiberhil.close_loop(None, BATTERY, serial=ours, timeout_s=30))

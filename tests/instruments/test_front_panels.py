@@ -36,7 +36,8 @@ def test_a_setting_that_alters_a_reading_is_refused(serve, run, fiberhil, role, 
     bench.wires[role].device.respond(command)
     before = state(bench.world)
     for outcome in (fiberhil("bench check bench.toml"), run(SHORT, "--dry-run"), run(SHORT)):
-        assert (outcome.status, message in outcome.out + outcome.err) == (1, True)
+        assert outcome.status == 1
+        assert message in outcome.out + outcome.err
     assert state(bench.world) == before
 
 
@@ -69,7 +70,8 @@ def test_a_module_held_off_is_off_with_its_cause(serve, run, fiberhil, monkeypat
     world = serve().world
     world.held_off = True
     edfa = fiberhil("bench check bench.toml --json").json[1]
-    assert (edfa["pumps_on"], edfa["alarms"]) == (False, ["disabled"])
+    assert not edfa["pumps_on"]
+    assert edfa["alarms"] == ["disabled"]
     assert [line["id"] for line in fiberhil("monitor bench.toml --polls 1").json] == ["edfa/disabled"]
     assert "disabled" in run(LOG).err
     world.pumps_enabled = False
@@ -111,7 +113,8 @@ def test_a_dry_run_refuses_what_would_stop_the_real_one(serve, run, tables, comm
         bench.wires[role].device.respond(command)
     before = state(bench.world), bench.world.pumps_enabled
     dry = run(campaign, "--dry-run")
-    assert (dry.status > 0, message in dry.err) == (True, True), dry.err
+    assert dry.status > 0, dry.err
+    assert message in dry.err, dry.err
     assert (state(bench.world), bench.world.pumps_enabled) == before
     assert run(campaign).status > 0
 

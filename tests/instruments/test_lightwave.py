@@ -10,13 +10,15 @@ from fiberhil.instruments.drivers.roles import AnalyzerSetup
 from tests.instruments.helpers import lines, scripted, state
 
 FRAME = {
-    role: {"driver": f"keysight-816x-{name}"}
-    for role, name in (("attenuator",) * 2, ("power_meter", "meter"), ("switch",) * 2)
+    "attenuator": {"driver": "keysight-816x-attenuator"},
+    "power_meter": {"driver": "keysight-816x-meter"},
+    "switch": {"driver": "keysight-816x-switch"},
 }
 NO_ERROR = (":SYST:ERR?", '+0,"No error"')
 
 
 def module(slot, model):
+    """Return the exchanges by which a module is identified, which the driver does twice."""
     return 2 * [
         ("*IDN?", "Agilent Technologies,8163B,MY48208514,V5.25(72637)"),
         (f":SLOT{slot}:EMPT?", "+0"),
@@ -40,7 +42,8 @@ def test_816x_attenuator_sends_its_slot_and_is_not_blamed_for_another_modules_er
     ]
     with scripted("keysight-816x-attenuator", *lines("\n", "\n", *script), slot=2) as attenuator:
         attenuator.set_attenuation(12.5)
-        assert (attenuator.max_attenuation_db, attenuator.is_open()) == (60, True)
+        assert attenuator.max_attenuation_db == 60
+        assert attenuator.is_open()
 
 
 def test_816x_meter_reads_watts_from_a_second_channel_and_refuses_what_is_no_power():
@@ -127,7 +130,9 @@ def test_aq6370_logs_in_waits_for_its_sweep_and_refuses_a_level_shift():
         spectrum = analyzer.sweep(lambda: watched.append(1))
         with pytest.raises(RefusedError, match="shifts its levels"):
             analyzer.sweep()
-    assert (spectrum.wavelength_nm[50], spectrum.level_dbm[50], watched) == (pytest.approx(1550), -50, [1])
+    assert spectrum.wavelength_nm[50] == pytest.approx(1550)
+    assert spectrum.level_dbm[50] == -50
+    assert watched == [1]
 
 
 def test_pymeasure_drives_the_virtual_analyzer(serve):
@@ -138,13 +143,19 @@ def test_pymeasure_drives_the_virtual_analyzer(serve):
     ends = {"read_termination": "\r\n", "write_termination": "\r\n"}
     analyzer = AQ6370D(VISAAdapter(bench.addresses["spectrum_analyzer"], visa_library="@py", **ends))
     analyzer.authenticate_ethernet("anonymous")
-    analyzer.wavelength_center, analyzer.wavelength_span = 1547.715e-9, 2e-9
-    analyzer.resolution_bandwidth, analyzer.sample_number, analyzer.sensitivity = 0.2e-9, 201, "MID"
+    analyzer.wavelength_center = 1547.715e-9
+    analyzer.wavelength_span = 2e-9
+    analyzer.resolution_bandwidth = 0.2e-9
+    analyzer.sample_number = 201
+    analyzer.sensitivity = "MID"
     analyzer.sweep_mode = "SINGLE"
     analyzer.initiate_sweep()
     analyzer.wait_for_sweep_complete(timeout=5)
-    wavelength_m, level_dbm = analyzer.get_xdata(), analyzer.TRA.get_axis_data("Y")
-    assert (analyzer.sensitivity, analyzer.TRA.sample_number, analyzer.TRA.mode) == ("MID", 201, "WRITE")
+    wavelength_m = analyzer.get_xdata()
+    level_dbm = analyzer.TRA.get_axis_data("Y")
+    assert analyzer.sensitivity == "MID"
+    assert analyzer.TRA.sample_number == 201
+    assert analyzer.TRA.mode == "WRITE"
     analyzer.adapter.close()
     assert wavelength_m[np.argmax(level_dbm)] == pytest.approx(1547.715e-9, abs=0.06e-9)  # 193.7 THz
     assert max(level_dbm) == pytest.approx(-10 - 10 * np.log10(9) + 25, abs=0.15)
@@ -154,12 +165,12 @@ def test_one_frame_serves_three_roles_over_one_connection(fiberhil, run, serve):
     bench = serve(**FRAME | {"switch": FRAME["switch"] | {"slot": 4}})
     assert len({bench.addresses[role] for role in FRAME}) == 1
     before = state(bench.world)
-    bench.inject(
-        link="delay", role="power_meter", seconds=0.7, after=90
-    )  # the next module must not get this reply
+    # The next module must not get this late reply.
+    bench.inject(link="delay", role="power_meter", seconds=0.7, after=90)
     assert run('campaign = "twin"\ngain_db = 24\ninput_dbm = [-20, -15, -10]\nwindow = 4').status == 0
-    assert (state(bench.world), bench.wires["switch"].faults) == (before, [])
-    models = [one["model"] for one in fiberhil("bench check bench.toml --json").json]
+    assert state(bench.world) == before
+    assert bench.wires["switch"].faults == []
+    models = [row["model"] for row in fiberhil("bench check bench.toml --json").json]
     assert "81595B in slot 4, channel 1, of 8164B" in models
 
 
@@ -188,4 +199,5 @@ def test_a_meter_that_does_not_tell_its_offset_says_so(fiberhil, serve):
     respond = frame.respond
     frame.respond = lambda message: respond(message.replace("CORR?", "UNKNOWN?"))
     outcome = fiberhil("bench check bench.toml")
-    assert (outcome.status, "does not tell its calibration offset" in outcome.out) == (0, True)
+    assert outcome.status == 0
+    assert "does not tell its calibration offset" in outcome.out

@@ -7,7 +7,7 @@ import pytest
 
 from fiberhil.instruments.drivers import base
 from tests.instruments import mocks
-from tests.instruments.helpers import reword
+from tests.instruments.helpers import keep_only_the_amplifier, reword
 
 DESCRIPTION = """
 identity.serial = {{ ask = "SN", reply = "SN={{value}}" }}
@@ -51,6 +51,7 @@ def slowly(command, reply):
         ("", {"output": "Pout 2: 17.5 dBm"}, "Pout 2: 17.5 dBm\r\n", 'reply = "Pout 2: {value}"'),
         ("", {"output": "ERR 12"}, "ERR 12\r\n", "does not have this command"),
         ("", {"output": "OUT=69 %"}, "OUT=69 %\r\n", "the unit of this reading"),
+        ('errors = "ERR{any}"', {"output": "ERR unit busy"}, "ERR unit busy\r\n", "does not allow it now"),
     ],
 )
 def test_the_cause_is_named(fiberhil, line, traits, received, cause):
@@ -70,7 +71,8 @@ def test_the_cause_is_named(fiberhil, line, traits, received, cause):
         )
         outcome = fiberhil("bench check b.toml --json")
     mismatch = outcome.json[0]["mismatch"]
-    assert (outcome.status, cause in mismatch["cause"]) == (1, True), mismatch
+    assert outcome.status == 1, mismatch
+    assert cause in mismatch["cause"], mismatch
     assert mismatch["exchanges"][-1]["received"].endswith(received)
     assert set(unit.heard) <= {"SN", "OUT"}
 
@@ -91,9 +93,7 @@ def test_the_cause_is_named(fiberhil, line, traits, received, cause):
 )
 def test_a_built_in_driver_explains_itself_too(serve, fiberhil, pty, change, shown):
     reword(serve(pty, edfa={"timeout_s": 0.25}).wires["edfa"].device, lambda _, reply: change(reply))
-    Path("bench.toml").write_text(
-        "[edfa]" + Path("bench.toml").read_text().split("[edfa]")[1].split("\n[")[0]
-    )
+    keep_only_the_amplifier()
     outcome = fiberhil("bench check bench.toml")
     assert [text for text in shown if text not in outcome.out] == [], outcome.out
 

@@ -13,11 +13,10 @@ from fiberhil.diagnosis.twins.amplifier.recorded_channels import recorded_channe
 from fiberhil.instruments.drivers import base, connect, netconf_connection
 from fiberhil.instruments.drivers.netconf_connection import parsed
 from fiberhil.simulator.edfa import Operation, controller
+from tests.instruments.helpers import keep_only_the_amplifier
 
-LUMENTUM, OPENCONFIG = (
-    {"driver": "lumentum-roadm20", "timeout_s": 5},
-    {"driver": "openconfig-amplifier", "timeout_s": 5},
-)
+LUMENTUM = {"driver": "lumentum-roadm20", "timeout_s": 5}
+OPENCONFIG = {"driver": "openconfig-amplifier", "timeout_s": 5}
 LOG = 'campaign = "log"\nruns = 1\npolls = 8\nwindow = 4\n'
 JUNIPER = """<open-optical-device xmlns="http://org/openroadm/device"><optical-amplifier><amplifiers>
 <amplifier><name>ba</name><state><input-power-total><instant>-3.00</instant></input-power-total></state></amplifier>
@@ -75,10 +74,12 @@ def answering(serve):
 
     @contextmanager
     def call(table, data, prolog="", **keys):
-        bench, asked = serve(edfa=table), []
+        bench = serve(edfa=table)
+        asked = []
 
         def respond(message):
-            asked.append(request := parsed(message.strip()))
+            request = parsed(message.strip())
+            asked.append(request)
             head = f'<rpc-reply xmlns="urn:ietf:params:xml:ns:netconf:base:1.0" message-id="{request.get("message-id")}">'
             return f"{prolog}{head}<data>{data}</data></rpc-reply>".encode()
 
@@ -98,9 +99,10 @@ def test_openconfig_under_another_root(answering):
             "pd4_dbm": 5.25,
             "pump1_current_ma": 211.5,
         }
-        assert (edfa.is_on(), edfa.alarms()) == (True, set())
+        assert edfa.is_on()
+        assert edfa.alarms() == set()
     path = "{*}get/{*}filter/{http://org/openroadm/device}open-optical-device/{http://org/openroadm/device}optical-amplifier"
-    assert all(one.find(path) is not None for one in asked)
+    assert all(request.find(path) is not None for request in asked)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,8 @@ def test_a_lumentums_channels_are_those_of_its_own_direction(answering, amplifie
 
 def test_channels_that_do_not_add_up_to_the_total_are_not_kept(answering):
     with answering(LUMENTUM, ROADM.replace(">-19.9<", ">-12<"), amplifier="booster") as (edfa, _):
-        assert (edfa.channel_powers(), "No channel powers" in edfa.notes[-1]) == (None, True)
+        assert edfa.channel_powers() is None
+        assert "No channel powers" in edfa.notes[-1]
 
 
 def openconfig(**leaves):
@@ -135,7 +138,8 @@ def openconfig(**leaves):
     state = ""
     for name, value in leaves.items():
         tag = name.replace("_", "-")
-        state += f"<{tag}>{value if isinstance(value, str) else f'<instant>{value}</instant>'}</{tag}>"
+        content = value if isinstance(value, str) else f"<instant>{value}</instant>"
+        state += f"<{tag}>{content}</{tag}>"
     return (
         '<optical-amplifier xmlns="http://openconfig.net/yang/optical-amplfier"><amplifiers>'
         f"<amplifier><name>a</name><state>{state}</state></amplifier></amplifiers></optical-amplifier>"
@@ -162,7 +166,8 @@ def test_an_openconfig_unit_that_cannot_be_judged_is_not_ok(answering, leaves, m
 
 def test_a_log_in_constant_power_is_judged_against_its_target(fiberhil, run, serve):
     world = serve(edfa=OPENCONFIG).world
-    world.settings["mode"], world.settings["output_dbm"] = controller.POWER, 17
+    world.settings["mode"] = controller.POWER
+    world.settings["output_dbm"] = 17
     world.registers["output_limit_dbm"] = 14
     assert run(LOG).status == 0
     assert library.read("a.h5").read("series/output_dbm").tolist() == [17] * 8
@@ -214,33 +219,37 @@ def test_a_unit_is_only_ever_read_and_its_password_is_kept_nowhere(fiberhil, run
         fiberhil("bench restore bench.toml --log log.jsonl"),
         run('campaign = "sweep"\ngain_db = 24\ninput_dbm = -15', "--force"),
     ]
-    assert [one.status for one in outcomes] == [0, 0, 0, 2]
+    assert [outcome.status for outcome in outcomes] == [0, 0, 0, 2]
     assert "only read" in outcomes[-1].err
-    assert (set(bench.wires["edfa"].device.operations), bench.world.pumps_enabled) == ({"get"}, True)
+    assert set(bench.wires["edfa"].device.operations) == {"get"}
+    assert bench.world.pumps_enabled
     assert "pump1_current_ma" not in library.read("a.h5").description.feature_names
     kept = [path.read_bytes() for path in Path().rglob("*") if path.is_file()]
-    assert not any(b"s3cret" in one for one in (*kept, *((one.out + one.err).encode() for one in outcomes)))
+    assert not any(b"s3cret" in content for content in kept)
+    assert not any("s3cret" in outcome.out + outcome.err for outcome in outcomes)
     monkeypatch.setenv("FIBERHIL_NETCONF_PASSWORD", "wrong")
     assert "refuses the login" in fiberhil("bench check bench.toml").out
     Path("b.toml").write_text(
         '[edfa]\ndriver = "lumentum-roadm20"\naddress = "netconf://me:s3cret@127.0.0.1:1"'
     )
     refusal = fiberhil("bench check b.toml").err
-    assert ("no password" in refusal, "s3cret" in refusal) == (True, False)
+    assert "no password" in refusal
+    assert "s3cret" not in refusal
 
 
 def test_an_unknown_or_another_host_key_is_refused(serve, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
-    one, other = serve(edfa=OPENCONFIG), serve(edfa=OPENCONFIG)
+    bench = serve(edfa=OPENCONFIG)
+    other = serve(edfa=OPENCONFIG)
     for keys, message in (({}, "not in known_hosts"), (other.keys["edfa"], "not the bench file's host_key")):
         with pytest.raises(InstrumentError, match=message):
-            connect("openconfig-amplifier", one.addresses["edfa"], **keys)
-    assert one.wires["edfa"].device.operations == []
+            connect("openconfig-amplifier", bench.addresses["edfa"], **keys)
+    assert bench.wires["edfa"].device.operations == []
     (tmp_path / ".ssh").mkdir()
     (tmp_path / ".ssh/known_hosts").write_text(
-        f"[127.0.0.1]:{one.wires['edfa'].device.tcp_port} {one.keys['edfa']['host_key']}\n"
+        f"[127.0.0.1]:{bench.wires['edfa'].device.tcp_port} {bench.keys['edfa']['host_key']}\n"
     )
-    with connect("openconfig-amplifier", one.addresses["edfa"]) as edfa:
+    with connect("openconfig-amplifier", bench.addresses["edfa"]) as edfa:
         assert edfa.is_on()
 
 
@@ -266,9 +275,7 @@ def test_a_lumentums_log_is_enough_for_a_twin(fiberhil, run, serve):
 
 def test_monitor_names_a_fault_against_the_units_own_log(fiberhil, run, serve):
     bench = serve(edfa=LUMENTUM | {"current_unit": "mA"})
-    Path("bench.toml").write_text(
-        "[edfa]" + Path("bench.toml").read_text().split("[edfa]")[1].split("\n[")[0]
-    )
+    keep_only_the_amplifier()
     assert run(LOG + "poll_s = 0").status == 0
     assert fiberhil("diagnose a.h5 --json").json[0]["verdict"] == "pass"
     bench.inject(fault="pump2", severity_db=2)

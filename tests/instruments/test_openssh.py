@@ -136,7 +136,8 @@ def sshd(tmp_path, keys, background, monkeypatch):
 @pytest.fixture
 def agent(tmp_path, keys, background, monkeypatch):
     def start(*names):
-        background("ssh-agent", "-D", "-a", path := tmp_path / "agent")
+        path = tmp_path / "agent"
+        background("ssh-agent", "-D", "-a", path)
         wait_for(path.exists)
         monkeypatch.setenv("SSH_AUTH_SOCK", str(path))
         output_of("ssh-add", *(keys / name for name in names))
@@ -155,7 +156,8 @@ def test_an_rsa_host_key_in_the_bench_file(sshd, keys, fiberhil, version):
         f'[edfa]\ndriver = "openconfig-amplifier"\naddress = "{server.address}"\nhost_key = "{public(keys, "rsa")}"'
     )
     (state,) = fiberhil("bench check b.toml --json --log log.jsonl").json
-    assert (state.get("error"), state["readings"]) == (None, {"pd1_dbm": -12.5})
+    assert state.get("error") is None
+    assert state["readings"] == {"pd1_dbm": -12.5}
     assert "Accepted password for operator" in server.log.read_text()
     assert not any(secret in Path("log.jsonl").read_text() for secret in (PASSWORD, "hunter2"))
 

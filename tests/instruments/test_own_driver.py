@@ -35,7 +35,9 @@ def acme(mock):
 def test_the_manuals_driver_runs_a_campaign(acme, run):
     before = acme.settings()
     assert run(sweep(mocks.Scpi)).status == 0
-    assert (acme.was_lit, acme.is_on, acme.settings()) == (True, False, before)
+    assert acme.was_lit
+    assert not acme.is_on
+    assert acme.settings() == before
 
 
 def test_the_watchdog_loads_the_file_before_it_can_be_edited(acme):
@@ -50,7 +52,9 @@ def test_the_watchdog_loads_the_file_before_it_can_be_edited(acme):
         finally:
             process.kill()
         assert "its watchdog has restored" in finished(process)[1]
-    assert (acme.is_on, acme.settings(), records()) == (False, before, [])
+    assert not acme.is_on
+    assert acme.settings() == before
+    assert records() == []
 
 
 @pytest.mark.parametrize(
@@ -72,10 +76,12 @@ def test_the_watchdog_loads_the_file_before_it_can_be_edited(acme):
         ("= self._ask(query, reading_in(unit, bare_unit))", '= float("nan")', 1, "gives no number"),
     ],
 )
-def test_a_slip_in_the_file_is_named_and_lights_nothing(acme, run, old, new, status, message):
+def test_a_bug_in_the_file_is_named_and_switches_nothing_on(acme, run, old, new, status, message):
     edit("drivers/acme.py", old, new)
     outcome = run(sweep(mocks.Scpi))
-    assert (outcome.status, message in outcome.err, acme.was_lit) == (status, True, False), outcome.err
+    assert outcome.status == status, outcome.err
+    assert message in outcome.err, outcome.err
+    assert not acme.was_lit, outcome.err
 
 
 def test_a_driver_that_only_says_it_switched_off_is_not_believed(acme, run):
@@ -96,19 +102,23 @@ def test_a_telecom_dialect_takes_three_lines_and_is_restored_by_command(serve, r
     before = state(bench.world)
     leave_a_fault_written(monkeypatch, run)
     assert state(bench.world) != before
-    assert (fiberhil("bench restore bench.toml").status, state(bench.world)) == (0, before)
+    assert fiberhil("bench restore bench.toml").status == 0
+    assert state(bench.world) == before
 
 
 @pytest.mark.filterwarnings("ignore:It is not known whether this device")
-def test_pymeasures_own_driver_serves_as_the_power_meter(serve, run, fiberhil):
+@pytest.mark.parametrize("panel_unit", ["W", "DBM"])
+def test_pymeasures_own_driver_serves_as_the_power_meter(serve, run, fiberhil, panel_unit):
     pytest.importorskip("pymeasure")
     Path("meter.py").write_text(from_the_manual("Meter"))
     bench = serve(power_meter={"driver": "meter.py:Meter"}, limits={"max_outage_s": 0})
     meter = bench.wires["power_meter"].device
+    meter.respond(f"SENS:POW:UNIT {panel_unit}")
     meter.wavelength_nm = 1310
     bench.inject(link="garbage", role="power_meter", after=12)
     assert run(SWEEP + 'faults = "normal"', "--log log.jsonl").status == 0
-    assert (meter.wavelength_nm, bench.wires["power_meter"].faults) == (1310, [])
+    assert meter.wavelength_nm == 1310
+    assert bench.wires["power_meter"].faults == []
     assert '"SENSE:CORR:WAV 1550.0\\n"' in Path("log.jsonl").read_text()  # PyMeasure's spelling, and not ours
     with library.read("a.h5") as dataset:
         assert dataset.read("meta/meter_dbm") == pytest.approx(feature(dataset, "pd4_dbm"), abs=0.05)

@@ -14,7 +14,7 @@ import pytest
 
 import fiberhil as library
 from tests.instruments import mocks
-from tests.instruments.helpers import at_point, leave_a_fault_written, records
+from tests.instruments.helpers import at_point, keep_only_the_amplifier, leave_a_fault_written, records
 from tests.instruments.test_lightwave import FRAME
 
 SWEEP = 'campaign = "sweep"\ngain_db = 24\ninput_dbm = [-20, -10]\nfaults = ["normal", "pd4", "pump1"]\nwindow = 2\n'
@@ -45,10 +45,13 @@ def replay(fiberhil, monkeypatch):
 def contents(path):
     """Return every array, and every attribute but for the times and words of the stops."""
     arrays = {}
+
+    def collect(name, node):
+        if isinstance(node, h5py.Dataset):
+            arrays[name] = node[()]
+
     with h5py.File(path) as file:
-        file.visititems(
-            lambda name, node: arrays.update({name: node[()]}) if hasattr(node, "shape") else None
-        )
+        file.visititems(collect)
         attributes = dict(file.attrs)
     recipe = json.loads(attributes.pop("recipe"))
     recipe["stops"] = [stop["before_point"] for stop in recipe["stops"]]
@@ -104,7 +107,8 @@ def test_a_breach_is_reproduced(serve, run, replay, monkeypatch):
         at_point(patch, 2, lambda: bench.inject(temperature_c=60))
         recorded = run(SWEEP, "--log log.jsonl")
     replayed = replay()
-    assert (replayed.status, replayed.err.splitlines()[-1]) == (1, recorded.err.splitlines()[-1])
+    assert replayed.status == 1
+    assert replayed.err.splitlines()[-1] == recorded.err.splitlines()[-1]
 
 
 def test_a_replay_needs_no_password_and_repeats_a_failed_check(mock, run, fiberhil, replay, monkeypatch):
@@ -117,7 +121,8 @@ def test_a_replay_needs_no_password_and_repeats_a_failed_check(mock, run, fiberh
     mocks.edit("unit.toml", '"MEAS:INP?", ', '"MEAS:INP?", reply = "IN {value}", ')
     (recorded, _) = fiberhil("bench check bench.toml --json --log log.jsonl").json
     (replayed, _) = replay("bench check replay.toml --json").json
-    assert (replayed["mismatch"], replayed["error"]) == (recorded["mismatch"], recorded["error"])
+    assert replayed["mismatch"] == recorded["mismatch"]
+    assert replayed["error"] == recorded["error"]
 
 
 def test_a_replay_that_departs_says_where(serve, run, replay):
@@ -148,7 +153,8 @@ def test_a_replay_leaves_the_real_units_record_alone(serve, run, replay, monkeyp
     leave_a_fault_written(monkeypatch, run)
     before = {path: path.read_text() for path in records()}
     Path("c.toml").write_text(SWEEP)
-    assert (replay().status, replay("bench restore replay.toml").status) == (0, 2)
+    assert replay().status == 0
+    assert replay("bench restore replay.toml").status == 2
     assert {path: path.read_text() for path in records()} == before != {}
     assert "is being replayed" in replay(f"{REPLAY} --force --log log.jsonl").err
 
@@ -168,9 +174,7 @@ def test_calls_in_python_are_replayed_in_their_order(serve, fiberhil):
 
 def test_monitor_gives_the_same_alarms(serve, fiberhil, replay):
     bench = serve()
-    Path("bench.toml").write_text(
-        "[edfa]" + Path("bench.toml").read_text().split("[edfa]")[1].split("\n[")[0]
-    )
+    keep_only_the_amplifier()
     bench.inject(temperature_c=80)
     options = "--polls 4 --interval-s 0"
     recorded = fiberhil("monitor bench.toml --log log.jsonl", options).json

@@ -1,4 +1,4 @@
-"""Measured points are never the price of following a message's advice."""
+"""A stopped run resumes, and following a message's advice never costs a measured point."""
 
 import re
 from pathlib import Path
@@ -58,15 +58,14 @@ def test_a_real_difference_names_its_key_and_force_keeps_the_points(serve, stop,
     stop()
     other = SHORT.replace("gain_db = 24", "gain_db = 25")
     refused = run(other)
-    assert (refused.status, "gain_db was [24.0], and is now [25.0]" in refused.err) == (2, True)
+    assert refused.status == 2
+    assert "gain_db was [24.0], and is now [25.0]" in refused.err
     assert "unfinished campaign" in fiberhil("generate edfa-itst --count 12 -o a.h5 --force").err
     forced = run(other, "--force")
     assert fiberhil(re.search("`(.*)`", forced.err)[1]).status == 0
     with Dataset("a-earlier1.h5") as earlier, Dataset("a.h5") as later:
-        assert (earlier.read("meta/gain_db").tolist(), later.read("meta/gain_db").tolist()) == (
-            [24] * 3,
-            [25] * 6,
-        )
+        assert earlier.read("meta/gain_db").tolist() == [24] * 3
+        assert later.read("meta/gain_db").tolist() == [25] * 6
 
 
 @pytest.mark.parametrize(
@@ -84,7 +83,8 @@ def test_finish_needs_no_instrument(serve, stop, run, text, station, samples):
     bench.close()
     Path("bench.toml").unlink()
     finished = run(text, "--finish")
-    assert (finished.status, "restored" in finished.out.lower()) == (0, False)
+    assert finished.status == 0
+    assert "restored" not in finished.out.lower()
     with Dataset("a.h5") as dataset:
         assert len(dataset) == samples
         assert bench.world.serial in str(dataset.description.recipe["instruments"])
@@ -94,7 +94,8 @@ def test_an_edited_scenario_is_a_real_difference(serve, stop, run):
     serve()
     life = '[timeline]\nduration_h = 9\npoll_h = 1\n[[fault]]\nkind = "pump2"'
     Path("life.toml").write_text(life)
-    stop(aging := 'campaign = "aging"\nscenarios = "life.toml"\nwindow = 2')
+    aging = 'campaign = "aging"\nscenarios = "life.toml"\nwindow = 2'
+    stop(aging)
     Path("life.toml").write_text(life.replace("pump2", "voa"))
     assert "scenarios_sha256 was" in run(aging).err
     Path("life.toml").write_text(f"# only a comment\n{life}")
@@ -118,7 +119,8 @@ def test_finish_says_when_the_bench_is_still_altered(serve, stop, run, monkeypat
 
 def test_too_few_polls_for_a_window_are_finished_with_a_shorter_one(serve, stop, run):
     serve()
-    stop(log := 'campaign = "log"\nruns = 1\npolls = 9\nwindow = 5', LogStation)
+    log = 'campaign = "log"\nruns = 1\npolls = 9\nwindow = 5'
+    stop(log, LogStation)
     assert "do not fill one window" in run(log, "--finish").err
     assert "Wrote 1 simulated" in run(log.replace("window = 5", "window = 3"), "--finish").out
 
@@ -134,7 +136,8 @@ def test_a_damaged_line_costs_only_its_own_point(serve, stop, run):
 
 
 def test_a_torn_last_line_is_dropped(tmp_path):
-    journal = Journal(path := tmp_path / "journal.jsonl")
+    path = tmp_path / "journal.jsonl"
+    journal = Journal(path)
     for point in range(3):
         journal.append({"point": point})
     path.write_bytes(path.read_bytes()[:-4])

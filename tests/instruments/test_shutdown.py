@@ -31,22 +31,13 @@ def start(fiberhil):
 
     def call(world, text, *options, **popen):
         Path("c.toml").write_text(text)
-        command = [
-            sys.executable,
-            "-m",
-            "fiberhil",
-            "bench",
-            "run",
-            "c.toml",
-            "--bench",
-            "bench.toml",
-            "-o",
-            "a.h5",
-        ]
-        before, streams = state(world)[0], {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        arguments = ["bench", "run", "c.toml", "--bench", "bench.toml", "-o", "a.h5"]
+        command = [sys.executable, "-m", "fiberhil", *arguments]
+        before = state(world).registers
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         processes.append(subprocess.Popen([*command, *options], text=True, **streams | popen))
         wait_for(lambda: not world.pumps_enabled)
-        wait_for(lambda: world.pumps_enabled and state(world)[0] != before)
+        wait_for(lambda: world.pumps_enabled and state(world).registers != before)
         return processes[-1]
 
     yield call
@@ -87,7 +78,10 @@ def test_a_log_on_a_full_disk_costs_nothing_but_the_log(serve, start):
         resource.setrlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
 
     status, text = finished(start(world, SWEEP, "--log", "log.jsonl", preexec_fn=limit))
-    assert (status, state(world), world.pumps_enabled, Path("a.h5").exists()) == (0, before, False, True)
+    assert status == 0
+    assert state(world) == before
+    assert not world.pumps_enabled
+    assert Path("a.h5").exists()
     assert "cannot write the log log.jsonl: File too large" in text
 
 
@@ -99,12 +93,15 @@ def test_restore_needs_no_log(serve, run, fiberhil, monkeypatch, log):
         patch.setattr(Hp8156a, "restore", fail)
         assert "NOT RESTORED" in run(SWEEP + 'faults = "pd1"').err
     restored = fiberhil("bench restore bench.toml --log", log)
-    assert (restored.status, state(world), "cannot write the log" in restored.err) == (0, before, True)
+    assert restored.status == 0
+    assert state(world) == before
+    assert "cannot write the log" in restored.err
 
 
 def test_stalled_pipes_do_not_hold_up_the_shutdown(serve, start):
     world = serve().world
-    before, (reading, writing) = state(world), os.pipe()
+    before = state(world)
+    reading, writing = os.pipe()
     os.mkfifo("log")  # which nobody opens
     process = start(world, SWEEP + "repeats = 3", "--log", "log", stderr=writing)
     os.read(reading, 65_536)
@@ -129,15 +126,19 @@ def test_the_warning_outlives_a_closed_pipe(serve, start):
 @pytest.mark.parametrize("number", [signal.SIGTSTP, signal.SIGUSR1], ids=["caught", "left to the watchdog"])
 def test_other_signals_leave_the_bench_safe(serve, start, number):
     world = serve().world
-    before, process = state(world), start(world, LONG, process_group=0)
+    before = state(world)
+    process = start(world, LONG, process_group=0)
     os.killpg(process.pid, number)
     finished(process)
-    assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+    assert state(world) == before
+    assert not world.pumps_enabled
+    assert records() == []
 
 
 def test_the_watchdog_goes_on_without_the_disk_and_beside_a_busy_meter(serve, start):
     bench = serve(timeout_s=0.1)
-    before, process = state(bench.world), start(bench.world, LONG)
+    before = state(bench.world)
+    process = start(bench.world, LONG)
     for record in records():
         record.unlink()
     bench.inject(link="disconnect", seconds=3600)
@@ -162,7 +163,8 @@ def test_ctrl_c_does_not_take_the_place_of_the_warning(fiberhil, monkeypatch):
 
 def test_an_outbox_never_holds_up_its_writer(monkeypatch):
     monkeypatch.setattr(outbox, "_MAX_BACKLOG", 3)
-    stalled, reasons = threading.Event(), []
+    stalled = threading.Event()
+    reasons = []
     with outbox.Outbox(
         lambda _: stalled.wait(20), lambda why: reasons.append((why, stalled.wait(20)))
     ) as box:
@@ -174,19 +176,23 @@ def test_an_outbox_never_holds_up_its_writer(monkeypatch):
 
 def test_restore_right_after_a_kill_waits_for_the_watchdog(serve, start, fiberhil):
     world = serve(True).world
-    before, process = state(world), start(world, LONG)
+    before = state(world)
+    process = start(world, LONG)
     process.kill()
     process.wait()
     assert fiberhil("bench restore bench.toml").status == 0
-    assert (state(world), world.pumps_enabled) == (before, False)
+    assert state(world) == before
+    assert not world.pumps_enabled
 
 
 def test_no_campaign_runs_without_its_watchdog(serve, start):
     world = serve().world
-    before, process = state(world), start(world, LONG)
+    before = state(world)
+    process = start(world, LONG)
     os.kill(watchdog_of(process), signal.SIGKILL)
     assert "the watchdog has ended" in finished(process)[1]
-    assert (state(world), world.pumps_enabled) == (before, False)
+    assert state(world) == before
+    assert not world.pumps_enabled
 
 
 def test_a_record_that_cannot_be_removed_stops_no_other_instrument(serve, run, monkeypatch):
@@ -200,7 +206,8 @@ def test_a_record_that_cannot_be_removed_stops_no_other_instrument(serve, run, m
 
     at_point(monkeypatch, 2, turn_into_a_folder)
     assert "Is a directory" in run(SWEEP + 'faults = "pd1"').err
-    assert (state(world), world.pumps_enabled) == (before, False)
+    assert state(world) == before
+    assert not world.pumps_enabled
 
 
 def test_a_log_sits_out_an_outage_and_no_window_spans_it(serve, run, monkeypatch):
@@ -214,14 +221,23 @@ def test_a_log_sits_out_an_outage_and_no_window_spans_it(serve, run, monkeypatch
 
 @pytest.mark.parametrize("pty", [False, True], ids=["tcp", "pty"])
 def test_an_instrument_serves_one_command_at_a_time(serve, run, fiberhil, monkeypatch, pty):
-    bench, seen = serve(pty), []
+    bench = serve(pty)
+    seen = []
     address = bench.addresses["edfa"]
     if pty:
         Path("by-id").symlink_to(address.removeprefix("ASRL").removesuffix("::INSTR"))
-    alias = f"ASRL{Path('by-id').absolute()}::INSTR" if pty else address.replace("127.0.0.1", "localhost")
+        alias = f"ASRL{Path('by-id').absolute()}::INSTR"
+    else:
+        alias = address.replace("127.0.0.1", "localhost")
     Path("other.toml").write_text(Path("bench.toml").read_text().replace(address, alias))
     commands = ["bench run --bench other.toml", "monitor other.toml --polls 1", "bench check other.toml"]
-    at_point(monkeypatch, 2, lambda: seen.extend(fiberhil(one, "--log log") for one in commands), LogStation)
+
+    def try_the_other_commands():
+        for command in commands:
+            seen.append(fiberhil(command, "--log log"))
+
+    at_point(monkeypatch, 2, try_the_other_commands, LogStation)
     assert run('campaign = "log"\nruns = 1\npolls = 4\nwindow = 4').status == 0
-    assert [(one.status, "is in use" in one.out + one.err) for one in seen] == [(1, True)] * 3
+    assert [outcome.status for outcome in seen] == [1, 1, 1]
+    assert all("is in use" in outcome.out + outcome.err for outcome in seen)
     assert '"edfa"' not in Path("log").read_text()

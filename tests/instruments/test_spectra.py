@@ -28,10 +28,12 @@ def pair(centers_nm, width_ghz, resolution_nm, powers_mw, repeatability=0.0):
     before_mw = (overlap @ powers_mw / width_nm + 1e-6) * bandwidth_nm
     after_mw = 100 * before_mw + 300 * PHOTON_MW_PER_NM * bandwidth_nm
     rng = np.random.default_rng(0)
-    levels_mw = (rng.normal(level_mw, repeatability * level_mw) for level_mw in (before_mw, after_mw))
-    return *(
-        Spectrum(WAVELENGTH_NM, 10 * np.log10(level_mw), resolution_nm) for level_mw in levels_mw
-    ), bandwidth_nm
+
+    def measured(level_mw):
+        noisy_mw = rng.normal(level_mw, repeatability * level_mw)
+        return Spectrum(WAVELENGTH_NM, 10 * np.log10(noisy_mw), resolution_nm)
+
+    return measured(before_mw), measured(after_mw), bandwidth_nm
 
 
 @pytest.mark.parametrize("resolution_nm", [0.02, 0.1, 0.2])
@@ -54,10 +56,8 @@ def test_modulated_channels_are_all_found_and_integrated(width_ghz, spacing_ghz,
     before, after, bandwidth_nm = pair(centers_nm, width_ghz, resolution_nm, 10 ** (powers_dbm / 10), 0.002)
     found_nm = spectra.channel_wavelengths_nm(before)
     assert found_nm == pytest.approx(centers_nm, abs=0.005)
-    assert (spectra.noise_bandwidth_nm(before, found_nm), spectra.share_outside(before, found_nm)) == (
-        None,
-        0,
-    )
+    assert spectra.noise_bandwidth_nm(before, found_nm) is None
+    assert spectra.share_outside(before, found_nm) == 0
     measured = spectra.channels(before, after, found_nm, bandwidth_nm)
     assert measured.input_dbm == pytest.approx(powers_dbm, abs=0.05)
     assert measured.output_dbm - measured.input_dbm == pytest.approx(20, abs=0.02)
@@ -76,7 +76,8 @@ def test_ase_that_the_signal_hides_gives_no_noise_figure():
 def test_a_channel_that_the_sweep_cuts_is_counted_as_outside():
     before, _, _ = pair(np.array([1545.2, 1548, 1550, 1552]), 32, 0.1, np.full(4, 0.01))
     found_nm = spectra.channel_wavelengths_nm(before)
-    assert (len(found_nm), spectra.share_outside(before, found_nm)) == (3, pytest.approx(0.25, abs=0.01))
+    assert len(found_nm) == 3
+    assert spectra.share_outside(before, found_nm) == pytest.approx(0.25, abs=0.01)
 
 
 def test_a_recording_of_modulated_channels_says_what_it_assumes_and_can_be_told(serve, run):

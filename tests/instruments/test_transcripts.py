@@ -132,7 +132,16 @@ def test_gp600_repeats_a_move_that_did_not_happen():
     ]
     with scripted("dicon-gp600", *lines("\r", "\r", *script)) as switch:
         switch.select(3)
-        assert (switch.ports, switch.identity.serial) == (16, "12A345")
+        assert switch.ports == 16
+        assert switch.identity.serial == "12A345"
+
+
+def viavi_commands(commands):
+    """Each command gets no reply, and is followed by a check for errors."""
+    script = []
+    for command in commands:
+        script += [(command, None), ("*ESR?", "0")]
+    return script
 
 
 def viavi_settings(pulse_read_back="P100NS"):
@@ -145,7 +154,7 @@ def viavi_settings(pulse_read_back="P100NS"):
     ]
     rest = ["OTDSetup:LPULse L1550,P100NS", "OTDSetup:MAXTime 5", "OTDSetup:N L1550,1.46800"]
     commands = ["*CLS", *(f"{key} {value}" for key, value in settings), *rest]
-    script = [pair for command in commands for pair in ((command, None), ("*ESR?", "0"))]
+    script = viavi_commands(commands)
     script += [*((f"{key}?", value) for key, value in settings), ("OTDSetup:PULSe?", pulse_read_back)]
     if pulse_read_back != "P100NS":
         return [*script, *VIAVI, ("OTDSetup:PULSe?", pulse_read_back)]
@@ -214,13 +223,10 @@ def test_a_smart_otdr_gets_only_its_own_commands_and_may_be_silent_about_a_resul
     script = [
         *hello * 2,
         stopped,
-        *(pair for command in commands for pair in ((command, None), ("*ESR?", "0"))),
+        *viavi_commands(commands),
         *((f"OTDSetup:{key}?", value) for key, value in settings.items()),
-        *(
-            pair
-            for reply in (None, "")
-            for pair in (stopped, ("OTDResult:DATE?", reply), ("*CLS", None), stopped)
-        ),
+        *[stopped, ("OTDResult:DATE?", None), ("*CLS", None), stopped],  # with no result, it is silent
+        *[stopped, ("OTDResult:DATE?", ""), ("*CLS", None), stopped],  # or it sends an empty line
         *[stopped, ("KEY STAR", None), ("STATus:ACQ?", "IN_PROGRESS"), stopped],
         *[stopped, ("OTDResult:DATE?", "2 May"), ("OTDResult:SSOR?", b"#7%07d" % len(NEW) + NEW)],
     ]
@@ -368,10 +374,13 @@ def test_an_embedded_telecom_module_has_a_catalog_number_nul_bytes_and_a_status(
         "MST": "MST: LIM RDIS",
     }
     with telecom_module(replies) as edfa:
-        assert (edfa.identity, edfa.read()) == (("", "EM-17", "77", "1.2"), {"pd1_dbm": -12.5})
-        assert (edfa.is_on(), edfa.alarms()) == (False, {"disabled"})
+        assert edfa.identity == ("", "EM-17", "77", "1.2")
+        assert edfa.read() == {"pd1_dbm": -12.5}
+        assert not edfa.is_on()
+        assert edfa.alarms() == {"disabled"}
         replies["MST"] = "MST: LIM"
-        assert (edfa.is_on(), edfa.alarms()) == (True, set())
+        assert edfa.is_on()
+        assert edfa.alarms() == set()
 
 
 def test_an_oplink_module_gives_its_identity_and_its_voa_in_its_own_way():
@@ -382,7 +391,8 @@ def test_an_oplink_module_gives_its_identity_and_its_voa_in_its_own_way():
         "VOA 1 SET 44.00": "VOA: value out of range",
     }
     with telecom_module(replies) as edfa:
-        assert (edfa.identity, edfa.read()) == (("", "OA-1", "9", "2.0"), {"voa_set_db": 4.5})
+        assert edfa.identity == ("", "OA-1", "9", "2.0")
+        assert edfa.read() == {"voa_set_db": 4.5}
         edfa.set_voa(4.5)
         with pytest.raises(RefusedError, match="out of range"):
             edfa.set_voa(44)
@@ -395,7 +405,8 @@ def test_a_module_with_two_amplifiers_takes_a_prefix():
         "TX PIN": "TX PIN: 0.0 dBm",
     }
     with telecom_module(replies, prefix="RX") as edfa:
-        assert (edfa.identity.model, edfa.read()) == ("PG1600D RX", {"pd1_dbm": -20})
+        assert edfa.identity.model == "PG1600D RX"
+        assert edfa.read() == {"pd1_dbm": -20}
 
 
 def test_amonics_takes_silence_for_absence_and_powers_in_mw():

@@ -24,8 +24,10 @@ def test_gain_and_noise_figure_follow_from_two_spectra_by_the_closed_form():
     hertz = 299_792_458e9 * 0.1 / 1550**2
     before_mw = 1e-3 * line + 2e-7
     after_mw = 100 * before_mw + 300 * 1e3 * 6.62607e-34 * 299_792_458e9 / 1550 * hertz
-    before, after = (Spectrum(wavelength_nm, 10 * np.log10(one), 0.1) for one in (before_mw, after_mw))
-    assert (center_nm := spectra.channel_wavelengths_nm(before)) == pytest.approx([1550], abs=1e-3)
+    before = Spectrum(wavelength_nm, 10 * np.log10(before_mw), 0.1)
+    after = Spectrum(wavelength_nm, 10 * np.log10(after_mw), 0.1)
+    center_nm = spectra.channel_wavelengths_nm(before)
+    assert center_nm == pytest.approx([1550], abs=1e-3)
     assert np.ravel(spectra.channels(before, after, center_nm)) == pytest.approx([-30, -10, 4.786], abs=0.005)
 
 
@@ -39,7 +41,8 @@ def check_against_the_truth(world):
         )
         errors_db = np.abs(records.noise_figure_db[row] - true.channel_noise_figure_db)
         # Beside the outermost channels the ASE falls off, so no interpolation finds it as well.
-        assert (errors_db[1:-1].max() < 0.08, errors_db.max() < 0.2) == (True, True), errors_db
+        assert errors_db[1:-1].max() < 0.08, errors_db
+        assert errors_db.max() < 0.2, errors_db
 
 
 def test_a_switched_analyzer_measures_the_units_truth_and_is_put_back(run, serve):
@@ -47,7 +50,8 @@ def test_a_switched_analyzer_measures_the_units_truth_and_is_put_back(run, serve
     analyzer = bench.wires["spectrum_analyzer"].device
     analyzer.medium = 0  # air, in which every channel would read 52 GHz off
     before = state(bench.world), analyzer.start_m, analyzer.resolution_m, analyzer.data_format
-    assert (run(SMALL).status, analyzer.medium) == (0, 0)
+    assert run(SMALL).status == 0
+    assert analyzer.medium == 0
     assert before == (state(bench.world), analyzer.start_m, analyzer.resolution_m, analyzer.data_format)
     assert not bench.world.pumps_enabled
     check_against_the_truth(bench.world)
@@ -96,9 +100,12 @@ def test_a_run_is_inspected_while_it_goes_and_is_not_disturbed(fiberhil, run, se
 
     at_point(monkeypatch, 3, look, TwinStation)
     assert run(SMALL).status == 0
-    assert [(one["complete"], one["done"], one["planned"], one["so_far"]["polls"]) for one in seen] == [
-        (False, 2, 4, 4)
-    ] * 2
+    assert len(seen) == 2
+    for summary in seen:
+        assert not summary["complete"]
+        assert summary["done"] == 2
+        assert summary["planned"] == 4
+        assert summary["so_far"]["polls"] == 4
     assert "unfinished, with 2 of 4 points" in fiberhil("inspect b.h5").out
     assert Path("night.png").exists()
 
@@ -111,9 +118,8 @@ def test_a_poll_takes_few_exchanges_and_the_estimate_follows_the_baud_rate(run, 
     for polls in (1, 2, 12):  # the first run finds the pumps on
         assert run(sweep + f"window = {polls}", f"--force --log {polls}.jsonl").status == 0
         sent.append(Path(f"{polls}.jsonl").read_text().count('"sent"'))
-    assert (
-        sent[2] - sent[1] == 10 * 6
-    )  # the words, three temperature alarms, and the meter's settings and reading
+    # Each of ten more polls reads the registers, three temperature alarms, and the meter's settings and power.
+    assert sent[2] - sent[1] == 10 * 6
     estimates_s = []
     for baud_rate in (1200, 9600):
         serve(edfa={"baud_rate": baud_rate})

@@ -89,7 +89,8 @@ def test_a_module_that_answers_in_amperes_is_held_to_the_current_limit(serve, ru
         bench.world.serial = "12345"  # as hardware, which has no register map
         in_amperes_and_milliwatts(bench.wires["edfa"].device, label)
         outcome = run(quick)
-        assert (outcome.status, bench.world.pumps_enabled) == (status, False)
+        assert outcome.status == status
+        assert not bench.world.pumps_enabled
         assert ("over the bench's limit of 100" in outcome.err) == bool(status)
     with library.read("a.h5") as dataset:
         polls = dict(zip(dataset.description.feature_names, dataset.read("x")[:, 0].T, strict=True))
@@ -162,7 +163,9 @@ def test_the_watchdog_restores_through_a_driver_that_a_script_defines(serve, scr
     wait_for_the_fault(world)
     process.kill()
     assert "its watchdog has restored" in finished(process)[1]
-    assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+    assert state(world) == before
+    assert not world.pumps_enabled
+    assert records() == []
 
 
 @pytest.mark.parametrize("statement", ["assert os.getpid() == PROCESS", "LOCK.locked()"])
@@ -171,7 +174,9 @@ def test_nothing_is_switched_on_if_the_watchdog_cannot_use_a_driver(serve, scrip
     world.pumps_enabled = False
     before = state(world)
     assert "so nothing was switched on" in script(statement).communicate(timeout=120)[0]
-    assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+    assert state(world) == before
+    assert not world.pumps_enabled
+    assert records() == []
 
 
 def test_a_run_stops_within_a_point_when_its_watchdog_dies(serve, script):
@@ -181,7 +186,8 @@ def test_a_run_stops_within_a_point_when_its_watchdog_dies(serve, script):
     wait_for_the_fault(world)
     os.kill(watchdog_of(process), signal.SIGKILL)
     assert "the watchdog has ended" in process.communicate(timeout=30)[0]
-    assert (state(world), world.pumps_enabled) == (before, False)
+    assert state(world) == before
+    assert not world.pumps_enabled
 
 
 def test_settings_that_do_not_read_the_same_twice_are_no_originals(serve, run):
@@ -197,16 +203,16 @@ def test_settings_that_do_not_read_the_same_twice_are_no_originals(serve, run):
 
     reword(bench.wires["attenuator"].device, noisy)
     assert "do not read the same twice" in run(SWEEP).err
-    assert (state(bench.world), records()) == (before, [])
+    assert state(bench.world) == before
+    assert records() == []
 
 
 def test_by_default_another_home_sees_the_same_locks_and_records(serve, run, fiberhil, monkeypatch, tmp_path):
     monkeypatch.setattr(locks, "_SHARED_FOLDER", Path(os.environ["FIBERHIL_STATE_DIR"]))
     monkeypatch.delenv("FIBERHIL_STATE_DIR")
     monkeypatch.delenv("XDG_STATE_HOME", raising=False)
-    monkeypatch.setattr(
-        "fiberhil.instruments.guard.Watchdog", _NoWatchdog
-    )  # it would not see the folder above
+    # A real watchdog is another process, and would not see the patched folder.
+    monkeypatch.setattr("fiberhil.instruments.guard.Watchdog", _NoWatchdog)
     world = serve().world
     before = state(world)
     monkeypatch.setenv("HOME", str(tmp_path / "first"))
@@ -215,7 +221,8 @@ def test_by_default_another_home_sees_the_same_locks_and_records(serve, run, fib
         monkeypatch.setenv("HOME", str(tmp_path / "second"))
         assert "is in use" in run(SWEEP).err
     assert "left altered" in run(SWEEP).err
-    assert (fiberhil("bench restore bench.toml").status, state(world)) == (0, before)
+    assert fiberhil("bench restore bench.toml").status == 0
+    assert state(world) == before
 
 
 class _NoWatchdog:
@@ -239,7 +246,8 @@ def as_user(user_id):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two other users")
 def test_another_users_record_stops_a_campaign_and_is_used_only_on_request(serve, run, monkeypatch):
-    first, second = 61_001, 61_002
+    first = 61_001
+    second = 61_002
     world = serve().world
     before = state(world)
     with tempfile.TemporaryDirectory() as name:
@@ -259,9 +267,12 @@ def test_another_users_record_stops_a_campaign_and_is_used_only_on_request(serve
             with pytest.raises(InstrumentError, match=f"left altered by {first}"):
                 bench.measure(gain_db=24, input_dbm=-15)
             refused = bench.restore()
-            assert (refused.ready, state(world), world.pumps_enabled) == (False, altered, False)
+            assert not refused.ready
+            assert state(world) == altered
+            assert not world.pumps_enabled
             assert f"belongs to {first}" in refused.problems[0]
-            assert (bench.restore(trust=str(first)).ready, state(world)) == (True, before)
+            assert bench.restore(trust=str(first)).ready
+            assert state(world) == before
             assert set(bench.restore().restored.values()) == {None}
 
 
@@ -287,7 +298,8 @@ def test_a_record_of_the_first_release_is_found_in_its_own_folder(
     monkeypatch.setattr(locks, "_SHARED_FOLDER", Path(os.environ["FIBERHIL_STATE_DIR"]))
     monkeypatch.delenv("FIBERHIL_STATE_DIR")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    assert (fiberhil("bench restore bench.toml").status, state(world)) == (0, before)
+    assert fiberhil("bench restore bench.toml").status == 0
+    assert state(world) == before
 
 
 def test_a_register_off_its_healthy_value_is_no_original(serve, run, fiberhil):
@@ -308,7 +320,9 @@ def test_an_analyzer_with_a_fixed_trace_and_an_unnamed_sensitivity_is_restored(s
     analyzer.trace_modes["A"] = 1
     analyzer.sensitivity = 20
     assert run(TWIN).status == 0
-    assert (analyzer.trace_modes["A"], analyzer.sensitivity, records()) == (1, 20, [])
+    assert analyzer.trace_modes["A"] == 1
+    assert analyzer.sensitivity == 20
+    assert records() == []
 
 
 def test_an_error_beside_a_setting_that_reads_back_does_not_stop_a_restore(serve, run, fiberhil, monkeypatch):
@@ -324,13 +338,14 @@ def test_an_error_beside_a_setting_that_reads_back_does_not_stop_a_restore(serve
         return reply
 
     reword(attenuator, complain)
-    assert (fiberhil("bench restore bench.toml").status, state(bench.world)) == (0, before)
+    assert fiberhil("bench restore bench.toml").status == 0
+    assert state(bench.world) == before
 
 
 @pytest.mark.parametrize("trouble", ["refused", "damaged"])
 def test_there_is_a_way_out_of_a_record_that_cannot_be_restored(serve, run, fiberhil, monkeypatch, trouble):
     world = serve().world
-    registers = state(world)[0]
+    registers = state(world).registers
     leave_a_fault_written(monkeypatch, run)
     (path,) = (path for path in records() if "attenuator" in path.name)
     with monkeypatch.context() as patch:
@@ -339,9 +354,12 @@ def test_there_is_a_way_out_of_a_record_that_cannot_be_restored(serve, run, fibe
         else:
             path.write_text(json.dumps({"format_version": 1}))
         stuck = fiberhil("bench restore bench.toml")
-        assert (stuck.status, "add --discard" in stuck.err) == (1, True)
+        assert stuck.status == 1
+        assert "add --discard" in stuck.err
         given_up = fiberhil("bench restore bench.toml --discard")
     (kept,) = path.parent.glob("*.discarded*")
-    assert (given_up.status, str(kept) in given_up.out) == (0, True)
-    assert (state(world)[0], world.pumps_enabled) == (registers, False)
+    assert given_up.status == 0
+    assert str(kept) in given_up.out
+    assert state(world).registers == registers
+    assert not world.pumps_enabled
     assert run(SWEEP, "--dry-run").status == 0

@@ -16,12 +16,15 @@ def test_own_measurements_show_the_fault_and_leave_the_bench_as_it_was(serve):
         healthy, worn = (
             bench.measure(gain_db=24, input_dbm=-12, fault=kind, polls=3) for kind in ("normal", "pump2")
         )
-        assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+        assert state(world) == before
+        assert not world.pumps_enabled
+        assert records() == []
         trace = bench.shoot(port=2, pulse_width_ns=30)
     assert worn["pump2_current_ma"].mean() / healthy["pump2_current_ma"].mean() == pytest.approx(
         10**0.1, rel=0.03
     )
-    assert (trace.pulse_width_ns, state(world)) == (30, before)
+    assert trace.pulse_width_ns == 30
+    assert state(world) == before
 
 
 def test_a_point_over_the_limits_is_refused_before_anything_changes(serve):
@@ -32,7 +35,8 @@ def test_a_point_over_the_limits_is_refused_before_anything_changes(serve):
         pytest.raises(fiberhil.InputError, match="max_output_dbm = 10"),
     ):
         bench.measure(gain_db=25, input_dbm=[-20, -10])
-    assert (state(world), world.pumps_enabled) == (before, True)  # as it was found
+    assert state(world) == before
+    assert world.pumps_enabled  # as they were found
 
 
 @pytest.mark.parametrize(
@@ -46,7 +50,9 @@ def test_a_stop_ends_safe_and_the_bench_can_be_used_again(serve, monkeypatch, st
     with fiberhil.open_bench("bench.toml") as bench:
         with pytest.raises(error):
             bench.measure(gain_db=24, input_dbm=[-20, -15], fault="pd4", polls=2)
-        assert (state(world), world.pumps_enabled, records()) == (before, False, [])
+        assert state(world) == before
+        assert not world.pumps_enabled
+        assert records() == []
         assert len(bench.measure(gain_db=24, input_dbm=-20, polls=2).time_s) == 2
 
 
