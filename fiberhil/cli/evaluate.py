@@ -24,7 +24,7 @@ from fiberhil.reports.progress import say
     "--classes",
     multiple=True,
     metavar="A,B",
-    help="The classes of your own model's columns, in order.  [default: the dataset's]",
+    help="Score only these classes. For your own model, they also name its columns, in order.",
 )
 @click.option(
     "--trained-on",

@@ -12,7 +12,7 @@ from fiberhil.core.protection import protecting_inputs
 from fiberhil.datasets.listing import is_batch
 from fiberhil.datasets.store import SPLITS, Dataset
 from fiberhil.diagnosis.learning import leaks, user_models
-from fiberhil.diagnosis.models.base import Detector
+from fiberhil.diagnosis.models.base import Detector, Model
 from fiberhil.jobs import inputs
 from fiberhil.jobs.given_models import given_model
 from fiberhil.jobs.scorer import Scorer
@@ -47,7 +47,8 @@ def evaluate(
     split : str
         "test", "validation", "train" or "all".
     classes : list of str, optional
-        The classes of your own model's columns, in order. By default they are the dataset's.
+        Score only the samples of these classes. For your own model, they also name its columns, in order.
+        By default the columns are the dataset's classes.
     trained_on : Dataset, path, or a list of them, optional
         What your own model was trained on. The links or units of their training splits are left out of the score.
         Our models keep that record themselves.
@@ -83,7 +84,10 @@ def evaluate(
     given = given_model(model)
     with inputs.opened(trained_on) as training_sets:
         record = leaks.record_of_training_splits(training_sets)
-    scorer = Scorer(split, Progress(progress), inputs.names(classes), record, workers=workers)
+    names = _class_names(classes, given.model)
+    # A user's model is scored on the classes of its columns anyway.
+    only_classes = names if isinstance(given.model, Model) else []
+    scorer = Scorer(split, Progress(progress), names, record, only_classes, workers)
 
     data = inputs.listed(data)
     if not data:
@@ -100,6 +104,16 @@ def evaluate(
         if page:
             score.save(page, overwrite)
     return score
+
+
+def _class_names(classes: inputs.Names, model: object) -> list[str]:
+    """Only commas separate names here, since a class of the user's own may have a space in its name."""
+    names = []
+    for given in inputs.listed(classes):
+        names += [name.strip() for name in str(given).split(",") if name.strip()]
+    if isinstance(model, Model):
+        return [one_of("class", name, model.signature.classes) for name in names]
+    return names
 
 
 def _paths_of(data: list[Any]) -> list[Path]:

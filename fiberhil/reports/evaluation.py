@@ -126,7 +126,7 @@ def _draw_tsne(axes: Axes, result: Evaluation) -> None:
     axes.set(xticks=[], yticks=[])
     is_chosen = np.random.default_rng(0).permutation(len(result.y)) < _TSNE_SAMPLES
     y = result.y[is_chosen]
-    points = _embedded(result, is_chosen) if len(y) else np.empty((0, 0))
+    points = _embedded(result, is_chosen)
     if len(np.unique(points, axis=0)) < _FEWEST_FOR_TSNE:
         axes.text(0.5, 0.5, "Too few distinct samples", ha="center")
         return
@@ -158,8 +158,7 @@ def _draw_unfamiliarity(axes: Axes, result: Evaluation) -> None:
     """Draw which share of the samples each threshold would flag. This needs no bins, whatever the measure's scale."""
     curves = (("known", result.unfamiliarity, HEALTHY), ("unknown", result.unknown_unfamiliarity, FAULTY))
     for label, values, color in curves:
-        if len(values):
-            axes.ecdf(values, complementary=True, color=color, label=label)
+        axes.ecdf(values, complementary=True, color=color, label=label)
     if result.predictor.unknown_above is not None:
         axes.axvline(
             result.predictor.unknown_above, color="0.4", linestyle=":", label="the model's threshold"

@@ -38,7 +38,9 @@ def test_a_fault_in_reverse_fits_no_better_than_no_fault():
     values = -10 * factors[:, -1]
     fit = fault_patterns._fit_factors(*map(torch.tensor, (values, np.ones(7), factors)))
     without_the_fault = np.eye(7) + factors[:, :2] @ factors[:, :2].T
-    assert float(fit.chi_square) == pytest.approx(values @ np.linalg.solve(without_the_fault, values), rel=1e-5)
+    assert float(fit.chi_square) == pytest.approx(
+        values @ np.linalg.solve(without_the_fault, values), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("first_after", [1, 17, 39])

@@ -103,7 +103,7 @@ def test_a_batch_does_not_give_the_answer_away(data, name, inputs):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (lambda batch: batch["y"], "KeyError: 'y'.*a batch holds only x, x_db"),
+        (lambda batch: batch["y"], "KeyError: 'y'.*a batch is a dictionary of x, x_db"),
         (lambda batch: batch["x"][:, :3], r"shape \(\d+, 3\).*normal, tap"),
         (lambda batch: batch["x"][:, :8], "not probabilities"),
         (lambda batch: np.full((len(batch["x"]), 8), np.nan), "not probabilities"),
@@ -117,6 +117,34 @@ def test_a_batch_does_not_give_the_answer_away(data, name, inputs):
 def test_a_model_that_cannot_be_scored_is_told_why(windows, model, message):
     with pytest.raises(InputError, match=message):
         library.evaluate(model, windows)
+
+
+def test_classes_name_the_columns_of_a_users_model_and_choose_the_samples_of_ours(windows):
+    is_bad_splice = windows.read("y") == windows.description.class_names.index("bad-splice")
+    answers = np.column_stack([is_bad_splice, ~is_bad_splice])
+    score = library.evaluate(answers, windows, classes=["Bad_splice", "normal"])
+    assert (score.figures["samples"], score.accuracy) == (40, 1)
+    with pytest.raises(InputError, match="did you mean 'bad-splice'"):
+        library.evaluate(answers, windows, classes=["bad-splise", "normal"])
+
+    model = library.train("boosting", windows, rounds=2, progress=False)
+    recall = library.evaluate(model, windows).figures["per_class"]["cut"]["recall"]
+    assert library.evaluate(model, windows, classes="cut").accuracy == recall
+
+
+def test_a_spread_fault_is_found_anywhere_on_its_stretch_and_keeps_its_own_name(tmp_path):
+    recipe = {"recipe": "otdr-traces", "faults": {"water": {"loss_db": [1, 2], "length_m": [400, 400]}}}
+    settings = {
+        "classes": ["normal", "water"],
+        "fault_count": (1, 1),
+        "length_m": (3000, 5000),
+        "pon_share": 0,
+    }
+    data = library.generate(recipe | settings, tmp_path / "a.h5", count=12, points=4096, progress=False)
+    is_water = data.read("events/kind") == data.event_kinds.index("water")
+    starts_m = iter(data.read("events/position_m")[is_water])
+    score = library.evaluate(lambda trace: [(next(starts_m) + 300, 1.5)], data, split="all")
+    assert score.figures["by"]["kind"]["water"]["recall"] == 1
 
 
 def test_the_command_scores_a_python_file_and_an_array(fiberhil, data):

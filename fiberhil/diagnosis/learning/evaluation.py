@@ -84,12 +84,16 @@ def evaluate(model: Classifier | Predictor, samples: Samples) -> Evaluation:
     predictor = OurModel(model) if isinstance(model, Classifier) else model
     classes = predictor.signature.classes
     is_known = samples.y < len(classes)
+    if not is_known.any():
+        raise InputError(
+            f'all these samples are of the class "{UNKNOWN}"; to be scored, they need samples of known classes beside them'
+        )
 
     started_s = time.perf_counter()
     predictions = predictor.predict(samples)
     samples_per_s = len(samples) / (time.perf_counter() - started_s)
 
-    known = samples if is_known.all() else samples.where(is_known)
+    known = samples.where(is_known)
     answers = Answers(classes, predictions.probabilities[is_known], known.y, _second_classes(known, classes))
     unknown = _UnknownSamples.of(samples.where(~is_known), predictions.unfamiliarity[~is_known])
     unfamiliarity = predictions.unfamiliarity[is_known]

@@ -1,6 +1,7 @@
 """A user's function or array as a `Predictor`: what such a function is given, and the checks of what it returns."""
 
 import math
+import numbers
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,12 +46,12 @@ class UserModelError(InputError):
 
 @contextmanager
 def running(name: str, source: object, hint: str = "") -> Iterator[None]:
-    """Turn an error of the user's code into one line. `hint` is added if the code asked for a missing key."""
+    """Turn an error of the user's code into one line. `hint` is added if the code misread a batch."""
     try:
         yield
     except Exception as error:
         message = f"{name} failed: {one_line(error, _file_of(source))}"
-        if hint and isinstance(error, KeyError):
+        if hint and (isinstance(error, KeyError) or "'dict'" in str(error)):
             message += f"; {hint}"
         raise UserModelError(message) from error
 
@@ -93,6 +94,8 @@ class BatchFunction(Predictor):
         self.name = name
         self.signature = signature
         self.unknown_above = getattr(source, "unknown_above", None)
+        if not isinstance(self.unknown_above, numbers.Real | None):
+            raise InputError(f"{name}: unknown_above must be a number, and is {self.unknown_above!r:.40}")
 
     def predict(self, samples: Samples) -> Predictions:
         pieces = []
@@ -111,7 +114,7 @@ class BatchFunction(Predictor):
             return math.nan
 
     def _call(self, batch: Batch) -> Any:
-        hint = f"a batch holds only {', '.join(batch)}, since the other arrays may give the answer away"
+        hint = f"a batch is a dictionary of {', '.join(batch)}, and lacks the arrays that may give the answer away"
         with running(self.name, self._source, hint):
             return self._function(batch)
 

@@ -1,15 +1,20 @@
 """Tell which kind of classifier a user has given: a function, a torch module, a scikit-learn estimator or an array."""
 
+import difflib
 from collections.abc import Sequence
 from typing import Any
 
 from fiberhil.core.arguments import argument
+from fiberhil.core.checks import fold
 from fiberhil.core.errors import InputError
+from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import estimators, torch_modules
 from fiberhil.diagnosis.learning.functions import BatchFunction, StoredPredictions
 from fiberhil.diagnosis.learning.predictors import Predictor
 from fiberhil.diagnosis.models.signature import UNKNOWN, Signature
+
+_NEARLY_THE_SAME = 0.8  # a letter or two differ
 
 
 def predictor_of(
@@ -28,7 +33,9 @@ def predictor_of(
     classes : list of str, optional
         The classes of its columns. By default they are those of the first dataset, in the order that `y` numbers them.
     """
-    columns = tuple(classes) or datasets[0].description.class_names
+    columns = datasets[0].description.class_names
+    if classes:
+        columns = _as_the_datasets_spell(classes, datasets)
     known = tuple(name for name in columns if name != UNKNOWN)
     if len({dataset.description.feature_names for dataset in datasets}) > 1:
         raise InputError(
@@ -49,6 +56,21 @@ def predictor_of(
         f"{argument('model')} must be a trained model, a function, a torch module, a scikit-learn estimator "
         f"or an array of probabilities, and is a {type(model).__name__}"
     )
+
+
+def _as_the_datasets_spell(classes: Sequence[str], datasets: Sequence[Dataset]) -> tuple[str, ...]:
+    """A model may know classes that the datasets lack. But a misspelt name would leave a class out of the score."""
+    spellings: dict[str, str] = {}
+    for dataset in datasets:
+        spellings |= {fold(name): name for name in dataset.description.class_names}
+    columns = tuple(spellings.get(fold(name), name) for name in classes)
+    unnamed = [name for name in spellings.values() if name not in columns]
+    for name in columns:
+        is_a_known_class = name in (*spellings.values(), *AMPLIFIER_CLASSES, *FIBER_CLASSES, UNKNOWN)
+        similar = difflib.get_close_matches(name, unnamed, n=1, cutoff=_NEARLY_THE_SAME)
+        if similar and not is_a_known_class:
+            raise InputError(f"the data has no class {name!r}; did you mean {similar[0]!r}?")
+    return columns
 
 
 def is_function(model: object) -> bool:
