@@ -26,6 +26,8 @@ class Contender(NamedTuple):
         return " ".join([self.model, *changes])
 
 
+# It is scored as it is, and was trained on a stream that has every instrument.
+SHIPPED_TRACE_NET = Contender("trace-net", {"shipped": True}, 1)
 # The papers' networks take ten times as long as the others to train, so they get one seed.
 CONTENDERS = {
     "otdr-windows-v1": [
@@ -58,8 +60,18 @@ CONTENDERS = {
     ],
     "otdr-traces-v1": [
         Contender("boosting", {}, 3),
+        Contender("trace-net", {"epochs": 10}, 1),
+        SHIPPED_TRACE_NET,
     ],
 }
+
+
+def trained(contender, suite, seed):
+    if contender is SHIPPED_TRACE_NET:
+        return fiberhil.load_model("trace-net")
+    return fiberhil.train(
+        contender.model, suite.train, seed=seed, workers=1, progress=False, settings=contender.settings
+    )
 
 
 def scores_of(suite, contender, seed):
@@ -68,12 +80,10 @@ def scores_of(suite, contender, seed):
     path = suite.folder.parent / "scores" / suite.name / f"{name}.csv"
     if not path.exists():
         started_s = time.process_time()
-        model = fiberhil.train(
-            contender.model, suite.train, seed=seed, workers=1, progress=False, settings=contender.settings
-        )
+        model = trained(contender, suite, seed)
         training_s = time.process_time() - started_s
         path.parent.mkdir(parents=True, exist_ok=True)
-        suite.evaluate(model).assign(training_s=training_s).to_csv(path)
+        suite.evaluate(model, workers=1).assign(training_s=training_s).to_csv(path)
     return pd.read_csv(path, index_col="test")
 
 
@@ -88,7 +98,7 @@ def print_row(cells):
     print("| " + " | ".join(cells) + " |")
 
 
-def print_table(suite, scores_by_contender):
+def print_classifiers(suite, scores_by_contender):
     """Each contender has the scores of all its seeds in one frame."""
     tests = list(suite.tests)
     unseen = next(name for name in tests if name.startswith("unseen"))
@@ -109,6 +119,23 @@ def print_table(suite, scores_by_contender):
         print_row(cells)
 
 
+def print_detectors(suite, scores_by_contender):
+    print(f"\n{suite.name}: recall / precision; median errors in position and loss\n")
+    header = ["Model", "Training, s", *suite.tests]
+    print_row(header)
+    print_row(["---"] * len(header))
+
+    any_scores = next(iter(scores_by_contender.values()))
+    trivial = [f"{row.trivial_recall:.2f} / {row.trivial_precision:.2f}" for row in any_scores.itertuples()]
+    print_row(["Trivial guess", "", *trivial])
+    for label, scores in scores_by_contender.items():
+        cells = [f"`{label}`", f"{scores.training_s.mean():.0f}"]
+        for row in scores.itertuples():
+            errors = f"{row.median_position_error_m:.1f} m, {row.median_loss_error_db:.3f} dB"
+            cells.append(f"{row.recall:.2f} / {row.precision:.2f}; {errors}")
+        print_row(cells)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -117,14 +144,18 @@ def main():
     arguments = parser.parse_args()
     for name in arguments.suites:
         suite = fiberhil.suite(name, arguments.folder)
-        scores_by_contender = {}
+        classifiers = {}
+        detectors = {}
         for contender in CONTENDERS[name]:
             if arguments.models and contender.model not in arguments.models.split(","):
                 continue
             by_seed = [scores_of(suite, contender, seed) for seed in range(contender.seeds)]
-            scores_by_contender[contender.label] = pd.concat(by_seed)
-        if scores_by_contender:
-            print_table(suite, scores_by_contender)
+            table = detectors if contender.model == "trace-net" else classifiers
+            table[contender.label] = pd.concat(by_seed)
+        if classifiers:
+            print_classifiers(suite, classifiers)
+        if detectors:
+            print_detectors(suite, detectors)
 
 
 if __name__ == "__main__":

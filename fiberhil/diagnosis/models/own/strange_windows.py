@@ -1,35 +1,64 @@
 """Windows that no known fault makes, from which a network learns where the known ones end.
 
-They are healthy windows with random shapes added, so they keep a real window's noise and imitate no
-particular fault. Some shapes look like a known fault by chance, which only makes the network unsure there.
+Whatever is wrong with a fiber, an OTDR sees it through its pulse and its receiver. So a strange window is a
+random run of steps in the returned light, blurred by both, with the noise of a real healthy window. Some look
+like a known fault by chance, which only makes the network unsure there.
 """
 
 import numpy as np
 
 from fiberhil.core.units import Array
 
-_MOST_SHAPES = 3
-_SIZE_DB = (0.05, 15.0)  # from the smallest tap to a strong reflection
-_WIDTH_SHARES = (0.05, 2.0)  # of the window
-_START_SHARES = (0.0, 0.7)
+_MOST_STEPS = 3
+_STEP_DB = (0.1, 15.0)  # up or down; from a small tap to a strong reflection
+_FIRST_STEP_SHARES = (0.0, 0.5)  # of the window
+_GAP_PULSES = (0.1, 2.0)  # between steps
+_PULSE_SHARES = (0.27, 0.47)  # of the window; the nominal pulse takes a third
+_RECEIVER_PULSES = (0.02, 0.7)  # the time constant of each of the receiver's two poles
+_RETURN_SHARE = 0.3  # of later steps, which go back to the first level
+_DEEPEST_DB = -20.0  # where noise would take the power below zero
 
 
-def with_random_shapes(level_db: Array, rng: np.random.Generator) -> Array:
-    """Add one or more ramps and bumps, up or down, to each window of (windows, samples, wavelengths)."""
+def with_random_steps(level_db: Array, rng: np.random.Generator) -> Array:
+    """Put random steps into each healthy window of (windows, samples, wavelengths)."""
     windows, samples, _ = level_db.shape
-    places = np.arange(samples) / samples
-    shape_counts = rng.integers(1, _MOST_SHAPES + 1, (windows, 1))
-    size_db = _log_uniform(_SIZE_DB, windows, rng)
-    added_db = np.zeros((windows, samples))
-    for number in range(_MOST_SHAPES):
-        starts = rng.uniform(*_START_SHARES, (windows, 1))
-        widths = _log_uniform(_WIDTH_SHARES, windows, rng)
-        ramps = np.clip((places - starts) / widths, 0, 1)
-        bumps = np.sin(np.pi * ramps)
-        shapes = np.where(rng.random((windows, 1)) < 0.5, ramps, bumps)
-        heights_db = size_db * rng.uniform(0.3, 1, (windows, 1)) * rng.choice([-1, 1], (windows, 1))
-        added_db += (number < shape_counts) * heights_db * shapes
-    return (level_db + added_db[..., None]).astype(np.float32)
+    pulse_samples = samples * rng.uniform(*_PULSE_SHARES, (windows, 1))
+    seen = _through_the_pulse(samples, pulse_samples, rng)
+    for _pole in range(2):
+        seen = _low_pass(seen, pulse_samples * _log_uniform(_RECEIVER_PULSES, windows, rng))
+
+    # A trace shows five times the logarithm of the power. The noise is added to the power, whatever its level.
+    power = 10 ** (level_db / 5)
+    noise = power / np.median(power, axis=1, keepdims=True) - 1
+    power = np.maximum(seen[..., None] + noise, 10 ** (_DEEPEST_DB / 5))
+    return (5 * np.log10(power)).astype(np.float32)
+
+
+def _through_the_pulse(samples: int, pulse_samples: Array, rng: np.random.Generator) -> Array:
+    """Return the power, relative to that before the first step. The pulse makes each step a ramp."""
+    windows = len(pulse_samples)
+    step_counts = rng.integers(1, _MOST_STEPS + 1, (windows, 1))
+    place = samples * rng.uniform(*_FIRST_STEP_SHARES, (windows, 1))
+    level = np.ones((windows, 1))
+    power = np.ones((windows, samples))
+    for number in range(_MOST_STEPS):
+        step_db = _log_uniform(_STEP_DB, windows, rng) * rng.choice([-1, 1], (windows, 1))
+        new_level = level * 10 ** (step_db / 5)
+        if number:
+            new_level[rng.random(windows) < _RETURN_SHARE] = 1
+        ramp = np.clip((np.arange(samples) - place) / pulse_samples, 0, 1)
+        power += (number < step_counts) * (new_level - level) * ramp
+        level = new_level
+        place = place + pulse_samples * _log_uniform(_GAP_PULSES, windows, rng)
+    return power
+
+
+def _low_pass(values: Array, time_constant_samples: Array) -> Array:
+    kept = np.exp(-1 / time_constant_samples[:, 0])
+    filtered = values.copy()
+    for sample in range(1, values.shape[1]):
+        filtered[:, sample] = kept * filtered[:, sample - 1] + (1 - kept) * values[:, sample]
+    return filtered
 
 
 def _log_uniform(limits: tuple[float, float], windows: int, rng: np.random.Generator) -> Array:

@@ -14,7 +14,7 @@ from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.models.classical.boosting import Boosting, BoostingModel
 from fiberhil.diagnosis.models.optimizing import Labelled
 from fiberhil.diagnosis.models.own.ensemble import Ensemble, EnsembleSettings
-from fiberhil.diagnosis.models.own.strange_windows import with_random_shapes
+from fiberhil.diagnosis.models.own.strange_windows import with_random_steps
 from fiberhil.diagnosis.models.own.window_measurements import measurements
 from fiberhil.diagnosis.models.own.window_network import FEWEST_SAMPLES, VIEWS, WindowNetwork, views_of
 from fiberhil.diagnosis.models.samples import Block
@@ -103,7 +103,7 @@ def _inputs(level_db: Array, lacks_its_range: Array) -> Tensor:
 
 
 def _strange_inputs(backgrounds: Block, rng: np.random.Generator) -> Tensor:
-    level_db = with_random_shapes(_levels_db(backgrounds), rng)
+    level_db = with_random_steps(_levels_db(backgrounds), rng)
     # A window without its range must still span 1 dB, or its size alone would give it away.
     lacks_its_range = _lacks_its_range(backgrounds)
     range_db = np.ptp(level_db, axis=1, keepdims=True).clip(1e-6)
