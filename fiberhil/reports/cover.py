@@ -1,6 +1,5 @@
-"""What heads a report that a customer signs: the job's details and logo, the instruments, and the limits in words."""
+"""The cover of a report that a customer signs: the job's details and logo, the instruments, and the limits in words."""
 
-import base64
 import datetime
 import io
 from collections import Counter
@@ -15,20 +14,21 @@ from fiberhil.core.units import worded_distance
 from fiberhil.diagnosis.job import Job
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces.review import ReviewedEdit
+from fiberhil.reports.pages import png_url
 from fiberhil.reports.text import Table
 
 MAX_LOGO_MB = 20
 MAX_LOGO_PIXELS = 25_000_000
 _LOGO_FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP")
-_LOGO_BOX = (900, 300)  # pixels, which print sharply at the size that a report gives it
-_MOST_NAMES = 4  # of operators or instruments
+_LOGO_BOX_PIXELS = (900, 300)  # enough to print sharply at the size that a report gives the logo
+_MAX_LISTED = 4  # operators or instruments; any more are only counted
 _INSTRUMENT_KEYS = ("supplier", "mainframe", "mainframe_serial", "module", "module_serial")
 
-Facts = list[tuple[str, str]]
+Facts = list[tuple[str, str]]  # the rows of a table: a name, and its text
 
 
 class Logo(NamedTuple):
-    """An image that has been decoded and saved anew, so that a report holds nothing else of its file."""
+    """An image that has been decoded and encoded again, so that nothing else from its file enters a report."""
 
     png: bytes
     width: int
@@ -36,7 +36,7 @@ class Logo(NamedTuple):
 
     @property
     def url(self) -> str:
-        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+        return png_url(self.png)
 
 
 def logo_of(job: Job) -> Logo | None:
@@ -51,56 +51,62 @@ def logo_of(job: Job) -> Logo | None:
         with Image.open(io.BytesIO(read_bytes(path, MAX_LOGO_MB)), formats=_LOGO_FORMATS) as image:
             if image.width * image.height > MAX_LOGO_PIXELS:
                 raise Image.DecompressionBombError
-            small = image.convert("RGBA")
+            logo = image.convert("RGBA")
     except InputError as error:
         raise InputError(f"the job's logo, {error}") from None
     except Image.DecompressionBombError:
         raise InputError(f"the job's logo, {path}, is over the limit of {MAX_LOGO_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError):
         raise InputError(f"the job's logo, {path}, is not an image in {', '.join(_LOGO_FORMATS)}") from None
-    small.thumbnail(_LOGO_BOX)
+    logo.thumbnail(_LOGO_BOX_PIXELS)
     content = io.BytesIO()
-    small.save(content, "PNG")
-    return Logo(content.getvalue(), small.width, small.height)
+    logo.save(content, "PNG")
+    return Logo(content.getvalue(), logo.width, logo.height)
 
 
 def details(job: Job, traces: Sequence[Trace]) -> Facts:
-    """Return who measured what, when and with which instruments. The job's word comes before the files'."""
+    """Return who measured what, when, and with which instruments. What the job says overrides what the traces say."""
     facts = {
         "Customer": job.customer,
         "Contractor": job.contractor,
-        "Technician": job.technician or _stated(traces, "operator"),
-        "Cable": _stated(traces, "cable_id"),
-        "End A": job.end_a or _stated(traces, "location_a"),
-        "End B": job.end_b or _stated(traces, "location_b"),
+        "Technician": job.technician or _from_files(traces, "operator"),
+        "Cable": _from_files(traces, "cable_id"),
+        "End A": job.end_a or _from_files(traces, "location_a"),
+        "End B": job.end_b or _from_files(traces, "location_b"),
         "Measured": _days(traces),
-        "Instruments": _stated(traces, *_INSTRUMENT_KEYS),
+        "Instruments": _from_files(traces, *_INSTRUMENT_KEYS),
         "Origin of the traces": ", ".join(sorted({trace.origin for trace in traces})),
-        "Wavelengths": _listed((trace.wavelength_nm for trace in traces), "{:.0f} nm"),
-        "Pulses": _listed((trace.pulse_width_ns for trace in traces), "{:.0f} ns"),
-        "Group index": _listed((trace.group_index for trace in traces), "{:.4f}"),
+        "Wavelengths": _different_values((trace.wavelength_nm for trace in traces), "{:.0f} nm"),
+        "Pulses": _different_values((trace.pulse_width_ns for trace in traces), "{:.0f} ns"),
+        "Group index": _different_values((trace.group_index for trace in traces), "{:.4f}"),
     }
     if job.helix_percent is not None:
         facts["Helix factor"] = f"{job.helix_percent:g} %"
+    return _filled(facts)
+
+
+def _filled(facts: dict[str, str]) -> Facts:
     return [(name, text) for name, text in facts.items() if text]
 
 
-def _stated(traces: Sequence[Trace], *keys: str) -> str:
-    """Return the most common texts that the files have under these keys."""
+def _from_files(traces: Sequence[Trace], *keys: str) -> str:
+    """List the most common texts that the traces have under these keys of their `info`."""
     texts: Counter[str] = Counter()
     for trace in traces:
         text = " ".join(trace.info[key] for key in keys if key in trace.info)
         if text:
             texts[text] += 1
-    common = [text for text, _ in texts.most_common(_MOST_NAMES)]
-    if len(texts) > _MOST_NAMES:
-        common.append(f"and {len(texts) - _MOST_NAMES} more")
+    common = [text for text, _ in texts.most_common(_MAX_LISTED)]
+    if len(texts) > _MAX_LISTED:
+        common.append(f"and {len(texts) - _MAX_LISTED} more")
     return "; ".join(common)
 
 
-def _listed(values: Iterable[float | None], wording: str) -> str:
-    stated = sorted({value for value in values if value})
-    return ", ".join(dict.fromkeys(wording.format(value) for value in stated))
+def _different_values(values: Iterable[float | None], template: str) -> str:
+    """List the known values in ascending order. Values that are formatted alike appear once."""
+    known = sorted({value for value in values if value})
+    texts = [template.format(value) for value in known]
+    return ", ".join(dict.fromkeys(texts))
 
 
 def _days(traces: Sequence[Trace]) -> str:
@@ -113,7 +119,17 @@ def _days(traces: Sequence[Trace]) -> str:
 
 
 def limits_in_words(limits: Limits, distance_unit: str, is_cable: bool) -> Facts:
-    """Word each limit that applies. `limits` are those for a trace, with the standards' values filled in."""
+    """Describe each limit that applies.
+
+    Parameters
+    ----------
+    limits : Limits
+        From `Limits.for_trace`, so that the defaults for the fiber and the wavelength are filled in.
+    distance_unit : str
+        "m" or "ft".
+    is_cable : bool
+        Some limits apply only to a cable, and others only to a single link.
+    """
     facts = {
         "Splice loss": _at_most(limits.splice_db),
         "Connector loss": _at_most(limits.connector_db),
@@ -124,7 +140,8 @@ def limits_in_words(limits: Limits, distance_unit: str, is_cable: bool) -> Facts
         "Attenuation": _at_most(limits.attenuation_db_per_km, "dB/km"),
         "Total loss": _at_most(limits.total_loss_db),
     }
-    if budget := limits.budget:
+    budget = limits.budget
+    if budget:
         facts["Loss budget"] = (
             f"{budget.db_per_km:g} dB/km, and {budget.splice_db:g} dB for each splice, "
             f"and {budget.connector_db:g} dB for each connector"
@@ -138,16 +155,19 @@ def limits_in_words(limits: Limits, distance_unit: str, is_cable: bool) -> Facts
         facts["Added loss since the reference"] = _at_most(limits.change_db)
     if limits.splitters is not None and not is_cable:
         facts["Splitters"] = "the link has some" if limits.splitters else "the link has none"
-    return [(name, text) for name, text in facts.items() if text]
+    return _filled(facts)
 
 
 def table_of_edits(edits: Iterable[ReviewedEdit]) -> Table:
+    """Return a row for each of the engineer's edits, with its reason and its effect on the verdict."""
     rows = []
-    for edit in edits:
-        effects = ". ".join(edit.effects) or "It removed no failure"
-        rows.append([edit.edit.file, edit.change, edit.edit.why, effects])
+    for reviewed in edits:
+        effects = ". ".join(reviewed.effects) or "It removed no failure"
+        rows.append([reviewed.edit.file, reviewed.change, reviewed.edit.why, effects])
     return Table(["file", "edit", "reason", "effect"], rows, "<<<<")
 
 
 def _at_most(limit: float | None, unit: str = "dB") -> str:
-    return "" if limit is None else f"at most {limit:g} {unit}".replace("-", "−")
+    if limit is None:
+        return ""
+    return f"at most {limit:g} {unit}".replace("-", "−")

@@ -1,6 +1,5 @@
 """What all plots share: their look, and how they are saved."""
 
-import base64
 import io
 import warnings
 from collections.abc import Iterator
@@ -14,8 +13,12 @@ from matplotlib.figure import Figure
 
 from fiberhil.core.files import atomic_output
 from fiberhil.core.text import plain
+from fiberhil.reports.pages import png_url
 
-HEALTHY, FAULTY = "#2b6cb0", "#d1495b"
+HEALTHY = "#2b6cb0"  # blue
+FAULTY = "#d1495b"  # red
+PUMP_COLORS = ("#e08e0b", "#6a4c93")
+_DOTS_PER_INCH = 110
 _STYLE = {
     "axes.grid": True,
     "grid.alpha": 0.25,
@@ -30,22 +33,23 @@ _STYLE = {
 }
 
 
-# For names in Chinese, Japanese or Korean, where the system has one of these.
-_WIDER_FONTS = ("Noto Sans CJK SC", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei", "Arial Unicode MS")
+# Names in Chinese, Japanese or Korean are drawn with whichever of these fonts the system has.
+_CJK_FONTS = ("Noto Sans CJK SC", "Microsoft YaHei", "PingFang SC", "WenQuanYi Zen Hei", "Arial Unicode MS")
 
 
 @contextmanager
 def _styled() -> Iterator[None]:
     installed = set(font_manager.get_font_names())
-    fonts = {"font.family": ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in installed)]}
-    with matplotlib.rc_context(_STYLE | fonts), warnings.catch_warnings():  # type: ignore[arg-type]
+    fallback_fonts = [name for name in _CJK_FONTS if name in installed]
+    style = _STYLE | {"font.family": ["DejaVu Sans", *fallback_fonts]}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
 @contextmanager
 def given_or_new(axes: Axes | None) -> Iterator[Axes]:
-    """Yield the user's axes, or new ones that pyplot and notebooks show."""
+    """Yield the user's axes. If there are none, yield new axes that pyplot and notebooks will show."""
     with _styled():
         if axes is None:
             from matplotlib import pyplot
@@ -56,19 +60,43 @@ def given_or_new(axes: Axes | None) -> Iterator[Axes]:
 
 @contextmanager
 def saved_figure(path: Path, title: str, size_in: tuple[float, float], force: bool) -> Iterator[Figure]:
-    """Yield an empty figure, and save it in the format that the path's ending names."""
+    """Yield an empty figure to draw on, and save it when the block ends.
+
+    Parameters
+    ----------
+    path : Path
+        Its ending chooses the format: .png, .svg or .pdf.
+    title : str
+    size_in : tuple of float
+        [inch] The width and the height.
+    force : bool
+        Replace an existing file.
+    """
     with _styled():
         figure = Figure(figsize=size_in, layout="constrained")
         figure.suptitle(plain(title), fontweight="bold")
         yield figure
+        file_format = path.suffix.lower().removeprefix(".")
         with atomic_output(path, force) as temporary:
-            figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=110)
+            figure.savefig(temporary, format=file_format, dpi=_DOTS_PER_INCH)
 
 
 @contextmanager
 def inline_figure(size_in: tuple[float, float], images: dict[str, str], name: str) -> Iterator[Figure]:
-    """Yield an empty figure, and add it to `images` as a data URL, for a page that needs no other file."""
+    """Yield an empty figure to draw on. When the block ends, store it as a data URL, which a page can embed.
+
+    Parameters
+    ----------
+    size_in : tuple of float
+        [inch] The width and the height.
+    images : dict
+        Receives the URL.
+    name : str
+        Its key there.
+    """
+    png = io.BytesIO()
     with _styled():
-        yield (figure := Figure(figsize=size_in, layout="constrained"))
-        figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
-    images[name] = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+        figure = Figure(figsize=size_in, layout="constrained")
+        yield figure
+        figure.savefig(png, format="png", dpi=_DOTS_PER_INCH)
+    images[name] = png_url(png.getvalue())

@@ -1,4 +1,4 @@
-"""Lines and tables, for a terminal or a notebook. Text from a file stays text in both."""
+"""Format lines and tables for a terminal or a notebook. In both, text from a file is shown as text and nothing else."""
 
 import html
 from collections.abc import Iterable, Sequence
@@ -7,74 +7,119 @@ from typing import NamedTuple
 from fiberhil.core.text import plain
 
 _HEADING_WORDS = {"db": "dB", "a": "A", "b": "B"}
+_HEADING_UNITS = ("m", "ft", "dB")
+_CSS_ALIGNMENTS = {"<": "left", ">": "right"}
 
 
 class Table(NamedTuple):
-    """`align` has a < or a > for each column. None is an empty cell."""
+    """A table to print.
+
+    Attributes
+    ----------
+    header : the name of each column.
+    rows : the cells of each row. None is an empty cell.
+    align : one character for each column: < aligns it left, and > aligns it right.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     align: str
 
     def cells(self) -> list[list[str]]:
-        return [["" if cell is None else plain(cell) for cell in row] for row in (self.header, *self.rows)]
+        """Return the header and then each row, as text without control characters."""
+        return [list(map(_cell_text, row)) for row in (self.header, *self.rows)]
 
     def lines(self) -> list[str]:
-        """Columns have their full width, whatever the terminal's."""
-        cells = self.cells()
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = (
-            "  ".join(
-                f"{cell:{side}{width}}" for cell, side, width in zip(row, self.align, widths, strict=True)
-            )
-            for row in cells
-        )
-        return [line.rstrip() for line in lines if line.strip()]
+        """Return the table as lines. Columns keep their full width, however narrow the terminal is."""
+        rows = self.cells()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = []
+        for row in rows:
+            padded = []
+            for cell, side, width in zip(row, self.align, widths, strict=True):
+                padded.append(f"{cell:{side}{width}}")
+            line = "  ".join(padded).rstrip()
+            if line:
+                lines.append(line)
+        return lines
 
     def without_empty_columns(self) -> "Table":
-        kept = [place for place in range(len(self.header)) if any(row[place] for row in self.rows)]
-        header, *rows = ([row[place] for place in kept] for row in self.cells())
-        return Table(header, rows, "".join(self.align[place] for place in kept))
+        """Return the table without the columns in which no row has anything."""
+        kept = []
+        for column in range(len(self.header)):
+            if any(row[column] for row in self.rows):
+                kept.append(column)
+        header = [_cell_text(self.header[column]) for column in kept]
+        rows = []
+        for row in self.rows:
+            rows.append([_cell_text(row[column]) for column in kept])
+        align = "".join(self.align[column] for column in kept)
+        return Table(header, rows, align)
 
 
-Part = str | Table
+Part = str | Table  # a printed result is a list of these
+
+
+def _cell_text(cell: object) -> str:
+    return "" if cell is None else plain(cell)
 
 
 def as_text(parts: Iterable[Part]) -> str:
-    return "\n".join("\n".join(part.lines()) if isinstance(part, Table) else plain(part) for part in parts)
+    """Return lines and tables as they appear in a terminal."""
+    texts = []
+    for part in parts:
+        if isinstance(part, Table):
+            texts.append("\n".join(part.lines()))
+        else:
+            texts.append(plain(part))
+    return "\n".join(texts)
 
 
 def as_html(parts: Iterable[Part]) -> str:
+    """Return lines and tables as HTML, with all their text escaped."""
     pieces = []
     for part in parts:
         if isinstance(part, Table):
-            header, *rows = part.cells()
-            lines = [_html_row("th", header, part.align), *(_html_row("td", row, part.align) for row in rows)]
-            pieces.append(f"<table>{''.join(lines)}</table>")
+            pieces.append(_html_table(part))
         elif part:
             pieces.append(f"<p>{html.escape(plain(part))}</p>")
     return "".join(pieces)
 
 
+def _html_table(table: Table) -> str:
+    header, *rows = table.cells()
+    html_rows = [_html_row("th", header, table.align)]
+    for row in rows:
+        html_rows.append(_html_row("td", row, table.align))
+    return f"<table>{''.join(html_rows)}</table>"
+
+
 def _html_row(tag: str, cells: list[str], align: str) -> str:
-    sides = ("left" if side == "<" else "right" for side in align)
-    parts = (
-        f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-        for cell, side in zip(cells, sides, strict=True)
-    )
-    return f"<tr>{''.join(parts)}</tr>"
+    html_cells = []
+    for cell, side in zip(cells, align, strict=True):
+        html_cells.append(f'<{tag} style="text-align:{_CSS_ALIGNMENTS[side]}">{html.escape(cell)}</{tag}>')
+    return f"<tr>{''.join(html_cells)}</tr>"
 
 
 def number(value: float | None, digits: int) -> str:
-    return "" if value is None else f"{value:z.{digits}f}"
+    """Format a number with this many decimals, and never as -0. None gives an empty string."""
+    if value is None:
+        return ""
+    return f"{value:z.{digits}f}"
 
 
 def rounded(value: float | None, digits: int) -> float | None:
-    return None if value is None else round(value, digits) + 0.0  # adding 0 makes −0 plain
+    """Round a number to this many decimals, and never to -0. None stays None."""
+    if value is None:
+        return None
+    return round(value, digits) + 0.0  # adding zero turns -0.0 into 0.0
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    """Return a count with its noun, as in "1 fiber" or "1,200 fibers"."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def heading(name: str) -> str:
@@ -84,13 +129,14 @@ def heading(name: str) -> str:
     ('Position, ft', 'From A, dB', 'Why')
     """
     words = [_HEADING_WORDS.get(word, word) for word in name.split("_")]
-    if len(words) > 1 and words[-1] in ("m", "ft", "dB"):
+    if len(words) > 1 and words[-1] in _HEADING_UNITS:
         words[-2] += ","
     text = " ".join(words)
     return text[:1].upper() + text[1:]
 
 
 def duration(seconds: float) -> str:
+    """Format a duration in seconds, minutes or hours, whichever gives at least 2."""
     if seconds < 120:
         return f"{seconds:.0f} s"
     if seconds < 7200:

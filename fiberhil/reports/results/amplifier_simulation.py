@@ -11,7 +11,7 @@ import numpy as np
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import unit_of
 from fiberhil.reports.results.base import Result, Rows
-from fiberhil.reports.text import Part, Table
+from fiberhil.reports.text import Part, Table, number
 from fiberhil.simulator.edfa import Amplifier, Operation, SteadyState, TransientResult
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.edfa.transient_figures import figures_of
@@ -19,7 +19,12 @@ from fiberhil.simulator.edfa.transient_figures import figures_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NEARLY_GROWN = 0.9
+_FULLY_GROWN_SHARE = 0.9  # a fault that reaches this share of its severity needs no note
+_DECIMALS_BY_UNIT = {"mA": 1, "mW": 3, "V": 3}
+_USUAL_DECIMALS = 2
+_SPECTRA = ("frequency_thz", "channel_gain_db", "channel_noise_figure_db")
+_TRANSIENT_SERIES = ("time_ms", "channel_gain_db", "pump_current_ma", "surviving")
+# The rows of the printed table, with their labels: what a module reports, and what only a simulation knows.
 _REPORTED = {
     "pd1_dbm": "PD1, input",
     "pd2_dbm": "PD2, after stage 1",
@@ -47,7 +52,17 @@ _TRUE = {
 
 @dataclass(frozen=True, repr=False)
 class AmplifierSimulation(Result):
-    """`record` is the telemetry over the scenario's timeline. `healthy` and `faulty` are steady states."""
+    """A simulated amplifier. `record` is its telemetry over the scenario's timeline.
+
+    Attributes
+    ----------
+    scenario : what was simulated.
+    seed : that of the noise.
+    ideal : whether noise was left out.
+    amplifier : the simulated unit.
+    healthy, faulty : its steady states without the scenario's faults, and with them fully grown.
+    transient : the scenario's transient, or None.
+    """
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".csv", ".h5", ".hdf5")
 
@@ -61,27 +76,34 @@ class AmplifierSimulation(Result):
 
     @functools.cached_property
     def record(self) -> Telemetry:
+        """The telemetry over the timeline. It is computed when it is first used."""
         from fiberhil.simulator.timeline import record
 
-        return record(self.scenario, None if self.ideal else self.seed, self.amplifier)
+        noise_seed = None if self.ideal else self.seed
+        return record(self.scenario, noise_seed, self.amplifier)
 
     @property
     def title(self) -> str:
-        faults = self.scenario.severities_db()
-        named = ", ".join(f"{kind} at {severity_db:g} dB" for kind, severity_db in faults.items())
-        return f"Simulated amplifier, {named or 'no fault'}: {_describe(self.scenario.operation)}"
+        faults = []
+        for kind, severity_db in self.scenario.severities_db().items():
+            faults.append(f"{kind} at {severity_db:g} dB")
+        return f"Simulated amplifier, {', '.join(faults) or 'no fault'}: {_describe(self.scenario.operation)}"
 
     @property
     def note(self) -> str:
-        points = [(one.gain_db, one.tilt_db, one.input_dbm) for _, one in self.scenario.operating_points()]
-        return self.scenario.amplifier.calibration.outside(*zip(*points, strict=True))
+        """A warning if the scenario leaves the range in which the amplifier was calibrated. Otherwise empty."""
+        operations = [operation for _, operation in self.scenario.operating_points()]
+        gains_db = [operation.gain_db for operation in operations]
+        tilts_db = [operation.tilt_db for operation in operations]
+        inputs_dbm = [operation.input_dbm for operation in operations]
+        return self.scenario.amplifier.calibration.outside(gains_db, tilts_db, inputs_dbm)
 
     def ungrown_faults(self) -> list[str]:
-        """Say which faults the timeline ends too soon for, as it does for a pump that is driven lightly."""
+        """Return a note for each fault that has not grown fully by the timeline's end. A lightly driven pump ages slowly."""
         notes = []
         for kind, severity_db in self.scenario.severities_db().items():
             reached_db = self.record.truth[f"{kind}_severity_db"][-1]
-            if abs(reached_db) < _NEARLY_GROWN * abs(severity_db):
+            if abs(reached_db) < _FULLY_GROWN_SHARE * abs(severity_db):
                 notes.append(
                     f"By the end of the timeline {kind} has grown to {reached_db:.2f} of its {severity_db:g} dB; "
                     "a [[fault]] with a shorter growth_h gets there"
@@ -104,30 +126,28 @@ class AmplifierSimulation(Result):
         if self.note:
             parts.append(self.note)
         if self.transient and self.transient.surviving.any():
-            band_db = self.scenario.specification.settling_band_db
-            figures = figures_of(self.transient, band_db)
-            settling = f"have not settled to {band_db:g} dB by the end"
-            if math.isfinite(figures.settling_us):
-                settling = f"settle to {band_db:g} dB in {figures.settling_us:.0f} µs"
-            parts.append(
-                f"Transient: surviving channels move by {figures.undershoot_db:+.2f} to "
-                f"{figures.overshoot_db:+.2f} dB, and {settling}"
-            )
+            parts.append(_describe_transient(self.transient, self.scenario.specification.settling_band_db))
         return parts
 
     def facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"faults": self.scenario.severities_db(), "note": self.note}
-        facts |= {"healthy": _values(self.healthy), "faulty": _values(self.faulty)}
+        facts: dict[str, Any] = {
+            "faults": self.scenario.severities_db(),
+            "note": self.note,
+            "healthy": _values(self.healthy),
+            "faulty": _values(self.faulty),
+        }
         if self.transient:
             figures = figures_of(self.transient, self.scenario.specification.settling_band_db)
-            course = ("time_ms", "channel_gain_db", "pump_current_ma", "surviving")
-            facts["transient"] = figures._asdict() | {name: getattr(self.transient, name) for name in course}
+            series = {name: getattr(self.transient, name) for name in _TRANSIENT_SERIES}
+            facts["transient"] = figures._asdict() | series
         return facts
 
     def rows(self) -> Rows:
-        healthy, faulty = _values(self.healthy), _values(self.faulty)
-        names = (*self.healthy.readings, *_TRUE)
-        return ["quantity", "healthy", "faulty"], [[name, healthy[name], faulty[name]] for name in names]
+        """Return a row for each reading and each true quantity, with its healthy and its faulty value."""
+        healthy = _values(self.healthy)
+        faulty = _values(self.faulty)
+        rows = [[name, healthy[name], faulty[name]] for name in (*self.healthy.readings, *_TRUE)]
+        return ["quantity", "healthy", "faulty"], rows
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.amplifier import draw_currents
@@ -148,7 +168,8 @@ class AmplifierSimulation(Result):
         from fiberhil.reports.amplifier import draw_simulation
         from fiberhil.reports.figures import saved_figure
 
-        with saved_figure(path, self.title, (13, 10 if self.transient else 7), overwrite) as figure:
+        height_in = 10 if self.transient else 7
+        with saved_figure(path, self.title, (13, height_in), overwrite) as figure:
             draw_simulation(figure, self._states, self.record, self.transient)
 
 
@@ -162,22 +183,55 @@ def _describe(operation: Operation) -> str:
     return f"{mode}, input {operation.input_dbm:g} dBm"
 
 
+def _describe_transient(transient: TransientResult, band_db: float) -> str:
+    figures = figures_of(transient, band_db)
+    if math.isfinite(figures.settling_us):
+        settling = f"settle to {band_db:g} dB in {figures.settling_us:.0f} µs"
+    else:
+        settling = f"have not settled to {band_db:g} dB by the end"
+    return (
+        f"Transient: surviving channels move by {figures.undershoot_db:+.2f} to "
+        f"{figures.overshoot_db:+.2f} dB, and {settling}"
+    )
+
+
 def _values(state: SteadyState) -> dict[str, Any]:
-    spectra = ("frequency_thz", "channel_gain_db", "channel_noise_figure_db")
-    return state.readings | {name: getattr(state, name) for name in (*_TRUE, "alarms", *spectra)}
+    """Return a state's readings, true quantities, alarms and spectra by name."""
+    values: dict[str, Any] = dict(state.readings)
+    for name in (*_TRUE, "alarms", *_SPECTRA):
+        values[name] = getattr(state, name)
+    return values
 
 
 def _states_table(states: dict[str, SteadyState]) -> Table:
-    columns = [_values(state) for state in states.values()]
+    """Return a table with a column for each state, and one for the change if there are two."""
+    value_columns = list(states)
+    if len(states) > 1:
+        value_columns.append("change")
+    values_by_state = [_values(state) for state in states.values()]
 
-    def row(name: str, label: str) -> list[str]:
-        digits = {"mA": 1, "mW": 3, "V": 3}.get(unit_of(name), 2)
-        values = [column[name] for column in columns]
-        changes = [f"{change:+.{digits}f}" if round(change, digits) else "" for change in np.diff(values)]
-        return [f"  {label}", *(f"{value:z.{digits}f}" for value in values), *changes, unit_of(name)]
+    rows = []
+    for name, label in _REPORTED.items():
+        if name in values_by_state[0]:
+            rows.append(_state_row(name, label, values_by_state))
+    empty_cells = [""] * (len(value_columns) + 1)
+    rows.append(["Known only to the simulation", *empty_cells])
+    for name, label in _TRUE.items():
+        rows.append(_state_row(name, label, values_by_state))
+    align = "<" + ">" * len(value_columns) + "<"
+    return Table(["Reported by the module", *value_columns, ""], rows, align)
 
-    names = [*states, "change"] if len(states) > 1 else list(states)
-    rows = [row(name, label) for name, label in _REPORTED.items() if name in columns[0]]
-    rows.append(["Known only to the simulation", *("" for _ in names), ""])
-    rows += [row(name, label) for name, label in _TRUE.items()]
-    return Table(["Reported by the module", *names, ""], rows, f"<{'>' * len(names)}<")
+
+def _state_row(name: str, label: str, values_by_state: list[dict[str, Any]]) -> list[str]:
+    unit = unit_of(name)
+    decimals = _DECIMALS_BY_UNIT.get(unit, _USUAL_DECIMALS)
+    values = [state_values[name] for state_values in values_by_state]
+    row = [f"  {label}"]
+    row += [number(value, decimals) for value in values]
+    for change in np.diff(values):
+        if round(change, decimals) == 0:
+            row.append("")
+        else:
+            row.append(f"{change:+.{decimals}f}")
+    row.append(unit)
+    return row

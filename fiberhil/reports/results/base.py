@@ -1,4 +1,4 @@
-"""What every result can do."""
+"""The base class of every result: it can print, tabulate, draw and save itself."""
 
 import json
 from abc import ABC, abstractmethod
@@ -14,32 +14,44 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-# A header, and the rows under it.
+# A table's header, and the rows under it.
 Rows = tuple[list[str], list[list[Any]]]
 
 
 class Result(ABC):
-    """Subclasses are frozen dataclasses with `repr=False`, so that they print as they do on the command line."""
+    """What a public function returns.
 
-    own_suffixes: ClassVar[tuple[str, ...]] = ()  # which `_save` writes
+    A subclass is a frozen dataclass with `repr=False`, so that it prints as its command does. It defines `parts`,
+    `facts`, `rows` and `draw`. To be saved in a format other than JSON or a plot, it also lists that format's endings
+    in `own_suffixes`, and defines `_save`.
+    """
+
+    own_suffixes: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def parts(self) -> list[Part]:
         """Return the lines and tables that are printed."""
 
     @abstractmethod
-    def facts(self) -> dict[str, Any]: ...
+    def facts(self) -> dict[str, Any]:
+        """Return the content of `to_dict`. It may still hold arrays, tuples and NaN."""
 
     @abstractmethod
-    def rows(self) -> Rows: ...
+    def rows(self) -> Rows:
+        """Return the header and the rows of the main table."""
 
     @abstractmethod
-    def draw(self, axes: "Axes") -> None: ...
+    def draw(self, axes: "Axes") -> None:
+        """Draw the main plot on these axes."""
 
     def source_files(self) -> list[Path]:
-        """Return the files that it was made from, which it must not be written over."""
-        files = (getattr(self, name, None) for name in ("file", "reference_file"))
-        return [file for file in files if isinstance(file, Path)]
+        """Return the files that the result was made from. It must never be saved over one of them."""
+        files = []
+        for name in ("file", "reference_file"):
+            file = getattr(self, name, None)
+            if isinstance(file, Path):
+                files.append(file)
+        return files
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -61,19 +73,32 @@ class Result(ABC):
     __html__ = _repr_html_  # for a page's template
 
     def save(self, path: Path, overwrite: bool) -> None:
+        """Write the result whole or not at all.
+
+        Parameters
+        ----------
+        path : Path
+            Its ending chooses the format: .json, a plot as .png, .svg or .pdf, or one of `own_suffixes`.
+        overwrite : bool
+            Replace an existing file.
+        """
         check_target(path, (*self.own_suffixes, ".json", *PLOT_SUFFIXES), overwrite)
-        if path.suffix.lower() in PLOT_SUFFIXES:
+        suffix = path.suffix.lower()
+        if suffix in PLOT_SUFFIXES:
             self._save_plot(path, overwrite)
-        elif path.suffix.lower() == ".json":
+        elif suffix == ".json":
             write_file(path, json.dumps(self.to_dict()) + "\n", overwrite)
         else:
             self._save(path, overwrite)
 
     def _save(self, path: Path, overwrite: bool) -> None:
+        """Write a file whose ending is one of `own_suffixes`."""
         raise NotImplementedError
 
     def _save_plot(self, path: Path, overwrite: bool) -> None:
+        """Save the main plot, under the first printed line. A subclass may draw a larger figure instead."""
         from fiberhil.reports.figures import saved_figure
 
-        with saved_figure(path, str(self.parts()[0]), (12, 5.5), overwrite) as figure:
+        title = str(self.parts()[0])
+        with saved_figure(path, title, (12, 5.5), overwrite) as figure:
             self.draw(figure.subplots())

@@ -21,53 +21,72 @@ _FOLDERS = ("from_a", "from_b")
 
 @dataclass(frozen=True, repr=False)
 class CableSimulation(Result):
-    """Its traces are made as they are written, into a folder for each end."""
+    """A simulated cable. Its traces are computed only when it is saved, into a folder for each end."""
 
     scenario: CableScenario
     seed: int
 
     def rows(self) -> Rows:
-        """Return a row for each fault."""
-        rows: list[list[Any]] = [
-            [one.fiber, one.kind, one.position_m, one.loss_db] for one in self.scenario.fault
-        ]
-        rows += [[one, f"crossed with {other}", None, None] for one, other in self.scenario.cable.crossed]
+        """Return a row for each fault, and for each pair of crossed fibers."""
+        rows: list[list[Any]] = []
+        for fault in self.scenario.fault:
+            rows.append([fault.fiber, fault.kind, fault.position_m, fault.loss_db])
+        for fiber, other_fiber in self.scenario.cable.crossed:
+            rows.append([fiber, f"crossed with {other_fiber}", None, None])
         return ["fiber", "fault", "position_m", "loss_db"], rows
 
     def parts(self) -> list[Part]:
-        cable, (header, rows) = self.scenario.cable, self.rows()
-        title = f"Simulated cable: {cable.fibers} fibers of {cable.length_m:,.0f} m, with {len(cable.closures_m)} closures"
-        return [title, "", Table(header, rows, "><>>")] if rows else [title]
+        cable = self.scenario.cable
+        closure_count = len(cable.closures_m)
+        title = f"Simulated cable: {cable.fibers} fibers of {cable.length_m:,.0f} m, with {closure_count} closures"
+        header, rows = self.rows()
+        if not rows:
+            return [title]
+        return [title, "", Table(header, rows, "><>>")]
 
     def facts(self) -> dict[str, Any]:
         return self.scenario.model_dump(include={"cable", "fault"})
 
     def draw(self, axes: "Axes") -> None:
+        """Draw the first fiber, and each fiber that has a fault."""
         from fiberhil.reports.trace import draw_overlay
 
-        numbers = sorted({1, *(fault.fiber for fault in self.scenario.fault)})
-        draw_overlay(
-            axes, {f"fiber {one}": self.scenario.link(one).shoot(self.seed).trace for one in numbers}
-        )
+        faulty_fibers = {fault.fiber for fault in self.scenario.fault}
+        traces = {}
+        for fiber in sorted({1} | faulty_fibers):
+            traces[f"fiber {fiber}"] = self.scenario.link(fiber).shoot(self.seed).trace
+        draw_overlay(axes, traces)
 
     def save(self, path: Path, overwrite: bool) -> None:
+        """Save JSON or a plot as any result does. A path with no ending is a folder for the traces."""
         if path.suffix.lower() in (".json", *PLOT_SUFFIXES):
-            return super().save(path, overwrite)
-        if path.suffix:
+            super().save(path, overwrite)
+        elif path.suffix:
             raise InputError(
                 f"a cable is written to a folder, whose name has no ending such as {path.suffix}"
             )
-        folder = path.absolute()
-        files.check_folder(folder, overwrite, "a simulated cable", _FOLDERS.__contains__)
-        # Only what a simulation wrote may be replaced: real shots can lie in folders of the same names.
-        if other := next((one for one in folder.glob("*/*") if not _is_simulated(one)), None):
-            raise InputError(f"{path} holds {other.name}, which is no simulated trace; choose another name")
+        else:
+            _check_folder(path, overwrite)
+            self._write_traces(path.absolute())
+
+    def _write_traces(self, folder: Path) -> None:
+        """Write all traces into a scratch folder, and then rename that into place."""
         with files.writing(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
+                new_folder = Path(scratch, "new")
                 for name, trace in self.scenario.shots(self.seed):
-                    write_record(Path(scratch, "new", name), trace, False)
-                files.replace_folder(Path(scratch, "new"), folder)
+                    write_record(new_folder / name, trace)
+                files.replace_folder(new_folder, folder)
+
+
+def _check_folder(path: Path, overwrite: bool) -> None:
+    """Allow replacing only what a simulation wrote. Real traces may lie in folders with the same names."""
+    folder = path.absolute()
+    files.check_folder(folder, overwrite, "a simulated cable", lambda name: name in _FOLDERS)
+    for file in folder.glob("*/*"):
+        if not _is_simulated(file):
+            raise InputError(f"{path} holds {file.name}, which is no simulated trace; choose another name")
 
 
 def _is_simulated(path: Path) -> bool:

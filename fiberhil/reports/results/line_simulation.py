@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from fiberhil.core.telemetry import Amplifiers
+from fiberhil.core.units import Array
 from fiberhil.formats.records import write_record
 from fiberhil.reports.results.base import Result, Rows
 from fiberhil.reports.text import Part, Table
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class LineSimulation(Result):
-    """`record` holds each amplifier's telemetry, and is written as one table."""
+    """A simulated line. `record` holds each amplifier's telemetry, and is saved as one table."""
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".csv",)
 
@@ -25,27 +26,30 @@ class LineSimulation(Result):
 
     def rows(self) -> Rows:
         """Return a row for each amplifier, with its powers at the first poll and at the last."""
-        rows = []
-        for number, unit in enumerate(self.record.units, 1):
-            faults = (
-                f"{one.kind} {one.severity_db:g} dB" for one in self.scenario.fault if one.amplifier == number
-            )
-            powers_dbm = (
-                round(float(unit[name][poll]), 2) for name in ("pd1_dbm", "pd4_dbm") for poll in (0, -1)
-            )
-            rows.append([unit.unit, *powers_dbm, ", ".join(faults)])
-        return [
+        header = [
             "unit",
             "first_input_dbm",
             "last_input_dbm",
             "first_output_dbm",
             "last_output_dbm",
             "faults",
-        ], rows
+        ]
+        rows = []
+        for amplifier_number, telemetry in enumerate(self.record.units, 1):
+            inputs_dbm = _first_and_last(telemetry["pd1_dbm"])
+            outputs_dbm = _first_and_last(telemetry["pd4_dbm"])
+            faults = []
+            for fault in self.scenario.fault:
+                if fault.amplifier == amplifier_number:
+                    faults.append(f"{fault.kind} {fault.severity_db:g} dB")
+            rows.append([telemetry.unit, *inputs_dbm, *outputs_dbm, ", ".join(faults)])
+        return header, rows
 
     def parts(self) -> list[Part]:
-        title = f"Simulated line of {len(self.record.units)} amplifiers, over {self.scenario.timeline.duration_h:g} h"
-        return [title, "", Table(*self.rows(), "<>>>><")]
+        duration_h = self.scenario.timeline.duration_h
+        title = f"Simulated line of {len(self.record.units)} amplifiers, over {duration_h:g} h"
+        header, rows = self.rows()
+        return [title, "", Table(header, rows, "<>>>><")]
 
     def facts(self) -> dict[str, Any]:
         header, rows = self.rows()
@@ -58,3 +62,7 @@ class LineSimulation(Result):
 
     def _save(self, path: Path, overwrite: bool) -> None:
         write_record(path, self.record, overwrite)
+
+
+def _first_and_last(powers_dbm: Array) -> list[float]:
+    return [round(float(powers_dbm[0]), 2), round(float(powers_dbm[-1]), 2)]

@@ -14,12 +14,24 @@ from fiberhil.simulator.otdr import LinkScenario
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_BRANCH_ENDS = 16
+_MAX_BRANCH_ENDS = 16  # if a PON has more, the printed table leaves them all out
+_EVENT_HEADER = (
+    "position_m", "kind", "branch", "true_loss_db", "apparent_loss_db", "reflectance_db", "snr_db", "visible",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, repr=False)
 class LinkSimulation(Result):
-    """`record` is the trace, and `events` the truth about it."""
+    """A simulated OTDR trace.
+
+    Attributes
+    ----------
+    scenario : what was simulated.
+    seed : that of the noise.
+    ideal : whether noise, ripple, ghosts and the receiver were left out.
+    record : the trace.
+    events : the link's true events, whether or not the trace shows them.
+    """
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".sor", ".csv", ".h5", ".hdf5")
 
@@ -32,33 +44,42 @@ class LinkSimulation(Result):
     @property
     def title(self) -> str:
         trace = self.record
+        kind = "Ideal" if self.ideal else "Simulated"
         return (
-            f"{'Ideal' if self.ideal else 'Simulated'} OTDR trace: {trace.wavelength_nm:g} nm, "
-            f"{trace.pulse_width_ns:g} ns, {len(trace.level_db):,} points every {trace.spacing_m:g} m, "
-            f"profile {self.scenario.otdr.profile}"
+            f"{kind} OTDR trace: {trace.wavelength_nm:g} nm, {trace.pulse_width_ns:g} ns, "
+            f"{len(trace.level_db):,} points every {trace.spacing_m:g} m, profile {self.scenario.otdr.profile}"
         )
 
     def parts(self) -> list[Part]:
-        ends = sum(event.kind == "branch-end" for event in self.events)
-        shown = [event for event in self.events if event.kind != "branch-end" or ends <= _MAX_BRANCH_ENDS]
-        header = ["position_m", "kind", *TrueEvent._fields[2:]]
-        parts: list[Part] = [self.title, "", Table(header, list(map(_row, shown)), "><<>>>><")]
-        if any(event.kind in FIBER_CLASSES for event in shown):
+        listed = [event for event in self.events if event.kind != "branch-end"]
+        branch_end_count = len(self.events) - len(listed)
+        if branch_end_count <= _MAX_BRANCH_ENDS:
+            listed = list(self.events)
+
+        table = Table(_EVENT_HEADER, [_row(event) for event in listed], "><<>>>><")
+        parts: list[Part] = [self.title, "", table]
+        if any(event.kind in FIBER_CLASSES for event in listed):
             parts.append("* a fault")
-        if len(shown) < len(self.events):
-            parts.append(f"Not listed: {ends} branch ends, which {either('to_frame()', '--json')} gives")
+        if len(listed) < len(self.events):
+            parts.append(
+                f"Not listed: {branch_end_count} branch ends, which {either('to_frame()', '--json')} gives"
+            )
         return parts
 
     def facts(self) -> dict[str, Any]:
-        names = ("wavelength_nm", "pulse_width_ns", "spacing_m", "start_m")
-        settings = {name: getattr(self.record, name) for name in names}
-        return settings | {
-            "points": len(self.record.level_db),
-            "events": [one._asdict() for one in self.events],
+        trace = self.record
+        return {
+            "wavelength_nm": trace.wavelength_nm,
+            "pulse_width_ns": trace.pulse_width_ns,
+            "spacing_m": trace.spacing_m,
+            "start_m": trace.start_m,
+            "points": len(trace.level_db),
+            "events": [event._asdict() for event in self.events],
         }
 
     def rows(self) -> Rows:
-        return list(TrueEvent._fields), list(map(list, self.events))
+        """Return a row for each true event."""
+        return list(TrueEvent._fields), [list(event) for event in self.events]
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.marks import true_marks
@@ -80,7 +101,8 @@ class LinkSimulation(Result):
         from fiberhil.reports.trace import draw_trace
 
         marks = true_marks(self.events)
-        with saved_figure(path, self.title, (12, 7.5 if close_ups(marks) else 5.5), overwrite) as figure:
+        height_in = 7.5 if close_ups(marks) else 5.5
+        with saved_figure(path, self.title, (12, height_in), overwrite) as figure:
             draw_trace(figure, self.record, marks)
 
 

@@ -1,4 +1,4 @@
-"""How a controller did against the simulated amplifier, beside our own."""
+"""How a controller did on the simulated amplifier, compared with our own controller."""
 
 import dataclasses
 import functools
@@ -21,6 +21,7 @@ from fiberhil.simulator.edfa.scenario import AmplifierScenario
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# The figures that are printed, with their headings. `_FIGURES` adds those that only JSON and the frame hold.
 _HEADINGS = {
     "overshoot_db": "overshoot, dB",
     "undershoot_db": "undershoot, dB",
@@ -32,16 +33,18 @@ _FIGURES = (*_HEADINGS, "net_overshoot_db", "net_undershoot_db", "gain_error_db"
 
 @dataclass(frozen=True, repr=False)
 class LoopResult(Result):
-    """The figures are the worst of all runs, and NaN where nothing was measured.
+    """What `close_loop` returns. Each figure is the worst of all runs, and is NaN if nothing was measured.
 
     Attributes
     ----------
-    controller : its name.
-    cases : what was to be run.
-    outcomes : one for each case, unless the controller failed on the way.
-    ours : the same for our own controller; None if this is it.
-    lateness : of a run in real time.
-    error : why it was cut short, if it was.
+    scenario : the amplifier, the events and the specification.
+    seed : that of the noise.
+    controller : the name of the controller under test.
+    cases : the runs that were planned.
+    outcomes : one for each case. There are fewer if the controller failed on the way.
+    ours : the result of our own controller on the same cases. None if that is the controller under test.
+    lateness : how well a run in real time kept its schedule. None for any other run.
+    error : why the runs were cut short, or an empty string.
     """
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".csv", ".h5", ".hdf5")
@@ -57,62 +60,67 @@ class LoopResult(Result):
 
     @property
     def overshoot_db(self) -> float:
-        """The highest gain of a surviving channel, less its gain before the event."""
+        """The highest gain of a surviving channel, minus its gain before the event [dB]."""
         return self._worst("overshoot_db")
 
     @property
     def undershoot_db(self) -> float:
-        """The same for the lowest gain, so it is never positive."""
+        """The lowest gain of a surviving channel, minus its gain before the event [dB]. It is never positive."""
         return self._worst("undershoot_db")
 
     @property
     def settling_us(self) -> float:
-        """From the event until the gain stays near its final value. It is infinite if the gain never does."""
+        """The time from the event until the gain stays near its final value [µs]. It is infinite if the gain never does."""
         return self._worst("settling_us")
 
     @property
     def offset_db(self) -> float:
-        """The final gain less the gain before the event."""
+        """The final gain minus the gain before the event [dB]."""
         return self._worst("offset_db")
 
     @property
     def late_periods(self) -> int | None:
-        """How many periods ended after their time; None unless the run was in real time."""
+        """The number of control periods that ended late. None unless the run was in real time."""
         return self.lateness.late_periods if self.lateness else None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        """Of each code, the worst that any run has."""
-        worst: dict[str, Finding] = {}
+        """For each code that any run has, the finding with the largest value."""
+        worst_by_code: dict[str, Finding] = {}
         for outcome in self.outcomes:
             for finding in outcome.findings:
-                if finding.code not in worst or (finding.value or 0) > (worst[finding.code].value or 0):
-                    worst[finding.code] = finding
-        return tuple(worst[code] for code in CODES if code in worst)
+                worst = worst_by_code.setdefault(finding.code, finding)
+                if (finding.value or 0) > (worst.value or 0):
+                    worst_by_code[finding.code] = finding
+        return tuple(worst_by_code[code] for code in CODES if code in worst_by_code)
 
     @property
     def codes(self) -> tuple[str, ...]:
-        """Those of the findings."""
+        """The codes of the findings."""
         return tuple(finding.code for finding in self.findings)
 
     @property
     def verdict(self) -> str:
-        """Against the scenario's specification: "pass", "fail", or "unfit" where the runs cannot tell."""
+        """Whether the scenario's specification is met: "pass" or "fail", or "unfit" if the runs cannot tell."""
         return verdict_of(self.findings)
 
     @functools.cached_property
     def record(self) -> Telemetry:
-        """Every period of every run, one run after another. `truth["run"]` counts them from 1."""
+        """Every period of every run, with the runs joined end to end. `truth["run"]` numbers them from 1."""
         records = [outcome.course.record for outcome in self.outcomes]
         times_s = []
+        run_numbers = []
         start_s = 0.0
-        for record in records:
-            times_s.append(start_s + record.time_s)
-            start_s = times_s[-1][-1] + self._period_us / 1e6
-        truth = {
-            name: np.concatenate([record.truth[name] for record in records]) for name in records[0].truth
-        }
-        truth["run"] = np.repeat(np.arange(1.0, len(records) + 1), [len(record.time_s) for record in records])
+        for run_number, record in enumerate(records, 1):
+            time_s = start_s + record.time_s
+            times_s.append(time_s)
+            run_numbers.append(np.full(len(time_s), float(run_number)))
+            start_s = time_s[-1] + self._period_us / 1e6
+
+        truth = {}
+        for name in records[0].truth:
+            truth[name] = np.concatenate([record.truth[name] for record in records])
+        truth["run"] = np.concatenate(run_numbers)
         values = np.concatenate([record.values for record in records])
         return dataclasses.replace(records[0], time_s=np.concatenate(times_s), values=values, truth=truth)
 
@@ -126,8 +134,10 @@ class LoopResult(Result):
         return self.scenario.plant.period_us
 
     def _worst(self, figure: str) -> float:
+        """Return the value of a figure that is furthest from zero in any run."""
         values = [_figures(outcome)[figure] for outcome in self.outcomes]
-        return max((value for value in values if not math.isnan(value)), key=abs, default=math.nan)
+        measured = [value for value in values if not math.isnan(value)]
+        return max(measured, key=abs, default=math.nan)
 
     def parts(self) -> list[Part]:
         parts: list[Part] = [self.title, "", self._table(), ""]
@@ -149,52 +159,74 @@ class LoopResult(Result):
         return parts
 
     def _table(self) -> Table:
-        rows = []
-        for number, case in enumerate(self.cases):
-            figures: dict[str, float] = dict.fromkeys(_HEADINGS, math.nan)
-            findings = "not run"
-            if number < len(self.outcomes):
-                figures = _figures(self.outcomes[number])
-                findings = ", ".join(self.outcomes[number].codes)
-            our_figures = _figures(self.ours.outcomes[number]) if self.ours else None
-            rows.append([f"{case.operation.gain_db:g}", case.name, *_cells(figures, our_figures), findings])
+        rows = [self._table_row(index) for index in range(len(self.cases))]
         if len(rows) > 1:
             our_worst = self.ours._worst_figures() if self.ours else None
             rows.append(["", "worst", *_cells(self._worst_figures(), our_worst), ""])
         table = Table(["gain, dB", "event", *_HEADINGS.values(), "findings"], rows, "><>>>><")
         return table.without_empty_columns()
 
+    def _table_row(self, index: int) -> list[str]:
+        case = self.cases[index]
+        if index < len(self.outcomes):
+            figures = _figures(self.outcomes[index])
+            findings = ", ".join(self.outcomes[index].codes)
+        else:
+            figures = dict.fromkeys(_HEADINGS, math.nan)
+            findings = "not run"
+        our_figures = _figures(self.ours.outcomes[index]) if self.ours else None
+        return [f"{case.operation.gain_db:g}", case.name, *_cells(figures, our_figures), findings]
+
     def _worst_figures(self) -> dict[str, float]:
         return {figure: self._worst(figure) for figure in _FIGURES}
 
     def _summary(self) -> dict[str, Any]:
-        runs = [_row(outcome) for outcome in self.outcomes]
-        findings = [finding.to_dict() for finding in self.findings]
-        return {"verdict": self.verdict, "findings": findings} | self._worst_figures() | {"runs": runs}
+        return {
+            "verdict": self.verdict,
+            "findings": [finding.to_dict() for finding in self.findings],
+            **self._worst_figures(),
+            "runs": [_row(outcome) for outcome in self.outcomes],
+        }
 
-    def facts(self) -> dict[str, Any]:
-        facts = {"controller": self.controller, "period_us": self._period_us, "error": self.error or None}
-        timing = dict.fromkeys(field.name for field in dataclasses.fields(Lateness))
+    def _timing(self) -> dict[str, Any]:
+        """Return the fields of `Lateness`. For a run that was not in real time, all but `periods` are None."""
         if self.lateness:
             timing = dataclasses.asdict(self.lateness)
+        else:
+            timing = {field.name: None for field in dataclasses.fields(Lateness)}
         timing["periods"] = sum(len(outcome.course.time_ms) - 1 for outcome in self.outcomes)
-        return facts | timing | self._summary() | {"ours": self.ours._summary() if self.ours else None}
+        return timing
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "controller": self.controller,
+            "period_us": self._period_us,
+            "error": self.error or None,
+            **self._timing(),
+            **self._summary(),
+            "ours": self.ours._summary() if self.ours else None,
+        }
 
     def rows(self) -> Rows:
-        rows = [_row(outcome) for outcome in self.outcomes]
-        if self.ours:
-            for row, our_outcome in zip(rows, self.ours.outcomes, strict=False):
-                row |= {f"our_{name}": value for name, value in _figures(our_outcome).items()}
-        return list(rows[0]), [list(row.values()) for row in rows]
+        """Return a row for each run, with our own controller's figures beside it."""
+        runs = [_row(outcome) for outcome in self.outcomes]
+        for run, our_outcome in zip(runs, self._our_outcomes(), strict=False):
+            for name, value in _figures(our_outcome).items():
+                run[f"our_{name}"] = value
+        return list(runs[0]), [list(run.values()) for run in runs]
 
     def _worst_run(self) -> int:
-        """Return the run most worth a look: the one that was cut short, else one that oscillates, else the widest."""
+        """Return the index of the run to plot.
+
+        That is the run that was cut short. Otherwise it is one that oscillates, or else the one whose gain moves most.
+        """
         if self.error:
             return len(self.outcomes) - 1
 
-        def badness(number: int) -> tuple[bool, float]:
-            figures = self.outcomes[number].figures
-            return figures.oscillates, float(np.nan_to_num(figures.overshoot_db - figures.undershoot_db))
+        def badness(index: int) -> tuple[bool, float]:
+            figures = self.outcomes[index].figures
+            excursion_db = np.nan_to_num(figures.overshoot_db - figures.undershoot_db)
+            return figures.oscillates, float(excursion_db)
 
         return max(range(len(self.outcomes)), key=badness)
 
@@ -204,8 +236,9 @@ class LoopResult(Result):
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.loop import draw_gain
 
-        number = self._worst_run()
-        draw_gain(axes, self.outcomes[number], self.ours.outcomes[number] if self.ours else None)
+        index = self._worst_run()
+        our_outcome = self.ours.outcomes[index] if self.ours else None
+        draw_gain(axes, self.outcomes[index], our_outcome)
 
     def _save(self, path: Path, overwrite: bool) -> None:
         from fiberhil.formats.records import write_record
@@ -232,17 +265,24 @@ def _figures(outcome: Outcome) -> dict[str, float]:
 
 
 def _row(outcome: Outcome) -> dict[str, Any]:
-    operation = outcome.case.operation
-    case = {"event": outcome.case.name, "gain_db": operation.gain_db, "input_dbm": operation.input_dbm}
-    return case | _figures(outcome) | {"verdict": verdict_of(outcome.findings), "findings": outcome.codes}
+    return {
+        "event": outcome.case.name,
+        "gain_db": outcome.case.operation.gain_db,
+        "input_dbm": outcome.case.operation.input_dbm,
+        **_figures(outcome),
+        "verdict": verdict_of(outcome.findings),
+        "findings": outcome.codes,
+    }
 
 
 def _cells(figures: dict[str, float], our_figures: dict[str, float] | None) -> list[str]:
+    """Format the printed figures, each followed by our own controller's in brackets."""
     cells = []
     for name in _HEADINGS:
         text = _figure_text(name, figures[name])
         if our_figures:
-            text = f"{text} {'(' + _figure_text(name, our_figures[name]) + ')':>7}"
+            in_brackets = f"({_figure_text(name, our_figures[name])})"
+            text += f" {in_brackets:>7}"
         cells.append(text)
     return cells
 

@@ -1,4 +1,4 @@
-"""A scenario fitted to a real trace or a real amplifier."""
+"""What `fit` returns: a twin, which is a scenario fitted to a real trace or a real amplifier."""
 
 import dataclasses
 from abc import abstractmethod
@@ -21,7 +21,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Twin(Result):
-    """`tables` is the scenario as TOML holds it, and `figures` says how near it comes."""
+    """A fitted scenario. Saved as .toml, it is a scenario file.
+
+    Attributes
+    ----------
+    file : the measurement that it was fitted to, or None if that was given as a record.
+    tables : the scenario, in the form in which TOML holds it.
+    figures : how closely the twin matches the measurement.
+    notes : what the user should know about the fit.
+    """
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".toml",)
 
@@ -33,27 +41,31 @@ class Twin(Result):
     @property
     @abstractmethod
     def scenario(self) -> LinkScenario | AmplifierScenario:
-        """What `simulate` and `diagnose` take."""
+        """The twin as a scenario, which `simulate` and `diagnose` accept."""
 
     @property
     def _name(self) -> str:
         return self.file.name if self.file else "The record"
 
-    def _numbers(self) -> dict[str, float]:
+    def _numeric_figures(self) -> dict[str, float]:
         return {name: value for name, value in self.figures.items() if isinstance(value, int | float)}
 
     def _comment(self) -> str:
+        """Return the comment at the top of the saved scenario."""
         return ""
 
     def parts(self) -> list[Part]:
-        figures = ", ".join(f"{name} {value:.3g}" for name, value in self._numbers().items())
-        return [f"{self._name} and its twin", figures]
+        figures = [f"{name} {value:.3g}" for name, value in self._numeric_figures().items()]
+        return [f"{self._name} and its twin", ", ".join(figures)]
 
     def facts(self) -> dict[str, Any]:
-        return {"file": self.file and str(self.file)} | self.figures
+        file = str(self.file) if self.file else None
+        return {"file": file} | self.figures
 
     def rows(self) -> Rows:
-        return list(self._numbers()), [list(self._numbers().values())]
+        """Return one row, with a column for each figure."""
+        figures = self._numeric_figures()
+        return list(figures), [list(figures.values())]
 
     def _save(self, path: Path, overwrite: bool) -> None:
         write_toml(path, self.tables, overwrite, self._comment())
@@ -61,7 +73,7 @@ class Twin(Result):
 
 @dataclass(frozen=True, repr=False)
 class LinkTwin(Twin):
-    """`level_db` is a shot of the twin, at the distances of `trace`."""
+    """The twin of a link. `trace` is the measured trace, and `level_db` is the twin's trace at the same distances."""
 
     trace: Trace
     level_db: Array
@@ -73,14 +85,17 @@ class LinkTwin(Twin):
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.trace import draw_overlay
 
-        draw_overlay(
-            axes, {self._name: self.trace, "twin": dataclasses.replace(self.trace, level_db=self.level_db)}
-        )
+        twin_trace = dataclasses.replace(self.trace, level_db=self.level_db)
+        draw_overlay(axes, {self._name: self.trace, "twin": twin_trace})
 
 
 @dataclass(frozen=True, repr=False)
 class AmplifierTwin(Twin):
-    """`errors` holds the fitted and any test records, each with its measured less predicted gains."""
+    """The twin of an amplifier.
+
+    `errors` has an entry for the records that were fitted, and one for any that were held out as a test. Each holds
+    those records, and their measured minus predicted gains [dB].
+    """
 
     errors: dict[str, tuple[ChannelRecords, Array]]
 
