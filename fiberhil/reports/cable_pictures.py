@@ -1,76 +1,91 @@
-"""A fiber's traces from both ends, and a close-up of each failure, as curves that a page and a workbook can draw."""
+"""A fiber's traces from both ends, and a close-up of each failure, as curves that a page or a workbook can draw."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fiberhil.core.units import Array
+from fiberhil.core.units import METERS_PER_UNIT
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.traces.cables.acceptance import Fiber
 from fiberhil.diagnosis.traces.cables.losses import Measurement
 from fiberhil.diagnosis.traces.cables.spans import Span
-from fiberhil.reports.marks import FALL_SHOWN_DB, Frame
+from fiberhil.reports.cable_tables import origins_of
+from fiberhil.reports.marks import CLOSE_UP_PULSES, FALL_SHOWN_DB, Frame
+from fiberhil.reports.sketch import Curve
 
-END_COLORS = ("#2b6cb0", "#e08214")
-_CLOSE_UP_PULSES = 15  # on each side of a failure
-_MARGIN_SHARE = 0.02  # of the cable's length, which shows the connectors at its ends
-
-
-class Curve(NamedTuple):
-    """One shot, along the cable from end A, in the picture's unit. `end` is the one that it was taken from."""
-
-    end: int
-    distances: Array
-    levels_db: Array
+END_COLORS = ("#2b6cb0", "#e08214")  # of shots from end A, and from end B
+_END_MARGIN_SHARE = 0.02  # of the cable's length is shown past each end, so that its connectors show
 
 
 class Picture(NamedTuple):
-    """`marks` are the distances of failures."""
+    """Shots of one fiber, drawn along the cable from end A.
+
+    Attributes
+    ----------
+    title : what it shows.
+    x_label : the label of the distance axis, which states its unit.
+    curves : one for each shot that has light there.
+    ends : for each curve, the end that it was shot from: 0 for A and 1 for B.
+    failure_distances : where to mark failures, in the axis's unit.
+    """
 
     title: str
-    axis: str
+    x_label: str
     curves: list[Curve]
-    marks: list[float]
+    ends: list[int]
+    failure_distances: list[float]
 
 
-def whole_fiber(fiber: Fiber, measurement: Measurement, distance_unit: str) -> Picture:
-    """Overlay a fiber's shots at one wavelength, each from 0 dB at its own end. It must have some."""
+class _View(NamedTuple):
+    """The stretch of cable [m] that a picture shows, and the unit of its axis."""
+
+    first_m: float
+    last_m: float
+    unit: str
+    meters_per_unit: float
+
+
+def whole_fibers(fiber: Fiber, distance_unit: str) -> list[Picture]:
+    """Return a picture of the whole fiber for each wavelength at which it has a trace to show."""
     frame = Frame(distance_unit=distance_unit)
-    scale_m = 1e3 * frame.meters_per_unit
-    cable_m = measurement.spans[0].cable_m
-    curves = []
-    for span in measurement.spans:
-        curves += _curve(span, -_MARGIN_SHARE * cable_m, (1 + _MARGIN_SHARE) * cable_m, scale_m)
-    marks = [finding.position_m / scale_m for finding in _failures(fiber) if finding.position_m is not None]
-    title = f"Fiber {fiber.number}"
-    if measurement.wavelength_nm:
-        title += f" at {measurement.wavelength_nm} nm"
-    return Picture(title, f"From end A ({frame.long_unit})", curves, marks)
+    failures_m = [failure.position_m for failure in _failures(fiber) if failure.position_m is not None]
+    pictures = []
+    for measurement in fiber.measurements:
+        if not measurement.spans:
+            continue
+        cable_m = measurement.spans[0].cable_m
+        first_m = -_END_MARGIN_SHARE * cable_m
+        last_m = (1 + _END_MARGIN_SHARE) * cable_m
+        view = _View(first_m, last_m, frame.long_unit, frame.meters_per_long_unit)
+        title = f"Fiber {fiber.number}"
+        if measurement.wavelength_nm:
+            title += f" at {measurement.wavelength_nm} nm"
+        pictures.append(_picture(title, measurement, view, failures_m))
+    return [picture for picture in pictures if picture.curves]
 
 
 def close_ups(fiber: Fiber, distance_unit: str) -> list[Picture]:
-    """Return a picture of each failure that has a place, at the wavelength that shows it."""
-    scale_m = Frame(distance_unit=distance_unit).meters_per_unit
+    """Return a picture of each failure that has a position, at the wavelength that shows it."""
     pictures = []
-    for finding in _failures(fiber):
-        spans = _measurement_of(fiber, finding).spans
-        if finding.position_m is None or not spans:
+    for failure in _failures(fiber):
+        measurement = _measurement_of(fiber, failure)
+        if failure.position_m is None or not measurement.spans:
             continue
-        places_m = [finding.position_m] if finding.end_m is None else [finding.position_m, finding.end_m]
-        reach_m = _CLOSE_UP_PULSES * max(
-            span.shot.analysis.fiber.cells.pulse * _cell_m(span) for span in spans
-        )
-        curves = []
-        for span in spans:
-            curves += _curve(span, min(places_m) - reach_m, max(places_m) + reach_m, scale_m)
-        if curves:
-            marks = [place_m / scale_m for place_m in places_m]
-            pictures.append(Picture(str(finding), f"From end A ({distance_unit})", curves, marks))
-    return pictures
+        positions_m = [failure.position_m]
+        if failure.end_m is not None:
+            positions_m.append(failure.end_m)
+        reach_m = CLOSE_UP_PULSES * max(map(_pulse_m, measurement.spans))
+        first_m = min(positions_m) - reach_m
+        last_m = max(positions_m) + reach_m
+        view = _View(first_m, last_m, distance_unit, METERS_PER_UNIT[distance_unit])
+        pictures.append(_picture(str(failure), measurement, view, positions_m))
+    return [picture for picture in pictures if picture.curves]
 
 
-def _cell_m(span: Span) -> float:
-    return span.shot.analysis.fiber.cells.size_m
+def _pulse_m(span: Span) -> float:
+    """Return the pulse's length [m] as the analysis uses it, which is a number of cells."""
+    cells = span.shot.analysis.fiber.cells
+    return cells.pulse * cells.size_m
 
 
 def _failures(fiber: Fiber) -> list[Finding]:
@@ -79,23 +94,40 @@ def _failures(fiber: Fiber) -> list[Finding]:
 
 def _measurement_of(fiber: Fiber, finding: Finding) -> Measurement:
     for measurement in fiber.measurements:
-        origins = [f"{measurement.wavelength_nm} nm", *(span.shot.name for span in measurement.spans)]
-        if finding.origin in origins:
+        if finding.origin in origins_of(measurement):
             return measurement
     return fiber.main
 
 
-def _curve(span: Span, first_m: float, last_m: float, scale_m: float) -> list[Curve]:
-    """Return a shot between two places on the cable, from 0 dB at its first backscatter there; or none if it is dark."""
+def _picture(title: str, measurement: Measurement, view: _View, failures_m: list[float]) -> Picture:
+    curves = []
+    ends = []
+    for span in measurement.spans:
+        curve = _curve(span, view)
+        if curve is not None:
+            curves.append(curve)
+            ends.append(span.shot.end)
+    failure_distances = [position_m / view.meters_per_unit for position_m in failures_m]
+    return Picture(title, f"From end A ({view.unit})", curves, ends, failure_distances)
+
+
+def _curve(span: Span, view: _View) -> Curve | None:
+    """Return the part of a shot that is in view, starting from 0 dB. None if the shot has no backscatter there."""
     backscatter = span.shot.analysis.fiber
     cells = backscatter.cells
     trace_m = cells.start_m + cells.size_m * np.arange(len(cells))
     cable_m = span.origin_m + span.scale * trace_m
-    is_lit = trace_m <= span.shot.light_end_m + _CLOSE_UP_PULSES * cells.pulse_m
-    is_shown = is_lit & (first_m <= cable_m) & (cable_m <= last_m)
-    plain_db = cells.level_db[backscatter.fiber[is_shown[backscatter.fiber]]]
-    if len(plain_db) < 2:
-        return []
-    levels_db = np.maximum(cells.level_db[is_shown], plain_db.min() - FALL_SHOWN_DB) - plain_db[0]
-    rising = slice(None, None, -1 if span.shot.end else 1)
-    return [Curve(span.shot.end, cable_m[is_shown][rising] / scale_m, levels_db[rising])]
+    is_lit = trace_m <= span.shot.light_end_m + CLOSE_UP_PULSES * cells.pulse_m
+    is_shown = is_lit & (view.first_m <= cable_m) & (cable_m <= view.last_m)
+
+    plain_fiber_cells = backscatter.fiber[is_shown[backscatter.fiber]]
+    plain_fiber_db = cells.level_db[plain_fiber_cells]
+    if len(plain_fiber_db) < 2:
+        return None
+    floor_db = plain_fiber_db.min() - FALL_SHOWN_DB
+    levels_db = np.maximum(cells.level_db[is_shown], floor_db) - plain_fiber_db[0]
+    distances = cable_m[is_shown] / view.meters_per_unit
+    if span.shot.end == 1:  # a shot from end B runs backwards along the cable
+        distances = distances[::-1]
+        levels_db = levels_db[::-1]
+    return Curve(distances, levels_db, END_COLORS[span.shot.end])

@@ -112,9 +112,9 @@ class HeatMap:
         numbers = [fiber.number for fiber in report.fibers]
         is_new = numbers != self._numbers
         self._numbers = numbers
-        self._places_m = [position_m for _, position_m in report.columns]
+        self._places_m = [column.position_m for column in report.columns]
         places = []
-        for title, position_m in zip(report.column_titles, self._places_m, strict=True):
+        for _, title, position_m in report.columns:
             places.append(f"{plain(title)[:_LONGEST_NAME]} · {worded_distance(position_m, distance_unit)}")
         self._draw_cells(report, places)
         self._draw_marks(report, distance_unit)
@@ -146,7 +146,7 @@ class HeatMap:
             shade = _VERDICT_SHADES.get(verdict, Shade(verdict, _DOUBT_COLOR))
             if verdict == "pass" and fiber.edits:
                 shade = _EDITED
-            add(column, _VERDICT_ROW, shade, "the whole fiber", verdict[:5], report.standing(fiber))
+            add(column, _VERDICT_ROW, shade, "the whole fiber", verdict[:5], report.verdict_label(fiber))
             for measurement in fiber.measurements:
                 if measurement.wavelength_nm == self.wavelength_nm:
                     for row, cell in enumerate(report.cells(fiber, measurement)):
@@ -248,7 +248,7 @@ def _shade_of(cell: Cell) -> Shade:
         return _FAILS
     if cell.loss_db is None:
         return _NOT_MEASURED
-    return _WITHIN_LIMIT[min(max(int(cell.share * len(_WITHIN_LIMIT)), 0), len(_WITHIN_LIMIT) - 1)]
+    return _WITHIN_LIMIT[min(max(int(cell.share_of_limit * len(_WITHIN_LIMIT)), 0), len(_WITHIN_LIMIT) - 1)]
 
 
 def _worded(cell: Cell) -> tuple[str, str]:

@@ -205,14 +205,14 @@ def test_the_form_keeps_meters_in_the_file_and_judges_again(ends):
     assert workspace.subject.headline.endswith("5 pass, 1 fail")
     save({"closure.3.name": "HH-3", "closure.3.position_m": "9843", "cable.fibers": "7"})
     assert stored()["cable"]["closure"] == [{"name": "HH-3", "position_m": 3000.15}]
-    assert [name for name, _ in workspace.subject.report.columns] == ["A", "1", "HH-3", "3", "B"]
+    assert [column.name for column in workspace.subject.report.columns] == ["A", "1", "HH-3", "3", "B"]
     assert workspace.subject.headline.endswith("6 pass, 1 missing")
     tab.do("find", text="7")
     assert "no trace to show" in tab.link.panels["trace_tools"]
     save({"limits.splice_db": "", "cable.fibers": ""})
     assert workspace.subject.headline.endswith("5 pass, 1 fail")
     save({"closure.1.position_m": ""})
-    assert [name for name, _ in workspace.subject.report.columns] == ["A", "HH-3", "2", "B"]
+    assert [column.name for column in workspace.subject.report.columns] == ["A", "HH-3", "2", "B"]
     save({"group_index": "14.7"})
     assert "1.3" in message_of(tab) and "group_index" not in stored()
 

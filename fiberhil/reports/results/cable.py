@@ -9,7 +9,6 @@ from fiberhil.diagnosis.job_writer import write_job
 from fiberhil.diagnosis.traces.cables.acceptance import Fiber
 from fiberhil.diagnosis.traces.cables.guesses import GuessedJob, guessed_job
 from fiberhil.diagnosis.traces.cables.losses import Measurement
-from fiberhil.diagnosis.traces.cables.shots import END_NAMES
 from fiberhil.diagnosis.traces.fibers.joints import Joint, mean_splice_db
 from fiberhil.formats.csv_writer import write_table
 from fiberhil.reports.cable_tables import CableTables
@@ -19,50 +18,50 @@ from fiberhil.reports.text import Part, Table, number, rounded
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ERRORS_IN_A_ROW = 5
+_MAX_ERRORS_PER_FIBER = 5  # each fiber's row repeats the unreadable files; any more are only counted
 
 
 @dataclass(frozen=True, repr=False)
 class CableReport(CableTables, Result):
-    """Its `fibers` each have a `verdict` and `findings`, and its `layout` has the closures."""
+    """What `cable` returns. Each of its `fibers` has a `verdict` and `findings`, and its `layout` has the closures."""
 
     own_suffixes: ClassVar[tuple[str, ...]] = (".xlsx", ".csv", ".html", ".htm", ".toml")
 
     def guessed_job(self) -> GuessedJob:
-        """Return the job, with the limits that were applied and our guess for each thing that it does not give."""
-        # The length goes under [cable], since a single trace of this cable holds the reels too.
+        """Return the job, completed with the limits that were applied and with our guess for whatever it leaves out."""
         limits = self.limits.to_tables()
-        cable = self.job.cable.updated(length_m=limits.pop("expected_length_m", None))
         del limits["format_version"]
-        return guessed_job(self.job.updated(limits=limits, cable=cable), self.layout, self.fibers)
+        # The length moves to [cable]. As a limit it would also apply to a single trace, which includes the reels.
+        length_m = limits.pop("expected_length_m", None)
+        job = self.job.updated(limits=limits, cable=self.job.cable.updated(length_m=length_m))
+        return guessed_job(job, self.layout, self.fibers)
 
     def parts(self) -> list[Part]:
-        header = [
-            "fiber",
-            "verdict",
-            "nm",
-            f"length_{self.job.distance_unit}",
-            "total_loss_db",
-            "orl_db",
-            "worst_splice_db",
-        ]
+        parts: list[Part] = [self.headline, "", self._table_of_fibers(), "", *self.remarks]
+        for title, table in self.lists().items():
+            if table.rows:
+                parts += ["", f"{title}:", table]
+            else:
+                parts += ["", f"{title}: none"]
+        return parts
+
+    def _table_of_fibers(self) -> Table:
+        length_name = f"length_{self.job.distance_unit}"
+        header = ["fiber", "verdict", "nm", length_name, "total_loss_db", "orl_db", "worst_splice_db"]
         rows = []
         for fiber in self.fibers:
             for measurement in fiber.measurements:
                 row = [
                     fiber.number,
-                    self.standing(fiber),
+                    self.verdict_label(fiber),
                     measurement.wavelength_nm,
-                    number(measurement.length_m and self.in_unit(measurement.length_m), 0),
+                    number(self.length_in_unit(measurement), 0),
                     number(measurement.total_loss_db, 2),
                     number(measurement.orl_db, 1),
                     number(measurement.worst_splice_db, 3),
                 ]
                 rows.append(row)
-        parts: list[Part] = [self.headline, "", Table(header, rows, "><>>>>>"), "", *self.remarks]
-        for title, table in self.lists().items():
-            parts += ["", f"{title}:", table] if table.rows else ["", f"{title}: none"]
-        return parts
+        return Table(header, rows, "><>>>>>")
 
     def rows(self) -> Rows:
         """Return a row for each fiber and wavelength, with a column for each connector and closure."""
@@ -76,31 +75,35 @@ class CableReport(CableTables, Result):
             "orl_db",
             "directions",
         ]
-        header.append(f"connector {END_NAMES[0]} at 0 m")
-        for closure in self.layout.closures:
-            header.append(f"closure {closure.name or closure.number} at {closure.position_m:.0f} m")
-        header.append(f"connector {END_NAMES[1]} at {self.layout.length_m:.0f} m")
+        end_a, *closures, end_b = self.columns
+        header.append(f"connector {end_a.name} at 0 m")
+        for closure in closures:
+            header.append(f"closure {closure.name} at {closure.position_m:.0f} m")
+        header.append(f"connector {end_b.name} at {end_b.position_m:.0f} m")
         header += ["findings", "files", "not_checked"]
 
-        rows: list[list[Any]] = []
+        rows = []
         for fiber in self.fibers:
             for measurement in fiber.measurements:
-                row = [
-                    fiber.number,
-                    fiber.ribbon,
-                    measurement.wavelength_nm,
-                    fiber.verdict,
-                    rounded(measurement.length_m, 1),
-                    rounded(measurement.total_loss_db, 3),
-                    rounded(measurement.orl_db, 1),
-                    len(measurement.spans),
-                    *(rounded(cell.loss_db, 3) for cell in self.cells(fiber, measurement)),
-                    ". ".join(map(str, fiber.findings)),
-                    ", ".join(span.shot.path.name for span in measurement.spans),
-                    ". ".join(self._not_checked_or_read(fiber)),
-                ]
-                rows.append(row)
+                rows.append(self._row(fiber, measurement))
         return header, rows
+
+    def _row(self, fiber: Fiber, measurement: Measurement) -> list[Any]:
+        losses_db = [rounded(cell.loss_db, 3) for cell in self.cells(fiber, measurement)]
+        return [
+            fiber.number,
+            fiber.ribbon,
+            measurement.wavelength_nm,
+            fiber.verdict,
+            rounded(measurement.length_m, 1),
+            rounded(measurement.total_loss_db, 3),
+            rounded(measurement.orl_db, 1),
+            len(measurement.spans),
+            *losses_db,
+            ". ".join(map(str, fiber.findings)),
+            ", ".join(span.shot.path.name for span in measurement.spans),
+            ". ".join(self._not_checked_or_read(fiber)),
+        ]
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -118,11 +121,14 @@ class CableReport(CableTables, Result):
         return [*map(str, self.findings), *map(str, self.lost_edits)]
 
     def _not_checked_or_read(self, fiber: Fiber) -> list[str]:
-        """A table or a stream of fibers has no other place for the files that could not be used."""
+        """Return what was not checked on a fiber, and the files that could not be read.
+
+        Each fiber repeats those files, because a table of fibers has no other place for them.
+        """
         lines = list(dict.fromkeys([*self.not_checked(fiber), *self._remarks_on_the_cable()]))
-        lines += [f"Not read: {error}" for error in self.errors[:_MOST_ERRORS_IN_A_ROW]]
-        if len(self.errors) > _MOST_ERRORS_IN_A_ROW:
-            lines.append(f"Not read: {len(self.errors) - _MOST_ERRORS_IN_A_ROW} more")
+        lines += [f"Not read: {error}" for error in self.errors[:_MAX_ERRORS_PER_FIBER]]
+        if len(self.errors) > _MAX_ERRORS_PER_FIBER:
+            lines.append(f"Not read: {len(self.errors) - _MAX_ERRORS_PER_FIBER} more")
         return lines
 
     def _fiber_facts(self, fiber: Fiber) -> dict[str, Any]:
@@ -155,18 +161,18 @@ class CableReport(CableTables, Result):
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.cable import draw_heat_map
 
-        wavelength_nm = self.fibers[0].main.wavelength_nm
-        rows = {fiber.number: self.cells(fiber, measurement) for fiber, measurement in self.at(wavelength_nm)}
-        draw_heat_map(axes, rows, [name for name, _ in self.columns], wavelength_nm)
+        draw_heat_map(axes, self, self.fibers[0].main.wavelength_nm)
 
     def _save(self, path: Path, overwrite: bool) -> None:
-        if path.suffix.lower() == ".csv":
+        suffix = path.suffix.lower()
+        if suffix == ".csv":
+            header, rows = self.rows()
             with atomic_output(path, overwrite) as temporary:
-                write_table(temporary, *self.rows())
-        elif path.suffix.lower() == ".toml":
+                write_table(temporary, header, rows)
+        elif suffix == ".toml":
             job, comment = self.guessed_job()
             write_job(job, path, overwrite, comment)
-        elif path.suffix.lower() == ".xlsx":
+        elif suffix == ".xlsx":
             from fiberhil.reports.cable_sheet import write_workbook
 
             write_workbook(path, self, overwrite)
