@@ -56,9 +56,9 @@ def large_cable(folder):
     fiberhil.write(fiberhil.simulate({"cable": cable, "otdr": {"pulse_width_ns": 100}}), folder)
     timed = TimedTab([folder / "from_a", folder / "from_b"])
     times_s = {"one diagnosis": [], "opening a splice": [], "making an edit": [], "undoing it": []}
-    for place in range(0, FIBERS, FIBERS // ROUNDS):
-        times_s["one diagnosis"].append(diagnosis_s(folder / f"from_a/F{place + 1:03}_1550.sor"))
-        times_s["opening a splice"].append(timed.seconds("open", place=place, position_m=3000))
+    for index in range(0, FIBERS, FIBERS // ROUNDS):
+        times_s["one diagnosis"].append(diagnosis_s(folder / f"from_a/F{index + 1:03}_1550.sor"))
+        times_s["opening a splice"].append(timed.seconds("open", index=index, position_m=3000))
         timed.seconds("move_marker", name="E", distance=2700)
         times_s["making an edit"].append(timed.seconds("edit", action="add", why="a repair"))
         times_s["undoing it"].append(timed.seconds("undo"))

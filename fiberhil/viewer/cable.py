@@ -1,4 +1,4 @@
-"""A cable, judged as `cable` judges it."""
+"""A cable as the viewer's subject. It is judged as `cable` judges it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,53 +14,57 @@ from fiberhil.diagnosis.traces.cables.acceptance import Fiber
 from fiberhil.diagnosis.traces.cables.losses import Measurement
 from fiberhil.diagnosis.traces.cables.shots import END_NAMES, Shot, digest_of
 from fiberhil.diagnosis.traces.cables.spans import Span
-from fiberhil.diagnosis.traces.fibers.joints import Joint
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.edits import EditScale
-from fiberhil.diagnosis.traces.measure.events import REMOVED, Event
+from fiberhil.diagnosis.traces.measure.events import Event
 from fiberhil.diagnosis.traces.measure.overrides import Overrides
 from fiberhil.diagnosis.traces.review import ReviewedEdit
 from fiberhil.jobs.cable import OpenedCable
 from fiberhil.reports.progress import Progress
-from fiberhil.viewer.sheet import (
-    Choice,
+from fiberhil.viewer.cable_rows import event_rows
+from fiberhil.viewer.content import (
     Entry,
-    Note,
+    LocatedFinding,
+    OpenEntry,
     OpenTrace,
     Overlay,
-    Placed,
-    Row,
-    Sheet,
+    TraceChoice,
     lit_part,
     load_trace,
 )
 
 
-class Sight(NamedTuple):
-    """A trace, and a place [m] on it. None stands for any trace, and for the whole of it."""
+class TraceLocation(NamedTuple):
+    """A trace, and a position [m] on it. A path of None means any trace, and a position of None means all of it."""
 
     path: Path | None
     position_m: float | None
 
 
+class _Shot(NamedTuple):
+    """A usable trace of a fiber: the measurement that it is a part of, and how it lies on the cable."""
+
+    measurement: Measurement
+    span: Span
+
+
 class ViewedCable:
-    """An entry is a fiber, and its key is the fiber's number."""
+    """A `Subject` whose entries are fibers. An entry's key is its fiber's number."""
 
     def __init__(self, folders: list[Path], job: Job, overrides: Overrides, progress: Progress) -> None:
         self._folders = folders
-        self._opened = OpenedCable(
-            *folders, job=job, **overrides.model_dump(exclude_none=True), progress=progress.shown
-        )
+        options = overrides.model_dump(exclude_none=True)
+        self._cable = OpenedCable(*folders, job=job, progress=progress.shown, **options)
         self._job = job
         self._take_report()
 
     def judge(self, job: Job) -> None:
-        self._opened.with_job(job)
+        self._cable.with_job(job)
         self._job = job
         self._take_report()
 
     def _take_report(self) -> None:
-        self.report = self._opened.report
+        self.report = self._cable.report
         self._fibers = {str(fiber.number): fiber for fiber in self.report.fibers}
         self.keys = list(self._fibers)
         self.verdict = self.report.verdict
@@ -79,58 +83,67 @@ class ViewedCable:
 
     def entry(self, key: str) -> Entry:
         fiber = self._fibers[key]
-        reason = next((finding for finding in fiber.findings if finding.effect != "note"), None)
+        objections = [finding for finding in fiber.findings if finding.effect != "note"]
+        reason = objections[0] if objections else None
         return Entry(key, f"Fiber {key}", fiber.verdict, reason)
 
     def edits_of(self, key: str) -> Sequence[ReviewedEdit]:
         return self._fibers[key].edits
 
     def edit_scale(self, key: str, path: Path) -> EditScale:
-        for measurement in self._fibers[key].measurements:
-            for span in measurement.spans:
-                if span.shot.path == path:
-                    return span.shot.edit_scale
-        raise InputError(f"{path} is not among the traces that are judged")
+        shots = _shots_of(self._fibers[key])
+        if path not in shots:
+            raise InputError(f"{path} is not among the traces that are judged")
+        return shots[path].span.shot.edit_scale
 
-    def best_trace(self, key: str, cable_m: float | None, wavelength_nm: int | None, end: int) -> Sight:
-        """Return the trace that shows a place of a fiber: at this wavelength and from this end, if there is such a one."""
+    def best_trace(
+        self, key: str, cable_m: float | None, wavelength_nm: int | None, end: int
+    ) -> TraceLocation:
+        """Choose the trace on which to show a position of a fiber.
+
+        Parameters
+        ----------
+        key : the fiber's.
+        cable_m : [m] the position from end A, or None for the whole fiber.
+        wavelength_nm, end : the preferred wavelength [nm], and end (0 for A, 1 for B). Another trace is chosen if there
+            is no such one, or if its light does not reach the position.
+        """
         fiber = self._fibers[key]
         spans = fiber.main.spans
         for measurement in fiber.measurements:
             if measurement.wavelength_nm == wavelength_nm and measurement.spans:
                 spans = measurement.spans
-        spans = sorted(spans, key=lambda span: span.shot.end != end)
         if not spans:
-            return Sight(None, None)
+            return TraceLocation(None, None)
+        preferred_first = sorted(spans, key=lambda span: span.shot.end != end)
         if cable_m is None:
-            return Sight(spans[0].shot.path, None)
-        span = next((span for span in spans if _reaches(span, cable_m)), spans[0])
-        return Sight(span.shot.path, span.on_trace(cable_m))
+            return TraceLocation(preferred_first[0].shot.path, None)
+        reaching = [span for span in preferred_first if _reaches(span, cable_m)]
+        best = (reaching or preferred_first)[0]
+        return TraceLocation(best.shot.path, best.on_trace(cable_m))
 
-    def open(self, key: str, path: Path | None = None) -> Sheet:
+    def open(self, key: str, path: Path | None = None) -> OpenEntry:
         fiber = self._fibers[key]
-        laid: dict[Path, tuple[Measurement, Span]] = {}
-        for measurement in fiber.measurements:
-            laid |= {span.shot.path: (measurement, span) for span in measurement.spans}
-        choices = [Choice(key, own, _shot_label(span.shot)) for own, (_, span) in laid.items()]
-        choices += [Choice(key, own, own.name) for own in fiber.files if own not in laid]
+        shots = _shots_of(fiber)
+        choices = _choices(key, fiber, shots)
         if path not in [choice.path for choice in choices]:
-            path = next(iter([span.shot.path for span in fiber.main.spans] or fiber.files), None)
-
-        notes = tuple(Note(finding, None) for finding in fiber.findings)
-        sheet = Sheet(self.entry(key), "", notes, tuple(choices))
+            path = _first_path(fiber)
+        notes = tuple(LocatedFinding(finding, None) for finding in fiber.findings)
+        without_trace = OpenEntry(self.entry(key), "", notes, choices)
         if path is None:
-            return sheet
+            return without_trace
+
         try:
-            if path not in laid:  # a shot that is unusable can still be looked at
+            if path not in shots:  # a shot that could not be used can still be looked at
                 trace = load_trace(path)
-                return replace(sheet, shown=OpenTrace(path, trace, Analysis(trace)))
-            measurement, span = laid[path]
-            shown = self._open_trace(fiber, measurement, span)
+                return replace(without_trace, shown=OpenTrace(path, trace, Analysis(trace)))
+            measurement, span = shots[path]
+            shown = _open_trace(fiber, measurement, span)
         except InputError as error:
-            return replace(sheet, notes=(Note(Finding("unreadable", subject=str(error)), None), *notes))
-        notes = tuple(Note(finding, _on_trace(span, finding)) for finding in fiber.findings)
-        return replace(sheet, totals=self._totals(measurement), notes=notes, shown=shown)
+            unreadable = LocatedFinding(Finding("unreadable", subject=str(error)), None)
+            return replace(without_trace, notes=(unreadable, *notes))
+        notes = tuple(_located(finding, span) for finding in fiber.findings)
+        return replace(without_trace, totals=self._totals(measurement), notes=notes, shown=shown)
 
     def _totals(self, measurement: Measurement) -> str:
         totals = []
@@ -142,130 +155,99 @@ class ViewedCable:
             totals.append(f"ORL {measurement.orl_db:.1f} dB")
         return ", ".join(totals)
 
-    def _open_trace(self, fiber: Fiber, measurement: Measurement, span: Span) -> OpenTrace:
-        overlays = []
-        for other_measurement in fiber.measurements:
-            for other in other_measurement.spans:
-                is_facing = other.shot.end != span.shot.end
-                if is_facing == (other_measurement is measurement):
-                    overlays.append(_overlay(span, other))
-        rows = self._rows(fiber, measurement, span)
-        # The cable's lines stop at every closure, also where this trace lists nothing. So must the markers' lines.
-        unlisted = [
-            Event(row.position_m) for row in rows if row.event is None and span.is_lit_at(row.cable_m or 0)
-        ]
-        events = sorted([*span.shot.analysis.events, *unlisted], key=lambda event: event.position_m)
-        return OpenTrace(
-            path=span.shot.path,
-            trace=_with_samples(span.shot),
-            analysis=span.shot.analysis.with_events(events),
-            rows=tuple(rows),
-            overlays=tuple(overlays),
-            leads_m=((0.0, span.first_m), (span.last_m, span.last_m + span.receive_m)),
-            span=span,
-        )
 
-    def _rows(self, fiber: Fiber, measurement: Measurement, span: Span) -> list[Row]:
-        """Return a row for each event of the trace, and for each joint of the fiber that it does not list."""
-        analysis = span.shot.analysis
-        failed_m = [finding.position_m for finding in fiber.findings if _fails_a_joint(finding)]
-
-        def row_at(position_m: float, event: Event | None, joint: Joint | None) -> Row:
-            cable_m = span.on_cable(position_m)
-            row = Row(
-                position_m=position_m,
-                event=event,
-                fails=any(abs(at_m - cable_m) <= span.tolerance_m for at_m in failed_m if at_m is not None),
-                loss_db=event.loss_db if event else None,
-                attenuation_db_per_km=analysis.attenuation_before(event) if event else None,
-                elsewhere=_elsewhere(fiber, span, cable_m),
-            )
-            if joint is None:
-                return row
-            ours = joint.readings[span.shot.end]
-            theirs = joint.readings[1 - span.shot.end]
-            return replace(
-                row,
-                loss_db=ours.loss_db if ours else row.loss_db,
-                other_db=theirs.loss_db if theirs else None,
-                mean_db=joint.loss_db if joint.is_two_way else None,
-                name=_joint_name(joint),
-                cable_m=joint.position_m,
-            )
-
-        rows = []
-        unmatched = [event for event in (*analysis.events, *analysis.beyond) if REMOVED not in event.flags]
-        for joint in measurement.joints:
-            position_m = span.on_trace(joint.position_m)
-            near = [event for event in unmatched if abs(event.position_m - position_m) <= span.tolerance_m]
-            if near:
-                # Of events that are merged, the first has the loss of all.
-                event = min(
-                    near, key=lambda event: (event.loss_db is None, abs(event.position_m - position_m))
-                )
-                unmatched.remove(event)
-                rows.append(row_at(event.position_m, event, joint))
-            elif joint.kind != "mid-span" or joint.measured:
-                # A step that is not listed is measured at the middle of its pulse.
-                rows.append(row_at(position_m + analysis.fiber.cells.pulse_m / 2, None, joint))
-        for event in unmatched:
-            row = row_at(event.position_m, event, None)
-            if span.first_m <= event.position_m <= span.last_m:
-                row = replace(row, cable_m=span.on_cable(event.position_m))
-            rows.append(row)
-        return sorted(rows, key=lambda row: row.position_m)
+def _shots_of(fiber: Fiber) -> dict[Path, _Shot]:
+    shots = {}
+    for measurement in fiber.measurements:
+        for span in measurement.spans:
+            shots[span.shot.path] = _Shot(measurement, span)
+    return shots
 
 
-def _with_samples(shot: Shot) -> Trace:
-    """A cable keeps no samples, so they are read again."""
-    trace = load_trace(shot.path)
-    if digest_of(trace) != shot.digest:
-        raise InputError(f"{shot.path} has changed since the viewer was started; start it again")
-    return replace(shot.trace, level_db=trace.level_db)
+def _choices(key: str, fiber: Fiber, shots: dict[Path, _Shot]) -> tuple[TraceChoice, ...]:
+    """Offer the usable shots by their end and wavelength, and then any other files by their names."""
+    choices = []
+    for path, (_, span) in shots.items():
+        label = f"From {END_NAMES[span.shot.end]}"
+        if span.shot.wavelength_nm:
+            label += f", {span.shot.wavelength_nm} nm"
+        choices.append(TraceChoice(key, path, label))
+    for path in fiber.files:
+        if path not in shots:
+            choices.append(TraceChoice(key, path, path.name))
+    return tuple(choices)
 
 
-def _shot_label(shot: Shot) -> str:
-    wavelength = f", {shot.wavelength_nm} nm" if shot.wavelength_nm else ""
-    return f"From {END_NAMES[shot.end]}{wavelength}"
-
-
-def _joint_name(joint: Joint) -> str:
-    if joint.kind == "connector":
-        return f"end {END_NAMES[joint.position_m > 0]}"
-    return joint.name if joint.kind == "closure" else ""
+def _first_path(fiber: Fiber) -> Path | None:
+    if fiber.main.spans:
+        return fiber.main.spans[0].shot.path
+    if fiber.files:
+        return fiber.files[0]
+    return None
 
 
 def _reaches(span: Span, cable_m: float) -> bool:
     return span.on_trace(cable_m) <= span.shot.light_end_m + span.tolerance_m
 
 
-def _on_trace(span: Span, finding: Finding) -> float | None:
-    return None if finding.position_m is None else span.on_trace(finding.position_m)
+def _located(finding: Finding, span: Span) -> LocatedFinding:
+    if finding.position_m is None:
+        return LocatedFinding(finding, None)
+    return LocatedFinding(finding, span.on_trace(finding.position_m))
 
 
-def _fails_a_joint(finding: Finding) -> bool:
-    """A finding with an end is about a stretch of the fiber."""
-    return finding.effect == "fail" and finding.end_m is None
+def _open_trace(fiber: Fiber, measurement: Measurement, span: Span) -> OpenTrace:
+    overlays = _overlays(fiber, measurement, span)
+    rows = event_rows(fiber, measurement, span)
+    # The cable's fitted lines stop at every closure, even where this trace lists no event. The markers' lines must
+    # stop there too, or they would give other losses than the table.
+    events = list(span.shot.analysis.events)
+    for row in rows:
+        if row.event is None and span.is_lit_at(row.cable_m or 0):
+            events.append(Event(row.position_m))
+    events.sort(key=lambda event: event.position_m)
+
+    launch_reel_m = (0.0, span.first_m)
+    receive_reel_m = (span.last_m, span.last_m + span.receive_m)
+    return OpenTrace(
+        path=span.shot.path,
+        trace=_with_samples(span.shot),
+        analysis=span.shot.analysis.with_events(events),
+        rows=tuple(rows),
+        overlays=tuple(overlays),
+        leads_m=(launch_reel_m, receive_reel_m),
+        span=span,
+    )
 
 
-def _overlay(span: Span, other: Span) -> Overlay:
-    """Both are laid on the cable, which gives where one lies on the other."""
-    origin_m = span.on_trace(other.origin_m)
-    scale = other.scale / span.scale
-    trace = _with_samples(other.shot)
-    if other.shot.end == span.shot.end:
-        return Overlay(
-            "wavelength", f"{other.shot.wavelength_nm} nm", other.shot.path, trace, origin_m, scale
-        )
-    label = f"From {END_NAMES[other.shot.end]}"
-    return Overlay("direction", label, other.shot.path, lit_part(trace, other.shot.analysis), origin_m, scale)
+def _with_samples(shot: Shot) -> Trace:
+    """Read a shot's samples again, because a cable does not keep them in memory."""
+    trace = load_trace(shot.path)
+    if digest_of(trace) != shot.digest:
+        raise InputError(f"{shot.path} has changed since the viewer was started; start it again")
+    return replace(shot.trace, level_db=trace.level_db)
 
 
-def _elsewhere(fiber: Fiber, span: Span, cable_m: float) -> tuple[Placed, ...]:
-    placed = []
-    for measurement in fiber.measurements:
-        for other in measurement.spans:
-            same = other.shot.analysis.near(other.on_trace(cable_m))
-            if other is not span and same and same in other.shot.inner_events and not same.is_dismissed:
-                placed.append(Placed(other.shot.path, same.position_m))
-    return tuple(placed)
+def _overlays(fiber: Fiber, measurement: Measurement, span: Span) -> list[Overlay]:
+    """Return the other direction at this wavelength, and the other wavelengths from this end."""
+    overlays = []
+    for other in _shots_of(fiber).values():
+        shot = other.span.shot
+        is_same_end = shot.end == span.shot.end
+        is_same_wavelength = other.measurement is measurement
+        if is_same_end == is_same_wavelength:  # it is this very trace, or it differs in both ways
+            continue
+        # Both shots have been laid on the cable, which gives where one lies on the other.
+        origin_m = span.on_trace(other.span.origin_m)
+        scale = other.span.scale / span.scale
+        trace = _with_samples(shot)
+        if is_same_end:
+            overlays.append(
+                Overlay("wavelength", f"{shot.wavelength_nm} nm", shot.path, trace, origin_m, scale)
+            )
+        else:
+            label = f"From {END_NAMES[shot.end]}"
+            overlays.append(
+                Overlay("direction", label, shot.path, lit_part(trace, shot.analysis), origin_m, scale)
+            )
+    return overlays

@@ -1,5 +1,7 @@
 """Choose the samples of a long trace that are sent to the browser, so that no peak is lost at any zoom."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,14 +9,15 @@ from fiberhil.core.units import Array
 
 Indexes = NDArray[np.intp]
 
-COLUMNS = 2000  # in view; a laptop's screen has fewer pixels across the plot
-_OUTER_COLUMNS = 300  # for each stretch out of view, which shows only while the plot is dragged
+COLUMNS = 2000  # across the view; a laptop's screen has fewer pixels across the plot
+_OUTER_COLUMNS = 300  # for each stretch that is out of view, and shows only while the plot is being dragged
 
 
 def drawn_samples(level_db: Array, first: int, stop: int) -> Indexes:
-    """Return the indexes of the samples to draw, when those from `first` to before `stop` are in view.
+    """Return the ascending indexes of the samples to draw, while `level_db[first:stop]` is in view.
 
-    Where more lie in view than can be told apart, each column has its highest and its lowest.
+    If more samples are in view than the screen can show, each column keeps its highest and its lowest. The rest of
+    the trace is drawn more coarsely: one view's width on each side, and then all that lies beyond.
     """
     count = len(level_db)
     first = min(max(first, 0), count)
@@ -32,13 +35,19 @@ def drawn_samples(level_db: Array, first: int, stop: int) -> Indexes:
     return np.unique(np.concatenate(parts))
 
 
-def _extremes(level_db: Array, first: int, stop: int, columns: int) -> Indexes:
-    size = -(-(stop - first) // columns)  # samples in a column, rounded up
-    if size <= 2:
+def _extremes(level_db: Array, first: int, stop: int, column_count: int) -> Indexes:
+    """Split `level_db[first:stop]` into columns, and return the indexes of its ends and of each column's extremes."""
+    column_samples = math.ceil((stop - first) / column_count)
+    if column_samples <= 2:
         return np.arange(first, stop)
-    starts = np.arange(first, stop - size + 1, size)
-    table = level_db[first : starts[-1] + size].reshape(-1, size)
-    rest_first = starts[-1] + size - 1
-    rest = level_db[rest_first:stop]
-    ends = [first, rest_first + rest.argmin(), rest_first + rest.argmax(), stop - 1]
-    return np.concatenate([starts + table.argmin(axis=1), starts + table.argmax(axis=1), ends])
+    column_starts = np.arange(first, stop - column_samples + 1, column_samples)
+    full_columns_stop = column_starts[-1] + column_samples
+    columns_db = level_db[first:full_columns_stop].reshape(-1, column_samples)
+    lowest = column_starts + columns_db.argmin(axis=1)
+    highest = column_starts + columns_db.argmax(axis=1)
+
+    # The samples that are left over form a shorter column. It starts one sample early, so that it is never empty.
+    rest_first = full_columns_stop - 1
+    rest_db = level_db[rest_first:stop]
+    others = [first, rest_first + rest_db.argmin(), rest_first + rest_db.argmax(), stop - 1]
+    return np.concatenate([lowest, highest, others])

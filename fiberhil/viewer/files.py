@@ -1,42 +1,56 @@
-"""Some files, judged as `diagnose` judges them."""
+"""Separate files as the viewer's subject. They are judged as `diagnose` judges them."""
 
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from fiberhil.core.errors import InputError
-from fiberhil.diagnosis.findings import VERDICTS, verdict_of
+from fiberhil.diagnosis.findings import VERDICTS, Finding, verdict_of
 from fiberhil.diagnosis.job import Job
 from fiberhil.diagnosis.traces.fibers import pairing
 from fiberhil.diagnosis.traces.fibers.sameness import from_both_ends, same_wavelength
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.edits import EditScale
+from fiberhil.diagnosis.traces.measure.events import Event
 from fiberhil.diagnosis.traces.measure.overrides import Overrides
 from fiberhil.diagnosis.traces.review import ReviewedEdit
 from fiberhil.jobs.batch.run import Batch
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.diagnosis import Diagnosis, FailedFile
 from fiberhil.reports.results.trace_diagnosis import TraceDiagnosis
-from fiberhil.viewer.sheet import (
-    Choice,
+from fiberhil.viewer.content import (
     Entry,
-    Note,
+    EventLocation,
+    EventRow,
+    LocatedFinding,
+    OpenEntry,
     OpenTrace,
     Overlay,
-    Placed,
-    Row,
-    Sheet,
+    TraceChoice,
     lit_part,
     load_trace,
 )
 
-_FEW_FILES = 4  # so few were opened to be compared, so each can be laid over the others
+_FEW_FILES = 4  # up to this many were probably opened to be compared, so each can be laid over the others
+
+
+class _Companion(NamedTuple):
+    """Another shot of the open fiber, and how it is laid over the open trace."""
+
+    path: Path
+    analysis: Analysis
+    overlay: Overlay
 
 
 class ViewedFiles:
-    """Only the fiber that is open keeps its samples. `workers` serve the first diagnosis alone."""
+    """A `Subject` whose entries are files. An entry's key is its path.
+
+    To save memory, only the traces of the open fiber keep their samples. `workers` processes share the first diagnosis,
+    and any later one runs in this process.
+    """
 
     def __init__(
         self,
@@ -51,13 +65,16 @@ class ViewedFiles:
         self._paths = paths
         self._references = references
         self._diagnose_all(job, workers, progress)
-        if not any(
-            isinstance(result, TraceDiagnosis) and result.analysis for result in self._results.values()
-        ):
-            problems = [str(result) for result in self._results.values() if isinstance(result, FailedFile)]
-            raise InputError(
-                problems[0] if problems else "the viewer shows OTDR traces, and no file holds one"
-            )
+        self._require_a_trace()
+
+    def _require_a_trace(self) -> None:
+        results = self._results.values()
+        if any(map(_analysis_of, results)):
+            return
+        for result in results:
+            if isinstance(result, FailedFile):
+                raise InputError(str(result))
+        raise InputError("the viewer shows OTDR traces, and no file holds one")
 
     def _diagnose_all(self, job: Job, workers: int, progress: Progress) -> None:
         options = {"job": job} | self._overrides.model_dump()
@@ -80,9 +97,10 @@ class ViewedFiles:
         files = [Path(key) for key in self.keys]
         before = self._job.edits_of(files)
         after = job.edits_of(files)
-        if _settings(job) != _settings(self._job) or before.lost != after.lost:
+        if _shared_settings(job) != _shared_settings(self._job) or before.lost != after.lost:
             self._diagnose_all(job, 1, Progress(False))
             return
+        # Only edits have changed, so only their fibers are diagnosed again.
         self._job = job
         self._open_results = {}
         for path in before.by_file | after.by_file:
@@ -90,6 +108,7 @@ class ViewedFiles:
                 self._diagnose_fiber(path)
 
     def _diagnose_fiber(self, path: Path) -> None:
+        """Diagnose this file and the other shots of its fiber again, and keep their samples as those of the open fiber."""
         if path in self._open_results:
             return
         self._open_results = self._batch.diagnose_again(path, self._job)
@@ -103,7 +122,10 @@ class ViewedFiles:
 
     @property
     def verdict(self) -> str:
-        return verdict_of(finding for result in self._results.values() for finding in result.findings)
+        findings: list[Finding] = []
+        for result in self._results.values():
+            findings += result.findings
+        return verdict_of(findings)
 
     @property
     def headline(self) -> str:
@@ -128,119 +150,127 @@ class ViewedFiles:
     def edit_scale(self, key: str, path: Path) -> EditScale:
         self._diagnose_fiber(path)
         result = self._open_results[path]
-        if not isinstance(result, TraceDiagnosis) or result.analysis is None:
+        analysis = _analysis_of(result)
+        if analysis is None:
             raise InputError(str(result))
-        return EditScale.of(load_trace(path), self._job.group_index, result.analysis)
+        return EditScale.of(load_trace(path), self._job.group_index, analysis)
 
     def _label(self, path: Path) -> str:
-        """Return a file's name within the folder that was given."""
-        if len(self._paths) == 1 and self._paths[0] in path.parents:
-            return path.relative_to(self._paths[0]).as_posix()
-        if len({given.parent for given in self._paths}) == 1 and path.parent == self._paths[0].parent:
+        """Return a file's path, without the folder that all the given paths share."""
+        first_given = self._paths[0]
+        if len(self._paths) == 1 and first_given in path.parents:
+            return path.relative_to(first_given).as_posix()
+        if all(given.parent == path.parent for given in self._paths):
             return path.name
         return str(path)
 
-    def open(self, key: str, path: Path | None = None) -> Sheet:
-        path = Path(key)
+    def open(self, key: str, path: Path | None = None) -> OpenEntry:
+        path = Path(key)  # an entry is one file, so it has no other trace to choose
         self._diagnose_fiber(path)
         result = self._open_results.get(path, self._results[key])
-        notes = tuple(Note(finding, finding.position_m) for finding in result.findings)
+        notes = tuple(LocatedFinding(finding, finding.position_m) for finding in result.findings)
         if not isinstance(result, TraceDiagnosis) or result.analysis is None:
-            return Sheet(self.entry(key), "", notes)
+            return OpenEntry(self.entry(key), "", notes)
 
         analysis = result.analysis
-        companions = {}
-        for other_path, other in self._open_results.items():
-            if isinstance(other, TraceDiagnosis) and other.analysis:
-                companions[other_path] = other.analysis
-        choices = tuple(Choice(str(other), other, other.name) for other in companions)
-        del companions[path]
-        overlays = _overlays(path, result, companions)
+        choices = []
+        companions = []
+        for other_path, other_result in self._open_results.items():
+            other_analysis = _analysis_of(other_result)
+            if other_analysis is None:
+                continue
+            choices.append(TraceChoice(str(other_path), other_path, other_path.name))
+            if other_path == path:
+                continue
+            overlay = _overlay(path, analysis, other_path, other_analysis)
+            if overlay:
+                companions.append(_Companion(other_path, other_analysis, overlay))
+
+        overlays = [companion.overlay for companion in companions] + self._other_files()
+        if result.reference is not None:
+            overlays.insert(
+                0, Overlay("reference", "Reference", result.reference_file, result.reference.trace)
+            )
         shown = OpenTrace(
             path=path,
             trace=analysis.trace,
             analysis=analysis,
-            rows=_rows(result, {other: (companions[other], overlay) for other, overlay in overlays.items()}),
-            overlays=(*_reference(result), *overlays.values(), *self._other_files()),
+            rows=tuple(_row(result, event, companions) for event in result.events),
+            overlays=tuple(overlays),
             leads_m=_leads_m(analysis),
         )
         totals = result.extent if analysis.events else ""
-        return Sheet(self.entry(key), totals, notes, choices, shown)
+        return OpenEntry(self.entry(key), totals, notes, tuple(choices), shown)
 
     def _other_files(self) -> list[Overlay]:
+        """If only a few files are viewed, return an overlay for each one that is not of the open fiber."""
         if len(self.keys) > _FEW_FILES:
             return []
         overlays = []
         for key, result in self._results.items():
             path = Path(key)
-            if path not in self._open_results and isinstance(result, TraceDiagnosis) and result.analysis:
-                with suppress(InputError):  # it has been removed since
-                    trace = replace(result.analysis.trace, level_db=load_trace(path).level_db)
-                    overlays.append(Overlay("file", self._label(path), path, trace))
+            analysis = _analysis_of(result)
+            if path in self._open_results or analysis is None:
+                continue
+            with suppress(InputError):  # the file may have been removed since the start
+                trace = replace(analysis.trace, level_db=load_trace(path).level_db)
+                overlays.append(Overlay("file", self._label(path), path, trace))
         return overlays
 
 
-def _settings(job: Job) -> tuple[object, ...]:
-    """Return what a job gives that bears on every file."""
+def _analysis_of(result: Diagnosis) -> Analysis | None:
+    """Return a result's analysis, or None if it is not that of a trace which could be read."""
+    if isinstance(result, TraceDiagnosis):
+        return result.analysis
+    return None
+
+
+def _shared_settings(job: Job) -> tuple[object, ...]:
+    """Return the parts of a job that affect every file."""
     return job.group_index, job.distance_unit, job.limits, job.folder
 
 
-def _reference(result: TraceDiagnosis) -> Sequence[Overlay]:
-    if result.reference is None:
-        return []
-    return [Overlay("reference", "Reference", result.reference_file, result.reference.trace)]
+def _overlay(path: Path, analysis: Analysis, other_path: Path, other: Analysis) -> Overlay | None:
+    """Lay another shot of a fiber over the open one. A shot from the other end must be at the same wavelength."""
+    is_same_wavelength = same_wavelength(analysis.trace, other.trace)
+    is_from_other_end = pairing.opposite((path, analysis.trace), (other_path, other.trace))
+    if not is_from_other_end:
+        if is_same_wavelength:
+            return Overlay("file", other_path.name, other_path, other.trace)
+        return Overlay("wavelength", f"{other.trace.wavelength_nm:.0f} nm", other_path, other.trace)
+    if not (is_same_wavelength and analysis.events and other.events):
+        return None
+
+    label = "Other end"
+    mirror_m = from_both_ends(analysis, other).mirror_m
+    if mirror_m is None:
+        label = "Other end, which does not align"
+        mirror_m = analysis.link_end_m
+    stretch = other.trace.group_index / analysis.trace.group_index
+    return Overlay("direction", label, other_path, lit_part(other.trace, other), mirror_m, -stretch)
 
 
-def _overlays(path: Path, result: TraceDiagnosis, companions: dict[Path, Analysis]) -> dict[Path, Overlay]:
-    """Lay the other shots of a fiber on one of them: those from its end, and the one that faces it."""
-    ours = result.analysis
-    assert ours
-    overlays = {}
-    for other_path, theirs in companions.items():
-        is_same_wavelength = same_wavelength(ours.trace, theirs.trace)
-        if not pairing.opposite((path, ours.trace), (other_path, theirs.trace)):
-            if is_same_wavelength:
-                overlays[other_path] = Overlay("file", other_path.name, other_path, theirs.trace)
-            else:
-                overlays[other_path] = Overlay(
-                    "wavelength", f"{theirs.trace.wavelength_nm:.0f} nm", other_path, theirs.trace
-                )
-        elif is_same_wavelength and ours.events and theirs.events:
-            mirror_m = from_both_ends(ours, theirs).mirror_m
-            label = "Other end"
-            if mirror_m is None:
-                mirror_m = ours.link_end_m
-                label = "Other end, which does not align"
-            stretch = theirs.trace.group_index / ours.trace.group_index
-            overlays[other_path] = Overlay(
-                "direction", label, other_path, lit_part(theirs.trace, theirs), mirror_m, -stretch
-            )
-    return overlays
+def _row(result: TraceDiagnosis, event: Event, companions: list[_Companion]) -> EventRow:
+    elsewhere = []
+    for companion in companions:
+        same_event = companion.analysis.near(companion.overlay.position_on_it_m(event.position_m))
+        inner_events = companion.analysis.events[1:-1]
+        if same_event and same_event in inner_events and not same_event.is_dismissed:
+            elsewhere.append(EventLocation(companion.path, same_event.position_m))
 
-
-def _rows(result: TraceDiagnosis, others: dict[Path, tuple[Analysis, Overlay]]) -> tuple[Row, ...]:
-    rows = []
-    for event in result.events:
-        elsewhere = []
-        for path, (analysis, overlay) in others.items():
-            same = analysis.near((event.position_m - overlay.origin_m) / overlay.scale)
-            if same and same in analysis.events[1:-1] and not same.is_dismissed:
-                elsewhere.append(Placed(path, same.position_m))
-        other_db = None
-        if event.true_loss_db is not None and event.loss_db is not None:
-            other_db = 2 * event.true_loss_db - event.loss_db
-        row = Row(
-            position_m=event.position_m,
-            event=event,
-            fails=result.fails_at(event),
-            loss_db=event.loss_db,
-            other_db=other_db,
-            mean_db=event.true_loss_db,
-            attenuation_db_per_km=result.attenuation_before(event),
-            elsewhere=tuple(elsewhere),
-        )
-        rows.append(row)
-    return tuple(rows)
+    other_db = None
+    if event.true_loss_db is not None and event.loss_db is not None:
+        other_db = 2 * event.true_loss_db - event.loss_db  # the true loss is the mean of both directions
+    return EventRow(
+        position_m=event.position_m,
+        event=event,
+        fails=result.fails_at(event),
+        loss_db=event.loss_db,
+        other_db=other_db,
+        mean_db=event.true_loss_db,
+        attenuation_db_per_km=result.attenuation_before(event),
+        elsewhere=tuple(elsewhere),
+    )
 
 
 def _leads_m(analysis: Analysis) -> tuple[tuple[float, float], ...]:

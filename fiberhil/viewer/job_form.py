@@ -1,6 +1,5 @@
 """The form in which a job's details, reels, closures and limits are corrected."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -16,10 +15,12 @@ class Field(NamedTuple):
 
     Attributes
     ----------
-    key : in the job file, such as "cable.reel_a_m". One that ends in _m is shown in the job's unit.
+    key : its key in the job file, such as "cable.reel_a_m".
+    label : what the form calls it.
     kind : "text" or "number".
-    hint : what holds while it is empty.
-    choices : the values that it may take, each with its label, if it is a choice.
+    value : its content, as text.
+    hint : what applies while it is empty. It is shown in gray.
+    choices : if it is a menu, each value that it may take, with that value's label.
     """
 
     key: str
@@ -29,9 +30,31 @@ class Field(NamedTuple):
     hint: str = ""
     choices: tuple[tuple[str, str], ...] = ()
 
+    @property
+    def is_distance(self) -> bool:
+        """A distance is stored in meters, and shown in the job's unit."""
+        return self.key.endswith("_m")
+
+    @property
+    def name(self) -> str:
+        """Its key within its own table, such as "reel_a_m"."""
+        _, _, name = self.key.rpartition(".")
+        return name
+
+    def table_in(self, tables: dict[str, Any]) -> dict[str, Any]:
+        """Return the table of a job that holds this field. It is created if the job lacks it."""
+        table_name, _, _ = self.key.rpartition(".")
+        if not table_name:
+            return tables
+        return tables.setdefault(table_name, {})
+
 
 class ClosureRow(NamedTuple):
-    """`closure` is None in the empty row at the end. One that is `guessed` is not in the job."""
+    """The two fields of one closure.
+
+    `closure` is None in the empty row at the end, where a closure can be added. A closure that `is_guessed` was found in
+    the traces, and is not in the job.
+    """
 
     name: Field
     position: Field
@@ -39,7 +62,7 @@ class ClosureRow(NamedTuple):
     is_guessed: bool
 
 
-_DETAILS = (
+_DETAILS: tuple[Field, ...] = (
     Field("title", "Title", "text"),
     Field("customer", "Customer", "text"),
     Field("contractor", "Contractor", "text"),
@@ -85,122 +108,168 @@ _LIMITS = (
 
 
 class JobForm:
-    """The fields as they are shown for a job. `report` is None unless a cable is viewed."""
+    """The form's fields, filled in from a job. `report` is None unless a cable is being viewed.
+
+    Attributes
+    ----------
+    groups : the fields under each heading.
+    closure_rows : a row for each closure of a cable, and an empty one.
+    other_closures : the field that says whether the list of closures is complete.
+    """
 
     def __init__(self, job: Job, report: CableReport | None) -> None:
         self._job = job
-        self._tables = job.to_tables()
         self._meters_per_unit = METERS_PER_UNIT[job.distance_unit]
-        self._hints = {f"limits.{name}": f"{value:g}" for name, value in Limits() if isinstance(value, float)}
-        self.other_closures = self._filled(_OTHER_CLOSURES)
+        self._hints = _default_limits()
         self.closure_rows: list[ClosureRow] = []
         if report:
-            self._note_guesses(report)
-        self.groups = {
-            "Details": [self._filled(field) for field in _DETAILS],
-            "Cable" if report else "Link": [self._filled(field) for field in (_CABLE if report else _LINK)],
-            "Limits": [self._filled(field) for field in _LIMITS],
-        }
+            self._hints |= self._guessed_lengths(report)
+            self.closure_rows = self._closure_rows(report)
+            groups = {"Details": _DETAILS, "Cable": _CABLE, "Limits": _LIMITS}
+        else:
+            groups = {"Details": _DETAILS, "Link": _LINK, "Limits": _LIMITS}
 
-    def _note_guesses(self, report: CableReport) -> None:
-        layout = report.layout
-        guessed_m = (layout.length_m, *layout.reels_m)
-        for key, length_m in zip(("length_m", "reel_a_m", "reel_b_m"), guessed_m, strict=True):
+        tables = job.to_tables()
+        self.other_closures = self._filled(_OTHER_CLOSURES, tables)
+        self.groups: dict[str, list[Field]] = {}
+        for heading, fields in groups.items():
+            self.groups[heading] = [self._filled(field, tables) for field in fields]
+
+    def _guessed_lengths(self, report: CableReport) -> dict[str, str]:
+        reel_a_m, reel_b_m = report.layout.reels_m
+        lengths_m = {
+            "cable.length_m": report.layout.length_m,
+            "cable.reel_a_m": reel_a_m,
+            "cable.reel_b_m": reel_b_m,
+        }
+        hints = {}
+        for key, length_m in lengths_m.items():
             if length_m is not None:
-                self._hints[f"cable.{key}"] = f"guessed: {length_m / self._meters_per_unit:,.0f}"
-        stated = self._job.cable.closure
-        guessed = [
-            Closure(position_m=max(round(own.position_m), 1)) for own in layout.closures if own.is_found_only
-        ]
-        closures = sorted([*stated, *guessed], key=lambda closure: closure.position_m)
+                hints[key] = f"guessed: {length_m / self._meters_per_unit:,.0f}"
+        return hints
+
+    def _closure_rows(self, report: CableReport) -> list[ClosureRow]:
+        guessed = []
+        for found in report.layout.closures:
+            if found.is_found_only:
+                guessed.append(Closure(position_m=max(round(found.position_m), 1)))
+        closures = sorted([*self._job.cable.closure, *guessed], key=lambda closure: closure.position_m)
+        rows = []
         for number, closure in enumerate([*closures, None], 1):
-            is_guessed = closure in guessed
-            name = Field(
-                f"closure.{number}.name", f"Name of closure {number}", "text", hint="another closure"
-            )
-            position = Field(f"closure.{number}.position_m", f"Place of closure {number}")
-            if closure:
-                name = name._replace(
-                    value=closure.name, hint=f"{number}, guessed" if is_guessed else str(number)
-                )
-                position = position._replace(
-                    value=self._as_distance(closure.position_m), hint="to be removed"
-                )
-            self.closure_rows.append(ClosureRow(name, position, closure, is_guessed))
+            rows.append(self._closure_row(number, closure, is_guessed=closure in guessed))
+        return rows
+
+    def _closure_row(self, number: int, closure: Closure | None, is_guessed: bool) -> ClosureRow:
+        name = Field(f"closure.{number}.name", f"Name of closure {number}", "text", hint="another closure")
+        position = Field(f"closure.{number}.position_m", f"Place of closure {number}")
+        if closure:
+            hint = f"{number}, guessed" if is_guessed else str(number)
+            name = name._replace(value=closure.name, hint=hint)
+            position = position._replace(value=self._as_distance(closure.position_m), hint="to be removed")
+        return ClosureRow(name, position, closure, is_guessed)
 
     def _as_distance(self, length_m: float) -> str:
         return f"{round(length_m / self._meters_per_unit, 1):.10g}"
 
-    def _filled(self, field: Field) -> Field:
-        table, _, name = field.key.rpartition(".")
-        value = (self._tables.get(table, {}) if table else self._tables).get(name)
+    def _filled(self, field: Field, tables: dict[str, Any]) -> Field:
         field = field._replace(hint=self._hints.get(field.key, field.hint))
-        if field.key.endswith("_m"):
+        if field.is_distance:
             field = field._replace(label=f"{field.label} ({self._job.distance_unit})")
+        value = field.table_in(tables).get(field.name)
         if value is None:
             return field
-        if field.key.endswith("_m"):
+        if field.is_distance:
             return field._replace(value=self._as_distance(value))
-        if isinstance(value, list):
+        if isinstance(value, list):  # of fibers; each is written as a range, because a lone number is a count
             return field._replace(value=",".join(f"{number}-{number}" for number in value))
         return field._replace(value=str(value))
 
     def submitted(self, texts: Mapping[str, str]) -> Job:
-        """Return the job with what was typed. A field that is left as it was shown keeps its exact value."""
-        tables = copy.deepcopy(self._tables)
+        """Return the job with what was typed, which `texts` holds by each field's key.
+
+        A field that was left as it was shown keeps its exact value, and not the rounded one.
+        """
+        tables = self._job.to_tables()
         for fields in self.groups.values():
             for field in fields:
                 if _is_changed(field, texts):
-                    table_name, _, name = field.key.rpartition(".")
-                    table = tables.setdefault(table_name, {}) if table_name else tables
-                    table[name] = self._value(field, texts)
-                    if table[name] is None:
-                        del table[name]
-        if _is_changed(self.other_closures, texts) or any(
-            _is_row_changed(row, texts) for row in self.closure_rows
-        ):
-            self._submit_closures(tables.setdefault("cable", {}), texts)
+                    self._store(field, texts, tables)
+        has_changed_closure = any(_is_row_changed(row, texts) for row in self.closure_rows)
+        if has_changed_closure or _is_changed(self.other_closures, texts):
+            self._store_closures(tables.setdefault("cable", {}), texts)
         return Job(**tables)
 
-    def _submit_closures(self, cable: dict[str, Any], texts: Mapping[str, str]) -> None:
-        """A guessed closure stays a guess until it is changed, or the list is said to be complete."""
+    def _store(self, field: Field, texts: Mapping[str, str], tables: dict[str, Any]) -> None:
+        table = field.table_in(tables)
+        value = self._value(field, texts)
+        if value is None:
+            table.pop(field.name, None)
+        else:
+            table[field.name] = value
+
+    def _store_closures(self, cable: dict[str, Any], texts: Mapping[str, str]) -> None:
+        """A guessed closure enters the job only if it is changed, or if the list is said to be complete."""
         has_others = {"True": True, "False": False}.get(self._value(self.other_closures, texts))
-        if any(row.is_guessed and self._value(row.position, texts) is None for row in self.closure_rows):
-            has_others = False  # or the traces would bring it back
+        is_a_guess_removed = any(
+            row.is_guessed and self._value(row.position, texts) is None for row in self.closure_rows
+        )
+        if is_a_guess_removed:
+            has_others = False  # otherwise the traces would bring that closure back
+        is_complete = has_others is False
 
         closures = []
         has_guesses_left = False
         for row in self.closure_rows:
-            if row.is_guessed and has_others is not False and not _is_row_changed(row, texts):
+            if row.is_guessed and not is_complete and not _is_row_changed(row, texts):
                 has_guesses_left = True
                 continue
-            name = self._value(row.name, texts)
-            position_m = self._value(row.position, texts)
-            if row.closure and not _is_changed(row.position, texts):
-                position_m = row.closure.position_m
-            if position_m is not None:
-                closures.append({"name": name or "", "position_m": position_m})
-            elif name and not row.closure:
-                raise InputError(f"The closure {name} needs its place.")
-        # Naming the first closure must not cast doubt on those that are still to be named.
-        if has_others is None and has_guesses_left and closures and not self._job.cable.closure:
+            closure = self._typed_closure(row, texts)
+            if closure:
+                closures.append(closure)
+        # A job that lists closures casts doubt on any others. That must not happen while the user names the first.
+        lists_its_first_closures = bool(closures) and not self._job.cable.closure
+        if has_others is None and has_guesses_left and lists_its_first_closures:
             has_others = True
         cable["closure"] = sorted(closures, key=lambda closure: closure["position_m"])
         cable["other_closures"] = has_others
 
+    def _typed_closure(self, row: ClosureRow, texts: Mapping[str, str]) -> dict[str, Any] | None:
+        """Return a row's closure as the job file holds it, or None if the row has no position."""
+        name = self._value(row.name, texts)
+        position_m = self._value(row.position, texts)
+        if row.closure and not _is_changed(row.position, texts):
+            position_m = row.closure.position_m
+        if position_m is not None:
+            return {"name": name or "", "position_m": position_m}
+        if name and not row.closure:
+            raise InputError(f"The closure {name} needs its place.")
+        return None
+
     def _value(self, field: Field, texts: Mapping[str, str]) -> Any:
+        """Return what was typed into a field, as the job file holds it. An empty field gives None."""
         text = texts.get(field.key, field.value).strip()
         if not text:
             return None
+        if field.key == "cable.fibers" and text.isdecimal():
+            return int(text)
         if field.kind != "number":
-            return int(text) if field.key == "cable.fibers" and text.isdecimal() else text
+            return text
         try:
             number = float(text)
         except ValueError:
             raise InputError(f"{field.label} must be a number") from None
-        if field.key.endswith("_m"):
+        if field.is_distance:
             return round(number * self._meters_per_unit, 2)
         return number
+
+
+def _default_limits() -> dict[str, str]:
+    """Return the default of each numeric limit as a hint, by its field's key."""
+    hints = {}
+    for name, value in Limits():
+        if isinstance(value, float):
+            hints[f"limits.{name}"] = f"{value:g}"
+    return hints
 
 
 def _is_row_changed(row: ClosureRow, texts: Mapping[str, str]) -> bool:

@@ -1,14 +1,16 @@
 """The HTML of the page's panels. Every value is escaped, so text from a file stays text."""
 
 import shlex
-from typing import Any
+from typing import Any, NamedTuple
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.units import METERS_PER_UNIT
 from fiberhil.diagnosis.findings import VERDICTS
 from fiberhil.diagnosis.traces.measure.edits import KINDS
 from fiberhil.reports.pages import templates_of
+from fiberhil.reports.results.cable import CableReport
 from fiberhil.viewer.cable import ViewedCable
+from fiberhil.viewer.content import Entry
 from fiberhil.viewer.heat_map import SHADES, HeatMap
 from fiberhil.viewer.job_form import JobForm
 from fiberhil.viewer.markers import NAMES
@@ -16,56 +18,72 @@ from fiberhil.viewer.trace_plot import OVERLAY_COLORS
 from fiberhil.viewer.trace_view import TraceView
 from fiberhil.viewer.workspace import Workspace
 
-_MOST_ENTRIES = 500  # in the overview's list; the others are found by name
+_MAX_ENTRIES = 500  # in the overview's list; the user reaches the others by name
 _TEMPLATES = templates_of("fiberhil.viewer")
 PAGE = _TEMPLATES.get_template("page.html")
 
 
+class _Listed(NamedTuple):
+    """An entry of the overview, with its index among all entries. The page opens it by that index."""
+
+    entry_index: int
+    entry: Entry
+
+
 class Panels:
-    """Each block of a page's template is a panel, and its name is the id of the element that it fills."""
+    """Renders a tab's panels. Each block of a template is a panel, and is named after the id of the element it fills."""
 
     def __init__(self, workspace: Workspace, trace: TraceView, heat_map: HeatMap) -> None:
         self._workspace = workspace
         self._trace = trace
         self._map = heat_map
 
+    @property
+    def _report(self) -> CableReport | None:
+        subject = self._workspace.subject
+        return subject.report if isinstance(subject, ViewedCable) else None
+
     def render(self, page: str, message: str) -> dict[str, str]:
-        """Return the panels of the header, and those of one page."""
+        """Return the HTML of the header's panels and of one page's, by their ids."""
         workspace = self._workspace
-        subject = workspace.subject
-        values = {
+        common_values = {
             "page": page,
             "message": message or workspace.problem,
             "workspace": workspace,
-            "subject": subject,
+            "subject": workspace.subject,
             "job": workspace.job,
             "unit": workspace.job.distance_unit,
             "meters_per_unit": METERS_PER_UNIT[workspace.job.distance_unit],
-            "report": subject.report if isinstance(subject, ViewedCable) else None,
+            "report": self._report,
         }
-        own_values = {"overview": self._of_overview, "trace": self._of_trace, "job": self._of_job}[page]()
-        return _blocks("header.html", values) | _blocks(f"{page}.html", values | own_values)
+        if page == "overview":
+            page_values = self._overview_values()
+        elif page == "trace":
+            page_values = self._trace_values()
+        else:
+            page_values = self._job_values()
+        return _blocks("header.html", common_values) | _blocks(f"{page}.html", common_values | page_values)
 
-    def _of_overview(self) -> dict[str, Any]:
+    def _overview_values(self) -> dict[str, Any]:
         subject = self._workspace.subject
-        entries = [(place, subject.entry(key)) for place, key in enumerate(subject.keys)]
-        if isinstance(subject, ViewedCable):  # the map shows those that pass
-            entries = [(place, entry) for place, entry in entries if entry.verdict != "pass"]
-        entries.sort(key=lambda placed: VERDICTS.index(placed[1].verdict))
+        entries = [_Listed(index, subject.entry(key)) for index, key in enumerate(subject.keys)]
+        if self._report:  # the map shows the fibers that pass, so the list need not
+            entries = [listed for listed in entries if listed.entry.verdict != "pass"]
+        entries.sort(key=lambda listed: VERDICTS.index(listed.entry.verdict))
         return {
-            "entries": entries[:_MOST_ENTRIES],
-            "more_entries": len(entries[_MOST_ENTRIES:]),
+            "entries": entries[:_MAX_ENTRIES],
+            "more_entries": len(entries[_MAX_ENTRIES:]),
             "shades": SHADES,
             "map": self._map,
         }
 
-    def _of_trace(self) -> dict[str, Any]:
+    def _trace_values(self) -> dict[str, Any]:
         trace = self._trace
-        assert trace.sheet
+        assert trace.opened
         return {
-            "sheet": trace.sheet,
-            "edits": self._workspace.subject.edits_of(trace.sheet.entry.key),
-            "shown": trace.sheet.shown,
+            "opened": trace.opened,
+            "edits": self._workspace.subject.edits_of(trace.opened.entry.key),
+            "shown": trace.opened.shown,
             "selected": trace.selected,
             "switched_on": trace.switched_on,
             "overlay_colors": OVERLAY_COLORS,
@@ -75,7 +93,7 @@ class Panels:
             "kinds": KINDS,
         }
 
-    def _of_job(self) -> dict[str, Any]:
+    def _job_values(self) -> dict[str, Any]:
         workspace = self._workspace
         subject = workspace.subject
         arguments = ["fiberhil", *subject.report_arguments()]
@@ -84,7 +102,7 @@ class Panels:
         if workspace.is_saved:
             arguments += ["--job", str(workspace.job_file)]
         return {
-            "form": JobForm(workspace.job, subject.report if isinstance(subject, ViewedCable) else None),
+            "form": JobForm(workspace.job, self._report),
             "report_command": shlex.join([*arguments, "--report", "report.html"]),
         }
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import tornado.netutil
 import tornado.web
@@ -24,15 +24,23 @@ LOOPBACK = "127.0.0.1"
 _TOKEN_BYTES = 32
 _HOST_NAMES = (LOOPBACK, "localhost")
 _LARGEST_MESSAGE_BYTES = 1_000_000  # the job's form with 1,000 closures is the largest that the page sends
-# All that is served beside the page, by its address: the package that holds it, its name there, and its type.
+
+
+class _PackageFile(NamedTuple):
+    package: str
+    name: str
+    content_type: str
+
+
+# Everything that is served besides the page and its web socket, by its path.
 _ASSETS = {
-    "/bokeh.js": ("bokeh.server", "static/js/bokeh.min.js", "text/javascript"),
-    "/viewer.js": ("fiberhil.viewer", "templates/viewer.js", "text/javascript"),
-    "/viewer.css": ("fiberhil.viewer", "templates/viewer.css", "text/css"),
+    "/bokeh.js": _PackageFile("bokeh.server", "static/js/bokeh.min.js", "text/javascript"),
+    "/viewer.js": _PackageFile("fiberhil.viewer", "templates/viewer.js", "text/javascript"),
+    "/viewer.css": _PackageFile("fiberhil.viewer", "templates/viewer.css", "text/css"),
 }
 _PATHS = ("/", "/ws", *_ASSETS)
 _HEADERS = {
-    # No script runs but those two, whatever a file's text may hold, and the page can reach no other server.
+    # Only our two scripts may run, whatever a file's text holds, and the page may contact no other server.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data: blob:; "
     "style-src 'self' 'unsafe-inline'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "no-referrer",  # the address holds the token
@@ -43,9 +51,9 @@ _HEADERS = {
 
 class _Asset(tornado.web.RequestHandler):
     def get(self) -> None:
-        package, name, content_type = _ASSETS[self.request.path]
-        self.set_header("Content-Type", f"{content_type}; charset=utf-8")
-        self.write(files(package).joinpath(name).read_bytes())
+        asset = _ASSETS[self.request.path]
+        self.set_header("Content-Type", f"{asset.content_type}; charset=utf-8")
+        self.write(files(asset.package).joinpath(asset.name).read_bytes())
 
 
 class _Refusal(tornado.web.RequestHandler):
@@ -81,22 +89,24 @@ class _PrivateApplication(BokehTornado):  # type: ignore[misc]
     def __init__(self, start_session: Callable[[Document], None], port: int, token: str) -> None:
         self._hosts = [f"{name}:{port}" for name in _HOST_NAMES]
         self._access_token = token
-        self.tickets: set[bytes] = set()  # each stands for the token, once
+        self.tickets: set[bytes] = set()  # each can be exchanged for the token, once
         super().__init__(
             start_session,
             extra_websocket_origins=self._hosts,
             extra_patterns=[(path, _Asset) for path in _ASSETS],
             websocket_max_message_size_bytes=_LARGEST_MESSAGE_BYTES,
             include_headers=[],
-            include_cookies=[],  # those of other programs on this host are sent to every port
+            include_cookies=[],  # a browser sends every port the cookies of other programs on this host
             transforms=[_WithOurHeaders],
-            log_function=lambda handler: None,  # a line would hold the token
+            log_function=lambda handler: None,  # a log line would reveal the token
         )
 
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
         host = request.headers.get("Host", "")
-        # Another site can have its own name lead to this address, and its pages can open a web socket to any host.
-        if host not in self._hosts or request.headers.get("Origin", f"http://{host}") != f"http://{host}":
+        own_origin = f"http://{host}"
+        # Another site can point its own name at this address, so the host is checked. Its pages can also open a web
+        # socket to any host, so the origin is checked too.
+        if host not in self._hosts or request.headers.get("Origin", own_origin) != own_origin:
             return self._refusal(request, 403, "The viewer answers only its own page.")
         given = request.query_arguments.get("token", [b""])[0]
         if given in self.tickets:
@@ -113,12 +123,14 @@ class _PrivateApplication(BokehTornado):  # type: ignore[misc]
 
 
 class Server:
-    """Serves from a thread of its own, in which all of the viewer's work is then done.
+    """Serves from a thread of its own. All of the viewer's later work is done in that thread.
 
     Parameters
     ----------
-    start_session : fills the document of a new tab, and is given the token for its links.
-    port : 0 takes any that is free.
+    start_session : function
+        Fills the document of a new browser tab. It is also given the token, for the page's links.
+    port : int
+        0 takes any free port.
     """
 
     def __init__(self, start_session: Callable[[Document, str], None], port: int) -> None:
@@ -157,7 +169,7 @@ class Server:
         await http_server.close_all_connections()
 
     def address_for_one_use(self) -> str:
-        """Return an address to start a browser with. Other users of a computer can read a program's arguments."""
+        """Return an address that works only once. Use it to start a browser, whose arguments other users can read."""
         ticket = secrets.token_urlsafe(_TOKEN_BYTES)
         self._application.tickets.add(ticket.encode())
         return f"{self._page}?token={ticket}"

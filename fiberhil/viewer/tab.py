@@ -14,15 +14,15 @@ from pydantic import FiniteFloat, ValidationError, validate_call
 from fiberhil.core.arguments import as_options
 from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.viewer.cable import ViewedCable
-from fiberhil.viewer.heat_map import HeatMap, Spot
+from fiberhil.viewer.heat_map import HeatMap, MapLocation
 from fiberhil.viewer.job_form import JobForm
 from fiberhil.viewer.markers import NAMES
 from fiberhil.viewer.panels import PAGE, Panels
 from fiberhil.viewer.trace_view import Action, TraceView
 from fiberhil.viewer.workspace import Workspace
 
-_WATCH_MS = 1000  # between looks for a change by another tab, or by hand in the job file
-# Advice names what a command takes as options, and the viewer in its form.
+_WATCH_MS = 1000  # how often a tab checks whether the job was changed by another tab, or by hand
+# Advice in a message usually names a command-line option. In the viewer it names these parts of the form instead.
 _IN_THE_FORM = {
     "expected_length_m": "the length on the Job page",
     "fibers": "their count on the Job page",
@@ -35,16 +35,16 @@ _commands: dict[str, Callable[..., None]] = {}
 
 
 def command(method: Callable[..., None]) -> Callable[..., None]:
-    """Let the page call a method. Its arguments come as text, and are converted by their annotations."""
+    """Let the page call a method. Its arguments arrive as text, and are converted according to their annotations."""
     _commands[method.__name__] = validate_call(method)
     return method
 
 
 class Link(DataModel):  # type: ignore[misc]
-    """All that passes between the page's script and Python, beside the plots.
+    """Everything that passes between the page's script and Python, apart from the plots.
 
-    The page sets `request` to a command in JSON. Python sets the HTML of the `panels` that are in view, by their ids,
-    and then the number of the request that it has `answered`.
+    The page sets `request` to a numbered command in JSON. Python sets `panels` to the HTML of each panel in view, by its
+    id. It then sets `answered` to the request's number.
     """
 
     request = String()
@@ -53,7 +53,7 @@ class Link(DataModel):  # type: ignore[misc]
 
 
 class Tab:
-    """`message` tells what has become of the last command."""
+    """One browser tab. It holds what that tab shows, and carries out the commands that its page sends."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -65,19 +65,20 @@ class Tab:
         self._panels = Panels(workspace, self.trace, self.map)
         self._revision = workspace.revision
         self._map_revision: int | None = None
-        self._message = ""
+        self._message = ""  # why the last command failed
         self._page: Page = "overview"
         workspace.follow_the_file()
         if self._cable is None:
             self.trace.open(subject.keys[0])
-            if self.trace.sheet and len(self.trace.sheet.choices) == len(
-                subject.keys
-            ):  # all are of one fiber
+            assert self.trace.opened
+            are_all_of_one_fiber = len(self.trace.opened.choices) == len(subject.keys)
+            if are_all_of_one_fiber:
                 self._page = "trace"
         self._listen()
         self._show()
 
     def fill(self, document: Document, token: str) -> None:
+        """Put the page and its plots into a new Bokeh document."""
         document.template = PAGE
         document.template_variables.update(token=token, is_cable=self._cable is not None)
         for root in (self.trace.plot.figure, self.map.figure, self.link):
@@ -85,25 +86,33 @@ class Tab:
         document.add_periodic_callback(self._catch_up, _WATCH_MS)
 
     def _listen(self) -> None:
-        plot = self.trace.plot
-        self.map.figure.on_change("inner_width", lambda attr, old, new: self.map.resize(new))
-        plot.figure.on_change("inner_width", lambda attr, old, new: plot.resize(new))
+        """Connect the page's requests, and the mouse events of both plots."""
         self.link.on_change("request", self._on_request)
-        plot.figure.on_event(RangesUpdate, lambda event: plot.draw_samples())
-        plot.figure.on_event(Tap, lambda tap: self._run(lambda: self.trace.click(plot.as_meters(tap.x))))
-        for name, span in plot.spans.items():
-            span.on_change("location", self._dragger(name))
-        self.map.figure.on_event(RangesUpdate, lambda event: self._run(self.map.follow_the_view))
-        self.map.figure.on_event(
-            Tap, lambda tap: self._run(lambda: self._open_spot(self.map.click(tap.x, tap.y)))
-        )
 
-    def _dragger(self, name: str) -> Callable[[str, float, float], None]:
+        plot = self.trace.plot
+        plot.figure.on_change("inner_width", lambda attr, old, new: plot.resize(new))
+        plot.figure.on_event(RangesUpdate, lambda event: plot.draw_samples())
+        plot.figure.on_event(Tap, self._on_trace_click)
+        for name, span in plot.spans.items():
+            span.on_change("location", self._drag_handler(name))
+
+        self.map.figure.on_change("inner_width", lambda attr, old, new: self.map.resize(new))
+        self.map.figure.on_event(RangesUpdate, lambda event: self._run(self.map.follow_the_view))
+        self.map.figure.on_event(Tap, self._on_map_click)
+
+    def _on_trace_click(self, tap: Tap) -> None:
+        self._run(lambda: self.trace.click(self.trace.plot.as_meters(tap.x)))
+
+    def _on_map_click(self, tap: Tap) -> None:
+        self._run(lambda: self._open_location(self.map.click(tap.x, tap.y)))
+
+    def _drag_handler(self, marker_name: str) -> Callable[[str, float, float], None]:
         def on_drag(attr: str, old: float, new: float) -> None:
             position_m = self.trace.plot.as_meters(new)
-            # This is also called when the marker is drawn where it has been put.
-            if not math.isclose(position_m, self.trace.markers.places_m.get(name, position_m)):
-                self._run(lambda: self.trace.move_marker(name, position_m))
+            # Bokeh also calls this when we draw the marker ourselves. It is then where we already have it.
+            known_m = self.trace.markers.positions_m.get(marker_name, position_m)
+            if not math.isclose(position_m, known_m):
+                self._run(lambda: self.trace.move_marker(marker_name, position_m))
 
         return on_drag
 
@@ -115,7 +124,7 @@ class Tab:
             self.link.answered = request["number"]
 
     def do(self, name: str, /, **arguments: Any) -> None:
-        """Carry out a command, and show what has come of it."""
+        """Carry out the command `name`, and show the result."""
         self._run(lambda: _commands[name](self, **arguments))
 
     @as_options(_IN_THE_FORM)
@@ -143,7 +152,7 @@ class Tab:
 
     @as_options(_IN_THE_FORM)
     def _show(self) -> None:
-        """Only the page in view is brought up to date, so that an edit never waits for the map of a large cable."""
+        """Update the page that is in view. The others wait, so that an edit is not slowed by a large cable's map."""
         self._refresh()
         if self._page == "overview" and self._cable and self._map_revision != self._revision:
             self._map_revision = self._revision
@@ -151,31 +160,31 @@ class Tab:
         panels = self._panels.render(self._page, self._message)
         self.link.panels = panels
 
-    def _open_spot(self, spot: Spot, end: int = 0) -> None:
-        """Open a place of a cable's fiber from both ends."""
+    def _open_location(self, location: MapLocation, end: int = 0) -> None:
+        """Open a position on a cable's fiber, preferably from this end, with the other direction laid over it."""
         assert self._cable
-        key = str(spot.fiber)
-        sight = self._cable.best_trace(key, spot.cable_m, self.map.wavelength_nm, end)
+        key = str(location.fiber)
+        on_trace = self._cable.best_trace(key, location.cable_m, self.map.wavelength_nm, end)
         self.trace.switched_on.add("direction")
-        self.trace.open(key, sight.path, sight.position_m)
+        self.trace.open(key, on_trace.path, on_trace.position_m)
         self._page = "trace"
 
     @command
     def go(self, page: Page) -> None:
-        if page == "trace" and self.trace.sheet is None:
-            self._open_spot(Spot(self.map.at_cursor.fiber, None))
+        if page == "trace" and self.trace.opened is None:
+            self._open_location(MapLocation(self.map.at_cursor.fiber, None))
         self._page = page
 
     @command
-    def open(self, place: int, position_m: FiniteFloat | None = None) -> None:
-        """Open an entry, whole or at a position on its trace or on the cable.
+    def open(self, index: int, position_m: FiniteFloat | None = None) -> None:
+        """Open an entry, either whole or at a position [m] on its trace or on the cable.
 
-        The page names it by its place among the entries, and never by a path.
+        The page gives the entry's index, and never a path. So it cannot ask for any other file.
         """
         keys = self._workspace.subject.keys
-        key = keys[place % len(keys)]
+        key = keys[index % len(keys)]
         if self._cable:
-            self._open_spot(Spot(int(key), position_m))
+            self._open_location(MapLocation(int(key), position_m))
         else:
             self.trace.open(key, None, position_m)
             self._page = "trace"
@@ -185,35 +194,37 @@ class Tab:
         """Open a fiber by its number, or a file by a part of its name."""
         subject = self._workspace.subject
         wanted = text.strip().casefold()
-        for place, key in enumerate(subject.keys):
+        for index, key in enumerate(subject.keys):
             if self._cable:
                 is_wanted = key == wanted.lstrip("0")
             else:
                 is_wanted = wanted in subject.entry(key).label.casefold()
             if is_wanted:
-                self.open(place)
+                self.open(index)
                 return
-        raise InputError(f"There is no {'fiber' if self._cable else 'file named like'} {text.strip()}.")
+        what = "fiber" if self._cable else "file named like"
+        raise InputError(f"There is no {what} {text.strip()}.")
 
     @command
     def open_next(self, step: int) -> None:
-        """In a cable, the next fiber opens from the same end, at the same wavelength and at the same closure."""
+        """Open the entry `step` further on. In a cable, keep to the same end, wavelength and closure."""
         keys = self._workspace.subject.keys
-        assert self.trace.sheet
-        place = (keys.index(self.trace.sheet.entry.key) + step) % len(keys)
+        assert self.trace.opened
+        index = (keys.index(self.trace.opened.entry.key) + step) % len(keys)
         span = self.trace.shown.span if self.trace.has_a_trace else None
         if span is None:
-            self.open(place)
+            self.open(index)
             return
         self.choose_wavelength(span.shot.wavelength_nm)
         selected = self.trace.selected
-        self._open_spot(Spot(int(keys[place]), selected.cable_m if selected else None), span.shot.end)
+        cable_m = selected.cable_m if selected else None
+        self._open_location(MapLocation(int(keys[index]), cable_m), span.shot.end)
 
     @command
-    def choose_trace(self, place: int) -> None:
-        assert self.trace.sheet
-        choices = self.trace.sheet.choices
-        choice = choices[place % len(choices)]
+    def choose_trace(self, index: int) -> None:
+        assert self.trace.opened
+        choices = self.trace.opened.choices
+        choice = choices[index % len(choices)]
         self.trace.switch_to(choice.key, choice.path)
 
     @command
@@ -225,8 +236,8 @@ class Tab:
         self.trace.select_next(step)
 
     @command
-    def toggle_overlay(self, place: int) -> None:
-        self.trace.toggle_overlay(place)
+    def toggle_overlay(self, index: int) -> None:
+        self.trace.toggle_overlay(index)
 
     @command
     def zoom(self, factor: FiniteFloat) -> None:
@@ -276,21 +287,23 @@ class Tab:
         self.trace.edit(action, why, kind, everywhere)
 
     @command
-    def withdraw(self, place: int, revision: int) -> None:
+    def withdraw(self, index: int, revision: int) -> None:
         """Take an edit out of the job."""
         self._check_revision(revision)
         job = self._workspace.job
-        self._workspace.change(job.updated(edit=job.edit[:place] + job.edit[place + 1 :]))
+        other_edits = job.edit[:index] + job.edit[index + 1 :]
+        self._workspace.change(job.updated(edit=other_edits))
 
     @command
     def save_job(self, revision: int, **texts: str) -> None:
         self._check_revision(revision)
-        job = JobForm(self._workspace.job, self._cable.report if self._cable else None).submitted(texts)
+        report = self._cable.report if self._cable else None
+        job = JobForm(self._workspace.job, report).submitted(texts)
         if job != self._workspace.job:
             self._workspace.change(job)
 
     def _check_revision(self, revision: int) -> None:
-        """A page that is behind would put back what has been changed since."""
+        """Refuse a command from a page that shows an older job. It would undo what has been changed since."""
         if revision != self._workspace.revision:
             raise InputError("The job has just been changed elsewhere, and is now shown as it is. Try again.")
 
@@ -308,7 +321,7 @@ class Tab:
 
     @command
     def open_at_cursor(self) -> None:
-        self._open_spot(self.map.at_cursor)
+        self._open_location(self.map.at_cursor)
 
     @command
     def choose_wavelength(self, wavelength_nm: int) -> None:

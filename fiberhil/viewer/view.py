@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from fiberhil.core.arguments import argument
-from fiberhil.core.cores import usable_cores
 from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.core.files import PathLike
 from fiberhil.core.members import file_of
-from fiberhil.core.parallel import CAN_FORK
+from fiberhil.core.parallel import default_workers
 from fiberhil.datasets.listing import is_batch
 from fiberhil.diagnosis.job import CablePlan, Job
 from fiberhil.diagnosis.traces.measure.overrides import Overrides
 from fiberhil.jobs import inputs
 from fiberhil.reports.progress import Progress
 from fiberhil.viewer.cable import ViewedCable
+from fiberhil.viewer.content import Subject
 from fiberhil.viewer.files import ViewedFiles
-from fiberhil.viewer.sheet import Subject
 from fiberhil.viewer.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ JOB_FILE_NAME = "job.toml"
 
 
 class Viewer:
-    """A viewer that is being served. Whoever has its `address` can read the traces, and change `job_file`."""
+    """A running viewer. Anyone who has its `address` can read the traces, and change `job_file`."""
 
     def __init__(self, server: "Server", job_file: Path) -> None:
         self._server = server
@@ -63,25 +62,28 @@ def view(
     port: int = 0,
     progress: bool = True,
 ) -> Viewer:
-    """Serve traces or a cable to this computer's browser, to be measured and corrected. It needs the extra `view`.
+    """Show traces or a cable in this computer's browser, where they can be measured and corrected.
+
+    This needs the extra `view`.
 
     Parameters
     ----------
     paths : path, or a list of them
         Traces, and folders of them.
     job : path, optional
-        The job file, which is obeyed, and to which every correction is saved. It is made at the first one.
+        The job file. It is applied, and every correction is saved to it. The first correction creates it if need be.
         By default it is `job.toml` in the folder that holds the traces.
     reference : path, or a list of them, optional
         As for `diagnose_files`.
     cable : bool, optional
-        Whether the folders are one cable. By default two folders are, and so is one whose job describes a cable.
+        Whether the folders are one cable. By default, two folders are a cable, and so is one folder whose job
+        describes a cable.
     launch_lead_m, receive_lead_m, pulse_width_ns, wavelength_nm : float, optional
-        As for `diagnose`. A cable has its reels in its job.
+        As for `diagnose`. A cable takes no leads, because its job gives its reels.
     port : int
-        On 127.0.0.1. By default any that is free.
+        The port to listen on, at 127.0.0.1. By default any free port is used.
     progress : bool
-        Show progress, and say which files are passed over.
+        Show progress, and say which files are skipped.
 
     Returns
     -------
@@ -136,13 +138,9 @@ def open_workspace(
     def open_subject(stored: Job) -> Subject:
         is_cable = cable
         if is_cable is None:
-            is_described = stored.cable != CablePlan()
-            are_folders = len(given) <= 2 and all(map(is_batch, given))
-            is_cable = are_folders and not references and (len(given) == 2 or is_described)
+            is_cable = not references and _looks_like_a_cable(given, stored)
         if not is_cable:
-            return ViewedFiles(
-                given, references, stored, overrides, usable_cores() if CAN_FORK else 1, progress
-            )
+            return ViewedFiles(given, references, stored, overrides, default_workers(), progress)
         if references:
             raise InputError(f"a cable takes no {argument('reference')}; view its folders as files")
         if len(given) > 2:
@@ -154,7 +152,15 @@ def open_workspace(
     return Workspace(job_file, overrides, open_subject)
 
 
+def _looks_like_a_cable(paths: list[Path], job: Job) -> bool:
+    if not all(map(is_batch, paths)):
+        return False
+    describes_a_cable = job.cable != CablePlan()
+    return len(paths) == 2 or (len(paths) == 1 and describes_a_cable)
+
+
 def _default_job_file(paths: list[Path]) -> Path:
+    """Return the path of job.toml in the nearest folder that holds all the paths."""
     folders = [path if path.is_dir() else path.parent for path in paths]
     try:
         common = Path(os.path.commonpath([folder.resolve() for folder in folders]))

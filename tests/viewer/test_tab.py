@@ -56,9 +56,9 @@ def test_no_peak_or_dip_is_lost_at_any_zoom(count, shares, seed):
 def assert_markers_give_the_table(workspace):
     tab = Tab(workspace)
     compared = 0
-    for place in range(len(workspace.subject.keys)):
-        tab.do("open", place=place)
-        for choice in tab.trace.sheet.choices:
+    for index in range(len(workspace.subject.keys)):
+        tab.do("open", index=index)
+        for choice in tab.trace.opened.choices:
             tab.trace.open(choice.key, choice.path)
             for row in tab.trace.shown.rows:
                 if row.loss_db is not None:
@@ -82,7 +82,7 @@ def test_a_marker_s_loss_is_the_table_s_on_real_files(reference, cable):
 def test_a_cable_s_table_is_that_of_the_command(ends):
     tab = Tab(workspace_of(ends))
     tab.do("find", text="2")
-    tab.do("choose_trace", place=1)
+    tab.do("choose_trace", index=1)
     splices = library.cable(*ends, progress=False).to_dict()["fibers"][1]["splices"]
     rows = [row for row in tab.trace.shown.rows if row.name.startswith("closure")]
     shown = [(row.loss_db, row.other_db, row.mean_db) for row in reversed(rows)]
@@ -97,8 +97,8 @@ def test_the_map_s_keys_open_a_splice_and_the_next_fiber_stays_at_it(ends):
     tab.do("move_cursor", columns=4, rows=3)
     assert tab.map.figure.x_range.start < 4 < tab.map.figure.x_range.end
     tab.do("open_at_cursor")
-    assert (tab.trace.sheet.entry.label, tab.trace.selected.name) == ("Fiber 5", "closure 2")
-    tab.do("choose_trace", place=1)
+    assert (tab.trace.opened.entry.label, tab.trace.selected.name) == ("Fiber 5", "closure 2")
+    tab.do("choose_trace", index=1)
     tab.do("open_next", step=1)
     assert (tab.trace.shown.path, tab.trace.selected.name) == (
         Path("cable/from_b/F006_1550.sor"),
@@ -145,7 +145,7 @@ def test_an_edit_that_cannot_be_applied_is_not_saved(ends):
     assert "another event lies within a pulse" in message_of(tab)
     tab.do("edit", action="remove", why=" ")
     assert "Give the reason" in message_of(tab)
-    assert not JOB.exists() and tab.trace.sheet.entry.verdict == "fail"
+    assert not JOB.exists() and tab.trace.opened.entry.verdict == "fail"
 
 
 def test_no_verdict_is_shown_that_could_not_be_saved(ends, monkeypatch):
@@ -186,9 +186,9 @@ def test_a_tab_that_is_behind_cannot_withdraw_another_s_edit(ends):
     first = at_the_bend(workspace)
     second = at_the_bend(workspace)
     first.do("edit", action="remove", why="a coil", everywhere=True)
-    second.do("withdraw", place=0, revision=0)
-    assert len(stored()["edit"]) == 2 and second.trace.sheet.entry.verdict == "pass"
-    second.do("withdraw", place=0, revision=workspace.revision)
+    second.do("withdraw", index=0, revision=0)
+    assert len(stored()["edit"]) == 2 and second.trace.opened.entry.verdict == "pass"
+    second.do("withdraw", index=0, revision=workspace.revision)
     assert [edit["file"] for edit in stored()["edit"]] == ["from_b/F004_1550.sor"]
 
 
@@ -245,8 +245,8 @@ def test_every_file_opens_however_bad_it_is(ends, cable):
     shutil.copy("cable/from_b/F002_1550.sor", "cable/from_b/F006_1550.sor")
     tab = Tab(workspace)
     without_a_trace = []
-    for place, key in enumerate(workspace.subject.keys):
-        tab.do("open", place=place)
+    for index, key in enumerate(workspace.subject.keys):
+        tab.do("open", index=index)
         if not tab.trace.has_a_trace:
             without_a_trace.append(key)
             continue

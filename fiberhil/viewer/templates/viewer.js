@@ -1,26 +1,34 @@
 // Carries commands from the page to Python, and HTML from Python to the page. Python does everything else.
 "use strict";
 
-const shownHtml = {};
-let link = null;
+const shownHtml = {}; // by panel id
+let link = null; // the Link model of tab.py
 let requestCount = 0;
 
+// Send the command that an element's data attributes describe, with any fields of its form.
 function send(element, fields = []) {
   const { do: command, ...data } = element.dataset;
+  const commandArguments = { ...data, ...Object.fromEntries(fields) };
   requestCount += 1;
   document.body.ariaBusy = "true";
-  link.request = JSON.stringify({ number: requestCount, command, arguments: { ...data, ...Object.fromEntries(fields) } });
+  link.request = JSON.stringify({ number: requestCount, command, arguments: commandArguments });
 }
 
-// A panel that has not changed is left alone, with whatever has been typed into it.
+// A panel that has not changed is left alone, so it keeps whatever has been typed into it.
 function showPanels() {
   const focusedId = document.activeElement.id;
-  const eventsHtml = shownHtml.events;
-  for (const [id, html] of link.panels instanceof Map ? link.panels : Object.entries(link.panels)) {
-    if (shownHtml[id] !== html) document.getElementById(id).innerHTML = shownHtml[id] = html;
+  const earlierEventsHtml = shownHtml.events;
+  const panels = link.panels instanceof Map ? link.panels : Object.entries(link.panels);
+  for (const [id, html] of panels) {
+    if (shownHtml[id] !== html) {
+      shownHtml[id] = html;
+      document.getElementById(id).innerHTML = html;
+    }
   }
   document.body.dataset.page = document.querySelector("[aria-current=page]").dataset.page;
-  if (shownHtml.events !== eventsHtml) document.querySelector("tr[aria-current]")?.scrollIntoView({ block: "nearest" });
+  if (shownHtml.events !== earlierEventsHtml) {
+    document.querySelector("tr[aria-current]")?.scrollIntoView({ block: "nearest" });
+  }
   if (focusedId) document.getElementById(focusedId)?.focus();
 }
 
@@ -28,38 +36,58 @@ function showWhetherBusy() {
   document.body.ariaBusy = String(link.answered !== requestCount);
 }
 
-document.addEventListener("click", (event) => {
+function onClick(event) {
   const element = event.target.closest("[data-do]:not(form)");
-  if (element) send(element);
-  // After a click with the mouse, Enter belongs to the page again.
-  if (element && event.detail) document.activeElement.blur();
-});
+  if (!element) return;
+  send(element);
+  // After a mouse click the button gives up the focus, so that Enter is a shortcut again.
+  const isMouseClick = event.detail > 0;
+  if (isMouseClick) document.activeElement.blur();
+}
 
-document.addEventListener("submit", (event) => {
+function onSubmit(event) {
   event.preventDefault();
   send(event.target, new FormData(event.target, event.submitter));
   if (!event.submitter) event.target.reset();
   document.activeElement.blur();
-});
+}
 
-document.addEventListener("keydown", (event) => {
+function onKeyDown(event) {
   if (event.key === "Escape") document.activeElement.blur();
   const isTyping = event.target.matches("input:not([type=checkbox]), select");
-  if (isTyping || (event.key === "Enter" && event.target.matches("button"))) return;
-  const isCommand = (event.ctrlKey || event.metaKey) && !event.altKey; // AltGr counts as Control and Alt together
-  if (event.altKey && event.key.startsWith("Arrow")) return; // the browser's own back and forward
-  const shortcut = `[aria-keyshortcuts~="${CSS.escape((isCommand ? "Control+" : "") + event.key)}" i]`;
-  const element = document.querySelector(`header ${shortcut}, #${document.body.dataset.page} ${shortcut}`);
+  const pressesAButton = event.key === "Enter" && event.target.matches("button");
+  const isBackOrForward = event.altKey && event.key.startsWith("Arrow");
+  if (isTyping || pressesAButton || isBackOrForward) return;
+
+  const element = controlWithShortcut(event);
   if (!element) return;
   event.preventDefault();
-  if (element.matches("input")) element.focus();
-  else element.click();
-});
+  if (element.matches("input")) {
+    element.focus();
+  } else {
+    element.click();
+  }
+}
 
-Bokeh.embed.embed_items({}, [{ ...JSON.parse(document.getElementById("plots").text), use_for_title: false }]).then(() => {
+// Find the control, in the header or on the page in view, that has this key as a shortcut.
+function controlWithShortcut(event) {
+  const hasControl = (event.ctrlKey || event.metaKey) && !event.altKey; // AltGr counts as Control and Alt together
+  const key = hasControl ? `Control+${event.key}` : event.key;
+  const selector = `[aria-keyshortcuts~="${CSS.escape(key)}" i]`;
+  return document.querySelector(`header ${selector}, #${document.body.dataset.page} ${selector}`);
+}
+
+function connectToPython() {
   link = Bokeh.documents[0].get_model_by_name("link");
   link.properties.panels.change.connect(showPanels);
   link.properties.answered.change.connect(showWhetherBusy);
   showPanels();
   showWhetherBusy();
-});
+}
+
+document.addEventListener("click", onClick);
+document.addEventListener("submit", onSubmit);
+document.addEventListener("keydown", onKeyDown);
+
+const plots = JSON.parse(document.getElementById("plots").text);
+Bokeh.embed.embed_items({}, [{ ...plots, use_for_title: false }]).then(connectToPython);
