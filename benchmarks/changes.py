@@ -9,23 +9,33 @@ from fiberhil.diagnosis.traces.measure.reading import analyze
 from fiberhil.diagnosis.traces.pipeline import Method
 from fiberhil.simulator.otdr import PROFILES, LinkScenario
 
-PAIRS, TRIALS, NEEDED = 1000, 10, 9
+HEALTHY_PAIRS = 1000
+PAPER_TAPS = 100
+# A tap counts as detectable if it is found in NEEDED of TRIALS trials.
+TRIALS = 10
+NEEDED = 9
 TAPS_DB = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5)
-RATIOS, AVERAGING_S = (1, 2, 4, 8, 16, 32, 64, 128), (10, 60, 600)
-FEEDER_M, TAP_M = 5000, 5500
+# The splitter's ratios, by the kind of branch end.
+RATIOS = {"apc": (1, 2, 4, 8, 16, 32, 64, 128), "reflector": (8, 16, 32, 64, 128)}
+AVERAGING_S = (10, 60, 600)
+FEEDER_M = 5000
+TAP_M = 5500
+# A change is taken for the tap if it lies this near.
+NEAR_M = 100
+
+
+def random_joint(rng):
+    splice = {"type": "splice", "loss_db": rng.uniform(0, 0.3)}
+    if rng.random() >= 0.4:
+        return splice
+    return {"type": "connector", "loss_db": rng.uniform(0, 0.7), "reflectance_db": rng.uniform(-65, -35)}
 
 
 def random_link(rng):
     link = [{"type": "fiber", "length_m": rng.uniform(300, 6000)}]
     for _ in range(rng.integers(1, 6)):
-        joint = {"type": "splice", "loss_db": rng.uniform(0, 0.3)}
-        if rng.random() < 0.4:
-            joint = {
-                "type": "connector",
-                "loss_db": rng.uniform(0, 0.7),
-                "reflectance_db": rng.uniform(-65, -35),
-            }
-        link += [joint, {"type": "fiber", "length_m": rng.uniform(300, 6000)}]
+        link.append(random_joint(rng))
+        link.append({"type": "fiber", "length_m": rng.uniform(300, 6000)})
     if rng.random() < 0.4:
         ratio = int(rng.choice([2, 4, 8, 16, 32]))
         link.append({"type": "splitter", "ratio": ratio, "drops_m": rng.uniform(200, 4000, ratio).tolist()})
@@ -38,100 +48,118 @@ def random_link(rng):
     return LinkScenario(link=link, otdr=otdr, fiber_seed=int(rng.integers(2**31)))
 
 
+def link_with_a_reference(rng, seed):
+    """Draw links until one gives a usable shot. Its own backscatter may saturate the receiver."""
+    while True:
+        scenario = random_link(rng)
+        reference = analyze(scenario.shoot(seed).trace)
+        if not reference.unfit:
+            return scenario, reference
+
+
 def false_alarms(pairs, seed=7):
     """Return how many healthy pairs show any change, or are refused as another link."""
-    rng, alarms = np.random.default_rng(seed), 0
+    rng = np.random.default_rng(seed)
+    alarms = 0
     for pair in range(pairs):
-        while (before := analyze((scenario := random_link(rng)).shoot(2 * pair).trace)).unfit:
-            pass  # a receiver that its own backscatter saturates gives no reference
-        after = analyze(scenario.shoot(2 * pair + 1).trace)
+        scenario, reference = link_with_a_reference(rng, 2 * pair)
+        later = analyze(scenario.shoot(2 * pair + 1).trace)
         try:
-            alarms += bool(compare(after, before).changes)
+            if compare(later, reference).changes:
+                alarms += 1
         except InputError:
             alarms += 1
     return alarms
 
 
 def pon(ratio, averaging_s, end):
-    """Drops of 1.5 to 4 km behind the feeder. The tap is on the first, where all of them still return light."""
-    behind = {
-        "type": "splitter",
-        "ratio": ratio,
-        "end": end,
-        "drops_m": np.linspace(4000, 1500, ratio).tolist(),
-    }
-    link = [
-        {"type": "fiber", "length_m": FEEDER_M},
-        behind if ratio > 1 else {"type": "fiber", "length_m": 4000},
-    ]
-    # A reflector's peak must not be clipped, so that takes a shorter pulse and a receiver with room for it.
-    otdr = {"profile": "paper", "pulse_width_ns": 30} if end == "reflector" else {}
-    return LinkScenario(link=link, otdr={"wavelength_nm": 1650, "averaging_s": averaging_s} | otdr)
+    """Return a PON with drops of 1.5 to 4 km. With a ratio of 1, it is a plain link."""
+    if ratio > 1:
+        drops_m = np.linspace(4000, 1500, ratio).tolist()
+        behind_the_feeder = {"type": "splitter", "ratio": ratio, "end": end, "drops_m": drops_m}
+    else:
+        behind_the_feeder = {"type": "fiber", "length_m": 4000}
+    otdr = {"wavelength_nm": 1650, "averaging_s": averaging_s}
+    if end == "reflector":
+        # A reflector's peak must not be clipped. That takes a shorter pulse, and a receiver with room for it.
+        otdr |= {"profile": "paper", "pulse_width_ns": 30}
+    return LinkScenario(link=[{"type": "fiber", "length_m": FEEDER_M}, behind_the_feeder], otdr=otdr)
 
 
 def names_the_drop(method, reference, trace, branch):
-    """Return whether the drop, and it alone, is blamed for its weakened peak."""
-    blamed = [change for change in method.examine(trace, reference).changes if change.kind == "branch-end"]
-    return [[suspect.branch for suspect in change.branches or ()] for change in blamed] == [[branch]]
+    """Return whether exactly one branch end has changed, and this drop alone is blamed for it."""
+    changes = method.examine(trace, reference).changes
+    at_ends = [change for change in changes if change.kind == "branch-end"]
+    if len(at_ends) != 1:
+        return False
+    suspects = at_ends[0].branches or ()
+    return [suspect.branch for suspect in suspects] == [branch]
+
+
+def finds_the_step(reference, trace):
+    changes = compare(analyze(trace), reference).changes
+    return any(abs(change.position_m - TAP_M) < NEAR_M and change.loses_more for change in changes)
 
 
 def smallest_tap_db(ratio, averaging_s, end="apc"):
+    """Return the smallest detectable tap, or None. It lies on the first drop, where all drops still return light."""
     healthy = pon(ratio, averaging_s, end)
     method = Method().with_scenario(healthy)
-    references = [
-        method.analyze(healthy.updated(fiber_seed=seed).shoot(seed).trace) for seed in range(TRIALS)
-    ]
-    smallest = None
+    references = []
+    for seed in range(TRIALS):
+        references.append(method.analyze(healthy.updated(fiber_seed=seed).shoot(seed).trace))
+
+    branch = 1 if ratio > 1 else 0
+    smallest_db = None
     for loss_db in reversed(TAPS_DB):
-        tap = {"kind": "tap", "position_m": TAP_M, "loss_db": loss_db, "branch": int(ratio > 1)}
+        tap = {"kind": "tap", "position_m": TAP_M, "loss_db": loss_db, "branch": branch}
         found = 0
         for seed, reference in enumerate(references):
             trace = healthy.updated(fiber_seed=seed, fault=[tap]).shoot(TRIALS + seed).trace
             if end == "reflector":
                 found += names_the_drop(method, reference, trace, "1")
             else:
-                changes = compare(analyze(trace), reference).changes
-                found += any(abs(one.position_m - TAP_M) < 100 and one.loses_more for one in changes)
+                found += finds_the_step(reference, trace)
         if found < NEEDED:
             break
-        smallest = loss_db
-    return smallest
+        smallest_db = loss_db
+    return smallest_db
 
 
 def paper_pon(taps, pairs, seed=3):
     """Return how many 0.2 dB taps on a random drop are named, and how many healthy pairs show a change."""
-    healthy, rng = fiberhil.simulate("paper-pon").scenario, np.random.default_rng(seed)
-    method, (feeder, splitter), named, alarms = Method().with_scenario(healthy), healthy.link, 0, 0
-    # Each shot is the next one's reference.
+    rng = np.random.default_rng(seed)
+    healthy = fiberhil.simulate("paper-pon").scenario
+    feeder, splitter = healthy.link
+    method = Method().with_scenario(healthy)
+    named = 0
+    alarms = 0
     reference = method.analyze(healthy.shoot(seed).trace)
     for trial in range(max(taps, pairs)):
         if trial < taps:
-            drop = int(rng.integers(128))
-            at_m = feeder.length_m + splitter.drops_m[drop] * rng.uniform(0.05, 0.95)
-            tapped = healthy.updated(
-                fault=[{"kind": "tap", "loss_db": 0.2, "branch": drop + 1, "position_m": at_m}]
-            )
-            named += names_the_drop(
-                method, reference, tapped.shoot(int(rng.integers(2**31))).trace, str(drop + 1)
-            )
+            branch = 1 + int(rng.integers(splitter.ratio))
+            position_m = feeder.length_m + splitter.drops_m[branch - 1] * rng.uniform(0.05, 0.95)
+            tap = {"kind": "tap", "loss_db": 0.2, "branch": branch, "position_m": position_m}
+            tapped = healthy.updated(fault=[tap]).shoot(int(rng.integers(2**31))).trace
+            named += names_the_drop(method, reference, tapped, str(branch))
         examined = method.examine(healthy.shoot(int(rng.integers(2**31))).trace, reference)
-        reference = examined.analysis
-        alarms += bool(examined.changes) and trial < pairs
+        if examined.changes and trial < pairs:
+            alarms += 1
+        reference = examined.analysis  # each healthy shot is the reference of the next
     return named, alarms
 
 
-if __name__ == "__main__":
-    alarms = sum(false_alarms(PAIRS, seed) for seed in (7, 21))
-    print(f"{alarms} of {2 * PAIRS} healthy pairs of random links show a change", flush=True)
-    print(
-        "paper-pon: {} of 100 taps are named, and {} of 1,000 healthy pairs show a change".format(
-            *paper_pon(100, PAIRS)
-        )
-    )
-    for end, ratios in (("apc", RATIOS), ("reflector", RATIOS[3:])):
+def main():
+    alarms = sum(false_alarms(HEALTHY_PAIRS, seed) for seed in (7, 21))
+    print(f"{alarms} of {2 * HEALTHY_PAIRS:,} healthy pairs of random links show a change", flush=True)
+    named, alarms = paper_pon(PAPER_TAPS, HEALTHY_PAIRS)
+    print(f"paper-pon: {named} of {PAPER_TAPS} taps are named")
+    print(f"paper-pon: {alarms} of {HEALTHY_PAIRS:,} healthy pairs show a change")
+    for end, ratios in RATIOS.items():
         for averaging_s in AVERAGING_S:
-            print(
-                end,
-                f"{averaging_s} s:",
-                {f"1:{ratio}": smallest_tap_db(ratio, averaging_s, end) for ratio in ratios},
-            )
+            smallest_db = {f"1:{ratio}": smallest_tap_db(ratio, averaging_s, end) for ratio in ratios}
+            print(end, f"{averaging_s} s:", smallest_db)
+
+
+if __name__ == "__main__":
+    main()

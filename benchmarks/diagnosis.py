@@ -1,4 +1,4 @@
-"""What diagnosing a trace costs, against what pyotdr takes only to read it."""
+"""What reading and diagnosing a trace costs, against what pyotdr takes just to read it."""
 
 import logging
 import os
@@ -14,7 +14,8 @@ POINTS = 16_000
 
 
 def shoot(folder, points):
-    scenario, path = folder / "link.toml", folder / f"{points}.sor"
+    scenario = folder / "link.toml"
+    path = folder / f"{points}.sor"
     # The pulse shrinks with the spacing, so that there is ten times as much to resolve.
     scenario.write_text(
         f"[otdr]\nrange_m = 20000\nspacing_m = {20_000 / (points - 1)}\n"
@@ -31,22 +32,35 @@ def is_read_by_the_peer(path):
         return False
 
 
-def main():
-    logging.disable()
-    with tempfile.TemporaryDirectory() as name:
-        short, long = (shoot(Path(name), points) for points in (POINTS, 10 * POINTS))
-
-        diagnose = fiberhil.diagnose
+def time_simulated_files():
+    with tempfile.TemporaryDirectory() as folder:
+        short = shoot(Path(folder), POINTS)
+        long = shoot(Path(folder), 10 * POINTS)
         peer_s, short_s, long_s = best_of(
-            9, lambda: sorparse(str(short)), lambda: diagnose(short), lambda: diagnose(long)
+            9,
+            lambda: sorparse(str(short)),
+            lambda: fiberhil.diagnose(short),
+            lambda: fiberhil.diagnose(long),
         )
     times = f"{short_s * 1e3:.1f} ms against {peer_s * 1e3:.1f} ms"
     report("read and diagnose 16,000 points / pyotdr's read", f"{short_s / peer_s:.2f}", "at most 1", times)
     report("160,000 points / 16,000 points", f"{long_s / short_s:.2f}", "at most 10")
-    if folder := os.environ.get("FIBERHIL_REFERENCE"):
-        real = [path for path in sorted(Path(folder, "otdr").glob("**/*.sor")) if is_read_by_the_peer(path)]
-        peer_s, ours_s = best_of(
-            3, lambda: [sorparse(str(path)) for path in real], lambda: list(map(diagnose, real))
-        )
-        times = f"{ours_s / len(real) * 1e3:.1f} ms against {peer_s / len(real) * 1e3:.1f} ms a file"
-        report(f"the same for {len(real)} real files", f"{ours_s / peer_s:.2f}", "at most 1", times)
+
+
+def time_real_files(folder):
+    paths = [path for path in sorted(folder.glob("**/*.sor")) if is_read_by_the_peer(path)]
+    peer_s, ours_s = best_of(
+        3,
+        lambda: [sorparse(str(path)) for path in paths],
+        lambda: [fiberhil.diagnose(path) for path in paths],
+    )
+    times = f"{ours_s / len(paths) * 1e3:.1f} ms against {peer_s / len(paths) * 1e3:.1f} ms a file"
+    report(f"the same for {len(paths)} real files", f"{ours_s / peer_s:.2f}", "at most 1", times)
+
+
+def main():
+    logging.disable()
+    time_simulated_files()
+    reference_folder = os.environ.get("FIBERHIL_REFERENCE")
+    if reference_folder:
+        time_real_files(Path(reference_folder, "otdr"))

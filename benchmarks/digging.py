@@ -10,7 +10,7 @@ from benchmarks.trial.cable_crew import Crew, planned_shots, sound_fibers
 
 CABLES = 12  # for each pulse
 FIRST_SEED = 100  # the method was worked out on the seeds from 0
-BROKEN = (1, 2, 5)  # of six fibers. The last two are an outer ribbon's.
+BROKEN = (1, 2, 5)  # of six fibers, of which 5 and 6 are in a longer ribbon
 HELIX_PERCENT = 1.5
 
 
@@ -26,7 +26,7 @@ def cable_with_breaks(rng, pulse_width_ns):
 
 
 def errors_and_uncertainties_m(crew, folders):
-    """A break that is missed, or given twice, has an infinite error."""
+    """Yield the error and the stated uncertainty of each break. One that is missed or given twice has an infinite error."""
     places_m = {f"MH-{number}": round(place_m) for number, place_m in enumerate(crew.closures_m, 1)}
     closures = [{"name": name, "position_m": place_m} for name, place_m in places_m.items()]
     job = {"helix_percent": HELIX_PERCENT, "cable": {"closure": closures}}
@@ -39,27 +39,29 @@ def errors_and_uncertainties_m(crew, folders):
             continue
         dig = digs[0]
         direction = np.sign(places_m[dig.toward] - places_m[dig.landmark])
-        true_m = (crew.fibers[number].faults[0]["position_m"] - places_m[dig.landmark]) / (
-            1 + HELIX_PERCENT / 100
-        )
+        (cut,) = crew.fibers[number].faults
+        along_the_fiber_m = cut["position_m"] - places_m[dig.landmark]
+        true_m = along_the_fiber_m / (1 + HELIX_PERCENT / 100)
         yield abs(direction * dig.distance_m - true_m), dig.uncertainty_m
 
 
 def main():
     print("pulse_ns  ends  breaks  within  median_error_m  largest_error_m  median_uncertainty_m")
     for pulse_width_ns in (100, 500):
-        found = {1: [], 2: []}
+        results_by_ends = {1: [], 2: []}
         for seed in range(FIRST_SEED, FIRST_SEED + CABLES):
             rng = np.random.default_rng([seed, pulse_width_ns])
             crew = cable_with_breaks(rng, pulse_width_ns)
-            with tempfile.TemporaryDirectory() as folder:
-                crew.write(Path(folder), rng)
-                for ends, own in found.items():
-                    own += errors_and_uncertainties_m(crew, sorted(Path(folder).iterdir())[:ends])
-        for ends, own in found.items():
-            errors_m, uncertainties_m = np.array(own).T
+            with tempfile.TemporaryDirectory() as job:
+                crew.write(Path(job), rng)
+                folders = sorted(Path(job).iterdir())
+                for ends, results in results_by_ends.items():
+                    results += errors_and_uncertainties_m(crew, folders[:ends])
+        for ends, results in results_by_ends.items():
+            errors_m, uncertainties_m = np.array(results).T
+            within = np.sum(errors_m <= uncertainties_m)
             print(
-                f"{pulse_width_ns:8} {ends:5} {len(own):7} {np.sum(errors_m <= uncertainties_m):7} "
+                f"{pulse_width_ns:8} {ends:5} {len(results):7} {within:7} "
                 f"{np.median(errors_m):15.1f} {errors_m.max():16.1f} {np.median(uncertainties_m):21.0f}"
             )
 

@@ -6,39 +6,49 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import fiberhil
 from benchmarks.measure import report
 
-FILES, FAULTS = 3000, ["normal"] * 9 + ["bad-splice"]
+FILES = 3000
+FAULTS = ["normal"] * 9 + ["bad-splice"]
 
 
-def make(folder, count, seed):
-    """Fibers of 20 km, in 32,000 points. One in ten has a bad splice, unless they are references."""
+class Job(NamedTuple):
+    traces: Path
+    references: Path
+
+
+def make_job(folder, count):
+    """Shoot each fiber twice, in 32,000 points. In the later shots, one fiber in ten has a bad splice."""
+    job = Job(folder / "traces", folder / "references")
     for number in range(count):
         scenario = {"otdr": {"spacing_m": 0.625}, "fiber_seed": number}
-        shot = fiberhil.simulate(scenario, fault=FAULTS[number % 10] if seed else (), seed=seed)
-        fiberhil.write(shot.record, folder / f"F{number:04}.sor")
-    return folder
+        name = f"F{number:04}.sor"
+        reference = fiberhil.simulate(scenario, fault=(), seed=0)
+        fiberhil.write(reference.record, job.references / name)
+        later = fiberhil.simulate(scenario, fault=FAULTS[number % len(FAULTS)], seed=1)
+        fiberhil.write(later.record, job.traces / name)
+    return job
 
 
 def memory_mb(pid):
-    """Of a process and its workers together, with the pages that they share counted once."""
+    """Return the memory of a process and its workers together. The pages that they share count once."""
     try:
-        own = next(
-            line
-            for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-            if line.startswith("Pss:")
-        )
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        pss_line = next(line for line in lines if line.startswith("Pss:"))
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except (OSError, StopIteration):
+    except (OSError, StopIteration):  # it has just ended
         return 0.0
-    return int(own.split()[1]) / 1e3 + sum(map(memory_mb, children))
+    _, kilobytes, _ = pss_line.split()
+    return int(kilobytes) / 1e3 + sum(memory_mb(child) for child in children)
 
 
 def diagnose(*words, cores=None):
     """Return the time [s] and the peak memory [MB]."""
-    start_s, peak_mb = time.perf_counter(), 0.0
+    start_s = time.perf_counter()
+    peak_mb = 0.0
     process = subprocess.Popen(
         [sys.executable, "-m", "fiberhil", "diagnose", "--force", *map(str, words)],
         stdout=subprocess.DEVNULL,
@@ -52,31 +62,39 @@ def diagnose(*words, cores=None):
     return time.perf_counter() - start_s, peak_mb
 
 
+def report_memory(small_job, large_job, with_references, report_file):
+    def run(job):
+        words = [job.traces]
+        if with_references:
+            words += ["--reference", job.references]
+        if report_file:
+            words += ["--report", report_file]
+        return diagnose(*words)
+
+    _, small_mb = run(small_job)
+    large_s, large_mb = run(large_job)
+    what = "ten times the files"
+    if with_references:
+        what += ", references"
+    if report_file:
+        what += ", a report"
+    details = f"{large_mb:.0f} MB and {large_s:.1f} s for {FILES:,}"
+    report(f"{what}: memory", f"{large_mb / small_mb:.2f}", "at most 1.3", details)
+
+
+def report_second_core(job):
+    cores = sorted(os.sched_getaffinity(0))
+    one_core_s, _ = diagnose(job.traces, cores=cores[:1])
+    two_cores_s, _ = diagnose(job.traces, cores=cores[:2])
+    times = f"{one_core_s:.1f} s against {two_cores_s:.1f} s"
+    report("two cores against one", f"{one_core_s / two_cores_s:.2f}", "at least 1.6", times)
+
+
 def main():
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        folders = {
-            count: [make(root / f"{seed}-{count}", count, seed) for seed in (1, 0)]
-            for count in (FILES // 10, FILES)
-        }
+    with tempfile.TemporaryDirectory() as folder:
+        small_job = make_job(Path(folder, "small"), FILES // 10)
+        large_job = make_job(Path(folder, "large"), FILES)
         for with_references in (False, True):
-            for more in ([], ["--report", root / "a.html"]):
-                (_, few_mb), (seconds, many_mb) = (
-                    diagnose(new, *(["--reference", old] if with_references else []), *more)
-                    for new, old in folders.values()
-                )
-                what = f"ten times the files{', references' * with_references}{', a report' * bool(more)}: memory"
-                report(
-                    what,
-                    f"{many_mb / few_mb:.2f}",
-                    "at most 1.3",
-                    f"{many_mb:.0f} MB and {seconds:.1f} s for {FILES:,}",
-                )
-        cores = sorted(os.sched_getaffinity(0))
-        one_s, two_s = (diagnose(folders[FILES][0], cores=cores[:count])[0] for count in (1, 2))
-        report(
-            "two cores against one",
-            f"{one_s / two_s:.2f}",
-            "at least 1.6",
-            f"{one_s:.1f} s against {two_s:.1f} s",
-        )
+            for report_file in (None, Path(folder, "report.html")):
+                report_memory(small_job, large_job, with_references, report_file)
+        report_second_core(large_job)

@@ -10,7 +10,7 @@ from fiberhil.diagnosis.traces.measure.reading import analyze
 from fiberhil.simulator.otdr import PROFILES, LinkScenario
 
 LINKS = 500
-# Each is at least half as much again as its limit, or 5 dB over it.
+# Each fault is at least 1.5 times its limit, or 5 dB over the limit on reflectance.
 FAULTS = {
     "bad splice": lambda rng: [{"kind": "bad-splice", "loss_db": rng.uniform(0.45, 2)}],
     "large loss": lambda rng: [{"kind": "bad-splice", "loss_db": rng.uniform(2, 12)}],
@@ -48,21 +48,20 @@ def sound_link(rng):
     return LinkScenario(link=link, otdr=otdr, fiber_seed=int(rng.integers(2**31))), float(lengths_m.sum())
 
 
-def trials(name, count, seed=0):
-    """Yield each link with the fault of this name, or with none, and its verdict given its length."""
+def verdicts(fault_name, count, seed=0):
+    """Count the verdicts on links with this fault, or with "none". Each link is judged given its true length."""
     rng = np.random.default_rng(seed)
-    for shot in range(count):
+    counts = Counter()
+    for shot_seed in range(count):
         scenario, length_m = sound_link(rng)
-        faults = FAULTS[name](rng) if name in FAULTS else []
-        scenario = scenario.updated(
-            fault=[one | {"position_m": length_m * rng.uniform(0.02, 0.98)} for one in faults]
-        )
-        yield scenario, judge(analyze(scenario.shoot(shot).trace), Limits(expected_length_m=length_m))
+        faults = FAULTS[fault_name](rng) if fault_name in FAULTS else []
+        for fault in faults:
+            fault["position_m"] = length_m * rng.uniform(0.02, 0.98)
+        trace = scenario.updated(fault=faults).shoot(shot_seed).trace
+        counts[judge(analyze(trace), Limits(expected_length_m=length_m)).verdict] += 1
+    return dict(counts)
 
 
 if __name__ == "__main__":
     for name in ("none", *FAULTS):
-        print(
-            f"{name}: {dict(Counter(verdict.verdict for _, verdict in trials(name, LINKS, seed=1)))}",
-            flush=True,
-        )
+        print(f"{name}: {verdicts(name, LINKS, seed=1)}", flush=True)

@@ -17,7 +17,7 @@ _MINUTE_S = 60
 
 @dataclass
 class Glass:
-    """One fiber of the cable. Places are along the sheath from end A, and `stretch` is its length over that."""
+    """One fiber of the cable. Places count along the sheath from end A, and `stretch` scales them to the fiber."""
 
     seed: int
     splices_db: list
@@ -48,6 +48,8 @@ class PlannedShot:
 
 @dataclass
 class Crew:
+    """A cable, its fibers by number, and the shots that are planned of it."""
+
     length_m: float
     closures_m: list
     fibers: dict
@@ -124,6 +126,7 @@ class Crew:
 
 
 def sound_fibers(rng, count, closures, mismatch_db=0.05, splice_db=0.03):
+    """Return fibers whose splices and connectors are well within the limits, by their numbers."""
     fibers = {}
     for number in range(1, count + 1):
         connectors = {end: (rng.uniform(0.1, 0.4), rng.uniform(-58, -48)) for end in FOLDERS}

@@ -1,7 +1,7 @@
-"""What goes wrong when a crew shoots a cable.
+"""What can go wrong when a crew shoots a cable.
 
-Each mishap takes the job in the making and the number of a fiber. It says which fibers it leaves without whole data,
-by `job.spoil`. The others, and a fiber whose shots are merely unusual, should still pass.
+Each mishap is a function of the job and of a fiber's number. It calls `job.spoil` for each fiber whose data it damages.
+All other fibers should still pass, and so should a fiber whose shots are only unusual.
 """
 
 import shutil
@@ -231,9 +231,8 @@ def swapped_files(job, number):
     neighbor = job.neighbor_of(number)
     for other in job.crew.shots_of(neighbor):
         paths = [job.folder / shot.name, job.folder / other.name]
-        if (other.end, other.wavelength_nm) == (shot.end, shot.wavelength_nm) and all(
-            map(Path.exists, paths)
-        ):
+        is_alike = (other.end, other.wavelength_nm) == (shot.end, shot.wavelength_nm)
+        if is_alike and all(path.exists() for path in paths):
             contents = [path.read_bytes() for path in paths]
             paths[0].write_bytes(contents[1])
             paths[1].write_bytes(contents[0])

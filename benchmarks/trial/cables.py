@@ -11,12 +11,13 @@ from benchmarks.trial.cable_crew import FOLDERS, Crew, planned_shots, sound_fibe
 from benchmarks.trial.tally import ABSENT, FAULTY, SOUND, SPOILED, Job
 
 _NAMES = ["F{number:03}_{nm}", "OSL{end}{number:04}_{nm}", "2027-01-02 cable 7 fiber {number} {nm}nm"]
-_CLEAR_M = 500  # between a bend and any joint, so that the longest pulse tells them apart
+# A bend lies at least this far from any joint, so that even the longest pulse tells them apart.
+_CLEAR_M = 500
 
 
 @dataclass
 class JobInTheMaking:
-    """What a mishap may change."""
+    """A job before it is judged. A mishap may change the crew's plan, the files in `folder`, and each fiber's truth."""
 
     crew: Crew
     folder: Path
@@ -28,9 +29,11 @@ class JobInTheMaking:
         return len({shot.end for shot in self.crew.shots}) == 2
 
     def shot_of(self, number):
-        shots = [shot for shot in self.crew.shots if shot.fiber_id == f"F{number:03}" and not shot.faults]
-        shots = shots or [shot for shot in self.crew.shots if shot.fiber_id == f"F{number:03}"]
-        return shots[self.rng.integers(len(shots))]
+        """Return a random shot of a fiber, preferring those that no earlier mishap has given a fault."""
+        shots = [shot for shot in self.crew.shots if shot.fiber_id == f"F{number:03}"]
+        without_faults = [shot for shot in shots if not shot.faults]
+        candidates = without_faults or shots
+        return candidates[self.rng.integers(len(candidates))]
 
     def file_of(self, number):
         return self.folder / self.shot_of(number).name
@@ -39,6 +42,7 @@ class JobInTheMaking:
         return number - 1 if number > 1 else 2
 
     def spoil(self, *numbers):
+        """Record that a mishap has damaged the data of these fibers, so that they need not pass."""
         for number in numbers:
             if self.truths[number] == SOUND:
                 self.truths[number] = SPOILED
@@ -54,7 +58,7 @@ def sound_crew(rng):
     closures_m = (length_m * np.cumsum(sections) / sections.sum())[:-1].tolist()
     count = int(rng.choice([4, 6, 6, 8, 12]))
     ends = "ab" if rng.random() < 0.75 else "a"
-    # From one end, unlike fibers would make sound splices fail by the limit's own terms.
+    # From one end, a large mismatch would rightly put sound splices over the limit.
     mismatch_db = rng.uniform(0.02, 0.09 if ends == "ab" else 0.045)
     fibers = sound_fibers(rng, count, len(closures_m), mismatch_db)
     wavelengths_nm = [1310, 1550] if rng.random() < 0.25 and length_m < 30_000 else [1550]
@@ -80,7 +84,7 @@ def _mid_span_m(crew, rng):
 
 
 def add_fault(crew, number, rng):
-    """Each is at least half as large again as its limit, or 5 dB over it."""
+    """Give a fiber one fault, which is at least 1.5 times its limit, or 5 dB over the limit on reflectance."""
     fiber = crew.fibers[number]
     first_shot = crew.shots[0]
     kind = rng.choice(["splice", "splice", "bend", "cut", "cut near the end", "reflection", "connector"])
@@ -102,7 +106,8 @@ def add_fault(crew, number, rng):
 
 
 def _add_faults(job):
-    crew, rng = job.crew, job.rng
+    crew = job.crew
+    rng = job.rng
     numbers = rng.choice(list(crew.fibers), rng.integers(0, 3), replace=False).tolist()
     for number in numbers:
         add_fault(crew, number, rng)
@@ -128,8 +133,11 @@ def make(seed, folder):
     job = JobInTheMaking(crew, folder, rng, dict.fromkeys(crew.fibers, SOUND))
     _add_faults(job)
     every_mishap = cable_mishaps.BEFORE_SAVING + cable_mishaps.AFTER_SAVING
-    places = np.sort(rng.choice(len(every_mishap), rng.integers(1, 3), replace=False))
-    mishaps = [(every_mishap[place], int(rng.choice(list(crew.fibers)))) for place in places]
+    chosen = rng.choice(len(every_mishap), rng.integers(1, 3), replace=False)
+    mishaps = []
+    for index in np.sort(chosen):
+        number = int(rng.choice(list(crew.fibers)))
+        mishaps.append((every_mishap[index], number))
     has_both_ends = job.has_both_ends
     has_receive_reel = crew.shots[0].receive_m > 0
 
@@ -148,7 +156,8 @@ def make(seed, folder):
     if not (has_both_ends or has_receive_reel) or rng.random() < 0.2:
         stretch = np.median([fiber.stretch for fiber in crew.fibers.values()])
         options["expected_length_m"] = round(crew.length_m * stretch)
-    folders = [folder / name for name in FOLDERS.values()][: 1 + has_both_ends]
+    ends = "ab" if has_both_ends else "a"
+    folders = [folder / FOLDERS[end] for end in ends]
     names = [f"{mishap.__name__} {number}" for mishap, number in mishaps]
     return Job(job.truths, names, {"folders": folders, "options": options})
 

@@ -1,8 +1,8 @@
-"""What goes wrong when a crew shoots some links and hands in a folder.
+"""What can go wrong when a crew shoots some links and hands in a folder.
 
-Each mishap takes the job in the making and the number of a link. It says which links it leaves without whole data, by
-`job.spoil`, and which have a shot that is expected and shows nothing of them, by `job.lose`. The others, and a link
-whose files are merely unusual, should still pass.
+Each mishap is a function of the job and of a link's number. It calls `job.spoil` for each link whose data it damages,
+and `job.lose` if an expected shot shows nothing of its link. All other links should still pass, and so should a link
+whose files are only unusual.
 """
 
 import re
@@ -64,7 +64,7 @@ def range_too_short(job, number):
 @before_saving
 def wrong_group_index(job, number):
     job.shot_of(number).set_index = job.rng.choice([1.45, 1.4725, 1.5])
-    if job.options.keys() & {"expected_length_m", "scenario"}:  # its length then is another
+    if job.options.keys() & {"expected_length_m", "scenario"}:  # it then seems to have the wrong length
         job.spoil(number)
 
 

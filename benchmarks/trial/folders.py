@@ -18,7 +18,7 @@ _CLEAR_M = 300  # between a fault and any joint
 
 @dataclass
 class JobInTheMaking:
-    """What a mishap may change. Links go by their numbers, and paths count from `folder`."""
+    """A job before it is judged, which mishaps may change. Links are keyed by number, and paths count from `folder`."""
 
     folder: Path
     rng: np.random.Generator
@@ -65,16 +65,17 @@ class JobInTheMaking:
         self.shots = [other for other in self.shots if other.path != shot.path]
 
     def spoil(self, number):
+        """Record that a mishap has damaged a link's data, so that it need not pass."""
         if self.truths.get(number) == SOUND:
             self.truths[number] = SPOILED
 
     def lose(self, number):
-        """A shot of it is expected, and shows nothing."""
+        """Record that an expected shot of a link is absent or shows nothing, so that the link must not pass."""
         if self.truths.get(number) in (SOUND, SPOILED):
             self.truths[number] = ABSENT
 
     def forget(self, number):
-        """Nothing that is handed in tells that a shot of it is lacking, so no verdict on it is wrong."""
+        """Stop scoring a link. No file shows that one of its shots is missing, so any verdict is right."""
         self.truths.pop(number, None)
 
     def expect(self, path, truth):
@@ -115,7 +116,7 @@ def _sound_job(folder, rng):
 
 
 def _plan_shots(job, is_pon):
-    """Plan them as a crew that knows its trade would: with a pulse that reaches the far end."""
+    """Plan the shots as a competent crew would, with a pulse that reaches the far end."""
     rng = job.rng
     otdr = {
         "profile": "pon" if is_pon else str(rng.choice(["pon", "long-haul", "compact", "monitor"])),
@@ -139,7 +140,7 @@ def _plan_shots(job, is_pon):
 
 
 def _fault(job, link):
-    """Each is at least half as large again as its limit, or 5 dB over it; or else new since the reference."""
+    """Return a fault that is at least 1.5 times its limit, or 5 dB over it in reflectance, or new since the reference."""
     rng = job.rng
     section = rng.integers(len(link.joints_m) - 1)
     start_m, stop_m = link.joints_m[section : section + 2]

@@ -19,7 +19,7 @@ from fiberhil.core.files import check_target
 @click.option(
     "--expected-length-m",
     type=float,
-    help="The cable's length, without the reels. It reveals a cut through the whole cable.",
+    help="The cable's length, without the reels. It reveals a cut through all fibers.",
 )
 @click.option(
     "--fibers", metavar="COUNT|LIST", help="The fibers that the cable should have, such as 24 or 1-12,25-36."
