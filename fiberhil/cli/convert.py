@@ -11,31 +11,33 @@ from fiberhil.cli.output import batch_status, print_line, print_parts
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=options.PATH, metavar="SOURCE...")
-@click.option("-o", "--output", type=options.PATH, required=True, help="A file, or a folder for a batch.")
+@click.option("-o", "--output", type=options.PATH, required=True, help="A file, or a folder for several.")
 @click.option(
     "--to",
-    type=click.Choice(["csv", "sor", "h5", "gnpy"], False),
-    help="Format of a batch; gnpy exports a twin.  [default: csv]",
+    type=click.Choice(["csv", "sor", "h5", "gnpy"], case_sensitive=False),
+    help="The format of the files in that folder. gnpy exports a twin.  [default: csv]",
 )
 @click.option(
     "--labels",
     type=options.PATH,
     metavar="FILE.csv",
-    help="Build a dataset from the sources and these labels.",
+    help="Build one dataset from the sources and this table of labels. A class may have any name.",
 )
 @click.option(
     "--window",
     type=click.IntRange(1, 100_000),
     default=40,
-    help="Polls in a telemetry window.  [default: 40]",
+    help="With --labels, the polls in a window of telemetry.  [default: 40]",
 )
 @options.wavelength_nm
 @options.pulse_width_ns
 @click.option(
-    "--origin", type=click.Choice(["measured", "simulated"], False), help="For files that do not state it."
+    "--origin",
+    type=click.Choice(["measured", "simulated"], case_sensitive=False),
+    help="Where the data came from, for files that do not state it.",
 )
 @click.option(
-    "--seed", type=click.IntRange(0, 2**53), default=0, help="Seed of a dataset's splits.  [default: 0]"
+    "--seed", type=click.IntRange(0, 2**53), default=0, help="The seed of a dataset's splits.  [default: 0]"
 )
 @options.columns
 @options.force

@@ -7,9 +7,7 @@ import click
 
 import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    print_line,
-)
+from fiberhil.cli.output import print_line
 
 
 @click.command()
@@ -22,7 +20,7 @@ from fiberhil.cli.output import (
     metavar="FILE.h5|FOLDER",
     help="The dataset. A name with no ending gives a folder of shards.",
 )
-@click.option("--count", type=int, help="Samples in all.  [default: the recipe's]")
+@click.option("--count", type=int, help="The number of samples.  [default: the recipe's]")
 @click.option("--seed", type=int, help="The same seed gives the same data.  [default: 0]")
 @options.settings
 @options.workers
@@ -36,9 +34,9 @@ def generate(
     settings: dict[str, Any],
     **given: Any,
 ) -> None:
-    """Write a labelled dataset. If interrupted, the same command resumes.
+    """Write a labelled dataset. If it is interrupted, the same command resumes.
 
-    RECIPE is a name from `fiberhil list recipes`, or a TOML file such as `fiberhil example edfa-itst` prints.
+    RECIPE is a name from `fiberhil list recipes`, or a TOML file. `fiberhil example NAME` prints one to edit.
     """
     from fiberhil.core.cores import usable_cores
     from fiberhil.jobs.recipes import recipe_of

@@ -6,13 +6,7 @@ import click
 
 import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    batch_status,
-    complain,
-    print_json,
-    print_result,
-    save,
-)
+from fiberhil.cli.output import batch_status, complain, print_json, print_result, save
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import check_target
 from fiberhil.core.members import file_of
@@ -45,7 +39,8 @@ def inspect(
     for path in files:
         try:
             summary = fiberhil.inspect(path, columns=columns)
-            if plotted and not (isinstance(summary, TraceSummary) and isinstance(plotted[0], TraceSummary)):
+            can_overlay = all(isinstance(shown, TraceSummary) for shown in (*plotted[:1], summary))
+            if plotted and not can_overlay:
                 raise InputError("--plot takes one file, or several traces")
             print_result(summary, as_json)
             if plot:
@@ -57,7 +52,8 @@ def inspect(
                 print_json({"file": str(path), "error": str(error)})
     status = batch_status(len(files) - failed, failed)
     if plot and len(plotted) > 1:
-        save_overlay([one for one in plotted if isinstance(one, TraceSummary)], plot, overwrite)
+        traces = [summary for summary in plotted if isinstance(summary, TraceSummary)]
+        save_overlay(traces, plot, overwrite)
         say(f"Wrote {plot}")
     elif plotted:
         save(plotted[0], plot, overwrite)

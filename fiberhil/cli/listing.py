@@ -3,10 +3,7 @@
 import click
 
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    print_json,
-    print_parts,
-)
+from fiberhil.cli.output import print_json, print_parts
 from fiberhil.jobs.catalog import TOPICS
 from fiberhil.reports.text import Table
 
@@ -23,6 +20,10 @@ def list_(topic: str, as_json: bool) -> None:
     if as_json:
         for row in rows:
             print_json(json_ready(row))
-    else:
-        columns = [name for name, value in rows[0].items() if not isinstance(value, dict | tuple)]
-        print_parts([Table(columns, [[row[name] for name in columns] for row in rows], "<" * len(columns))])
+        return
+    # Lists and tables of settings would not fit in a cell, so only JSON has them.
+    columns = [name for name, value in rows[0].items() if not isinstance(value, dict | tuple)]
+    cells = []
+    for row in rows:
+        cells.append([row[name] for name in columns])
+    print_parts([Table(columns, cells, "<" * len(columns))])

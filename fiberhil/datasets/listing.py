@@ -96,10 +96,12 @@ def _add_folder(listing: Listing, folder: Path, top: Path) -> None:
             listing.skipped[entry] = "is hidden, or the system's own"
         elif is_batch(entry) and not why_it_is_not_listed(entry):
             _add_folder(listing, entry, top)
-        elif reason := _why_it_is_skipped(entry, exported):
-            listing.skipped[entry] = reason
         else:
-            listing.add(entry, entry.relative_to(top))
+            reason = _why_it_is_skipped(entry, exported)
+            if reason:
+                listing.skipped[entry] = reason
+            else:
+                listing.add(entry, entry.relative_to(top))
 
 
 def _exported_names(entries: list[Path]) -> Counter[str]:
@@ -109,8 +111,8 @@ def _exported_names(entries: list[Path]) -> Counter[str]:
         if entry.suffix.lower() == ".sor":
             stem = entry.stem.casefold()
             names[stem] += 1
-            while addition := _ADDED_BY_AN_EXPORT.search(stem):
-                stem = stem[: addition.start()]
+            while _ADDED_BY_AN_EXPORT.search(stem):
+                stem = _ADDED_BY_AN_EXPORT.sub("", stem)
                 names[stem] += 1
     return names
 

@@ -23,8 +23,10 @@ def load(path: str | os.PathLike[str], columns: Columns | None = None) -> Record
     path = Path(path)
     protect(path)
     try:
-        if is_batch(path) and (reason := why_it_is_not_listed(path)):
-            raise InputError(f"{path}: {reason}")
+        if is_batch(path):
+            reason = why_it_is_not_listed(path)
+            if reason:
+                raise InputError(f"{path}: {reason}")
         if unfinished_work(path):
             raise InputError(
                 f"{path}: incomplete; run the command that was writing it again, or look at it with `fiberhil inspect`"

@@ -6,7 +6,7 @@ from typing import Any
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.datasets.store import Batch, Dataset, Description
-from fiberhil.formats.hdf5 import Layout
+from fiberhil.formats.hdf5 import layouts_of
 
 
 class MemoryDataset(Dataset):
@@ -16,7 +16,7 @@ class MemoryDataset(Dataset):
         self.path = Path(name)
         self.description = description
         self.first_sample = None
-        self.arrays = {name: Layout(values.shape, values.dtype) for name, values in batch.items()}
+        self.arrays = layouts_of(batch)
         self.shape = batch["x"].shape
         self.batch = batch
 

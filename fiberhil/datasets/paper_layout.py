@@ -9,11 +9,12 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.core.files import atomic_output
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import WINDOWS, Batch, Description, labels, meta
 from fiberhil.datasets.splits import split_groups
-from fiberhil.datasets.store import Batch, Dataset, Description, labels, meta
+from fiberhil.datasets.store import Dataset
 from fiberhil.formats.paper_csv import SAMPLES, PaperRows, write_paper_csv
 
-_BLOCK = 10_000
+_ROWS_AT_A_TIME = 10_000
 
 
 def copies(rows: PaperRows) -> Array:
@@ -22,43 +23,57 @@ def copies(rows: PaperRows) -> Array:
 
 
 def import_rows(rows: PaperRows, source: str, origin: str, seed: int) -> tuple[Description, Batch]:
-    """Split 6:2:2 within each class, with all copies of a window in one split."""
+    """Return the rows as a dataset. Each class is split 6:2:2, with all copies of a window in one split.
+
+    Parameters
+    ----------
+    source : the name of their file.
+    origin : "measured", "simulated" or "unknown".
+    seed : of the splits.
+    """
     group = copies(rows)
+    batch = {"x": rows.samples.astype(np.float32)}
+    batch |= labels(rows.y, group, split_groups(rows.y, group, seed))
+    batch |= meta(snr_db=rows.snr_db)
     recipe = {"recipe": "convert", "source": source}
-    batch = {"x": rows.samples.astype(np.float32)} | labels(rows.y, group, split_groups(rows.y, group, seed))
-    return Description("otdr-windows", FIBER_CLASSES, ("level",), origin, recipe, seed), batch | meta(
-        snr_db=rows.snr_db
-    )
+    return Description(WINDOWS, FIBER_CLASSES, ("level",), origin, recipe, seed), batch
 
 
 def export_rows(dataset: Dataset, path: Path, force: bool) -> None:
     """Write a dataset of windows with the papers' class numbers. Of two wavelengths, the first is written."""
-    about = dataset.description
-    if (
-        about.kind != "otdr-windows"
-        or dataset.shape[1] != SAMPLES
-        or not set(about.class_names) <= set(FIBER_CLASSES)
-    ):
-        raise InputError(f"{dataset.path} holds {about.kind}; only otdr-windows can be written as CSV")
-    numbers = np.array([FIBER_CLASSES.index(name) for name in about.class_names])
-
-    stored = dataset.labels()
-
-    def blocks() -> Iterator[Array]:
-        for start in range(0, len(dataset), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            x = dataset.read("x", rows)
-            snr_db, edge, reflectance_db, loss_db = (
-                dataset.read(f"meta/{name}", rows)
-                if name in dataset.names("meta")
-                else np.full(len(x), np.nan)
-                for name in ("snr_db", "edge_sample", "reflectance_db", "true_loss_db")
+    description = dataset.description
+    if description.kind != WINDOWS or dataset.shape[1] != SAMPLES:
+        raise InputError(f"{dataset.path} holds {description.kind}; only otdr-windows can be written as CSV")
+    for name in description.class_names:
+        if name not in FIBER_CLASSES:
+            raise InputError(
+                f"{dataset.path} has the class {name}, for which the papers' CSV has no number. "
+                "In Python, its to_frame() gives a table with any classes"
             )
-            y = numbers[stored[rows]]
-            position = np.where(y, np.ceil(edge) / 100, np.nan)
-            yield np.column_stack(
-                [snr_db, x.reshape(len(x), SAMPLES, -1)[..., 0], y, position, reflectance_db, loss_db]
-            )
-
     with atomic_output(path, force) as temporary:
-        write_paper_csv(temporary, blocks())
+        write_paper_csv(temporary, _table_blocks(dataset))
+
+
+def _table_blocks(dataset: Dataset) -> Iterator[Array]:
+    paper_numbers = np.array([FIBER_CLASSES.index(name) for name in dataset.description.class_names])
+    y = paper_numbers[dataset.labels()]
+    for start in range(0, len(dataset), _ROWS_AT_A_TIME):
+        rows = range(start, min(start + _ROWS_AT_A_TIME, len(dataset)))
+        first_wavelength = dataset.read("x", rows).reshape(len(rows), SAMPLES, -1)[..., 0]
+        # The papers give a fault's position as its sample's number over 100.
+        position = np.ceil(_fact(dataset, "edge_sample", rows)) / 100
+        columns = [
+            _fact(dataset, "snr_db", rows),
+            first_wavelength,
+            y[rows],
+            np.where(y[rows] > 0, position, np.nan),
+            _fact(dataset, "reflectance_db", rows),
+            _fact(dataset, "true_loss_db", rows),
+        ]
+        yield np.column_stack(columns)
+
+
+def _fact(dataset: Dataset, name: str, rows: range) -> Array:
+    if name not in dataset.names("meta"):
+        return np.full(len(rows), np.nan)
+    return dataset.read(f"meta/{name}", rows)

@@ -14,10 +14,15 @@ def recorded_series(dataset: Dataset) -> tuple[Telemetry, Array]:
         raise InputError(
             f"{dataset.path} holds labelled samples and no recording; `fiberhil evaluate` scores a model on it"
         )
-    hours, time_s = dataset.read("series/timeline_h"), dataset.read("series/unix_time_s")
-    point, run = dataset.read("series/point"), dataset.read("series/run")
-    # A sweep has many polls at each point. A timeline or a log has one, and runs on.
-    stretch = point if len(np.unique(point)) < len(point) else run * np.isfinite(hours)
-    values, description = dataset.read("series/values"), dataset.description
+    # A sweep has many polls at each point. A timeline or a log has one, and runs on from point to point.
+    stretch = dataset.read("series/point")
+    is_sweep = len(np.unique(stretch)) < len(stretch)
+    if not is_sweep:
+        is_on_timeline = np.isfinite(dataset.read("series/timeline_h"))
+        stretch = dataset.read("series/run") * is_on_timeline
+
+    description = dataset.description
+    time_s = dataset.read("series/unix_time_s")
+    values = dataset.read("series/values")
     with about(dataset.path):
         return Telemetry(time_s, values, description.feature_names, description.origin).checked(), stretch

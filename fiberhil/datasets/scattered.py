@@ -6,7 +6,6 @@ in memory. Here HDF5 checks each chunk once, when a row of it is first wanted. L
 
 import bisect
 import io
-import os
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.interrupts import held
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Dataset
+from fiberhil.datasets.store import Dataset, file_stamp
 from fiberhil.formats import hdf5
 
 
@@ -75,14 +74,10 @@ class ScatteredReader:
         path = self._dataset.file_path(number)
         if number not in self._chunks:
             self._dataset.close()  # so that the offsets are those of the file that has this name now
-            self._chunks[number] = _chunks_of(self._dataset.file(number), self._name, _stamp(path.stat()))
-        if _stamp(path.stat()) != self._chunks[number].stamp:
+            self._chunks[number] = _chunks_of(self._dataset.file(number), self._name, file_stamp(path))
+        if file_stamp(path) != self._chunks[number].stamp:
             raise InputError(f"{path} has changed since it was opened")
         return io.FileIO(path)
-
-
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _chunks_of(file: h5py.File, name: str, stamp: tuple[int, ...]) -> _Chunks:

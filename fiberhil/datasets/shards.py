@@ -14,13 +14,16 @@ from fiberhil.core.errors import InputError
 from fiberhil.formats import hdf5
 
 MANIFEST = "manifest.json"
-MAX_SHARDS, MAX_MANIFEST_MB = 10_000, 50
+MAX_SHARDS = 10_000
+MAX_MANIFEST_MB = 50
 _NAME = r"^shard-[0-9]{5}\.h5$"
 
 Count = Annotated[int, within(0, 2**48)]
 
 
 class Shard(Config):
+    """What the manifest says of one file."""
+
     name: Annotated[str, Field(pattern=_NAME)]
     size_bytes: Count
     sha256: str
@@ -47,11 +50,12 @@ def shard_path(folder: Path, number: int) -> Path:
 
 
 def is_sharded(path: Path) -> bool:
-    # Not by the manifest: other programs write one too, and a copy may lack ours.
+    """Tell a sharded dataset by its shards. Other programs write a manifest too, and a copy may lack ours."""
     return any(re.match(_NAME, shard.name) for shard in path.glob("shard-*.h5"))
 
 
 def check_folder(folder: Path, force: bool) -> None:
+    """Refuse a folder that a new sharded dataset may not replace."""
     files.check_folder(
         folder, force, "a sharded dataset", lambda name: name == MANIFEST or re.match(_NAME, name)
     )
@@ -72,14 +76,20 @@ def read_manifest(folder: Path) -> tuple[Shard, ...]:
     files.refuse_link(path)
     shards = _Manifest.from_file_data(files.read_json(path, MAX_MANIFEST_MB), path).shards
     for number, shard in enumerate(shards):
-        if (own := folder / shard.name) != shard_path(folder, number):
+        if folder / shard.name != shard_path(folder, number):
             raise InputError(f"{path}: {shard.name} is out of order")
-        files.refuse_link(own)
-        if not own.is_file():
-            raise InputError(f"{own}: no such file; copy the folder again, or generate it anew")
-        if own.stat().st_size != shard.size_bytes or max(shard.rows.values(), default=0) > shard.size_bytes:
-            raise InputError(f"{own}: its size is not that in {MANIFEST}; it may have been copied in part")
+        _check_size(folder / shard.name, shard)
     return shards
+
+
+def _check_size(path: Path, shard: Shard) -> None:
+    files.refuse_link(path)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; copy the folder again, or generate it again")
+    # Every row takes at least a byte, so a larger count cannot be true.
+    has_too_many_rows = max(shard.rows.values(), default=0) > shard.size_bytes
+    if path.stat().st_size != shard.size_bytes or has_too_many_rows:
+        raise InputError(f"{path}: its size is not that in {MANIFEST}; it may have been copied in part")
 
 
 def file_sha256(path: Path) -> str:

@@ -20,15 +20,19 @@ from fiberhil.core.version import __version__
 FORMAT_VERSION = 1
 SUFFIXES = (".h5", ".hdf5")
 _CHUNK_BYTES = 256 * 1024
+_MOST_ROWS_A_CHUNK = 1024  # so that a small file is not mostly padding
+# Limits on a file that is read, each far above what fiberhil writes. They keep a small file from taking all memory.
 _MAX_OBJECTS = 10_000
-_MAX_EXPANSION = 100
+_MAX_EXPANSION = 100  # the size of the arrays over that of the file
 _MAX_CHUNK_BYTES = 2**28
-_MAX_NAMES = 1000
+_MAX_NAMES = 1000  # in one attribute
 # For any other filter, HDF5 would look for a plug-in and run it.
 _FILTERS = {h5py.h5z.FILTER_FLETCHER32, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE}
 
 
 class Layout(NamedTuple):
+    """An array's shape and type."""
+
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
@@ -47,8 +51,8 @@ def create(path: Path, content: str, force: bool, scratch: Path | None = None) -
         atomic_output(path, force, scratch) as temporary,
         held(),
         temporary.open("w+b", buffering=0) as stream,
-        _Latch(stream) as latch,
-        h5py.File(latch, "w") as file,
+        _ErrorHoldingFile(stream) as guarded_stream,
+        h5py.File(guarded_stream, "w") as file,
     ):
         file.attrs.update(
             format="fiberhil",
@@ -61,8 +65,8 @@ def create(path: Path, content: str, force: bool, scratch: Path | None = None) -
         file.attrs["complete"] = True
 
 
-class _Latch:
-    """A file that keeps its first write error from HDF5, which cannot close after one, and raises it last."""
+class _ErrorHoldingFile:
+    """HDF5 cannot close a file after a write error. This hides the first error from it, and raises that at the end."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -84,7 +88,7 @@ class _Latch:
         if not self._error:
             self._stream.truncate(size)
 
-    def __enter__(self) -> "_Latch":
+    def __enter__(self) -> "_ErrorHoldingFile":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -96,12 +100,18 @@ def append(parent: h5py.Group, name: str, values: Array) -> None:
     """Add rows to a chunked, checksummed array, creating it at the first call."""
     if values.dtype.kind == "U":
         values = np.char.encode(values, "utf-8").astype("S255")
-    if (array := parent.get(name)) is None:
-        row = values.shape[1:]
-        rows = max(_CHUNK_BYTES // (values.itemsize * int(np.prod(row))), 1)
-        chunk = (min(rows, 1024), *row)
+    array = parent.get(name)
+    if array is None:
+        row_shape = values.shape[1:]
+        row_bytes = values.itemsize * math.prod(row_shape)
+        rows_a_chunk = min(max(_CHUNK_BYTES // row_bytes, 1), _MOST_ROWS_A_CHUNK)
         array = parent.create_dataset(
-            name, (0, *row), values.dtype, maxshape=(None, *row), chunks=chunk, fletcher32=True
+            name,
+            shape=(0, *row_shape),
+            dtype=values.dtype,
+            maxshape=(None, *row_shape),
+            chunks=(rows_a_chunk, *row_shape),
+            fletcher32=True,
         )
     start = len(array)
     array.resize(start + len(values), axis=0)
@@ -130,7 +140,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def open_to_read(path: Path) -> h5py.File:
-    """Another program that has the file open for writing holds a lock on it. Some network disks have no locks."""
+    """Open a file unchecked. One that another program is writing is refused, if its disk has locks."""
     try:
         return h5py.File(path, "r")
     except OSError as error:
@@ -167,7 +177,8 @@ def layouts(file: h5py.File) -> dict[str, Layout]:
     found: dict[str, Layout] = {}
 
     def note(name: str, _: object) -> None:
-        if isinstance(array := file[name], h5py.Dataset):
+        array = file[name]
+        if isinstance(array, h5py.Dataset):
             found[name] = Layout(array.shape, array.dtype)
 
     with held():
@@ -175,20 +186,25 @@ def layouts(file: h5py.File) -> dict[str, Layout]:
     return found
 
 
+def layouts_of(arrays: dict[str, Array]) -> dict[str, Layout]:
+    """Return the shape and type of each of some arrays in memory."""
+    return {name: Layout(values.shape, values.dtype) for name, values in arrays.items()}
+
+
 def row_counts(arrays: dict[str, Layout]) -> dict[str, int]:
     return {name: layout.shape[0] for name, layout in arrays.items()}
 
 
 def texts(attribute: Any) -> tuple[str, ...]:
-    """Return a list of names."""
+    """Return an attribute that holds a list of different names."""
     names = tuple(map(str, attribute))
-    if isinstance(attribute, str) or not 0 < len(set(names)) == len(names):
+    if isinstance(attribute, str) or not names or len(set(names)) < len(names):
         raise ValueError("a list of names is empty, or repeats one")
     return names
 
 
 def to_json(value: Any) -> str:
-    """The bytes of a file name that are no text become JSON's escapes."""
+    """Return JSON with sorted keys. Bytes of a file name that are not text are written as escapes."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
@@ -197,7 +213,8 @@ def _check_header(file: h5py.File, path: Path, content: str | None) -> None:
         raise InputError(f"{path}: an attribute holds more than the limit of {_MAX_NAMES} values")
     if file.attrs.get("format") != "fiberhil":
         raise InputError(f"{path}: not written by fiberhil")
-    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+    version = file.attrs["format_version"]
+    if version > FORMAT_VERSION:
         raise InputError(f"{path}: format version {version} is newer than {FORMAT_VERSION}; upgrade fiberhil")
     if not file.attrs["complete"]:
         raise InputError(f"{path}: incomplete; run the command that was writing it again")
@@ -210,19 +227,21 @@ def _check_self_contained(file: h5py.File, path: Path) -> None:
 
     def collect(name: str, link: Any) -> bool | None:
         links.append((name, link))
-        return len(links) > _MAX_OBJECTS or None
+        return True if len(links) > _MAX_OBJECTS else None  # any value but None ends the walk
 
     if file.visititems_links(collect):
         raise InputError(f"{path}: more than the limit of {_MAX_OBJECTS} objects")
     for name, link in links:
         if not isinstance(link, h5py.HardLink):
             raise InputError(f"{path}: {name} is a link, and links are not followed")
-    room = _MAX_EXPANSION * path.stat().st_size
+    array_bytes = 0
     for name, _ in links:
-        if isinstance(array := file[name], h5py.Dataset):
+        array = file[name]
+        if isinstance(array, h5py.Dataset):
             _check_array(array, f"{path}: {name}")
-            if (room := room - array.nbytes) < 0:
-                raise InputError(f"{path}: its arrays claim over {_MAX_EXPANSION} times the size of the file")
+            array_bytes += array.nbytes
+    if array_bytes > _MAX_EXPANSION * path.stat().st_size:
+        raise InputError(f"{path}: its arrays claim over {_MAX_EXPANSION} times the size of the file")
 
 
 def _check_array(array: h5py.Dataset, name: str) -> None:
@@ -231,7 +250,8 @@ def _check_array(array: h5py.Dataset, name: str) -> None:
     if array.dtype.kind not in "fiubS" or not array.shape:
         raise InputError(f"{name} must be rows of numbers, or of text of a fixed length")
     pipeline = array.id.get_create_plist()
-    if any(pipeline.get_filter(place)[0] not in _FILTERS for place in range(pipeline.get_nfilters())):
+    filters = {pipeline.get_filter(place)[0] for place in range(pipeline.get_nfilters())}
+    if not filters <= _FILTERS:
         raise InputError(f"{name} needs a filter other than gzip, shuffle and fletcher32, and none is loaded")
     if math.prod(array.chunks or ()) * array.dtype.itemsize > _MAX_CHUNK_BYTES:
         raise InputError(f"{name} has chunks over the limit of {_MAX_CHUNK_BYTES // 2**20} MB")

@@ -5,43 +5,50 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fiberhil.core.errors import InputError
-from fiberhil.formats.table import read_table
+from fiberhil.formats.table import Table, read_table
 
-MAX_MB, MAX_ROWS = 20, 100_000
-# Each numeric field, with the columns that can give it and their scales.
-_FIELDS = (
-    {"position_m": 1.0, "position_km": 1e3},
-    {"start_s": 1.0, "start_h": 3600.0},
-    {"end_s": 1.0, "end_h": 3600.0},
-)
-_NUMBERS = [name for field in _FIELDS for name in field]
-_COLUMNS = {
-    **dict.fromkeys(("file", "filename", "file_name", "path"), "file"),
-    **dict.fromkeys(("class", "label", "fault", "kind"), "class"),
-    **dict.fromkeys(("group", "link", "unit"), "group"),
-    **{name: name for name in ("split", *_NUMBERS)},
+MAX_MB = 20
+MAX_ROWS = 100_000
+# For each quantity, the columns that can give it, each with its factor to meters or seconds.
+_NUMBER_COLUMNS = {
+    "position": {"position_m": 1.0, "position_km": 1e3},
+    "start": {"start_s": 1.0, "start_h": 3600.0},
+    "end": {"end_s": 1.0, "end_h": 3600.0},
+}
+# For each column of text, the headers that it may have.
+_TEXT_COLUMNS = {
+    "file": ("file", "filename", "file_name", "path"),
+    "class": ("class", "label", "fault", "kind"),
+    "group": ("group", "link", "unit"),
+    "split": ("split",),
 }
 
 
 class Label(NamedTuple):
+    """One row. `name` is its class as it was typed. A stretch with no start or no end has an infinite one."""
+
     line: int
     file: str
     name: str
     group: str
     split: str
     position_m: float | None
-    start_s: float | None
-    end_s: float | None
+    start_s: float
+    end_s: float
+
+    @property
+    def group_key(self) -> str:
+        """The group's name, in the form in which two spellings of it are equal."""
+        return self.group.casefold()
 
 
 def read_labels(path: Path) -> list[Label]:
-    table = read_table(path, _COLUMNS.get, "file, class and group", MAX_MB)
+    """Read a table with the columns file, class and group. docs/how-to/own-data.md lists the optional ones."""
+    table = read_table(path, _column_of_header, "file, class and group", MAX_MB)
     table.limit_rows(MAX_ROWS)
-    for cell in ("position", "start", "end"):
-        if any(name.startswith(cell) for name in table.other_columns()):
-            raise InputError(
-                f"{path}: name the {cell} column {' or '.join(name for name in _NUMBERS if name.startswith(cell))}"
-            )
+    for quantity, columns in _NUMBER_COLUMNS.items():
+        if any(header.startswith(quantity) for header in table.other_columns()):
+            raise InputError(f"{path}: name the {quantity} column {' or '.join(columns)}")
     if "group" not in table.columns:
         raise InputError(
             f"{path}: no column group; name the link or unit of each row, so that none ends up in two splits"
@@ -49,19 +56,50 @@ def read_labels(path: Path) -> list[Label]:
     lines = [line for line, _ in table.rows()]
     if not lines:
         raise InputError(f"{path}: no rows under the header")
-    texts = {name: table.text(name) for name in ("file", "class", "group")}
-    for name, cells in texts.items():
-        if "" in cells:
-            raise InputError(f"{path}, line {lines[cells.index('')]}: {name} is empty")
+
+    files = _filled_cells(table, "file", lines)
+    classes = _filled_cells(table, "class", lines)
+    groups = _filled_cells(table, "group", lines)
     splits = table.text("split") if "split" in table.columns else [""] * len(lines)
-    texts["group"] = [" ".join(cell.split()) for cell in texts["group"]]
-    known = []
-    for field in _FIELDS:
-        given = next((name for name in field if name in table.columns), None)
-        values = (
-            (table.numbers([given], blank_ok=True)[:, 0] * field[given]).tolist()
-            if given
-            else [math.nan] * len(lines)
+    positions_m = _numbers(table, "position")
+    starts_s = _numbers(table, "start")
+    ends_s = _numbers(table, "end")
+    labels = []
+    for row, line in enumerate(lines):
+        label = Label(
+            line=line,
+            file=files[row],
+            name=" ".join(classes[row].split()),
+            group=" ".join(groups[row].split()),
+            split=splits[row],
+            position_m=positions_m.get(row),
+            start_s=starts_s.get(row, -math.inf),
+            end_s=ends_s.get(row, math.inf),
         )
-        known.append([None if math.isnan(value) else value for value in values])
-    return [Label(*row) for row in zip(lines, *texts.values(), splits, *known, strict=True)]
+        labels.append(label)
+    return labels
+
+
+def _column_of_header(header: str) -> str | None:
+    for column, headers in _TEXT_COLUMNS.items():
+        if header in headers:
+            return column
+    if any(header in columns for columns in _NUMBER_COLUMNS.values()):
+        return header
+    return None
+
+
+def _filled_cells(table: Table, column: str, lines: list[int]) -> list[str]:
+    cells = table.text(column)
+    if "" in cells:
+        raise InputError(f"{table.path}, line {lines[cells.index('')]}: {column} is empty")
+    return cells
+
+
+def _numbers(table: Table, quantity: str) -> dict[int, float]:
+    """Return a quantity [m or s] by row, for the rows that give it."""
+    for column, factor in _NUMBER_COLUMNS[quantity].items():
+        if column in table.columns:
+            values = table.numbers([column], blank_ok=True)[:, 0] * factor
+            return {row: value for row, value in enumerate(values.tolist()) if not math.isnan(value)}
+    return {}

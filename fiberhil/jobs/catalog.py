@@ -5,34 +5,37 @@ from typing import Any
 
 Rows = list[dict[str, Any]]
 
+_PROFILE_KEYS = {
+    "reference_pulse_ns",
+    "dynamic_range_db",
+    "rise_ns",
+    "decay_ns",
+    "noise_correlation_ns",
+    "saturation_db",
+    "tail_db",
+}
+
+
+def _first_line(text: str | None) -> str:
+    return (text or "").partition("\n")[0]
+
 
 def _faults() -> Rows:
     from fiberhil.core.faults import AMPLIFIER_FAULTS, FIBER_FAULTS, WEARING
 
-    amplifier_faults = {
-        name: AMPLIFIER_FAULTS[name] for name in ("normal", *WEARING)
-    }  # in the order of labels
-    systems: dict[str, dict[str, Any]] = {"amplifier": amplifier_faults, "fiber": FIBER_FAULTS}
-    return [
-        {"name": name, "label": label, "system": system, "description": kind.description}
-        for system, faults in systems.items()
-        for label, (name, kind) in enumerate(faults.items())
-    ]
+    rows = []
+    for label, name in enumerate(("normal", *WEARING)):
+        description = AMPLIFIER_FAULTS[name].description
+        rows.append({"name": name, "label": label, "system": "amplifier", "description": description})
+    for label, (name, kind) in enumerate(FIBER_FAULTS.items()):
+        rows.append({"name": name, "label": label, "system": "fiber", "description": kind.description})
+    return rows
 
 
 def _profiles() -> Rows:
     from fiberhil.simulator.otdr import PROFILES
 
-    shown = {
-        "reference_pulse_ns",
-        "dynamic_range_db",
-        "rise_ns",
-        "decay_ns",
-        "noise_correlation_ns",
-        "saturation_db",
-        "tail_db",
-    }
-    return [{"name": name} | profile.model_dump(include=shown) for name, profile in PROFILES.items()]
+    return [{"name": name} | profile.model_dump(include=_PROFILE_KEYS) for name, profile in PROFILES.items()]
 
 
 def _features() -> Rows:
@@ -49,7 +52,7 @@ def _recipes() -> Rows:
     from fiberhil.datasets.recipes import RECIPES
 
     return [
-        {"name": name, "count": recipe().total, "description": str(recipe.__doc__).splitlines()[0]}
+        {"name": name, "count": recipe().total, "description": _first_line(recipe.__doc__)}
         for name, recipe in RECIPES.items()
     ]
 
@@ -83,17 +86,18 @@ def _models() -> Rows:
         WINDOWS: Signature(kind=WINDOWS, steps=30, features=("level",), classes=FIBER_CLASSES),
         TELEMETRY: Signature(kind=TELEMETRY, steps=40, features=FEATURE_NAMES, classes=AMPLIFIER_CLASSES),
     }
-    models = [(make_model(name, papers[entry.kinds[0]]), entry) for name, entry in all_models().items()]
-    return [
-        {
+    rows = []
+    for name, entry in all_models().items():
+        model = make_model(name, papers[entry.kinds[0]])
+        row = {
             "name": model.name,
             "parameters": model.parameters,
             "description": entry.description,
             "data": entry.kinds,
             "settings": model.settings.model_dump(),
         }
-        for model, entry in models
-    ]
+        rows.append(row)
+    return rows
 
 
 def _studies() -> Rows:
@@ -113,11 +117,11 @@ def _studies() -> Rows:
 def _drivers() -> Rows:
     from fiberhil.instruments.drivers import available, driver_class
 
-    classes = {name: driver_class(name) for name in available()}
-    return [
-        {"name": name, "role": kind.role, "description": (kind.__doc__ or " ").splitlines()[0]}
-        for name, kind in classes.items()
-    ]
+    rows = []
+    for name in available():
+        driver = driver_class(name)
+        rows.append({"name": name, "role": driver.role, "description": _first_line(driver.__doc__)})
+    return rows
 
 
 def _findings() -> Rows:
@@ -140,7 +144,7 @@ def _examples() -> Rows:
     from fiberhil.core.examples import examples
 
     return [
-        {"name": name, "description": text.splitlines()[0].lstrip("#/ ")} for name, text in examples().items()
+        {"name": name, "description": _first_line(text).lstrip("#/ ")} for name, text in examples().items()
     ]
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from fiberhil.core.protection import protect, protecting_inputs
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.trace import Trace, Traces
 from fiberhil.datasets import paper_layout
-from fiberhil.datasets.labelled import build_labelled
+from fiberhil.datasets.labelled.building import build_labelled
 from fiberhil.datasets.listing import holds_several, is_batch
 from fiberhil.datasets.loading import Record, load
 from fiberhil.datasets.store import Dataset, write_dataset
@@ -28,16 +28,111 @@ from fiberhil.jobs import inputs
 from fiberhil.jobs.write import write
 from fiberhil.reports.progress import Progress
 
+_FORMATS = ("csv", "sor", "h5")
+_MAX_WINDOW_POLLS = 100_000
+
 
 class Conversion(NamedTuple):
-    """`written` gives each source's new file, and `errors` says why others have none.
+    """What `convert` has done.
 
-    With labels, `dataset` is the one that they went into.
+    Attributes
+    ----------
+    written : the new file of each source.
+    errors : why other sources or labels could not be used.
+    dataset : with labels, the dataset that they went into.
     """
 
     written: dict[Path, Path]
     errors: list[str]
     dataset: Dataset | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Converter:
+    """The settings of one call, and the steps that use them."""
+
+    columns: Columns | None
+    origin: str
+    wavelength_nm: float | None
+    pulse_width_ns: float | None
+    seed: int
+    overwrite: bool
+    show: Progress
+
+    def read(self, path: Path) -> Record:
+        """Load a file, with the settings that were given in place of its own."""
+        record = load(path, self.columns)
+        if not isinstance(record, Trace | Telemetry):
+            return record
+        for note in record.notes:
+            self.show.say(f"Warning: {path}: {note}")
+        if record.origin == "unknown":
+            record = dataclasses.replace(record, origin=self.origin)
+        if isinstance(record, Trace):
+            record = dataclasses.replace(
+                record,
+                wavelength_nm=self.wavelength_nm or record.wavelength_nm,
+                pulse_width_ns=self.pulse_width_ns or record.pulse_width_ns,
+            )
+        return record
+
+    def convert_each(self, targets: dict[Path, Path]) -> Conversion:
+        """Convert each source into its target. Not even `overwrite` lets that replace a source or an earlier result."""
+        done = Conversion({}, [])
+        taken = {file_of(source).resolve() for source in targets}
+        for source, target in targets.items():
+            try:
+                if target.resolve() in taken or target.resolve().parent in taken:  # as in a folder of shards
+                    raise InputError(f"{target} is a source or a result of this same command")
+                self._convert(source, target)
+            except InputError as error:
+                message = str(error) if str(source) in str(error) else f"{source}: {error}"
+                done.errors.append(message)
+                self.show.say(f"Error: {message}")
+                continue
+            done.written[source] = target
+            taken.add(target.resolve())
+        return done
+
+    def _convert(self, source: Path, target: Path) -> None:
+        record = self.read(source)
+        if isinstance(record, Dataset):
+            check_target(target, [".csv", *hdf5.SUFFIXES], self.overwrite)
+            write(record, target, overwrite=self.overwrite)
+            return
+        if isinstance(record, PaperRows):
+            check_target(target, hdf5.SUFFIXES, self.overwrite)
+            description, arrays = paper_layout.import_rows(record, source.name, self.origin, self.seed)
+            write_dataset(target, description, [arrays], self.overwrite)
+            return
+
+        assert not isinstance(record, Traces)  # such a file is listed as each of its traces
+        is_hdf5 = source.suffix.lower() in hdf5.SUFFIXES
+        provenance, true_events = read_provenance(source) if is_hdf5 else (None, [])
+        write_record(target, record, self.overwrite, provenance or {"source": source.name}, true_events)
+        has_truth = bool(true_events or getattr(record, "truth", None))
+        lost = left_out(record, target, has_truth)
+        if lost:
+            self.show.say(f"Note: {target} cannot hold {'; '.join(lost)}")
+
+    def build_dataset(self, files: dict[Path, Path], labels: Path, output: Path, window: int) -> Conversion:
+        check_target(output, hdf5.SUFFIXES, self.overwrite)
+        sources = {}
+        for path, name in files.items():
+            is_earlier_output = path.resolve() == output.resolve() and hdf5.content_of(path) == "dataset"
+            if not is_earlier_output and path.resolve() != labels.resolve():
+                sources[path] = name
+                protect(path)
+        built = build_labelled(sources, labels, self.read, window, self.seed)
+        for error in built.errors:
+            self.show.say(f"Error: {error}")
+        for note in built.notes:
+            self.show.say(f"Note: {note}")
+        if built.description is None:
+            raise InputError("no label could be used, so nothing was written")
+        write_dataset(output, built.description, [built.batch], self.overwrite)
+        with Dataset(output) as dataset:
+            return Conversion({}, built.errors, dataset)
 
 
 @protecting_inputs()
@@ -56,7 +151,7 @@ def convert(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Conversion:
-    """Convert files, or build a dataset from your own measurements. One bad file stops nothing.
+    """Convert files, or build a dataset from your own measurements. A bad file does not stop the others.
 
     Parameters
     ----------
@@ -67,15 +162,15 @@ def convert(
     to : str, optional
         The format in that folder: "csv", which is the default, "sor" or "h5". "gnpy" exports an amplifier's twin.
     labels : path, optional
-        A table of labels, with which all sources go into one dataset.
+        A table of labels, with classes of any name. With it, all sources go into one dataset.
     window : int
-        Polls in each of its telemetry windows.
+        The polls in each of that dataset's windows of telemetry.
     wavelength_nm, pulse_width_ns : float, optional
         [nm, ns] In place of the traces' own.
     origin : str, optional
         "measured" or "simulated", for files that do not state it.
     seed : int
-        Of a dataset's splits.
+        The seed of a dataset's splits.
     columns : dict, optional
         A table's own header for each of our names, such as `{"pd1_dbm": "InputPower", "unit": "ID", "time": "Date"}`.
     overwrite, progress : bool
@@ -92,56 +187,26 @@ def convert(
     >>> [path.name for path in fiberhil.convert("traces", "tables").written.values()]
     ['one.csv']
     """
-    show, target = Progress(progress), inputs.path_of("output", output)
+    target = inputs.path_of("output", output)
     paths = [inputs.path_of("sources", source) for source in inputs.listed(sources)]
-    seed, window = (
-        inputs.whole_number("seed", seed, 0, 2**53),
-        inputs.whole_number("window", window, 1, 100_000),
-    )
+    seed = inputs.whole_number("seed", seed, 0, 2**53)
+    window = inputs.whole_number("window", window, 1, _MAX_WINDOW_POLLS)
     origin = one_of("origin", origin, ("measured", "simulated")) if origin else "unknown"
     if wavelength_nm is not None:
         in_range("wavelength_nm", wavelength_nm, 600, 2000)
     if pulse_width_ns is not None:
-        in_range("pulse_width_ns", pulse_width_ns, 1, 65535)
-
-    def read(path: Path) -> Record:
-        """Load a file, with the settings that are given in place of its own."""
-        record = load(path, columns)
-        for note in record.notes if isinstance(record, Trace | Telemetry) else ():
-            show.say(f"Warning: {path}: {note}")
-        if isinstance(record, Trace | Telemetry) and record.origin == "unknown":
-            record = dataclasses.replace(record, origin=origin)
-        if not isinstance(record, Trace):
-            return record
-        return dataclasses.replace(
-            record,
-            wavelength_nm=wavelength_nm or record.wavelength_nm,
-            pulse_width_ns=pulse_width_ns or record.pulse_width_ns,
-        )
-
+        in_range("pulse_width_ns", pulse_width_ns, 1, 65535)  # a SOR file holds it in 16 bits
+    show = Progress(progress)
     if to and to.lower() == "gnpy":
         return _to_gnpy(paths, target, overwrite, show)
+
+    converter = _Converter(columns, origin, wavelength_nm, pulse_width_ns, seed, overwrite, show)
     files = inputs.files_in(paths, show)
     if labels is not None:
-        check_target(target, hdf5.SUFFIXES, overwrite)
-        return _labelled(files, inputs.path_of("labels", labels), read, target, window, seed, overwrite, show)
-    done = Conversion({}, [])
-    taken = {
-        file_of(path).resolve() for path in files
-    }  # not even `overwrite` lets a batch replace its own sources or results
-    for path, new in _targets(
-        paths, files, target, to and one_of("format", to, ("csv", "sor", "h5"))
-    ).items():
-        try:
-            if taken & {new.resolve(), new.resolve().parent}:  # a source may be a folder of shards
-                raise InputError(f"{new} is a source or a result of this same command")
-            _write(read(path), path, new, origin, seed, overwrite, show)
-            done.written[path] = new
-            taken.add(new.resolve())
-        except InputError as error:
-            done.errors.append(str(error) if str(path) in str(error) else f"{path}: {error}")
-            show.say(f"Error: {done.errors[-1]}")
-    return done
+        return converter.build_dataset(files, inputs.path_of("labels", labels), target, window)
+    if to:
+        to = one_of("format", to, _FORMATS)
+    return converter.convert_each(_targets(paths, files, target, to))
 
 
 def _to_gnpy(sources: list[Path], target: Path, overwrite: bool, show: Progress) -> Conversion:
@@ -152,23 +217,24 @@ def _to_gnpy(sources: list[Path], target: Path, overwrite: bool, show: Progress)
         raise InputError(
             f"{argument('to')} gnpy takes one twin or amplifier scenario, and {len(sources)} are given"
         )
-    spectra = target.with_name(f"{target.stem}_config.json")
-    for path in (target, spectra):
+    spectra_path = target.with_name(f"{target.stem}_config.json")
+    for path in (target, spectra_path):
         check_target(path, [".json"], overwrite)
-    exported = gnpy_amplifier(
-        inputs.config_of("sources", sources[0], AmplifierScenario), target.stem, spectra.name
-    )
-    write_file(spectra, json.dumps(exported.config, indent=1), overwrite)
+    scenario = inputs.config_of("sources", sources[0], AmplifierScenario)
+    exported = gnpy_amplifier(scenario, target.stem, spectra_path.name)
+    write_file(spectra_path, json.dumps(exported.config, indent=1), overwrite)
     write_file(target, json.dumps(exported.equipment, indent=1), overwrite)
-    show.say(f"Give GNPy both files: --extra-equipment {target} --extra-config {spectra}")
+    show.say(f"Give GNPy both files: --extra-equipment {target} --extra-config {spectra_path}")
     for note in exported.notes:
         show.say(f"Note: {note}")
     return Conversion({sources[0]: target}, [])
 
 
 def _targets(sources: list[Path], files: dict[Path, Path], output: Path, to: str | None) -> dict[Path, Path]:
+    """Return the file that each source goes to: the output itself for a single one, and else one in that folder."""
     is_one_file = len(sources) == 1 and not holds_several(sources[0])
-    if is_one_file and not (output.is_dir() or (to and not output.suffix)):
+    output_is_folder = output.is_dir() or (to and not output.suffix)
+    if is_one_file and not output_is_folder:
         if to and output.suffix.lower() != f".{to}":
             raise InputError(f"{argument('to')} {to} does not fit the name {output}")
         return {sources[0]: output}
@@ -182,49 +248,3 @@ def _targets(sources: list[Path], files: dict[Path, Path], output: Path, to: str
             f"several files need a folder to go to; to make one dataset, {output}, add {argument('labels')}"
         )
     return {path: output / as_a_file_name(name, f".{to or 'csv'}") for path, name in files.items()}
-
-
-def _write(
-    record: Record, source: Path, target: Path, origin: str, seed: int, overwrite: bool, show: Progress
-) -> None:
-    if isinstance(record, Dataset):
-        check_target(target, [".csv", *hdf5.SUFFIXES], overwrite)
-        write(record, target, overwrite=overwrite)
-    elif isinstance(record, PaperRows):
-        check_target(target, hdf5.SUFFIXES, overwrite)
-        description, arrays = paper_layout.import_rows(record, source.name, origin, seed)
-        write_dataset(target, description, [arrays], overwrite)
-    else:
-        assert not isinstance(record, Traces)  # such a file is listed as each of its traces
-        provenance, truth = read_provenance(source) if source.suffix.lower() in hdf5.SUFFIXES else (None, [])
-        write_record(target, record, overwrite, provenance or {"source": source.name}, truth)
-        if lost := left_out(record, target, bool(truth or getattr(record, "truth", None))):
-            show.say(f"Note: {target} cannot hold {'; '.join(lost)}")
-
-
-def _labelled(
-    files: dict[Path, Path],
-    labels: Path,
-    read: Callable[[Path], Record],
-    output: Path,
-    window: int,
-    seed: int,
-    overwrite: bool,
-    show: Progress,
-) -> Conversion:
-    sources = {}
-    for path, name in files.items():
-        is_last_output = path.resolve() == output.resolve() and hdf5.content_of(path) == "dataset"
-        if not is_last_output and path.resolve() != labels.resolve():
-            sources[path] = name
-            protect(path)
-    built = build_labelled(sources, labels, read, window, seed)
-    for error in built.errors:
-        show.say(f"Error: {error}")
-    for note in built.notes:
-        show.say(f"Note: {note}")
-    if built.description is None:
-        raise InputError("no label could be used, so nothing was written")
-    write_dataset(output, built.description, [built.batch], overwrite)
-    with Dataset(output) as dataset:
-        return Conversion({}, list(built.errors), dataset)

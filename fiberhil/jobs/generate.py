@@ -32,6 +32,7 @@ def generate(
     ----------
     recipe : str, Path or dict
         A recipe's name, such as "edfa-itst" or "otdr-traces", a TOML file, or a dictionary of such a file's keys.
+        A dataset's `description.recipe` is one, and makes that dataset again.
     output : str or Path
         An .h5 file. A name with no ending gives a folder of shards.
     count, seed : int, optional
@@ -43,7 +44,7 @@ def generate(
     overwrite, progress : bool
         Replace a dataset that is there; show progress.
     **settings
-        Any other key of the recipe, such as `snr_db=(5, 20)`.
+        Any other key of the recipe, such as `snr_db=(5, 20)`. `scenario` is a file, an object or a dictionary.
 
     Returns
     -------

@@ -67,7 +67,8 @@ def record_of(name: str, given: object, columns: Columns | None = None) -> tuple
         The file, if one was read.
     record
     """
-    given = getattr(given, "record", given)
+    if not isinstance(given, Dataset):  # its `record` is a method, which returns one row
+        given = getattr(given, "record", given)
     if isinstance(given, Record):
         return None, given
     if not _is_path(given):

@@ -35,10 +35,12 @@ def inspect(source: Record | PathLike, *, columns: Columns | None = None) -> sum
     >>> fiberhil.inspect(fiberhil.simulate("amplifier").record).to_frame().shape
     (34, 5)
     """
-    if isinstance(source, str | os.PathLike) and (folder := unfinished_work(path_of("source", source))):
-        from fiberhil.jobs.inspect_unfinished import unfinished
+    if isinstance(source, str | os.PathLike):
+        work_folder = unfinished_work(path_of("source", source))
+        if work_folder:
+            from fiberhil.jobs.inspect_unfinished import unfinished
 
-        return unfinished(folder)
+            return unfinished(work_folder)
     path, record = record_of("source", source, columns)
     if isinstance(record, Trace):
         return summaries.TraceSummary(path, record)

@@ -27,6 +27,10 @@ def recipe_of(given: GivenRecipe) -> Recipe:
     if isinstance(given, dict):
         if "recipe" not in given:
             raise InputError(f'a recipe needs the key "recipe", which is one of {", ".join(RECIPES)}')
+        if given["recipe"] == "suite":
+            raise InputError(
+                f"this file is a part of the suite {given.get('suite')}; `fiberhil suite` builds it again"
+            )
         name = one_of("recipe", str(given["recipe"]), RECIPES)
         keys: dict[str, Any] = given | {"recipe": name}
         return RECIPES[name](**keys)
@@ -97,6 +101,5 @@ def is_recipe(given: object) -> bool:
         return True
     if path.suffix or path.exists():
         return False
-    return bool(
-        difflib.get_close_matches(fold(str(path)), [fold(name) for name in RECIPES], cutoff=_NEARLY_THE_SAME)
-    )
+    recipe_names = [fold(name) for name in RECIPES]
+    return bool(difflib.get_close_matches(fold(str(path)), recipe_names, cutoff=_NEARLY_THE_SAME))

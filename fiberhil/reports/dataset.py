@@ -1,18 +1,25 @@
-"""A dataset at a glance: its classes and splits, how its conditions are spread, and a sample a class."""
+"""A dataset at a glance: its classes and splits, how its conditions are spread, and a sample of each class."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import SPLITS, Dataset
-from fiberhil.datasets.summary import Summary
+from fiberhil.datasets.class_names import NORMAL
+from fiberhil.datasets.contents import SPLITS, TELEMETRY, TRACES
+from fiberhil.datasets.store import Dataset
+from fiberhil.datasets.summary import DatasetCounts
 
-_MAX_CLASSES_SHOWN = 12
+_MOST_EXAMPLES = 12
+_EXAMPLES_A_ROW = 4
+# The first two of these facts that a dataset has are shown for each class.
 _CONDITIONS = ("severity_db", "input_dbm", "snr_db", "apparent_loss_db", "length_m", "pulse_width_ns")
-_WINDOW_FEATURES = (
+_CONDITIONS_SHOWN = 2
+_TELLING_FEATURES = (
     "pump1_current_ma",
     "pump2_current_ma",
     "pump1_backfacet_mw",
@@ -21,86 +28,114 @@ _WINDOW_FEATURES = (
 )
 
 
-def draw_counts(axes: Axes, classes: tuple[str, ...], summary: Summary) -> None:
-    for split, name in enumerate(SPLITS):
-        axes.bar(classes, summary.counts[:, split], bottom=summary.counts[:, :split].sum(axis=1), label=name)
+class _ExampleStyle(NamedTuple):
+    draw: Callable[[Axes, Dataset, int], None]
+    x_label: str
+    y_label: str
+
+
+def draw_counts(axes: Axes, classes: tuple[str, ...], counts: DatasetCounts) -> None:
+    """Draw a bar for each class, divided among the splits."""
+    bottoms = np.zeros(len(classes))
+    for name, samples in zip(SPLITS, counts.samples.T, strict=True):
+        axes.bar(classes, samples, bottom=bottoms, label=name)
+        bottoms = bottoms + samples
     axes.set_title("Samples")
     axes.margins(y=0.2)
-    axes.legend(ncols=3, loc="upper center")
+    axes.legend(ncols=len(SPLITS), loc="upper center")
 
 
-def draw_dataset(figure: Figure, dataset: Dataset, summary: Summary) -> None:
+def draw_dataset(figure: Figure, dataset: Dataset, counts: DatasetCounts) -> None:
+    """Fill a figure with a dataset's counts, its conditions and a sample of each class."""
     top, bottom = figure.subfigures(2, 1, height_ratios=[1, 1.7])  # type: ignore[misc]
-    names, y = dataset.description.class_names, dataset.read("y")
-    conditions = [name for name in _CONDITIONS if name in summary.ranges][:2]
-    counts, *boxes = top.subplots(1, 1 + len(conditions), squeeze=False)[0]
-    draw_counts(counts, names, summary)
-    for axes, name in zip(boxes, conditions, strict=True):
+    classes = dataset.description.class_names
+    y = dataset.read("y")
+    conditions = [name for name in _CONDITIONS if name in counts.ranges][:_CONDITIONS_SHOWN]
+    top_axes = top.subplots(1, 1 + len(conditions), squeeze=False)[0]
+    draw_counts(top_axes[0], classes, counts)
+    for axes, name in zip(top_axes[1:], conditions, strict=True):
         values = dataset.read(f"meta/{name}")
-        known = np.isfinite(values)
-        axes.boxplot(
-            [values[known & (y == label)] for label in range(len(names))], tick_labels=names, showfliers=False
-        )
+        values_by_class = [values[np.isfinite(values) & (y == label)] for label in range(len(classes))]
+        axes.boxplot(values_by_class, tick_labels=classes, showfliers=False)
         axes.set_title(name)
-    for axes in (counts, *boxes):
-        axes.set_xticks(axes.get_xticks(), names, rotation=50, ha="right", rotation_mode="anchor", fontsize=9)
-    _examples(bottom, dataset, y)
+    for axes in top_axes:
+        axes.set_xticks(
+            axes.get_xticks(), classes, rotation=50, ha="right", rotation_mode="anchor", fontsize=9
+        )
+    _draw_examples(bottom, dataset, y)
 
 
-def _examples(figure: SubFigure, dataset: Dataset, y: Array) -> None:
-    present, firsts = np.unique(y, return_index=True)
-    draw, along, level = _KINDS.get(dataset.description.kind, _KINDS["otdr-windows"])
-    if dataset.description.kind == "telemetry-windows" and "point" in dataset.names("meta"):
-        level = "Change from a normal window of the same run, if any (%)"
-    shown = list(zip(present, firsts, strict=True))[:_MAX_CLASSES_SHOWN]
-    for place, (label, index) in enumerate(shown, 1):
-        axes = figure.add_subplot(math.ceil(len(shown) / 4), 4, place)
-        axes.set_title(f"{dataset.description.class_names[label]}, sample {index}", fontsize=9)
+def _draw_examples(figure: SubFigure, dataset: Dataset, y: Array) -> None:
+    style = _example_style(dataset)
+    first_rows = np.unique(y, return_index=True)[1][:_MOST_EXAMPLES].tolist()
+    plot_rows = math.ceil(len(first_rows) / _EXAMPLES_A_ROW)
+    for place, row in enumerate(first_rows, start=1):
+        axes = figure.add_subplot(plot_rows, _EXAMPLES_A_ROW, place)
+        axes.set_title(f"{dataset.description.class_names[y[row]]}, sample {row}", fontsize=9)
         axes.tick_params(labelsize=8)
-        draw(axes, dataset, int(index))
+        style.draw(axes, dataset, row)
         if place == 1 and len(axes.lines) > 1:
             figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
-    figure.supxlabel(along, fontsize=10)
-    figure.supylabel(level, fontsize=10)
+    figure.supxlabel(style.x_label, fontsize=10)
+    figure.supylabel(style.y_label, fontsize=10)
 
 
-def _otdr_window(axes: Axes, dataset: Dataset, index: int) -> None:
-    window = dataset[index][0]
-    for name, series in zip(
-        dataset.description.feature_names, window.reshape(len(window), -1).T, strict=False
-    ):
-        axes.plot(series, ".-", linewidth=0.9, markersize=3, label=name)
+def _example_style(dataset: Dataset) -> _ExampleStyle:
+    if dataset.description.kind == TRACES:
+        return _ExampleStyle(_draw_trace, "Distance (km)", "Level (dB)")
+    if dataset.description.kind != TELEMETRY:
+        return _ExampleStyle(_draw_window, "Sample", "Level, scaled")
+    if _is_from_a_campaign(dataset):
+        return _ExampleStyle(
+            _draw_telemetry, "Poll", "Change from a normal window of the same run, if any (%)"
+        )
+    return _ExampleStyle(_draw_telemetry, "Poll", "Change from the first poll (%)")
+
+
+def _is_from_a_campaign(dataset: Dataset) -> bool:
+    return "point" in dataset.names("meta")
+
+
+def _by_feature(dataset: Dataset, row: int) -> Array:
+    """Return a sample as (steps, features), also where it has one feature."""
+    return dataset.read("x", row).reshape(dataset.shape[1], -1)
+
+
+def _draw_window(axes: Axes, dataset: Dataset, row: int) -> None:
+    for name, levels in zip(dataset.description.feature_names, _by_feature(dataset, row).T, strict=True):
+        axes.plot(levels, ".-", linewidth=0.9, markersize=3, label=name)
     if "snr_db" in dataset.names("meta"):
-        axes.set_title(
-            f"{axes.get_title('left')}, SNR {dataset.read('meta/snr_db', index):.0f} dB", fontsize=9
-        )
+        snr_db = dataset.read("meta/snr_db", row)
+        axes.set_title(f"{axes.get_title('left')}, SNR {snr_db:.0f} dB", fontsize=9)
 
 
-def _otdr_trace(axes: Axes, dataset: Dataset, index: int) -> None:
-    distance_km = np.arange(dataset.shape[1]) * float(dataset.read("meta/spacing_m", index)) / 1e3
+def _draw_trace(axes: Axes, dataset: Dataset, row: int) -> None:
+    distance_m = np.arange(dataset.shape[1]) * float(dataset.read("meta/spacing_m", row))
     if "start_m" in dataset.names("meta"):
-        distance_km += float(dataset.read("meta/start_m", index)) / 1e3
+        distance_m += float(dataset.read("meta/start_m", row))
+    distance_km = distance_m / 1e3
     if "reference" in dataset.arrays:
-        axes.plot(
-            distance_km, dataset.read("reference", index), color="0.7", linewidth=0.5, label="reference"
-        )
-    axes.plot(distance_km, dataset[index][0], linewidth=0.5, label="trace")
+        axes.plot(distance_km, dataset.read("reference", row), color="0.7", linewidth=0.5, label="reference")
+    axes.plot(distance_km, dataset.read("x", row), linewidth=0.5, label="trace")
 
 
-def _telemetry_window(axes: Axes, dataset: Dataset, index: int) -> None:
-    window, names = dataset[index][0].reshape(dataset.shape[1], -1), dataset.description.feature_names
-    start = window[0]
-    if "point" in dataset.names("meta"):  # a campaign can hold a fault still, so a window alone shows nothing
+def _draw_telemetry(axes: Axes, dataset: Dataset, row: int) -> None:
+    window = _by_feature(dataset, row)
+    baseline = _baseline(dataset, row)
+    features = dataset.description.feature_names
+    shown = [name for name in _TELLING_FEATURES if name in features] or features[: len(_TELLING_FEATURES)]
+    for name in shown:
+        column = features.index(name)
+        change_percent = 100 * (window[:, column] - baseline[column]) / (abs(baseline[column]) or 1)
+        axes.plot(change_percent, linewidth=0.9, label=name)
+
+
+def _baseline(dataset: Dataset, row: int) -> Array:
+    """Return the readings to compare a window with. A campaign can hold a fault still, so its own first poll won't do."""
+    if _is_from_a_campaign(dataset):
         group = dataset.read("group")
-        for normal in np.flatnonzero((dataset.read("y") == 0) & (group == group[index]))[:1]:
-            start = dataset[normal][0].reshape(window.shape).mean(axis=0)
-    for name in [name for name in _WINDOW_FEATURES if name in names] or names[:5]:
-        series, first = window[:, names.index(name)], start[names.index(name)]
-        axes.plot(100 * (series - first) / (abs(first) or 1), linewidth=0.9, label=name)
-
-
-_KINDS = {
-    "telemetry-windows": (_telemetry_window, "Poll", "Change from the first poll (%)"),
-    "otdr-windows": (_otdr_window, "Sample", "Level, scaled"),
-    "otdr-traces": (_otdr_trace, "Distance (km)", "Level (dB)"),
-}
+        is_normal = np.array(dataset.description.class_names)[dataset.read("y")] == NORMAL
+        normal_rows = np.flatnonzero(is_normal & (group == group[row]))
+        if len(normal_rows):
+            return _by_feature(dataset, normal_rows[0]).mean(axis=0)
+    return _by_feature(dataset, row)[0]

@@ -71,7 +71,7 @@ def test_the_commands_give_what_a_local_run_gives(cluster, fiberhil, monkeypatch
 
 def test_a_worker_without_the_shared_folder_writes_nothing(tmp_path):
     with pytest.raises(FiberhilError, match="does not see"):
-        client_side._run(str(tmp_path / "elsewhere"), b"{}", client_side.source_digest(), b"")
+        client_side._run_on_worker(str(tmp_path / "elsewhere"), b"{}", client_side.source_digest(), b"")
     assert not list(tmp_path.iterdir())
 
 

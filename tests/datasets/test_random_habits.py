@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from fiberhil.datasets.recipes.otdr_traces import OtdrTraces
-from fiberhil.datasets.recipes.random_habits import Setup, with_random_habits
+from fiberhil.datasets.recipes.random_habits import ShotScale, with_random_habits
 from fiberhil.simulator.otdr import PROFILES
 
-SHORT = Setup(pulse_ns=10, averaging_s=30, range_m=2600, length_m=2200, loss_db=2)
-LONG = Setup(pulse_ns=5000, averaging_s=30, range_m=100_000, length_m=50_000, loss_db=12)
+SHORT = ShotScale(pulse_ns=10, averaging_s=30, range_m=2600, length_m=2200, loss_db=2)
+LONG = ShotScale(pulse_ns=5000, averaging_s=30, range_m=100_000, length_m=50_000, loss_db=12)
 
 
 def receivers(setup):

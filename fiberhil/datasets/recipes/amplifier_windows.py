@@ -14,11 +14,12 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, AMPLIFIER_FAULTS, WEARING
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, to_db
+from fiberhil.datasets.class_names import NORMAL
+from fiberhil.datasets.contents import Description
 from fiberhil.datasets.recipes.base import Recipe
-from fiberhil.datasets.recipes.classes import NORMAL, ClassNames, checked_classes
+from fiberhil.datasets.recipes.classes import ClassNames, checked_classes
 from fiberhil.datasets.recipes.scenarios import given_as_file_or_table
 from fiberhil.datasets.splits import SplitShares
-from fiberhil.datasets.store import Description
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller, loop
 from fiberhil.simulator.edfa.hardware import MAX_SEVERITY_DB
 from fiberhil.simulator.edfa.scenario import AmplifierScenario

@@ -13,8 +13,8 @@ from fiberhil.core.config import Config, FormatVersion, Seed, within
 from fiberhil.core.source import source_digest
 from fiberhil.core.version import __version__
 from fiberhil.datasets.batches import EVENT_SAMPLE, take
+from fiberhil.datasets.contents import SPLITS, Batch, Description, joined
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
-from fiberhil.datasets.store import SPLITS, Batch, Description, joined
 
 MAX_COUNT = 10**10
 # Streams begin at samples that no dataset reaches. So their links and units are in no dataset, whatever its count

@@ -6,13 +6,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fiberhil.core.checks import fold, one_of
+from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
+from fiberhil.datasets.class_names import MAX_CLASSES, MAX_NAME_BYTES, NORMAL, check_own_name
 
-NORMAL = "normal"
-MAX_CLASSES = 100  # so that an event's kind fits in one byte
-MAX_NAME_BYTES = 32
 # The type of a column of names, such as `meta/profile`. Plain text would take 255 bytes a row.
 NAME_TYPE = f"S{MAX_NAME_BYTES}"
 
@@ -22,22 +20,6 @@ ClassNames = Annotated[tuple[str, ...], Field(min_length=2, max_length=MAX_CLASS
 def name_column(names: Iterable[str]) -> Array:
     """Return names as an array that a dataset can store."""
     return np.array([name.encode() for name in names], NAME_TYPE)
-
-
-def check_own_name(what: str, name: str) -> None:
-    """Refuse a name that a user has given to a fault or a design, if it cannot be stored or shown."""
-    if not fold(name) or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
-        raise InputError(
-            f"{name[:80]!r} cannot name a {what}; use 1 to {MAX_NAME_BYTES} letters, digits, spaces and hyphens"
-        )
-
-
-def built_in_name(name: str, built_in: Iterable[str]) -> str | None:
-    """Return the built-in name that `name` spells, in any letter case, or None if it is a new one."""
-    try:
-        return one_of("fault", name, built_in)
-    except InputError:
-        return None
 
 
 def checked_classes(given: Sequence[str], built_in: Sequence[str], own: Sequence[str]) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ from fiberhil.core.errors import InputError, about
 from fiberhil.core.faults import AMPLIFIER_FAULTS, COURSES, WEARING
 from fiberhil.core.telemetry import REFERENCE_POLLS
 from fiberhil.core.units import Array, from_db, to_db
+from fiberhil.datasets.class_names import NORMAL, built_in_name, check_own_name
+from fiberhil.datasets.contents import SPLITS, Batch, labels, meta
 from fiberhil.datasets.recipes import classes as class_rules
 from fiberhil.datasets.recipes.amplifier_windows import (
     AmplifierWindows,
@@ -23,7 +25,7 @@ from fiberhil.datasets.recipes.amplifier_windows import (
     wear_row,
 )
 from fiberhil.datasets.recipes.base import Purpose, Share
-from fiberhil.datasets.recipes.classes import NORMAL, name_column
+from fiberhil.datasets.recipes.classes import name_column
 from fiberhil.datasets.recipes.random_designs import (
     Build,
     DesignTable,
@@ -31,7 +33,6 @@ from fiberhil.datasets.recipes.random_designs import (
     draw_build,
     varied_design,
 )
-from fiberhil.datasets.store import SPLITS, Batch, labels, meta
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, aging
 from fiberhil.simulator.edfa.hardware import severity_row
 from fiberhil.simulator.edfa.operation import MAX_TILT_DB
@@ -98,7 +99,7 @@ class EdfaItst(AmplifierWindows):
     def _spelt_properly(cls, faults: dict[str, AmplifierFault]) -> dict[str, AmplifierFault]:
         spelt = {}
         for given_name, fault in faults.items():
-            built_in = class_rules.built_in_name(given_name, AMPLIFIER_FAULTS)
+            built_in = built_in_name(given_name, AMPLIFIER_FAULTS)
             if built_in and fault.wears:
                 raise InputError(
                     f"{built_in} is built in, so it takes no wears; give your fault another name"
@@ -127,7 +128,7 @@ class EdfaItst(AmplifierWindows):
         if self.scenario or self.model_fields_set & {"amplifier", "channels"}:
             raise InputError("give either designs, or an amplifier and channels, or a scenario")
         for name, table in self.designs.items():
-            class_rules.check_own_name("design", name)
+            check_own_name("design", name)
             with about(f"designs.{name}"):
                 for build in builds_to_check(name, table):
                     self.check_design(build.design, build.channels)
@@ -256,7 +257,7 @@ class EdfaItst(AmplifierWindows):
 
     def _draw_severities_db(self, classes: Sequence[str], rng: np.random.Generator) -> Array:
         lowest_db, highest_db = np.array([self._severity_range_db(name) for name in classes]).T
-        return rng.uniform(lowest_db, highest_db)[:, None]
+        return np.asarray(rng.uniform(lowest_db, highest_db))[:, None]
 
     def _second_class(self, first: str, rng: np.random.Generator) -> str:
         if first == NORMAL:

@@ -10,10 +10,10 @@ from fiberhil.core.config import ASCENDING, named, within
 from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES, REFERENCE_POLLS
 from fiberhil.core.units import Array, from_db
+from fiberhil.datasets.class_names import NORMAL
+from fiberhil.datasets.contents import Batch, Description, labels, meta
 from fiberhil.datasets.recipes.amplifier_windows import Level, Severity, check_fiber_table, stored_design
 from fiberhil.datasets.recipes.base import Purpose, Recipe
-from fiberhil.datasets.recipes.classes import NORMAL
-from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.simulator import line
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan, Operation, controller
 

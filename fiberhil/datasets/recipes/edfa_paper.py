@@ -10,6 +10,7 @@ from fiberhil.core.checks import in_range
 from fiberhil.core.config import within
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array, from_db
+from fiberhil.datasets.contents import SPLITS, Batch, labels, meta
 from fiberhil.datasets.recipes.amplifier_windows import (
     AmplifierWindows,
     Conditions,
@@ -21,7 +22,6 @@ from fiberhil.datasets.recipes.amplifier_windows import (
 )
 from fiberhil.datasets.recipes.base import Purpose
 from fiberhil.datasets.splits import split_groups
-from fiberhil.datasets.store import SPLITS, Batch, labels, meta
 from fiberhil.simulator.edfa import Amplifier
 
 _KEPT_RAMPS = 256  # 30 MB, and more than the paper's grid

@@ -4,14 +4,14 @@ import math
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from fiberhil.core.checks import fold
 from fiberhil.core.config import ASCENDING, Config, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import EVENT_KINDS, FIBER_CLASSES, FIBER_FAULTS, NO_REFLECTION
+from fiberhil.datasets.class_names import NORMAL, built_in_name
 from fiberhil.datasets.recipes.base import Share
-from fiberhil.datasets.recipes.classes import NORMAL, built_in_name
 from fiberhil.datasets.recipes.random_links import Place
 from fiberhil.simulator.glass import FIBER_TYPES, bend_loss_at
 from fiberhil.simulator.otdr.network import CODE, Network, Row, point
@@ -87,7 +87,7 @@ class FaultTable(Config):
     """A recipe's `[faults]`: the range of bend radii, and a table for each fault that it changes or defines."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, FaultRanges]
+    __pydantic_extra__: dict[str, FaultRanges] = Field(init=False)
 
     # Taps and bends share this range, and so their dependence on wavelength.
     radius_mm: Annotated[tuple[Radius, Radius], ASCENDING] = (7.5, 15.0)

@@ -10,9 +10,10 @@ from pydantic import model_validator
 from fiberhil.core.config import ASCENDING, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import FIBER_CLASSES
+from fiberhil.datasets.class_names import NORMAL
 from fiberhil.datasets.recipes import classes as class_rules
 from fiberhil.datasets.recipes.base import Recipe, Share
-from fiberhil.datasets.recipes.classes import NORMAL, ClassNames
+from fiberhil.datasets.recipes.classes import ClassNames
 from fiberhil.datasets.recipes.fiber_faults import DrawnFault, FaultRanges, FaultTable
 from fiberhil.datasets.recipes.random_links import PLACES, Place
 from fiberhil.datasets.recipes.ranges import Table, draw_settings, with_ranges

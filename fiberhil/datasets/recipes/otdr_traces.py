@@ -13,16 +13,16 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.faults import EVENT_KINDS
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array, to_trace_db
+from fiberhil.datasets.class_names import NORMAL
+from fiberhil.datasets.contents import Batch, Description, labels, meta
 from fiberhil.datasets.recipes import random_instruments as instruments
 from fiberhil.datasets.recipes.base import Purpose, Share
-from fiberhil.datasets.recipes.classes import NORMAL
 from fiberhil.datasets.recipes.fiber_faults import DrawnFault, second_class
 from fiberhil.datasets.recipes.field_parts import with_field_parts
 from fiberhil.datasets.recipes.labelled_shots import ShotSetup, shoot
 from fiberhil.datasets.recipes.otdr_recipe import OtdrRecipe
-from fiberhil.datasets.recipes.random_habits import Setup, with_random_habits
+from fiberhil.datasets.recipes.random_habits import ShotScale, with_random_habits
 from fiberhil.datasets.recipes.random_links import log_uniform, random_link, random_place
-from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr.labels import LABELS
@@ -111,9 +111,21 @@ class OtdrTraces(OtdrRecipe):
     def _classes_fit_traces(self) -> Self:
         if NORMAL not in self.class_names:
             raise InputError(f'classes must include "{NORMAL}", which is the class of a trace with no fault')
-        if self._drawn_kinds and self.healthy_share is not None and not self.fault_count[1]:
+        self._checked_kinds()
+        if self.healthy_share is not None and not self.fault_count[1]:
             raise InputError("healthy_share needs a fault_count that allows a fault")
+        if self.place == "behind-splitter" and not self.scenario and not self._has_only_pons:
+            raise InputError(
+                'place = "behind-splitter" needs a pon_share of 1, a no_fiber_share of 0, '
+                f"and a length_m within {_SHORTEST_PON_M:g} to {_LONGEST_PON_M:g} m"
+            )
         return self
+
+    @property
+    def _has_only_pons(self) -> bool:
+        shortest_m, longest_m = self.length_m
+        has_pon_lengths = shortest_m >= _SHORTEST_PON_M and longest_m <= _LONGEST_PON_M
+        return has_pon_lengths and self.pon_share == 1 and self.no_fiber_share == 0
 
     @property
     def default_count(self) -> int:
@@ -126,6 +138,9 @@ class OtdrTraces(OtdrRecipe):
 
     @functools.cached_property
     def _drawn_kinds(self) -> list[str]:
+        return self._checked_kinds()
+
+    def _checked_kinds(self) -> list[str]:
         faults = [name for name in self.class_names if name != NORMAL]
         return [one_of("fault", name, faults) for name in self.fault_kinds or faults]
 
@@ -147,7 +162,7 @@ class OtdrTraces(OtdrRecipe):
         batch = {"x": np.array([sample.level_db for sample in samples], np.float32)}
         if self.reference:
             batch["reference"] = np.array([sample.reference_db for sample in samples], np.float32)
-        splits = [self.splits.place(link)[0] for link in links]
+        splits = [self.splits.place(link).split for link in links]
         batch |= labels([sample.y for sample in samples], np.arange(start, stop), splits)
         for name in samples[0].facts:
             batch |= meta(**{name: [sample.facts[name] for sample in samples]})
@@ -230,7 +245,7 @@ class OtdrTraces(OtdrRecipe):
         pulse_m = pulse_length_m(pulse_ns, group_index)
         if self.vary_instruments:
             receiver = instruments.random_receiver(draws, receiver, pulse_ns)
-            scale = Setup(pulse_ns, averaging_s, spacing_m * self.points, length_m, loss_db)
+            scale = ShotScale(pulse_ns, averaging_s, spacing_m * self.points, length_m, loss_db)
             receiver = with_random_habits(draws, receiver, scale)
         receiver = self.with_receiver_keys(receiver, draws)
 

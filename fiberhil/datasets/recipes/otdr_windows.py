@@ -13,15 +13,16 @@ from fiberhil.core.faults import NO_REFLECTION
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array, from_trace_db
 from fiberhil.datasets import windows
+from fiberhil.datasets.class_names import NORMAL
+from fiberhil.datasets.contents import Batch, Description, labels, meta
 from fiberhil.datasets.recipes.base import Purpose
-from fiberhil.datasets.recipes.classes import NORMAL, ClassNames, classes_of_round, name_column
+from fiberhil.datasets.recipes.classes import ClassNames, classes_of_round, name_column
 from fiberhil.datasets.recipes.fiber_faults import DrawnFault, second_class
 from fiberhil.datasets.recipes.labelled_shots import LabelledShot, ShotSetup, shoot
 from fiberhil.datasets.recipes.otdr_recipe import OtdrRecipe, PulseRange
 from fiberhil.datasets.recipes.random_instruments import NOMINAL_GROUP_INDEX, random_receiver
 from fiberhil.datasets.recipes.random_links import Place, random_link, random_place
 from fiberhil.datasets.splits import SplitShares
-from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.simulator.glass import glass
 from fiberhil.simulator.otdr import network as net
 from fiberhil.simulator.otdr.backscatter import Grid
@@ -40,6 +41,7 @@ _CLEAR_PULSES_BEFORE = 12
 _CLEAR_PULSES_AFTER = 4
 _PLACE_TRIES = 50
 _BATCH_WINDOWS = 4000
+_PROFILE_TYPE = f"S{max(map(len, PROFILES))}"
 _LABELS_IN_META = ("position_m", "true_loss_db", "apparent_loss_db", "reflectance_db")
 
 
@@ -147,7 +149,7 @@ class OtdrWindows(OtdrRecipe):
             shots_by_wavelength.append([_shoot_window(setup, *case, rng) for case in cases])
 
         y = [self.class_names.index(fault.kind) for fault in first_faults]
-        facts = meta(snr_db=snr_db, edge_sample=edge_samples, profile=name_column([profile] * len(y)))
+        facts = meta(snr_db=snr_db, edge_sample=edge_samples, profile=np.full(len(y), profile, _PROFILE_TYPE))
         facts |= self._fault_facts(network, faults_by_window, shots_by_wavelength[0])
         return windows.window_arrays(_levels_db(shots_by_wavelength)) | labels(y, link, split) | facts
 

@@ -5,7 +5,6 @@ import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
 
 from pydantic import Field
 
@@ -36,7 +35,7 @@ class _Manifest(Config):
     suite: str
     license: str
     citation: str
-    sets: Annotated[dict[str, _CheckedFile], Field(default_factory=dict)]
+    sets: dict[str, _CheckedFile] = Field(default_factory=dict)
 
 
 def set_path(folder: Path, set_name: str) -> Path:

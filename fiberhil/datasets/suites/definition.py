@@ -158,7 +158,7 @@ def _with_suite_labels(rows: Batch, part: Part, made_by: Description, classes: t
 
 def _with_the_same_arrays(parts: list[Batch]) -> list[Batch]:
     """Give each part the columns that only the others have, filled with zeros or empty names."""
-    types = {}
+    types: dict[str, np.dtype[Any]] = {}
     for part in parts:
         types |= {name: values.dtype for name, values in part.items()}
     filled_parts = []

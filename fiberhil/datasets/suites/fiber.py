@@ -11,7 +11,7 @@ from fiberhil.datasets.store import Batch
 from fiberhil.datasets.suites.definition import TRAIN, Part, SuiteDefinition, SuiteSet
 
 # Two instruments are held out, both fitted to real traces. The response of "compact" lies among those of the
-# training instruments. That of "long-haul" lies outside them, with the most correlated noise and the largest offset.
+# training instruments. That of "long-haul" lies outside them, with strongly correlated noise and by far the largest offset.
 _UNSEEN_PROFILES = ["compact", "long-haul"]
 _TRACE_PROFILES = ["pon", "monitor", "handheld", "short-pulse", "smoothing"]
 # "smoothing" makes an event wider than a whole window, so the papers' instrument takes its place.

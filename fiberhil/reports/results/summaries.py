@@ -14,9 +14,9 @@ from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.core.members import member_path
 from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import StoredEvent, Trace, Traces, TwoWayEvent
-from fiberhil.datasets import summary
 from fiberhil.datasets.paper_layout import copies
 from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.datasets.summary import DatasetCounts
 from fiberhil.formats.paper_csv import PaperRows
 from fiberhil.reports.results.base import Result, Rows
 from fiberhil.reports.text import Part, Table, number
@@ -28,10 +28,14 @@ _TRACE_FACTS = (
     "wavelength_nm", "pulse_width_ns", "spacing_m", "start_m", "group_index", "backscatter_db", "origin", "info", "notes",
     "unix_time_s", "stored",
 )  # fmt: skip
+_LONGEST_TEXT = 200  # of a file's text fields, in characters
+_STOPS_SHOWN = 5
 
 
 @dataclass(frozen=True, repr=False)
 class Summary(Result):
+    """The base of all that `inspect` returns. `file` is None for a record that came from no file."""
+
     file: Path | None
 
     @property
@@ -67,15 +71,23 @@ class TraceSummary(Summary):
 
     @property
     def title(self) -> str:
-        stated = ((self.record.wavelength_nm, "nm"), (self.record.pulse_width_ns, "ns"))
-        settings = [f"{value:g} {unit}" for value, unit in stated if value]
-        return ", ".join(["OTDR trace", *settings, f"origin {self.record.origin}"])
+        words = ["OTDR trace"]
+        if self.record.wavelength_nm:
+            words.append(f"{self.record.wavelength_nm:g} nm")
+        if self.record.pulse_width_ns:
+            words.append(f"{self.record.pulse_width_ns:g} ns")
+        return ", ".join([*words, f"origin {self.record.origin}"])
 
     def _facts(self) -> dict[str, Any]:
-        trace, decoded = self.record, ("reflective", "saturated", "source")
-        events = [
-            event._asdict() | {name: getattr(event, name) for name in decoded} for event in trace.events
-        ]
+        trace = self.record
+        events = []
+        for event in trace.events:
+            meaning_of_code = {
+                "reflective": event.reflective,
+                "saturated": event.saturated,
+                "source": event.source,
+            }
+            events.append(event._asdict() | meaning_of_code)
         settings = {name: getattr(trace, name) for name in _TRACE_FACTS}
         return {"content": "trace", "points": len(trace.level_db)} | settings | {"events": events}
 
@@ -85,26 +97,22 @@ class TraceSummary(Summary):
 
     def _details(self) -> list[Part]:
         trace = self.record
-        header = ["stored event", "position_m", "loss_db", "reflectance_db", "code", ""]
-        return [
+        details: list[Part] = [
             f"{len(trace.level_db):,} points every {trace.spacing_m:.4g} m, "
-            f"from {trace.start_m:z.1f} to {trace.distance_m[-1]:.1f} m",
-            *(f"{name}: {text[:200]}" for name, text in trace.info.items()),
-            *(
-                [f"date: {datetime.fromtimestamp(trace.unix_time_s, UTC):%Y-%m-%d %H:%M:%S} UTC"]
-                if trace.unix_time_s
-                else []
-            ),
-            *(
-                f"{name}: {value}"
-                for name, value in trace.stored.items()
-                if name.endswith(("_s", "_db", "blocks"))
-            ),
-            *(f"Warning: {note}" for note in trace.notes),
-            Table(
-                header, [[place, *_stored(event)] for place, event in enumerate(trace.events, 1)], ">>>><<"
-            ),
+            f"from {trace.start_m:z.1f} to {trace.distance_m[-1]:.1f} m"
         ]
+        for name, text in trace.info.items():
+            details.append(f"{name}: {text[:_LONGEST_TEXT]}")
+        if trace.unix_time_s:
+            details.append(f"date: {datetime.fromtimestamp(trace.unix_time_s, UTC):%Y-%m-%d %H:%M:%S} UTC")
+        for name, value in trace.stored.items():
+            if name.endswith(("_s", "_db", "blocks")):
+                details.append(f"{name}: {value}")
+        details += [f"Warning: {note}" for note in trace.notes]
+
+        header = ["stored event", "position_m", "loss_db", "reflectance_db", "code", ""]
+        rows = [[place, *_event_cells(event)] for place, event in enumerate(trace.events, start=1)]
+        return [*details, Table(header, rows, ">>>><<")]
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.marks import stored_marks
@@ -160,20 +168,21 @@ class TracesSummary(Summary):
 
 
 def save_overlay(summaries: list[TraceSummary], path: Path, overwrite: bool) -> None:
+    """Plot several traces over each other."""
     from fiberhil.reports.figures import saved_figure
     from fiberhil.reports.trace import draw_overlay
 
     with saved_figure(path, f"{len(summaries)} OTDR traces", (12, 5.5), overwrite) as figure:
-        draw_overlay(figure.subplots(), {str(one.file): one.record for one in summaries})
+        draw_overlay(figure.subplots(), {str(summary.file): summary.record for summary in summaries})
 
 
-def _stored(event: StoredEvent) -> list[str]:
-    reflectance, meaning = (
-        number(event.reflectance_db, 2),
-        "reflective" if event.reflective else "non-reflective",
-    )
+def _event_cells(event: StoredEvent) -> list[str]:
+    reflectance = number(event.reflectance_db, 2)
+    meaning = "reflective" if event.reflective else "non-reflective"
     if event.saturated:
-        reflectance, meaning = reflectance and f">{reflectance}", "saturated"
+        meaning = "saturated"
+        if reflectance:
+            reflectance = f">{reflectance}"
     if event.source != "found":
         meaning += f", {event.source}"
     return [number(event.position_m, 2), number(event.loss_db, 3), reflectance, event.code, meaning]
@@ -185,15 +194,19 @@ class TelemetrySummary(Summary):
 
     @property
     def title(self) -> str:
-        return "amplifier telemetry, {polls:,} polls over {duration_h:,.6g} h, origin {origin}".format(
-            **self._facts()
-        )
+        polls = len(self.record.time_s)
+        return f"amplifier telemetry, {polls:,} polls over {self._duration_h:,.6g} h, origin {self.record.origin}"
+
+    @property
+    def _duration_h(self) -> float:
+        return float(self.record.time_s[-1] - self.record.time_s[0]) / 3600
 
     def _facts(self) -> dict[str, Any]:
-        time_s = self.record.time_s
-        facts = {"content": "telemetry", "origin": self.record.origin, "polls": len(time_s)}
-        return facts | {
-            "duration_h": float(time_s[-1] - time_s[0]) / 3600,
+        return {
+            "content": "telemetry",
+            "origin": self.record.origin,
+            "polls": len(self.record.time_s),
+            "duration_h": self._duration_h,
             "feature_names": self.record.names,
         }
 
@@ -207,10 +220,10 @@ class TelemetrySummary(Summary):
 
     def _details(self) -> list[Part]:
         header, rows = self.rows()
-        return [
-            Table(header, [[name, *(f"{value:.6g}" for value in values)] for name, *values in rows], "<>>>>"),
-            *self.record.notes,
-        ]
+        cells = []
+        for name, *values in rows:
+            cells.append([name] + [f"{value:.6g}" for value in values])
+        return [Table(header, cells, "<>>>>"), *self.record.notes]
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.amplifier import draw_currents
@@ -238,11 +251,18 @@ class AmplifiersSummary(Summary):
         return {"content": "telemetry", "units": [dict(zip(header, row, strict=True)) for row in rows]}
 
     def rows(self) -> Rows:
-        rows = [
-            [one.unit, len(one.time_s), ", ".join(one.names), ". ".join(one.notes)]
-            for one in self.record.units
-        ]
-        rows += [[name, 0, "", reason] for name, reason in self.record.unreadable]
+        rows = []
+        for telemetry in self.record.units:
+            rows.append(
+                [
+                    telemetry.unit,
+                    len(telemetry.time_s),
+                    ", ".join(telemetry.names),
+                    ". ".join(telemetry.notes),
+                ]
+            )
+        for name, reason in self.record.unreadable:
+            rows.append([name, 0, "", reason])
         return ["unit", "polls", "features", "notes"], rows
 
     def _details(self) -> list[Part]:
@@ -263,16 +283,26 @@ class PaperRowsSummary(Summary):
         return f"{len(self.record.y):,} windows in the layout of OTDR_data.csv"
 
     def _facts(self) -> dict[str, Any]:
-        count = len(self.record.y)
-        repeats = count - int(copies(self.record).max()) - 1
-        return {"content": "paper-windows", "rows": count, "copies": repeats, "counts": dict(self.rows()[1])}
+        return {
+            "content": "paper-windows",
+            "rows": len(self.record.y),
+            "copies": self._repeated_rows(),
+            "counts": self._rows_by_class(),
+        }
+
+    def _repeated_rows(self) -> int:
+        return len(self.record.y) - len(np.unique(copies(self.record)))
+
+    def _rows_by_class(self) -> dict[str, int]:
+        counts = np.bincount(self.record.y, minlength=len(FIBER_CLASSES)).tolist()
+        return dict(zip(FIBER_CLASSES, counts, strict=True))
 
     def rows(self) -> Rows:
-        counts = np.bincount(self.record.y, minlength=len(FIBER_CLASSES)).tolist()
-        return ["class", "rows"], list(map(list, zip(FIBER_CLASSES, counts, strict=True)))
+        return ["class", "rows"], [[name, count] for name, count in self._rows_by_class().items()]
 
     def _details(self) -> list[Part]:
-        snr_db, repeats = self.record.snr_db, self._facts()["copies"]
+        snr_db = self.record.snr_db
+        repeats = self._repeated_rows()
         return [
             f"SNR {snr_db.min():.3g} to {snr_db.max():.3g} dB; {repeats:,} rows repeat an earlier one exactly",
             "Position, Reflectance and loss are not read, since they give the class away",
@@ -288,42 +318,55 @@ class DatasetSummary(Summary):
     """`counted` comes from reading, and so checking, all of the dataset."""
 
     record: Dataset
-    counted: summary.Summary
+    counted: DatasetCounts
 
     @property
     def title(self) -> str:
-        about, size = self.record.description, " x ".join(map(str, self.record.shape[1:]))
-        return f"{len(self.record):,} {about.kind} of {size} values, origin {about.origin}"
+        return self.record.title
 
     def _facts(self) -> dict[str, Any]:
-        facts = {"content": "dataset", "complete": True, "shape": self.record.shape} | vars(
-            self.record.description
-        )
-        return facts | {
-            "counts": dict(zip(SPLITS, self.counted.counts.T, strict=True)),
+        return {
+            "content": "dataset",
+            "complete": True,
+            "shape": self.record.shape,
+            **vars(self.record.description),
+            "counts": dict(zip(SPLITS, self.counted.samples.T, strict=True)),
             "groups": dict(zip(SPLITS, self.counted.groups, strict=True)),
             "shared_groups": self.counted.shared_groups,
             "ranges": self.counted.ranges,
         }
 
     def rows(self) -> Rows:
-        classes = enumerate(self.record.description.class_names)
-        return ["label", "class", *SPLITS], [
-            [label, name, *self.counted.counts[label]] for label, name in classes
-        ]
+        rows = []
+        for label, name in enumerate(self.record.description.class_names):
+            rows.append([label, name, *self.counted.samples[label]])
+        return ["label", "class", *SPLITS], rows
 
     def _details(self) -> list[Part]:
-        about, counted, (header, rows) = self.record.description, self.counted, self.rows()
-        rows += [["", "all", *counted.counts.sum(axis=0)], ["", "groups", *counted.groups]]
-        seed = "" if about.seed is None else f", seed {about.seed}"
-        spans = [[name, f"{low:.5g}", f"{high:.5g}"] for name, (low, high) in counted.ranges.items()]
+        header, class_rows = self.rows()
+        class_rows.append(["", "all", *self.counted.samples.sum(axis=0)])
+        class_rows.append(["", "groups", *self.counted.groups])
+        range_rows = []
+        for name, (lowest, highest) in self.counted.ranges.items():
+            range_rows.append([name, f"{lowest:.5g}", f"{highest:.5g}"])
         return [
-            f"Made by {about.recipe.get('recipe', 'an unknown recipe')}{seed}; complete, and its checksums match",
-            f"Features: {', '.join(about.feature_names)}",
-            Table(header, rows, "><>>>"),
-            f"Groups in more than one split: {counted.shared_groups}",
-            Table(["known of each sample", "lowest", "highest"], spans, "<>>"),
+            *self._provenance(),
+            f"Features: {', '.join(self.record.description.feature_names)}",
+            Table(header, class_rows, "><>>>"),
+            f"Groups in more than one split: {self.counted.shared_groups}",
+            Table(["known of each sample", "lowest", "highest"], range_rows, "<>>"),
         ]
+
+    def _provenance(self) -> list[str]:
+        description = self.record.description
+        made_by = description.recipe.get("recipe", "an unknown recipe")
+        if description.seed is not None:
+            made_by = f"{made_by}, seed {description.seed}"
+        lines = [f"Made by {made_by}; complete, and its checksums match"]
+        for key in ("suite", "set", "generator", "license", "citation"):
+            if key in description.recipe:
+                lines.append(f"{key.capitalize()}: {description.recipe[key]}")
+        return lines
 
     def draw(self, axes: "Axes") -> None:
         from fiberhil.reports.dataset import draw_counts
@@ -340,7 +383,15 @@ class DatasetSummary(Summary):
 
 @dataclass(frozen=True, repr=False)
 class UnfinishedSummary(Summary):
-    """`so_far` is of all the polls, the last trace, or the first shard. `items` names what `done` counts."""
+    """Work that is still being written, or was stopped.
+
+    Attributes
+    ----------
+    items : what `done` and `planned` count: "points" or "samples".
+    last_unix_s : when the work was last written to.
+    stops : why a campaign has stopped, each time that it did.
+    so_far : a summary of all the polls, of the last trace, or of the first shard.
+    """
 
     items: str
     done: int
@@ -351,13 +402,15 @@ class UnfinishedSummary(Summary):
 
     @property
     def title(self) -> str:
-        return (
-            f"unfinished, with {self.done:,} of {f'{self.planned:,}' if self.planned else 'its'} {self.items}"
-        )
+        planned = f"{self.planned:,}" if self.planned else "its"
+        return f"unfinished, with {self.done:,} of {planned} {self.items}"
 
     def _facts(self) -> dict[str, Any]:
-        facts = {"content": "unfinished work", "complete": False, "done": self.done, "planned": self.planned}
-        return facts | {
+        return {
+            "content": "unfinished work",
+            "complete": False,
+            "done": self.done,
+            "planned": self.planned,
             "last_unix_time_s": self.last_unix_s,
             "stops": self.stops,
             "so_far": self.so_far.facts(),
@@ -367,7 +420,7 @@ class UnfinishedSummary(Summary):
         return self.so_far.rows()
 
     def _details(self) -> list[Part]:
-        stops = [f"Stopped once: {reason}" for reason in self.stops[-5:]]
+        stops = [f"Stopped once: {reason}" for reason in self.stops[-_STOPS_SHOWN:]]
         return [
             f"Last written {max(time.time() - self.last_unix_s, 0):,.0f} s ago",
             *stops,
