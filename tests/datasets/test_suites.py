@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fiberhil as library
+from benchmarks import leaks
 from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.datasets.suites import statistics
 from fiberhil.datasets.suites.catalog import SUITES
@@ -99,6 +100,21 @@ def test_each_set_is_what_it_says(probes, name):
     assert is_unknown.mean() == 0.5
     assert (is_unknown == (unknown["meta/unknown_kind"] != b"")).all()
     assert set(unknown["meta/distinguishable"][is_unknown]) == {0, 1}
+
+
+@each_suite
+def test_a_suite_does_not_give_its_labels_away(name):
+    training_share = 2000 / SUITES[name].sets[TRAIN].count
+    for task, found in leaks.suite_checks(name, training_share, test_share=0.5):
+        if task.startswith("control"):
+            assert found.accuracy > 0.8, task
+        else:
+            assert abs(found.accuracy - found.chance) < 3 * found.standard_error, task
+
+
+def test_the_leak_checks_see_rows_that_are_in_the_order_of_their_classes():
+    rows = {"y": np.arange(400) % 8}
+    assert leaks.cross_validated(leaks.order(rows), rows["y"], np.arange(400) // 8).accuracy == 1
 
 
 def test_faults_behind_the_splitter_really_are(probes):
