@@ -57,7 +57,9 @@ def _reply(allowed: Collection[str] = (), needed: Collection[str] = ()) -> After
 def _line_end(value: Any) -> str:
     """Return the characters of a line end. It may be given as those, as escapes such as '\\r', or as "CR LF"."""
     text = str(value).lower().replace(" ", "").replace("+", "")
-    if text.endswith(("cr.", "lf.", "nul.")):  # copied from the end of a sentence; the period must not be sent
+    if text.endswith(
+        ("cr.", "lf.", "nul.")
+    ):  # copied from the end of a sentence; the period must not be sent
         text = text.removesuffix(".")
     for name, character in _LINE_END_NAMES.items():
         text = text.replace(name, character)
