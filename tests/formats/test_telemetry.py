@@ -345,6 +345,8 @@ def test_an_id_tells_apart_the_amplifiers_of_one_site_in_one_round(read):
         ("Perceived Severity", "", "minor(5)"),
         ("Oper State", "IS-NR", "OOS-AU"),
         ("Health", "No fault", "Degraded"),
+        ("Status", "\uff2f\uff2b", "\uff2d\uff41\uff4a\uff4f\uff52"),  # in full-width letters
+        ("Alarms", "\uff2f\uff2b", "Major"),
         ("Pump 2 Status", "ON", "FAIL"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ NO_ALARM = re.compile(
     r"false|no|n|off|none|ok|normal|good|nominal|clear|cleared|inactive|absent|noalarms?|notalarmed|0x0+"
     r"|not(active|raised|present|set|asserted)|deasserted|no(active)?(alarm|fault|error|failure)s?|healthy|green|nil"
 )
-SNMP_NUMBER = re.compile(r"(?<=[A-Za-z])\(\d+\)$")  # as in false(2)
+_SNMP_NUMBER = re.compile(r"(?<=[A-Za-z])\(\d+\)$")  # as in false(2)
 _NO_ANSWER = re.compile(
     r"err|error|timeout|timedout|unknown|unreachable|invalid|nodata|noresponse|div0|value|ref"
 )
@@ -117,7 +118,7 @@ def _reading(cell: str, name: str, header_unit: str) -> float:
         unit = quantity.unit or header_unit
         return float(_in_our_unit(np.array([number]), unit, name)[0])
 
-    word = fold(SNMP_NUMBER.sub("", cell)).replace("_", "")
+    word = words_in(cell).replace("_", "")
     if name in ALARMS:
         return _alarm(cell, word)
     if name in FLAGS:
@@ -125,6 +126,12 @@ def _reading(cell: str, name: str, header_unit: str) -> float:
     if unit_of(name) == "dBm" and (_NO_LIGHT.fullmatch(word) or cell in ("-∞", "−∞")):
         return NO_POWER_DBM
     return math.nan
+
+
+def words_in(cell: str) -> str:
+    """Return a cell's words, folded. Full-width letters become plain ones, and SNMP's `(2)` is dropped."""
+    text = unicodedata.normalize("NFKC", cell)
+    return fold(_SNMP_NUMBER.sub("", text))
 
 
 def _alarm(cell: str, word: str) -> float:
@@ -150,7 +157,7 @@ def _switch(word: str) -> float:
 
 def says_no_light(cell: str) -> bool:
     """Return whether a cell of an alarm or status column says that the input is lost, and nothing else."""
-    word = fold(cell).replace("_", "")
+    word = words_in(cell).replace("_", "")
     return bool(re.fullmatch(r"(rx|input)?los|lossof(signal|light|input)", word))
 
 

@@ -7,9 +7,8 @@ so here only known words raise one, and an unknown word is reported in a note.
 import enum
 import re
 
-from fiberhil.core.checks import fold
 from fiberhil.formats.table.cells import GAPS
-from fiberhil.formats.telemetry.readings import NO_ALARM, SNMP_NUMBER, says_no_light
+from fiberhil.formats.telemetry.readings import NO_ALARM, says_no_light, words_in
 
 
 class Status(enum.IntEnum):
@@ -41,7 +40,7 @@ _TROUBLE_WORD = re.compile(r"(^|_)(fail|failed|err|error|down|offline|oos|out_?o
 def status_in(cell: str) -> Status:
     """Return what a cell of a status column says."""
     cell = cell.strip()
-    words = fold(SNMP_NUMBER.sub("", cell))
+    words = words_in(cell)
     word = words.replace("_", "")
     if not word or cell.lower() in GAPS - {"none"} or _NO_ANSWER.fullmatch(word):
         return Status.BLANK
@@ -58,4 +57,4 @@ def status_in(cell: str) -> Status:
 
 def says_failed(cell: str) -> bool:
     """Return whether a cell of an on/off column, such as `Pump status`, names a failure or an alarm instead."""
-    return fold(cell) in ("fail", "failed") or status_in(cell) == Status.ALARM
+    return words_in(cell) in ("fail", "failed") or status_in(cell) == Status.ALARM
