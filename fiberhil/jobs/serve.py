@@ -12,7 +12,7 @@ from fiberhil.core.examples import file_or_example
 from fiberhil.core.files import check_target
 from fiberhil.formats.toml import write_toml
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
-from fiberhil.instruments.virtual import server
+from fiberhil.instruments.virtual import injection, server
 
 
 @contextmanager
@@ -60,4 +60,4 @@ def inject(target: str, keys: dict[str, Any]) -> None:
     )
     if port is None:
         raise InputError(f"{target} names no control_port; use the file that `bench serve -o` wrote")
-    server.inject(port, **keys)
+    injection.inject(port, **keys)

@@ -1,163 +1,125 @@
-"""The whole virtual bench: its instruments on their wires, and a side channel for injecting faults."""
+"""Serve virtual instruments on their wires, with a control port through which faults are injected."""
 
 import json
 import os
 import socket
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
-
-from pydantic import model_validator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self
 
 from fiberhil.core.checks import one_of
-from fiberhil.core.config import Config, named, within
-from fiberhil.core.errors import FiberhilError, InputError, LinkError
+from fiberhil.core.errors import FiberhilError, InputError
 from fiberhil.core.source import import_all
 from fiberhil.formats.toml import read_config
-from fiberhil.instruments.bench import Bench
+from fiberhil.instruments.bench import Bench, Instrument
 from fiberhil.instruments.drivers import driver_class
 from fiberhil.instruments.drivers.base import NAMED
-from fiberhil.instruments.drivers.roles import ROLES
 from fiberhil.instruments.virtual.device import DEVICES, Device
+from fiberhil.instruments.virtual.injection import MAX_REQUEST_BYTES, Injection
 from fiberhil.instruments.virtual.keysight import Keysight816x
 from fiberhil.instruments.virtual.netconf import NetconfDevice
+from fiberhil.instruments.virtual.network import NetworkWorld
 from fiberhil.instruments.virtual.ssh import SshWire
-from fiberhil.instruments.virtual.wire import HOST, LINK_FAULTS, LinkFault, Listener, Wire
+from fiberhil.instruments.virtual.wire import Listener, Wire
 from fiberhil.instruments.virtual.world import World
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.otdr import LinkScenario
 
-# What the default switch's ports lead to: the default link, healthy and with a fault.
+# What the default switch's ports lead to: the default link, first healthy and then with each of these faults.
 _DEFAULT_FAULTS = ("normal", "bend", "dirty-connector", "cut")
 
 
-class Injection(Config):
-    """A physical fault, a case temperature, where the analyzer is plugged in, or a fault of one instrument's link."""
-
-    fault: str | None = None
-    severity_db: float | None = None
-    port: int | None = None
-    position_m: float | None = None
-    branch: str | None = None
-    temperature_c: Annotated[float, within(-20, 90)] | None = None
-    analyzer_at: Annotated[str, named("side", ["input", "output"])] | None = None
-    link: Annotated[str, named("link fault", LINK_FAULTS)] | None = None
-    role: Annotated[str, named("role", ROLES)] = "edfa"
-    seconds: Annotated[float, within(0, 3600)] | None = None
-    after: Annotated[int, within(0, 10**9)] = 0
-
-    @model_validator(mode="after")
-    def _does_something(self) -> Self:
-        if (
-            self.fault is None
-            and self.link is None
-            and self.temperature_c is None
-            and self.analyzer_at is None
-        ):
-            raise InputError("give a fault, a link fault, a temperature or the analyzer's place")
-        return self
-
-
 def _imitation(driver: str) -> type[Device]:
-    """A user's driver meets the instrument of the driver that it subclasses, or else the usual one of its role."""
-    kind = driver_class(driver)
-    names = {named_kind: name for name, named_kind in NAMED.items() if name in DEVICES}
-    for ancestor in kind.__mro__:
-        if ancestor in names:
-            return DEVICES[names[ancestor]]
-    return DEVICES[Bench.read().instruments[kind.role].driver]
+    """Return the virtual instrument for a driver.
+
+    A user's driver meets the instrument of the driver that it subclasses, or else the usual one of its role.
+    """
+    import_all("fiberhil.instruments.virtual")
+    driver_kind = driver_class(driver)
+    imitated = {kind: name for name, kind in NAMED.items() if name in DEVICES}
+    for ancestor in driver_kind.__mro__:
+        if ancestor in imitated:
+            return DEVICES[imitated[ancestor]]
+    usual_driver = Bench.read().instruments[driver_kind.role].driver
+    return DEVICES[usual_driver]
 
 
-class VirtualBench:
-    """Serves a bench's instruments, until it is closed. `ports` fixes TCP ports by role.
+class VirtualInstruments(ABC):
+    """Instruments that are served until this is closed.
 
-    `keys` holds, by role, what a bench file needs beside the address: a module's slot, or a host key.
+    Attributes
+    ----------
+    wires : by role on a bench, and by name in a network.
+    keys : for each of those, what a file needs beside the address: a module's slot, or a host key.
+    control_port : the loopback port that takes injections.
     """
 
-    def __init__(self, bench: Bench, speed: float = 1.0, ports: Mapping[str, int] | None = None) -> None:
-        setup, instruments = bench.virtual, bench.instruments
-        if setup.pty and not hasattr(os, "openpty"):
-            raise InputError("this system has no ptys; serve on TCP")
-        scenario = AmplifierScenario()
-        if setup.amplifier:
-            scenario = read_config(setup.amplifier, AmplifierScenario)
-        links = [read_config(path, LinkScenario) for path in setup.links]
-        defaults: list[Any] = [
-            {"fiber_seed": seed, "fault": [{"kind": kind}]} for seed, kind in enumerate(_DEFAULT_FAULTS)
-        ]
-        self.world = World(scenario, links or [LinkScenario(**link) for link in defaults], setup.seed, speed)
-        self.world.channel_width_ghz = setup.channel_width_ghz
-        if "otdr" in instruments:
-            self.world.links[0].shoot()  # compile now, not while a client waits
-        import_all("fiberhil.instruments.virtual")
-        kinds = {role: _imitation(instrument.driver) for role, instrument in instruments.items()}
+    def __init__(self, pty: bool, seed: int, ports: Mapping[str, int] | None) -> None:
+        if pty and not hasattr(os, "openpty"):
+            raise InputError("this system has no pseudo-terminals; serve on TCP")
+        self._pty = pty
+        self._seed = seed
+        self._ports = ports or {}
+        self._control: Listener | None = None
         self.wires: dict[str, Wire] = {}
         self.keys: dict[str, dict[str, Any]] = {}
-        self._control: Listener | None = None
+        self.control_port = 0
+
+    @contextmanager
+    def _starting(self) -> Iterator[None]:
+        """The block opens the wires. The control port opens after it, and a failure closes them all."""
         try:
-            for role, kind in kinds.items():
-                # The modules of a mainframe share its one connector.
-                shared = (wire for wire in self.wires.values() if type(wire.device) is kind)
-                self.wires[role] = next(shared, None) or self._wire(
-                    role, kind(self.world), bench, (ports or {}).get(role, 0)
-                )
-                if isinstance(frame := self.wires[role].device, Keysight816x):
-                    if (slot := instruments[role].slot) is not None:
-                        frame.slots = {**frame.slots, role: slot}
-                    self.keys[role] = {"slot": frame.slots[role]}
-                    if role == "power_meter":
-                        frame.lit_channel = min(instruments[role].channel or 1, len(frame.sensors))
+            yield
             self._control = Listener(self._obey)
         except OSError as error:
             self.close()
             raise FiberhilError(f"cannot serve the virtual bench: {error.strerror}") from None
         self.control_port = self._control.port
 
-    def _wire(self, role: str, device: Device, bench: Bench, port: int) -> Wire:
-        if not isinstance(device, NetconfDevice):
-            return Wire(device, bench.virtual.pty, port, bench.virtual.seed)
-        device.keys = bench.instruments[role].model_dump(exclude_none=True)
-        wire = SshWire(device, port, bench.virtual.seed)
-        self.keys[role] = {"host_key": wire.host_key}
-        return wire
+    def _open_wire(self, name: str, device: Device, instrument: Instrument) -> None:
+        port = self._ports.get(name, 0)
+        if isinstance(device, NetconfDevice):
+            device.keys = instrument.model_dump(exclude_none=True)
+            wire = SshWire(device, port, self._seed)
+            self.keys[name] = {"host_key": wire.host_key}
+            self.wires[name] = wire
+        else:
+            self.wires[name] = Wire(device, self._pty, port, self._seed)
+
+    def _fit_module(self, name: str, role: str, instrument: Instrument) -> None:
+        """Put a module of a mainframe into the slot that its table asks for."""
+        mainframe = self.wires[name].device
+        if not isinstance(mainframe, Keysight816x):
+            return
+        if instrument.slot is not None:
+            mainframe.slots = {**mainframe.slots, role: instrument.slot}
+        self.keys[name] = {"slot": mainframe.slots[role]}
+        if role == "power_meter":
+            mainframe.lit_channel = min(instrument.channel or 1, len(mainframe.sensors))
 
     @property
     def addresses(self) -> dict[str, str]:
-        return {role: wire.address for role, wire in self.wires.items()}
+        return {name: wire.address for name, wire in self.wires.items()}
 
+    @abstractmethod
     def inject(self, **keys: Any) -> None:
         """Make something go wrong. The keywords are the fields of `Injection`."""
-        asked = Injection(**keys)
-        with self.world.lock:
-            if asked.fault:
-                self.world.degrade(
-                    asked.fault,
-                    asked.severity_db,
-                    asked.port,
-                    position_m=asked.position_m,
-                    branch=asked.branch,
-                )
-            if asked.temperature_c is not None:
-                self.world.case_c = asked.temperature_c
-            self.world.analyzer_at = asked.analyzer_at or self.world.analyzer_at
-            if asked.link:
-                seconds = 3.0 * (asked.link == "delay") if asked.seconds is None else asked.seconds
-                self.wires[one_of("role", asked.role, self.wires)].faults.append(
-                    LinkFault(asked.link, seconds, asked.after)
-                )
 
     def _obey(self, client: socket.socket) -> None:
         with client.makefile("rb") as stream:
             try:
-                self.inject(**json.loads(stream.readline(4096)))
+                self.inject(**json.loads(stream.readline(MAX_REQUEST_BYTES)))
                 reply = {}
             except (ValueError, TypeError) as error:
                 reply = {"error": str(error)}
         client.sendall(json.dumps(reply).encode() + b"\n")
 
     def close(self) -> None:
-        for part in (*self.wires.values(), self._control):
-            if part:
-                part.close()
+        for wire in self.wires.values():
+            wire.close()
+        if self._control:
+            self._control.close()
 
     def __enter__(self) -> Self:
         return self
@@ -166,17 +128,98 @@ class VirtualBench:
         self.close()
 
 
-def inject(control_port: int, **keys: Any) -> None:
-    """Inject into a virtual bench that another process serves."""
-    request = Injection(**keys).model_dump_json(exclude_unset=True)
-    try:
-        with (
-            socket.create_connection((HOST, control_port), timeout=30) as link,
-            link.makefile("rb") as stream,
-        ):
-            link.sendall(request.encode() + b"\n")
-            reply = json.loads(stream.readline(4096))
-    except (OSError, ValueError):
-        raise LinkError(f"no virtual bench answers on control port {control_port}") from None
-    if "error" in reply:
-        raise InputError(reply["error"])
+class VirtualBench(VirtualInstruments):
+    """Serves the instruments of a bench file, which all share one `world`.
+
+    Parameters
+    ----------
+    bench : Bench
+    speed : float
+        How many times faster than real time its clock runs.
+    ports : dict, optional
+        TCP ports by role. The others are chosen freely.
+    """
+
+    def __init__(self, bench: Bench, speed: float = 1.0, ports: Mapping[str, int] | None = None) -> None:
+        super().__init__(bench.virtual.pty, bench.virtual.seed, ports)
+        self.world = _world_of(bench, speed)
+        if bench.otdr:
+            self.world.links[0].shoot()  # compile now, not while a client waits
+        kinds = {role: _imitation(instrument.driver) for role, instrument in bench.instruments.items()}
+        with self._starting():
+            for role, instrument in bench.instruments.items():
+                # The modules of a mainframe share its one connector.
+                shared = [wire for wire in self.wires.values() if type(wire.device) is kinds[role]]
+                if shared:
+                    self.wires[role] = shared[0]
+                else:
+                    self._open_wire(role, kinds[role](self.world), instrument)
+                self._fit_module(role, role, instrument)
+
+    def inject(self, **keys: Any) -> None:
+        asked = Injection(**keys)
+        world = self.world
+        with world.lock:
+            if asked.fault:
+                place = {"position_m": asked.position_m, "branch": asked.branch}
+                world.degrade(asked.fault, asked.severity_db, asked.port, **place)
+            if asked.temperature_c is not None:
+                world.case_c = asked.temperature_c
+            if asked.dark_channels is not None:
+                world.shares = world.amplifier.channels.shares(asked.dark_channels)
+            if asked.analyzer_at:
+                world.analyzer_at = asked.analyzer_at
+            if asked.link:
+                role = one_of("role", asked.role or "edfa", self.wires)
+                self.wires[role].faults.append(asked.link_fault())
+
+
+def _world_of(bench: Bench, speed: float) -> World:
+    setup = bench.virtual
+    scenario = AmplifierScenario()
+    if setup.amplifier:
+        scenario = read_config(setup.amplifier, AmplifierScenario)
+    links = [read_config(path, LinkScenario) for path in setup.links]
+    if not links:
+        for fiber_seed, kind in enumerate(_DEFAULT_FAULTS):
+            links.append(LinkScenario().updated(fiber_seed=fiber_seed, fault=[{"kind": kind}]))
+    world = World(scenario, links, setup.seed, speed)
+    world.channel_width_ghz = setup.channel_width_ghz
+    return world
+
+
+class VirtualNetwork(VirtualInstruments):
+    """Serves the instruments of a network on loopback TCP.
+
+    Parameters
+    ----------
+    world : NetworkWorld
+    instruments : dict of Instrument
+        By the names that they have in `world`.
+    ports : dict, optional
+        TCP ports by name. The others are chosen freely.
+    """
+
+    def __init__(
+        self,
+        world: NetworkWorld,
+        instruments: Mapping[str, Instrument],
+        ports: Mapping[str, int] | None = None,
+    ) -> None:
+        super().__init__(False, world.seed, ports)
+        self.world = world
+        if world.fibers:
+            LinkScenario().shoot()  # compile now, not while a client waits
+        kinds = {driver: _imitation(driver) for driver in {table.driver for table in instruments.values()}}
+        with self._starting():
+            for name, instrument in instruments.items():
+                self._open_wire(name, kinds[instrument.driver](world.instruments[name]), instrument)
+                self._fit_module(name, "switch", instrument)
+
+    def inject(self, **keys: Any) -> None:
+        asked = Injection(**keys)
+        with self.world.lock:
+            self.world.inject(asked)
+            if asked.link:
+                name = one_of("instrument", asked.role or "", self.wires)
+                self.wires[name].faults.append(asked.link_fault())

@@ -6,7 +6,6 @@ import re
 import secrets
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
@@ -68,7 +67,7 @@ class SshWire(Wire):
                     started.set()
                 return name == "netconf"
 
-        if time.monotonic() < self.dead_until_s:
+        if self.is_dead:
             return
         with (
             closing(paramiko.Transport(client)) as transport,
@@ -104,6 +103,6 @@ class SshWire(Wire):
         for message in incoming:
             with self.device.world.lock:
                 reply = self.device.respond(message.decode(errors="replace"))
-                fault = self._due() if self.faults else None
-            if time.monotonic() < self.dead_until_s or not self.deliver(reply, fault, send):
+                fault = self._fault_due()
+            if self.is_dead or not self._deliver(reply, fault, send):
                 return
