@@ -1,1 +1,1 @@
-"""What joins live instruments to diagnosis."""
+"""Watch live instruments, keep baselines and alarms on disk, and tell other systems. Start at `monitor.py`."""

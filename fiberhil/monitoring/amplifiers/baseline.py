@@ -1,0 +1,117 @@
+"""An amplifier's baseline: the polls that show how it runs when it is healthy."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from fiberhil.core.telemetry import OUTPUT_TARGET, POWERS, Telemetry
+from fiberhil.diagnosis.amplifiers.robust import filled
+from fiberhil.monitoring.amplifiers.polls import Poll, polls_of, telemetry_of
+
+# A baseline starts with one healthy poll. Of the next so many polls, each healthy one joins it. Later ones do not,
+# or slow wear would be learnt as healthy.
+LEARNING_POLLS = 12
+_MOST_GIVEN_POLLS = 2000  # of a reference, evenly spread; each judgement goes through all of them
+_MOST_LIGHT_POLLS = 30
+_SETTINGS = ("gain_set_db", "tilt_set_db", OUTPUT_TARGET, "output_voa_db")
+# These readings say how much light comes and goes, and nothing of wear.
+_LIGHT_READINGS = (*POWERS, *_SETTINGS, "gain_db", "holds_power", "enabled", "output_limited")
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """It is empty until the amplifier has given a healthy poll.
+
+    Attributes
+    ----------
+    polls : whole polls, against which wear is measured.
+    light_polls : later polls with only their powers and settings. They record a planned load or the loss of a span,
+        without taking any wear as healthy.
+    mode : the control mode that a given reference states.
+    unit : the maker, model and serial number of the unit, or None before its first poll.
+    reference : a digest of the last reference that the user gave. Only another one replaces the baseline.
+    is_given : whether `polls` are that reference.
+    learning_polls : how many of the coming polls may still join it.
+    has_load_moved : the input has at some time differed from that of `polls`. Other channels may then be lit, even
+        when the total is the same again.
+    is_load_accepted : a planned change of channels has been accepted, and is still to be recorded.
+    """
+
+    polls: tuple[Poll, ...] = ()
+    light_polls: tuple[Poll, ...] = ()
+    mode: str = ""
+    unit: str | None = None
+    reference: str = ""
+    is_given: bool = False
+    learning_polls: int = 0
+    has_load_moved: bool = False
+    is_load_accepted: bool = False
+
+    def against(self, reference: Telemetry | None) -> Self:
+        """Return this baseline, or one made of the reference if the user has not given that before."""
+        if reference is None:
+            return self
+        digest = hashlib.sha256(reference.values.tobytes()).hexdigest()
+        if digest == self.reference:
+            return self
+        values = reference.values.astype(float)
+        for column, name in enumerate(reference.names):
+            if (
+                name in _SETTINGS
+            ):  # some logs give a setting only when it changes, and those rows may be left out
+                values[:, column] = filled(values[:, column])
+        step = math.ceil(len(values) / _MOST_GIVEN_POLLS)
+        polls = polls_of(replace(reference, values=values).at(slice(None, None, step)))
+        return type(self)(tuple(polls), mode=reference.mode, reference=digest, is_given=True)
+
+    def emptied(self) -> Self:
+        return type(self)(reference=self.reference)
+
+    def begun_with(self, polls: Sequence[Poll]) -> Self:
+        """Return a new baseline of the same unit."""
+        return replace(self.emptied(), polls=tuple(polls), unit=self.unit, learning_polls=LEARNING_POLLS)
+
+    def with_light_of(self, polls: Sequence[Poll]) -> Self:
+        """Add the powers and settings of these polls."""
+        known_s = {poll.time_s for poll in (*self.polls, *self.light_polls)}
+        light_polls = list(self.light_polls)
+        for poll in polls:
+            if poll.time_s not in known_s:
+                values = {name: poll.values[name] for name in _LIGHT_READINGS if name in poll.values}
+                light_polls.append(Poll(poll.time_s, values))
+        return replace(self, light_polls=tuple(light_polls[-_MOST_LIGHT_POLLS:]))
+
+    @property
+    def newest_s(self) -> float:
+        return max((poll.time_s for poll in (*self.polls, *self.light_polls)), default=-math.inf)
+
+    @cached_property
+    def telemetry(self) -> Telemetry:
+        """All its polls in order of time. It must not be empty."""
+        by_time = {poll.time_s: poll for poll in self.light_polls}
+        for poll in self.polls:
+            by_time.pop(poll.time_s, None)
+        polls = sorted([*self.polls, *by_time.values()], key=lambda poll: poll.time_s)
+        return telemetry_of(polls, "", self.mode)
+
+    @cached_property
+    def usual_values(self) -> dict[str, float]:
+        """The median of each reading, over the whole polls."""
+        if not self.polls:
+            return {}
+        whole = telemetry_of(self.polls, "")
+        return dict(zip(whole.names, np.nanmedian(whole.values, axis=0).tolist(), strict=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        polls = tuple(Poll(*row) for row in fields["polls"])
+        light_polls = tuple(Poll(*row) for row in fields["light_polls"])
+        return replace(cls(**fields), polls=polls, light_polls=light_polls)
