@@ -4,6 +4,11 @@ from typing import Any
 
 from fiberhil.datasets.suites.definition import TRAIN, Part, SuiteDefinition, SuiteSet
 
+# These are written out, so that a fault that is added to the package does not change the suite.
+_CLASSES = [
+    "normal", "pump1", "pump2", "pd1", "pd2", "pd3", "pd4", "voa", "passive1", "passive2", "passive3", "passive4",
+]  # fmt: skip
+
 # All designs are assumed. Their coils are the default design's, scaled to each one's gain.
 _LOW_GAIN: dict[str, Any] = {
     "gain_min_db": 15,
@@ -79,7 +84,7 @@ EDFA = SuiteDefinition(
     name="edfa-v1",
     description="Amplifier telemetry in 12 classes, of four designs, each window with a healthy reference",
     seed=71_004_000,
-    recipe={"recipe": "edfa-itst", "designs": _TRAINING_DESIGNS, "vary_design": True},
+    recipe={"recipe": "edfa-itst", "classes": _CLASSES, "designs": _TRAINING_DESIGNS, "vary_design": True},
     sets={
         TRAIN: SuiteSet("Training and validation", (Part(6048),)),
         "same": SuiteSet("New units, under the conditions of training", (Part(_TEST_WINDOWS),)),

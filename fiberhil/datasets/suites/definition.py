@@ -57,6 +57,7 @@ class SuiteDefinition:
     seed: int
     recipe: Mapping[str, Any]
     sets: Mapping[str, SuiteSet]
+    event_kinds: tuple[str, ...] = ()  # for whole traces, the names of the codes in `/events/kind`
 
     @property
     def citation(self) -> str:
@@ -98,8 +99,8 @@ class SuiteDefinition:
             "generator": generator_name(),
             "parts": parts,
         }
-        if "event_kinds" in parts[0]:  # a part's own kinds follow the built-in ones
-            stored["event_kinds"] = max((part["event_kinds"] for part in parts), key=len)
+        if self.event_kinds:
+            stored["event_kinds"] = list(self.event_kinds)
         training = self._training
         classes = self.class_names(set_name)
         return Description(
@@ -115,7 +116,11 @@ class SuiteDefinition:
         made = []
         for part, recipe in zip(self.sets[set_name].parts, recipes, strict=True):
             rows = _make_rows(part, recipe, round(share * part.count), progress)
-            made.append(_with_suite_labels(rows, part, recipe.describe(), classes))
+            made_by = recipe.describe()
+            if self.event_kinds:
+                names = [made_by.recipe["event_kinds"][code] for code in rows["events/kind"]]
+                rows["events/kind"] = np.array([self.event_kinds.index(name) for name in names], np.int8)
+            made.append(_with_suite_labels(rows, part, made_by, classes))
         whole = batches.concatenate(_with_the_same_arrays(made))
         whole["group"] = np.unique(whole[groups.GROUP_ID], return_inverse=True)[1].astype(np.int64)
         # A round has each class once, so its rows must not stay together, or they would tell on each other.

@@ -10,6 +10,10 @@ from fiberhil.datasets.batches import EVENT_SAMPLE
 from fiberhil.datasets.store import Batch
 from fiberhil.datasets.suites.definition import TRAIN, Part, SuiteDefinition, SuiteSet
 
+# These are written out, so that a fault that is added to the package changes no suite.
+_CLASSES = ["normal", "tap", "bad-splice", "bend", "dirty-connector", "cut", "pc-connector", "reflector"]
+_OTHER_EVENTS = ["splice", "connector", "attenuator", "splitter", "branch-end", "end", "ghost"]
+
 # Two instruments are held out, both fitted to real traces. The response of "compact" lies among those of the
 # training instruments. That of "long-haul" lies outside them, with strongly correlated noise and by far the largest offset.
 _UNSEEN_PROFILES = ["compact", "long-haul"]
@@ -88,7 +92,7 @@ OTDR_WINDOWS = SuiteDefinition(
     name="otdr-windows-v1",
     description="Windows of 30 samples on PONs, in 8 classes, through many instruments",
     seed=71_001_000,
-    recipe={"recipe": "otdr-windows", **_WINDOW_KEYS},
+    recipe={"recipe": "otdr-windows", "classes": _CLASSES, **_WINDOW_KEYS},
     sets=_window_sets(48_000),
 )
 
@@ -159,6 +163,7 @@ OTDR_TRACES = SuiteDefinition(
     name="otdr-traces-v1",
     description="Whole traces of 4,096 points, of random links and instruments, with every event labelled",
     seed=71_003_000,
-    recipe={"recipe": "otdr-traces", "points": 4096, "profiles": _TRACE_PROFILES},
+    recipe={"recipe": "otdr-traces", "classes": _CLASSES, "points": 4096, "profiles": _TRACE_PROFILES},
     sets=_trace_sets(),
+    event_kinds=(*_CLASSES, *_OTHER_EVENTS, "crush", "spread-loss", "wrong-fiber"),
 )
