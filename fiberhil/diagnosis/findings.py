@@ -199,7 +199,7 @@ class _ValueBesideLimit(NamedTuple):
         is_over = self.value > self.limit
         for decimals in range(least_decimals, _MOST_DECIMALS + 1):
             text = format(self.value, f"{sign_and_point}{decimals}f")
-            shown = float(text)
+            shown = float(text.replace(",", ""))
             if shown != self.limit and (shown > self.limit) == is_over:
                 return text
         return format(self.value, spec)

@@ -28,7 +28,7 @@ def job(fiberhil):
 @pytest.fixture
 def accept(fiberhil):
     def run(folders="job/from_a job/from_b", options=""):
-        return {one["fiber"]: one for one in fiberhil("cable --json", folders, options).json}
+        return {fiber["fiber"]: fiber for fiber in fiberhil("cable --json", folders, options).json}
 
     return run
 
@@ -38,7 +38,7 @@ def codes(fiber):
 
 
 def verdicts(fibers):
-    return {number: one["verdict"] for number, one in fibers.items() if one["verdict"] != "pass"}
+    return {number: fiber["verdict"] for number, fiber in fibers.items() if fiber["verdict"] != "pass"}
 
 
 @pytest.mark.parametrize("reel_m", [0, 1000])
@@ -48,9 +48,11 @@ def test_every_splice_is_measured_two_ways_at_its_closure(job, accept, reel_m):
     assert (len(fibers), verdicts(fibers)) == (6, {})
     for number, fiber in fibers.items():
         parts = scenario.link(number).link
-        assert [one["position_m"] for one in fiber["splices"]] == pytest.approx(CABLE["closures_m"], abs=10)
+        assert [splice["position_m"] for splice in fiber["splices"]] == pytest.approx(
+            CABLE["closures_m"], abs=10
+        )
         splices_db = [part.loss_db for part in parts if part.type == "splice"]
-        assert [one["loss_db"] for one in fiber["splices"]] == pytest.approx(splices_db, abs=0.015)
+        assert [splice["loss_db"] for splice in fiber["splices"]] == pytest.approx(splices_db, abs=0.015)
         glass_db = sum(
             part.length_m * (part.attenuation_db_per_km or 0) for part in parts if part.type == "fiber"
         )
@@ -63,9 +65,9 @@ def test_every_splice_is_measured_two_ways_at_its_closure(job, accept, reel_m):
 def test_the_example_shows_each_of_its_faults_and_no_other(fiberhil, accept):
     fiberhil("simulate cable -o job")
     fibers = accept()
-    failed = {number: codes(one) for number, one in fibers.items() if one["verdict"] != "pass"}
+    failed = {number: codes(fiber) for number, fiber in fibers.items() if fiber["verdict"] != "pass"}
     assert failed == {4: {"loss"}, 9: {"crossed"}, 10: {"crossed"}, 15: {"bend"}, 22: {"broken"}}
-    assert [one["position_m"] for one in fibers[22]["findings"]] == pytest.approx([23_500], abs=15)
+    assert [finding["position_m"] for finding in fibers[22]["findings"]] == pytest.approx([23_500], abs=15)
     assert fibers[9]["files"] == ["job/from_a/F009_1550.sor", "job/from_b/F010_1550.sor"]
     text = fiberhil("cable job/from_a job/from_b").out
     assert text.index("Splices to redo") < text.index("closure 3") < text.index("Shots to repeat")
@@ -76,10 +78,10 @@ def test_the_limit_is_for_the_mean_and_one_way_only_if_asked(job, accept):
     Path("mean.toml").write_text("splice_db = 0.1")
     Path("each.toml").write_text("splice_db = 0.1\none_way_db = 0.1")
     assert verdicts(accept(options="--limits mean.toml")) == {}
-    assert any("one-way-loss" in codes(one) for one in accept(options="--limits each.toml").values())
+    assert any("one-way-loss" in codes(fiber) for fiber in accept(options="--limits each.toml").values())
     alone = accept("job/from_a", "--limits mean.toml")
     assert "fail" in verdicts(alone).values()
-    assert {splice["loss_db"] for one in alone.values() for splice in one["splices"]} == {None}
+    assert {splice["loss_db"] for fiber in alone.values() for splice in fiber["splices"]} == {None}
 
 
 def test_a_copied_file_does_not_pass_for_the_fiber_that_it_hides(job, accept):
@@ -115,7 +117,7 @@ def test_a_wrong_number_missing_files_and_odd_settings_are_named(job, accept):
     restate("job/from_a/F004_1550.sor", group_index=1.5, spacing_m=trace.spacing_m * trace.group_index / 1.5)
     fibers = accept()
     assert verdicts(fibers) == {2: "unfit", 3: "unfit", 5: "missing"}
-    found = {number: codes(one) for number, one in fibers.items()}
+    found = {number: codes(fiber) for number, fiber in fibers.items()}
     assert found == {
         1: set(),
         2: {"wrong-number"},
@@ -139,11 +141,12 @@ def test_one_folder_may_hold_both_ends(job, accept, names):
     job({"fiber": 3, "kind": "bad-splice", "position_m": 5000, "loss_db": 0.5})
     for end, name in zip("ab", names, strict=True):
         for number in range(1, 7):
-            (path := Path("all", name.format(number) + ".SOR")).parent.mkdir(parents=True, exist_ok=True)
+            path = Path("all", name.format(number) + ".SOR")
+            path.parent.mkdir(parents=True, exist_ok=True)
             Path(f"job/from_{end}/F{number:03}_1550.sor").rename(path)
     fibers = accept("all")
     assert verdicts(fibers) == {3: "fail"}
-    assert {len(one["files"]) for one in fibers.values()} == {2}
+    assert {len(fiber["files"]) for fiber in fibers.values()} == {2}
 
 
 def test_two_wavelengths_give_one_result_and_show_a_bend_in_a_closure(job, accept):
@@ -194,24 +197,28 @@ def test_a_reference_of_another_fiber_of_the_cable_is_refused(job, fiberhil):
     )
 
 
+def listed_losses_db(path, position_m):
+    """Return the losses that an instrument's own table lists near a place on its trace."""
+    events = library.read(path).events
+    return [event.loss_db for event in events if abs(event.position_m - position_m) < 100]
+
+
 def test_a_real_cable_agrees_with_its_instruments_tables(reference):
-    report, errors_db = library.cable(*(reference / "otdr/cable" / end for end in ("from_a", "from_b"))), []
+    report = library.cable(reference / "otdr/cable/from_a", reference / "otdr/cable/from_b")
     assert (report.verdict, report.layout.length_m) == ("unfit", pytest.approx(67_550, abs=20))
     fibers = {fiber["fiber"]: fiber for fiber in report.to_dict()["fibers"]}
     assert verdicts(fibers) == dict.fromkeys((1, 4, 6, 11), "missing")
-    for fiber in (fiber for fiber in fibers.values() if fiber["files"]):
-        near, far = (library.read(path).events for path in fiber["files"])
+
+    errors_db = []
+    for fiber in fibers.values():
+        if not fiber["files"]:
+            continue
+        from_a, from_b = fiber["files"]
         for splice in fiber["splices"]:
-            listed_db = [
-                event.loss_db
-                for events, at_m in (
-                    (near, 1002 + splice["position_m"]),
-                    (far, 68_557 - splice["position_m"]),
-                )
-                for event in events
-                if abs(event.position_m - at_m) < 100
-            ]
-            errors_db += [abs(splice["loss_db"] - np.mean(listed_db))] if len(listed_db) == 2 else []
+            listed_db = listed_losses_db(from_a, 1002 + splice["position_m"])
+            listed_db += listed_losses_db(from_b, 68_557 - splice["position_m"])
+            if len(listed_db) == 2:
+                errors_db.append(abs(splice["loss_db"] - np.mean(listed_db)))
     assert len(errors_db) > 50
     assert np.median(errors_db) < 0.005
     assert max(errors_db) < 0.05
@@ -241,7 +248,7 @@ def test_breaks_in_most_fibers_are_placed_rightly(job, accept, cut):
     job(*cuts(7000, *cut), **SHORT)
     fibers = accept()
     assert verdicts(fibers) == dict.fromkeys(cut, "fail")
-    assert [one["position_m"] for one in fibers[1]["findings"]] == pytest.approx([7000], abs=15)
+    assert [finding["position_m"] for finding in fibers[1]["findings"]] == pytest.approx([7000], abs=15)
     assert list(verdicts(accept("job/from_a"))) == list(cut)
 
 
@@ -262,7 +269,8 @@ def test_a_file_of_a_longer_cable_spoils_only_its_own_fiber(job, accept):
 def test_names_may_count_ribbons_or_shots(job, accept, name):
     job({"fiber": 2, "kind": "bad-splice", "position_m": 5000, "loss_db": 0.5})
     for counter, path in enumerate(sorted(Path("job").glob("*/*")), 101):
-        ribbon, place = divmod((number := int(path.name[1:4])) - 1, 4)
+        number = int(path.name[1:4])
+        ribbon, place = divmod(number - 1, 4)
         path.rename(
             path.with_stem(name.format(ribbon=ribbon + 1, place=place + 1, counter=counter, number=number))
         )

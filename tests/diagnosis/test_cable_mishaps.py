@@ -28,7 +28,7 @@ def plan(fibers=6, ends="ab", wavelengths_nm=(1550,), launch_m=1000, receive_m=1
 
 
 def shot(crew, fiber, end):
-    return next(own for own in crew.shots_of(fiber) if own.end == end)
+    return next(planned for planned in crew.shots_of(fiber) if planned.end == end)
 
 
 def bend(position_m, loss_db):
@@ -58,7 +58,7 @@ def troubles(report):
         if fiber.verdict != "pass":
             found[fiber.number] = (
                 fiber.verdict,
-                {own.code for own in fiber.findings if own.effect != "note"},
+                {finding.code for finding in fiber.findings if finding.effect != "note"},
             )
     return found
 
@@ -265,8 +265,8 @@ def test_a_closure_beside_the_connector_is_held_to_the_sum_of_their_limits(accep
 
 def test_a_closer_look_at_one_fiber_asks_nothing_of_the_others(accept):
     crew = plan()
-    for own in crew.shots_of(2):
-        crew.shots.append(replace(own, wavelength_nm=1625, name=own.name.replace("1550", "1625")))
+    for planned in crew.shots_of(2):
+        crew.shots.append(replace(planned, wavelength_nm=1625, name=planned.name.replace("1550", "1625")))
     assert troubles(accept(crew)) == {}
 
 
@@ -279,9 +279,9 @@ def test_swapped_names_show_by_their_ids_where_no_ripple_can(accept):
 def test_a_folder_for_each_tube_counts_on(accept):
     crew = plan()
     crew.fibers[5].splices_db[0] = 0.6
-    for own in crew.shots:
-        tube, place = divmod(own.fiber - 1, 3)
-        own.name = f"from_{own.end}/Tube {tube + 1}/F{place + 1}.sor"
+    for planned in crew.shots:
+        tube, place = divmod(planned.fiber - 1, 3)
+        planned.name = f"from_{planned.end}/Tube {tube + 1}/F{place + 1}.sor"
     report = accept(crew)
     assert (len(report.fibers), list(troubles(report))) == (6, [5])
 
@@ -290,9 +290,9 @@ def test_a_folder_for_each_tube_counts_on(accept):
 def test_tubes_may_have_colors_or_letters(accept, tubes):
     crew = plan()
     crew.fibers[5].splices_db[0] = 0.6
-    for own in crew.shots:
-        tube, place = divmod(own.fiber - 1, 3)
-        own.name = f"from_{own.end}/{tubes[tube]}{place + 1}.sor"
+    for planned in crew.shots:
+        tube, place = divmod(planned.fiber - 1, 3)
+        planned.name = f"from_{planned.end}/{tubes[tube]}{place + 1}.sor"
     report = accept(crew)
     assert (len(report.fibers), list(troubles(report))) == (6, [5])
 
@@ -314,18 +314,18 @@ def test_a_jumper_before_the_reel_is_no_reel(accept):
 
 def test_a_declared_lead_is_never_counted_as_cable(accept):
     crew = plan(ends="a")
-    for own in crew.shots:
-        own.declares_launch = True
-        own.faults = [cut(LENGTH_M - 1000)]
+    for planned in crew.shots:
+        planned.declares_launch = True
+        planned.faults = [cut(LENGTH_M - 1000)]
     assert troubles(accept(crew, expected_length_m=LENGTH_M)) == everyone("fail", "broken")
 
 
 @pytest.mark.parametrize("time_s", [0, 946_684_800])
 def test_a_retest_counts_although_its_clock_was_not_set(accept, time_s):
     crew = plan()
-    for own in crew.shots_of(3):
-        name = own.name.replace(".sor", "_retest.sor")
-        crew.shots.append(replace(own, name=name, time_s=time_s, faults=[bend(6500, 0.6)]))
+    for planned in crew.shots_of(3):
+        name = planned.name.replace(".sor", "_retest.sor")
+        crew.shots.append(replace(planned, name=name, time_s=time_s, faults=[bend(6500, 0.6)]))
     assert troubles(accept(crew)) == {3: ("fail", {"bend"})}
 
 
@@ -341,7 +341,7 @@ def test_a_later_shot_of_a_short_range_adds_to_the_whole_one(accept):
 
 def test_a_missing_fiber_is_in_every_output(accept, fiberhil):
     crew = plan()
-    crew.shots = [own for own in crew.shots if own.fiber not in (1, 4)]
+    crew.shots = [planned for planned in crew.shots if planned.fiber not in (1, 4)]
     assert troubles(accept(crew)) == dict.fromkeys((1, 4), ("missing", {"missing-fibers"}))
     assert accept().verdict == "unfit"
     assert accept(fibers="2-3, 5-6").verdict == "pass"

@@ -4,10 +4,14 @@ import re
 import runpy
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fiberhil.diagnosis.findings import CODES, VERDICTS, Finding, verdict_of
+from fiberhil.diagnosis.job import CablePlan, Job
+from fiberhil.diagnosis.limits import Limits
+from fiberhil.diagnosis.traces.measure.edits import Edit
 
 ROOT = Path(__file__).parents[2]
 findings = st.lists(st.sampled_from(sorted(CODES)).map(Finding))
@@ -31,6 +35,27 @@ def test_every_code_that_a_check_names_is_in_the_table():
     named = set(re.findall(r'Finding\(\s*"([\w-]+)"', source))
     assert len(named) > 50
     assert named - CODES.keys() == set()
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_every_code_can_be_worded_in_feet(code):
+    finding = Finding(code, position_m=304.8, value=304.8, limit=304.8, subject="x", end_m=304.8)
+    assert not re.search(r"\d m\b", finding.in_unit("ft").wording)
+
+
+@pytest.mark.parametrize(
+    ("table", "page", "elsewhere"),
+    [
+        (Limits, "trace-rules.md", {"format_version", "amplifier"}),
+        (Job, "job-files.md", set()),
+        (CablePlan, "job-files.md", set()),
+        (Edit, "job-files.md", set()),
+    ],
+)
+def test_the_manual_has_every_key_of_the_limits_and_of_a_job(table, page, elsewhere):
+    text = (ROOT / "docs/reference" / page).read_text(encoding="utf-8")
+    named = set(re.findall(r"`\[*(\w+)", text))
+    assert table.model_fields.keys() - named == elsewhere
 
 
 @given(findings, findings)

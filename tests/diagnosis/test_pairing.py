@@ -16,7 +16,9 @@ def span(loss_db, first_m=2000):
 
 @pytest.fixture
 def diagnose(fiberhil):
-    return lambda *words: {Path(one["file"]).name: one for one in fiberhil("diagnose --json", *words).json}
+    return lambda *words: {
+        Path(result["file"]).name: result for result in fiberhil("diagnose --json", *words).json
+    }
 
 
 def judged_loss_db(event):
@@ -143,7 +145,7 @@ def test_a_file_with_no_partner_never_passes_and_each_has_a_row(shoot, fiberhil)
     with Path("a.csv").open(encoding="utf-8-sig") as file:
         rows = {row["file"]: row for row in csv.DictReader(file)}
     for results in (rows.values(), outcome.json):
-        assert {one["file"]: one["verdict"] for one in results} == wanted
+        assert {result["file"]: result["verdict"] for result in results} == wanted
     for name, reason in (("today/F3.sor", "No reference matches"), ("accepted/F2.sor", "No trace matches")):
         assert reason in rows[name]["reason"]
         assert reason in Path("a.html").read_text()
@@ -153,7 +155,7 @@ def test_a_file_with_no_partner_never_passes_and_each_has_a_row(shoot, fiberhil)
 def test_a_shot_from_the_same_end_is_not_the_other_direction(shoot, diagnose, seed):
     link = [fiber(2000), splice(0.5), fiber(3000), splice(0.06), fiber(2000)]
     results = diagnose(shoot("f_ab.sor", link=link), shoot("f_ba.sor", link=link, seed=seed))
-    assert [one["verdict"] for one in results.values()] == ["fail", "fail"]
+    assert [result["verdict"] for result in results.values()] == ["fail", "fail"]
 
 
 @pytest.mark.parametrize(
@@ -161,4 +163,6 @@ def test_a_shot_from_the_same_end_is_not_the_other_direction(shoot, diagnose, se
 )
 def test_real_pairs_are_combined(diagnose, reference, names):
     results = diagnose(*(reference / f"otdr/{names.format(way)}.sor" for way in ("ab", "ba")))
-    assert all("two-way" in [finding["code"] for finding in one["findings"]] for one in results.values())
+    assert all(
+        "two-way" in [finding["code"] for finding in result["findings"]] for result in results.values()
+    )

@@ -415,7 +415,7 @@ def branch_losses_db(loss_db):
     }
     pon = LinkScenario(link=[fiber(3000), splitter], receiver={"reflection_drift_db": 0, "tail_db": 100})
     tapped = pon.updated(fault=[{"kind": "bend", "branch": 1, "position_m": 3500, "loss_db": loss_db}])
-    new, old = (read(one.shoot(1).trace, 6000, steps=[3000], peaks=ends_m[:-1]) for one in (tapped, pon))
+    new, old = (read(link.shoot(1).trace, 6000, steps=[3000], peaks=ends_m[:-1]) for link in (tapped, pon))
     return [peak.loss_db for peak in reflectors.weakened(compare(new, old).peaks)]
 
 

@@ -75,9 +75,9 @@ def test_a_scenario_gives_the_true_loss_on_a_branch(fiberhil, shoot):
     ).json
     change = at(result["changes"], 4500)
     assert change["loss_change_db"] < 0.3
-    assert {one["branch"]: one["true_loss_db"] for one in change["branches"]}["4"] == pytest.approx(
-        1, abs=0.1
-    )
+    assert {suspect["branch"]: suspect["true_loss_db"] for suspect in change["branches"]}[
+        "4"
+    ] == pytest.approx(1, abs=0.1)
 
 
 def test_healthy_pairs_raise_no_alarm():
@@ -87,9 +87,9 @@ def test_healthy_pairs_raise_no_alarm():
 def test_two_wavelengths_tell_a_bend_from_a_splice(fiberhil, shoot):
     bend = {"kind": "bend", "position_m": 5000, "radius_mm": 12}
     names = [shoot(f"f_{nm}.sor", bend, wavelength_nm=nm) for nm in (1310, 1550)]
-    events = next(one for one in fiberhil("diagnose --json", *names).json if one["wavelength_nm"] == 1550)[
-        "events"
-    ]
+    events = next(
+        result for result in fiberhil("diagnose --json", *names).json if result["wavelength_nm"] == 1550
+    )["events"]
     assert at(events, 5000)["probabilities"].get("bad-splice", 0) < 0.05
     assert at(events, 3000)["probabilities"].get("bend", 0) < 0.05
     assert at(events, 5000)["kind"] in ("bend", "tap")
@@ -102,7 +102,7 @@ def test_two_directions_give_the_true_loss_of_a_gainer(fiberhil, shoot):
         fiber(5000, backscatter_db=-81),
     ]
     names = shoot("f_ab.sor", link=link), shoot("f_ba.sor", link=link, from_end="far")
-    results = {one["file"]: one for one in fiberhil("diagnose --json", *names).json}
+    results = {result["file"]: result for result in fiberhil("diagnose --json", *names).json}
     splice = at(results["f_ab.sor"]["events"], 3000)
     assert "gainer" in splice["flags"]
     assert splice["true_loss_db"] == pytest.approx(0.1, abs=0.03)
