@@ -27,7 +27,7 @@ def test_an_output_that_rises_with_no_more_input_still_fails():
 
 
 def test_a_held_output_over_the_gain_setting_is_no_spent_pump():
-    result = fiberhil.diagnose(steady(-12.9, 13.8, gain_set_db=25), steady(-12.2, 13.8, gain_set_db=25))
+    result = fiberhil.diagnose(steady(-3.9, 12.5, gain_set_db=15), steady(-3, 12.5, gain_set_db=15))
     assert result.verdict == "pass"
 
 

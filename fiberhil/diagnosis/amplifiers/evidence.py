@@ -90,7 +90,7 @@ class Examiner:
         if not log.is_sweep:  # these checks follow a course in time
             evidence.add(reporting.check(polls, healthy))
             evidence.add(powers.check_targets(polls, healthy, self._limits))
-            evidence.add(falls.check(polls, self._limits))
+            evidence.add(falls.check(polls, healthy, self._limits))
             evidence.add(powers.check_gain(polls, self._limits))
             if healthy is not None:
                 evidence.add(reference.check(polls, healthy, self._limits))

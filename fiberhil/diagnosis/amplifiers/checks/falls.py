@@ -11,10 +11,15 @@ import numpy as np
 from fiberhil.core.telemetry import LOST_DBM
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
-from fiberhil.diagnosis.amplifiers.checks.powers import COLLAPSE_DB, is_within_motion
-from fiberhil.diagnosis.amplifiers.episodes import Flags, Latching
+from fiberhil.diagnosis.amplifiers.checks.powers import (
+    COLLAPSE_DB,
+    gain_miss_db,
+    is_within_motion,
+    power_miss_db,
+)
+from fiberhil.diagnosis.amplifiers.episodes import Flags, Latching, over_the_log
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
-from fiberhil.diagnosis.amplifiers.polls import FIRST_POLLS, Polls, first_level
+from fiberhil.diagnosis.amplifiers.polls import FIRST_POLLS, Polls, beside, first_level
 from fiberhil.diagnosis.amplifiers.robust import median_of, without_spikes
 from fiberhil.diagnosis.findings import Finding
 
@@ -29,8 +34,8 @@ class _Shortfall(NamedTuple):
     unasked_db: Array
 
 
-def check(polls: Polls, limits: AmplifierLimits) -> Outcome:
-    """Flag the polls at which the unit is weaker than it was earlier in the log."""
+def check(polls: Polls, reference: Polls | None, limits: AmplifierLimits) -> Outcome:
+    """Flag the polls at which the unit is weaker than it was earlier in the log, and look at how the log begins."""
     # A preamplifier may always have had an input that would count as lost for another unit.
     usual_input_dbm = first_level(polls.input_dbm, polls.is_working)
     least_input_dbm = np.fmin(LOST_DBM, usual_input_dbm - limits.input_drop_db)
@@ -62,7 +67,44 @@ def check(polls: Polls, limits: AmplifierLimits) -> Outcome:
     was_asked_for = (fall_db > limits.fall_db) & ~has_fallen
     if was_asked_for.any():
         outcome.notes.append(Finding("setting-lowered", value=median_of(fall_db, was_asked_for)))
+
+    # A target tells which of two levels is the right one, and so does a reference. Their own checks then judge it.
+    meets_a_target = np.fmin(np.abs(gain_miss_db(polls)), np.abs(power_miss_db(polls))) <= limits.target_db
+    if reference is None or not reference.is_working.any():
+        is_in_question = ~(has_fallen | meets_a_target | flags.is_excusable)
+        outcome.findings += _weak_start(polls, checked, strength_db, is_in_question, limits)
+        outcome.findings += _strong_first_poll(polls, checked, is_in_question, limits)
     return outcome
+
+
+def _weak_start(
+    polls: Polls, checked: Array, strength_db: Array, is_in_question: Array, limits: AmplifierLimits
+) -> list[Finding]:
+    """Find a unit that is weaker at first than later. It was faulty then, or its setting has been raised since."""
+    last_place = len(checked) - 1
+    strongest_from_here_on = last_place - _strongest_so_far(strength_db[::-1])[::-1]
+    shortfall = _shortfall(polls, checked, strongest_from_here_on)
+    is_weak = is_in_question & (shortfall.unasked_db > limits.fall_db)
+    if not (is_weak & beside(is_weak)).any():  # a single poll may be a wrong reading, or the unit starting up
+        return []
+    return [over_the_log("output-rose", polls.time_s[is_weak], value=median_of(shortfall.total_db, is_weak))]
+
+
+def _strong_first_poll(
+    polls: Polls, checked: Array, is_in_question: Array, limits: AmplifierLimits
+) -> list[Finding]:
+    """Find a unit that is weaker ever since its first poll. That reading is wrong, or the unit has weakened."""
+    first = checked[0]
+    later = checked[1:]
+    shortfall = _shortfall(polls, checked, np.zeros(len(checked), int))
+    is_weak = is_in_question & (shortfall.unasked_db > limits.fall_db)
+    was_changing = polls.is_restarting[first] or is_within_motion(polls, shortfall.total_db[later[0]])[first]
+    stays_weak = is_weak[later].mean() > 0.5
+    if was_changing or not stays_weak:
+        return []
+    return [
+        over_the_log("odd-first-poll", polls.time_s[[first]], value=median_of(shortfall.total_db, is_weak))
+    ]
 
 
 def _shortfall(polls: Polls, checked: Array, places: Array) -> _Shortfall:

@@ -149,7 +149,7 @@ def missed_target(
     )
 
 
-def is_within_motion(polls: Polls, miss_db: Array) -> Array:
+def is_within_motion(polls: Polls, miss_db: Array | float) -> Array:
     """Tell the polls that were taken while the input or a setting moved by enough to explain this miss."""
     has_moved = polls.motion_db > _MOTION_MARGIN_DB
     return has_moved & (np.abs(miss_db) <= polls.motion_db + _MOTION_MARGIN_DB)
