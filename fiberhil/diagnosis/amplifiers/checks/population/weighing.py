@@ -33,6 +33,8 @@ _NEGATIVE_ODDS = 0.2  # a detector or the VOA can drift either way, but wear mos
 _SHOWS_SIGMAS = 4  # a fault shows if it moves the readings by so many standard errors
 _MISFIT_SIGMAS = 6  # a chi-square that lies so far over its mean explains nothing
 _HOPELESS_LOG_ODDS = 12.0  # under the best account; no sum over severities makes up for so much
+_IMPOSSIBLE = -1e9  # log odds that stand for minus infinity in a product of matrices
+_LEAST_EXPONENT = -690  # `exp` is slow for results so small that they lose their precision
 
 # The numbers of the look-alike groups that are at fault: none, one or two.
 Groups = tuple[int, ...]
@@ -154,11 +156,16 @@ def _weights_of_the_products() -> Array:
     return np.vstack([_INTERPOLATION, -(_INTERPOLATION**2) / 2, -_INTERPOLATION[:-1] * _INTERPOLATION[1:]])
 
 
-def _pair_log_ratios(signatures: Array, residual: Array) -> Array:
-    """Return the same ratio for every two faults under one hypothesis, as (faults × severities) squared."""
+def _pair_log_ratios(signatures: Array, residual: Array, log_weights: Array | float = 0) -> Array:
+    """Return the same ratio for every two faults under one hypothesis, as (faults × severities) squared.
+
+    For signatures s and t, that is the ratio of s, plus that of t, less s·t. `log_weights` is added to the ratio of
+    each. The table has a million entries, so all of this is done by one product of matrices.
+    """
     interpolated = (_INTERPOLATION[:, _IS_FOR_PAIRS].T @ signatures).reshape(-1, len(residual))
-    alone = interpolated @ residual - np.square(interpolated).sum(axis=1) / 2
-    return alone[:, None] + alone - interpolated @ interpolated.T
+    alone = interpolated @ residual - np.square(interpolated).sum(axis=1) / 2 + log_weights
+    ones = np.ones(len(alone))
+    return np.column_stack([alone, ones, -interpolated]) @ np.column_stack([ones, alone, interpolated]).T
 
 
 def _is_a_fit(chi_square: float, readings: int) -> bool:
@@ -167,7 +174,7 @@ def _is_a_fit(chi_square: float, readings: int) -> bool:
 
 def relative_odds(log_odds: Array) -> Array:
     """Return odds against the best. Those that are as good as zero are raised a little, which keeps `exp` quick."""
-    return np.exp(np.maximum(log_odds - log_odds.max(), -690))
+    return np.exp(np.maximum(log_odds - log_odds.max(), _LEAST_EXPONENT))
 
 
 def _log_sum(log_odds: Array) -> Array:
@@ -211,9 +218,12 @@ def _weigh_pairs(weighing: Weighing, least_log_odds: float) -> tuple[list[Array]
         at_best = weighing.healthy[place] + chi_square / 2 + 2 * log_prior.max() + log_pair_odds
         if is_explained and at_best < least_log_odds:
             continue
-        log_ratios = _pair_log_ratios(weighing.signatures[place], residual)
-        is_explained |= _is_a_fit(chi_square - 2 * log_ratios.max(), readings)
-        table = log_ratios + (log_prior + weighing.healthy[place] + log_pair_odds)[:, None] + log_prior
+        signatures = weighing.signatures[place]
+        if not is_explained:
+            is_explained = _is_a_fit(chi_square - 2 * _pair_log_ratios(signatures, residual).max(), readings)
+        # Each fault of a pair brings its own prior, and half of what is common to all pairs.
+        log_weights = log_prior.clip(_IMPOSSIBLE) + (weighing.healthy[place] + log_pair_odds) / 2
+        table = _pair_log_ratios(signatures, residual, log_weights)
         if table.max() > least_log_odds:
             tables.append(table)
     return tables, is_explained
