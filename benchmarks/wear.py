@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-import fiberhil
 from benchmarks.trial import amplifier_lives as lives
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import from_db, to_db
+from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
+from fiberhil.diagnosis.amplifiers.polls import Polls
+from fiberhil.diagnosis.amplifiers.wear.forecast import forecast
 from fiberhil.simulator.edfa.aging import Fault
 
-SEED = 41  # the settings were chosen with seeds 1 and 2
+SEED = 41  # the settings were chosen with seed 1
 PUMPS = 300  # of each kind, for each length of log
 DAYS = (7, 30, 90)
 YEAR_H = 8766
@@ -111,43 +113,46 @@ def simulate_case(days, is_wearing, has_temperature, rng):
     return Case(log, limit_ma, rate_db_per_h, hours_to_limit)
 
 
-def wear_by_diagnosis(case):
-    result = fiberhil.diagnose(case.log, limits={"amplifier": {"pump_limit_ma": case.limit_ma}})
-    return result.judgement.wear["pump1"]
-
-
-def outcomes(days, is_wearing, pumps, seed, wear_of=wear_by_diagnosis):
-    """Yield each case with its forecast. Every second log has a temperature."""
+def outcomes(days, is_wearing, pumps, seed):
+    """Yield each case with its forecast, as `diagnose` makes it. Every second log has a temperature."""
     for number in range(pumps):
         rng = np.random.default_rng([seed, days, is_wearing, number])
         case = simulate_case(days, is_wearing, number % 2 == 0, rng)
-        yield case, wear_of(case)
+        yield case, forecast(Polls(case.log), AmplifierLimits(pump_limit_ma=case.limit_ma))["pump1"]
 
 
-def _holds(estimate, truth):
-    return estimate.low <= truth <= estimate.high
+def _share_inside(estimates, truths):
+    inside = [
+        estimate.low <= truth <= estimate.high for estimate, truth in zip(estimates, truths, strict=True)
+    ]
+    return f"{np.mean(inside):.1%}"
+
+
+def _percentiles(values, *percents):
+    return ", ".join(f"{value:.2g}" for value in np.percentile(values, percents))
 
 
 def score(wearing, sound):
     """Return the figures of the manual, from the outcomes of wearing and of sound pumps."""
     found = [(case, wear) for case, wear in wearing if wear.is_wearing]
-    due = [wear.is_wearing for case, wear in wearing if case.hours_to_limit < YEAR_H]
-    widths = [wear.hours_to_limit.high / max(wear.hours_to_limit.low, 1) for _, wear in found]
-    errors = [wear.hours_to_limit.value / case.hours_to_limit for case, wear in found]
-    least_rates = [1000 * wear.least_rate_db_per_h for _, wear in sound]
-    return {
-        "found": f"{len(found)} of {len(wearing)}",
-        "found, of those due within a year": f"{sum(due)} of {len(due)}",
-        "time in its interval": f"{np.mean([_holds(w.hours_to_limit, c.hours_to_limit) for c, w in found]):.1%}",
-        "limit comes earlier": f"{np.mean([c.hours_to_limit < w.hours_to_limit.low for c, w in found]):.1%}",
-        "rate in its interval": f"{np.mean([_holds(w.rate_db_per_h, c.rate_db_per_h) for c, w in found]):.1%}",
-        "upper over lower end, median and 90th percentile": np.percentile(widths, [50, 90]).round(1).tolist(),
-        "estimate over truth, quartiles": np.percentile(errors, [25, 50, 75]).round(2).tolist(),
-        "sound pumps said to wear": f"{sum(wear.is_wearing for _, wear in sound)} of {len(sound)}",
-        "least rate in dB per 1,000 h, median and 90th percentile": (
-            np.percentile(least_rates, [50, 90]).round(3).tolist()
-        ),
-    }
+    true_hours = np.array([case.hours_to_limit for case, _ in found])
+    true_rates = [case.rate_db_per_h for case, _ in found]
+    hours = [wear.hours_to_limit for _, wear in found]
+    middle_h, low_h, high_h = np.array(hours).T
+    figures = {"found": f"{len(found)} of {len(wearing)}"}
+    for name, horizon_h in (("a year", YEAR_H), ("90 days", 90 * 24)):
+        due = [wear.is_wearing for case, wear in wearing if case.hours_to_limit < horizon_h]
+        figures[f"found, of those that reach the limit within {name}"] = f"{sum(due)} of {len(due)}"
+    figures["time inside its interval"] = _share_inside(hours, true_hours)
+    figures["limit comes before the interval"] = f"{np.mean(true_hours < low_h):.1%}"
+    figures["rate inside its interval"] = _share_inside([wear.rate_db_per_h for _, wear in found], true_rates)
+    figures["upper over lower end: median, 90th percentile"] = _percentiles(high_h / low_h.clip(1), 50, 90)
+    figures["lower end over the truth: median"] = _percentiles(low_h / true_hours, 50)
+    figures["estimate over the truth: quartiles"] = _percentiles(middle_h / true_hours, 25, 50, 75)
+    figures["sound pumps said to wear"] = f"{sum(wear.is_wearing for _, wear in sound)} of {len(sound)}"
+    least_rates_db = [1000 * wear.least_rate_db_per_h for _, wear in sound]
+    figures["least dB in 1,000 h that shows: median, 90th percentile"] = _percentiles(least_rates_db, 50, 90)
+    return figures
 
 
 def main(seed=SEED, pumps=PUMPS):

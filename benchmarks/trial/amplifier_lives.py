@@ -171,7 +171,7 @@ def read_the_output_late(life, rng):
 def add_and_drop_channels_all_day(life, rng):
     for poll in range(2, life.polls, int(rng.integers(2, 12))):
         life.lit[poll:] = rng.random(life.lit.shape[1]) < 0.7
-        life.lit[poll:, 4] = True
+        life.lit[poll:, 4] = True  # the middle channel stays lit
 
 
 def let_the_input_drift(life, rng):

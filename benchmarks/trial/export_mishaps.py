@@ -1,6 +1,6 @@
 """How management systems, and the people who run them, spoil an export of amplifiers.
 
-A mishap of the file leaves every amplifier's data whole. A mishap of a unit returns what it has made of a sound one.
+A mishap of the file leaves every amplifier's data whole. A mishap of a unit returns a sound unit's truth after it.
 None of them takes away the newest poll of a faulty unit and leaves the others, since nothing could then show its fault.
 """
 
@@ -95,7 +95,8 @@ def settings_only_when_they_change(export, rng):
 
 def an_outage_of_the_logger(export, rng):
     times_s = sorted({row["time"] for row in export.rows} - {""})
-    first_s, last_s = times_s[len(times_s) // 8], times_s[len(times_s) // 4]
+    first_s = times_s[len(times_s) // 8]
+    last_s = times_s[len(times_s) // 4]
     export.remove([row for row in export.rows if first_s < (row["time"] or 0) < last_s])
 
 

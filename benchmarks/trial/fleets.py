@@ -83,7 +83,7 @@ def available(columns, has_reference, holds_power):
 
 
 def add_a_fault(life, given, rng, faults=tuple(FAULTS)):
-    """Give the life a fault that this export plainly shows. Return the fault, and the polls at which it is present."""
+    """Give the life a fault that this export plainly shows. Return its name and its course, in words."""
     plain = [fault for fault in faults if given.issuperset(fault.needs)]
     fault = plain[rng.integers(len(plain))]
     course = fault.courses[rng.integers(len(fault.courses))]
@@ -121,7 +121,8 @@ def add_a_unit(name, export, reference, times_s, has_reference, rng):
     moved = operation.updated(input_dbm=operation.input_dbm + rng.uniform(2 * wander_db - 0.8, 0.8))
     before = lives.quiet_life(unit, operation, reference_s, wander_db, rng)
     today = lives.quiet_life(unit, moved, today_s, wander_db, rng)
-    before.noise_db = today.noise_db = rng.choice([0, 0, 0.02, 0.04])
+    before.noise_db = rng.choice([0, 0, 0.02, 0.04])
+    today.noise_db = before.noise_db
     if "output_voa_db" in export.columns and not holds_power:
         before.output_voa_db = today.output_voa_db = float(rng.choice([0, 0, 1.5, 3, 6]))
 
@@ -158,12 +159,14 @@ def add_a_unit(name, export, reference, times_s, has_reference, rng):
 def _write_a_file_for_each_unit(export, names, folder):
     folder.mkdir()
     for name in names:
-        if rows := export.rows_of(name) or export.rows_of(name.lower()):
+        rows = export.rows_of(name) or export.rows_of(name.lower())
+        if rows:
             export.write(folder / f"{name}.csv", rows)
     return folder
 
 
 def make(seed, folder):
+    """Write a fleet's exports, and return the job with each amplifier's truth."""
     rng = np.random.default_rng([seed, 1])
     column_set = str(rng.choice(list(exports.COLUMN_SETS)))
     export, reference = exports.empty_exports(exports.COLUMN_SETS[column_set], rng)

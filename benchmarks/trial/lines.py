@@ -86,6 +86,7 @@ def _operations(count, holds_power, rng):
 
 
 def make(seed, folder):
+    """Write a line's exports, and return the job with each amplifier's truth."""
     rng = np.random.default_rng([seed, 2])
     column_set = str(rng.choice(list(exports.COLUMN_SETS)))
     export, reference = exports.empty_exports(exports.COLUMN_SETS[column_set], rng)
@@ -127,9 +128,8 @@ def make(seed, folder):
         event = [lives.add_channels, lives.cut_and_mend_the_fiber][rng.integers(2)]
         event(today[0], rng)
         story.append(event.__name__)
-    if (
-        0 < first_fault < len(names) and rng.random() < 0.2
-    ):  # upstream of the first, so it still has its light
+    if 0 < first_fault < len(names) and rng.random() < 0.2:
+        # The second fault lies upstream of the first, so that its amplifier still has its light.
         second_fault = int(rng.integers(first_fault))
         given = fleets.available(export.columns, False, holds_power)
         sparing_the_light = [

@@ -143,11 +143,8 @@ def test_the_time_holds_for_the_simulators_own_pump():
 
 
 def test_nine_in_ten_simulated_pumps_lie_in_their_intervals():
-    def alone(case):
-        return wear_of(case.log, case.limit_ma)
-
-    wearing = benchmark.outcomes(30, True, 40, seed=7, wear_of=alone)
+    wearing = benchmark.outcomes(30, True, 40, seed=7)
     inside = [holds(wear.hours_to_limit, case.hours_to_limit) for case, wear in wearing if wear.is_wearing]
     assert len(inside) >= 25
     assert np.mean(inside) >= 0.9
-    assert sum(wear.is_wearing for _, wear in benchmark.outcomes(30, False, 40, seed=7, wear_of=alone)) <= 1
+    assert sum(wear.is_wearing for _, wear in benchmark.outcomes(30, False, 40, seed=7)) <= 1

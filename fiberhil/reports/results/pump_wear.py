@@ -6,6 +6,7 @@ from fiberhil.diagnosis.amplifiers.wear.forecast import Estimate, Wear
 _DAY_H = 24
 _YEAR_H = 8766
 _LONGEST_YEARS = 25  # a usual design life; no forecast means anything beyond it
+_GROSS_DB_PER_1000_H = 5.0  # a pump that wears so fast is spent within weeks
 
 
 def per_1000_h(rate_db_per_h: Estimate) -> Estimate:
@@ -58,6 +59,8 @@ def worded_rate(rate_db_per_h: Estimate) -> str:
 
 def about_wear(pump: str, wear: Wear) -> list[str]:
     """Return the sentences that tell of one pump's wear. Each interval holds 95 %."""
+    if not wear.is_wearing and 1000 * wear.least_rate_db_per_h > _GROSS_DB_PER_1000_H:
+        return [f"This log is too short to show whether {pump} wears"]
     if not wear.is_wearing:
         least_db = _two_digits(1000 * wear.least_rate_db_per_h)
         return [f"The current of {pump} shows no growth; this log would show {least_db} dB in 1,000 h"]
