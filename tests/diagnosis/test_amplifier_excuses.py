@@ -44,3 +44,9 @@ def test_a_weak_amplifier_does_not_hide_a_cut_behind_it_that_is_older_than_the_l
     dark = polls(np.full_like(STEADY, DARK_DBM), DARK_DBM, unit="B", gain_set_db=20)
     results = fiberhil.diagnose(Amplifiers((weak, dark)), line=["A", "B"]).results
     assert [standing(result) for result in results] == [{"target-missed"}, {"low-input"}]
+
+
+def test_a_steady_loss_of_just_half_the_input_is_not_intermittent():
+    reference = polls(STEADY, 5)
+    input_dbm = STEADY - 3 + 0.02 * (-1) ** NUMBERS
+    assert standing(fiberhil.diagnose(polls(input_dbm, input_dbm + 20), reference)) == {"low-input"}

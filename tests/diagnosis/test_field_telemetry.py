@@ -19,8 +19,8 @@ UNITS = [
 ]
 
 
-def spells(result):
-    return [(one.code, one.start_s, one.end_s) for one in result.findings]
+def episodes(result):
+    return [(finding.code, finding.start_s, finding.end_s) for finding in result.findings]
 
 
 INPUTS_DBM = np.linspace(-30, -10, 30)
@@ -29,7 +29,7 @@ INPUTS_DBM = np.linspace(-30, -10, 30)
 def test_ase_is_no_missed_target_and_a_weak_output_is():
     assert library.diagnose(in_constant_gain(INPUTS_DBM)).findings == ()
     result = library.diagnose(in_constant_gain(INPUTS_DBM, less_db=2 * (INPUTS_DBM > -15)))
-    assert (result.fault, spells(result)) == ("target-missed", [("target-missed", 220, 290)])
+    assert (result.fault, episodes(result)) == ("target-missed", [("target-missed", 220, 290)])
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_ase_is_no_missed_target_and_a_weak_output_is():
 )
 def test_a_dark_output_is_the_units_fault_only_if_light_comes_in(input_dbm, fault, code):
     result = library.diagnose(polls(np.full(8, input_dbm), -50))
-    assert (result.fault, result.verdict, spells(result)) == (fault, "fail", [(code, 0, 70)])
+    assert (result.fault, result.verdict, episodes(result)) == (fault, "fail", [(code, 0, 70)])
 
 
 @pytest.mark.parametrize(("less_db", "fault"), [(0, "normal"), (0.05, "normal"), (0.3, "target-missed")])
@@ -54,7 +54,7 @@ def test_what_the_reference_does_not_cover_is_said_and_not_blamed():
     result = library.diagnose(
         in_constant_gain(np.full(9, -10.0), less_db=0.5), in_constant_gain(np.full(9, -28.0))
     )
-    assert (result.fault, {one.code for one in result.findings}) == (
+    assert (result.fault, {finding.code for finding in result.findings}) == (
         "unknown",
         {"outside-reference"},
     )
@@ -112,9 +112,11 @@ def test_a_line_says_where_trouble_begins(fiberhil, trouble, faults, causes):
     results = fiberhil(
         "diagnose new.csv --reference old.csv --line A,B,C --json -o a.csv --report a.html"
     ).json
-    assert [one["fault"] for one in results] == faults
-    assert [[(spell["code"], spell["cause"]) for spell in one["findings"]] for one in results] == causes
-    assert [one["span_loss_db"] for one in results] == [None, 20, 20]
+    assert [result["fault"] for result in results] == faults
+    assert [
+        [(finding["code"], finding["cause"]) for finding in result["findings"]] for result in results
+    ] == causes
+    assert [result["span_loss_db"] for result in results] == [None, 20, 20]
     assert results[2]["findings"][0]["start_s"] == 1_798_758_600  # 23:10 UTC the day before
     assert "1 of 20 polls lack a reading" in Path("a.html").read_text(encoding="utf-8")
     assert "telemetry of 3 amplifiers" in fiberhil("inspect new.csv --plot a.png").out
@@ -171,8 +173,8 @@ def test_a_unit_that_stops_reporting_does_not_pass_and_its_span_is_not_blamed(fi
         re.sub(dead, "" if lacks == "its rows" else r"\1;;20;", Path("new.csv").read_text())
     )
     results = fiberhil("diagnose new.csv --reference old.csv --line A,B,C --json").json
-    assert [one["verdict"] for one in results] == ["pass", "unfit", "pass"]
-    assert [one["origins"] for one in results] == [[], ["B, which has stopped reporting"], []]
+    assert [result["verdict"] for result in results] == ["pass", "unfit", "pass"]
+    assert [result["origins"] for result in results] == [[], ["B, which has stopped reporting"], []]
     assert "receiver" in results[0]["file_notes"][-1]
 
 
@@ -209,11 +211,13 @@ def test_a_real_dead_unit_needs_no_reference(reference):
 def test_a_real_lines_staged_losses_are_laid_to_the_line(reference):
     old, new = (reference / f"edfa/telemetry/line_{when}.csv" for when in ("baseline", "later"))
     results = library.diagnose(new, old, columns=LINE_COLUMNS).results
-    assert [one.fault for one in results] == ["normal"] * 4
-    assert {spell.code for one in results for spell in one.findings} == {"low-input"}
+    assert [result.fault for result in results] == ["normal"] * 4
+    assert {finding.code for result in results for finding in result.findings} == {"low-input"}
     with new.open() as file:
         rows = [row for row in csv.DictReader(file) if row["ID"] == results[0].unit]
     time_s, staged = np.array([(float(row["Timestamp"]), bool(row["Failure"])) for row in rows]).T
-    low = np.any([(one.start_s <= time_s) & (time_s <= one.end_s) for one in results[0].findings], axis=0)
+    low = np.any(
+        [(finding.start_s <= time_s) & (time_s <= finding.end_s) for finding in results[0].findings], axis=0
+    )
     assert low[staged > 0].mean() > 0.95
     assert low[staged == 0].mean() < 0.01

@@ -55,7 +55,9 @@ def diagnosed(names, old, new, faults=None, **design):
         [*map(FEATURE_NAMES.index, names)],
     )
     windows = window(unit, Operation(**new), faults or {}, rng), window(unit, Operation(**old), {}, rng)
-    return library.diagnose(*(Telemetry(np.arange(40.0), one[:, kept], tuple(names)) for one in windows))
+    return library.diagnose(
+        *(Telemetry(np.arange(40.0), values[:, kept], tuple(names)) for values in windows)
+    )
 
 
 POWER = {"mode": "power", "output_dbm": 14}
@@ -95,7 +97,7 @@ def test_far_from_the_reference_no_fault_is_named():
         {"input_dbm": 0, "gain_db": 19},
         {"pump1": 9},
     )
-    assert (result.fault, [one.code for one in result.findings]) == ("unknown", ["outside-reference"])
+    assert (result.fault, [finding.code for finding in result.findings]) == ("unknown", ["outside-reference"])
 
 
 def test_a_pattern_that_no_fault_makes_is_unknown(diagnose):
@@ -124,8 +126,8 @@ def test_the_time_left_to_a_pump_follows_its_wear(fiberhil):
     "operation", [{"gain_db": 19}, {"gain_db": 35, "tilt_db": 1}, {"voa_db": 3}, {"voa_db": 30}]
 )
 def test_no_setting_separates_the_voa_from_the_loss_beside_it(operation):
-    one, other = (
+    worn_voa, lossy_filter = (
         Amplifier(unit=3).steady_state(Operation(**operation), {fault: 2.5}) for fault in ("voa", "passive3")
     )
-    assert one.readings == pytest.approx(other.readings, abs=0.01)
-    assert one.channel_gain_db == pytest.approx(other.channel_gain_db, abs=0.01)
+    assert worn_voa.readings == pytest.approx(lossy_filter.readings, abs=0.01)
+    assert worn_voa.channel_gain_db == pytest.approx(lossy_filter.channel_gain_db, abs=0.01)

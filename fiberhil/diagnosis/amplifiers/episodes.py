@@ -180,10 +180,13 @@ def _latching_findings(flags: Flags, time_s: Array, checked: Array, is_found: Ar
 def _clearing_findings(flags: Flags, time_s: Array, checked: Array, is_found: Array) -> list[Finding]:
     """Only the last episode can stand: if it lasts to the newest polls, or if gross ones keep coming."""
     episodes = _episodes(checked, is_found)
-    is_gross = is_found & np.broadcast_to(flags.is_gross, len(time_s))[checked]
+    is_gross = np.broadcast_to(flags.is_gross, len(time_s))
     is_found_lately = is_found[-LAST_POLLS:].mean() > 0.5
-    lasts = is_found_lately or is_found[-2:].all() or is_gross[-2:].any()
-    gross_episodes = _episodes(checked[-_RECURRENCE_POLLS:], is_gross[-_RECURRENCE_POLLS:])
+    is_gross_lately = (is_found[-2:] & is_gross[checked[-2:]]).any()
+    lasts = is_found_lately or is_found[-2:].all() or is_gross_lately
+    # A steady loss may lie right at the size from which it is gross, so whole episodes are counted.
+    recent_episodes = _episodes(checked[-_RECURRENCE_POLLS:], is_found[-_RECURRENCE_POLLS:])
+    gross_episodes = [episode for episode in recent_episodes if is_gross[episode].any()]
     recurs = len(gross_episodes) >= _RECURRENCES
 
     findings = [_finding(flags, time_s, episode, stands=False) for episode in episodes[:-1]]
