@@ -10,6 +10,8 @@ _ENCODINGS = ["utf-8", "utf-16", "utf-16-le", "cp1252", "cp1251"]
 # A table is mostly digits, which say nothing about its encoding. This finds the bytes that do: the start of a file
 # in UTF-16, and the words that are not ASCII.
 _TELLING_BYTES = re.compile(rb"\A.\0.{0,1000}|[A-Za-z]{0,20}+[\x80-\xff][A-Za-z\x80-\xff]*", re.DOTALL)
+_START_BYTES = 1002  # the most that the pattern takes from the start
+
 # Control characters, changes of writing direction, and the surrogates that stand for a file name's invalid bytes.
 _UNSAFE_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -19,7 +21,9 @@ def decoded(data: bytes) -> str:
     import chardet
 
     data = data.removeprefix(codecs.BOM_UTF8)
-    different_words = dict.fromkeys(_TELLING_BYTES.findall(data))
+    # Searching a large table takes a quarter of the time of reading it. In ASCII bytes, only the start can match.
+    searched = data[:_START_BYTES] if data.isascii() else data
+    different_words = dict.fromkeys(_TELLING_BYTES.findall(searched))
     encoding = chardet.detect(b" ".join(different_words), include_encodings=_ENCODINGS)["encoding"]
     return data.decode(encoding or "utf-8", errors="replace")
 

@@ -4,6 +4,7 @@ A SOR file gives distances as one-way times, in *ticks* of 100 ps. Other quantit
 small unit, such as 0.001 dB.
 """
 
+import functools
 from typing import NamedTuple
 
 from fiberhil.core.units import LIGHT_M_PER_S
@@ -113,6 +114,7 @@ class KeptField(NamedTuple):
     value_per_count: float
 
 
+@functools.lru_cache(maxsize=16)
 def kept_fields(meters_per_tick: float) -> list[KeptField]:
     """Return the settings and results that are not used for measuring, but survive a conversion."""
     return [
