@@ -72,6 +72,11 @@ def _advice(text: str, parser_message: str) -> str:
     return ""
 
 
+def is_blank(path: Path) -> bool:
+    """Return whether a TOML file holds nothing but white space, as it does after a failed copy or export."""
+    return not read_text(path, MAX_MB).strip()
+
+
 def read_config(path: PathLike, kind: type[Kind]) -> Kind:
     """Read and validate a TOML file as the `Config` subclass `kind`."""
     return kind.from_file_data(read_toml(Path(path)), Path(path))

@@ -25,7 +25,7 @@ from fiberhil.datasets.store import Dataset, write_dataset
 from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
 from fiberhil.formats.table import Columns
-from fiberhil.formats.toml import read_config
+from fiberhil.formats.toml import is_blank, read_config
 from fiberhil.reports.progress import Progress
 
 MAX_WORKERS = 1024
@@ -150,7 +150,10 @@ def config_of(name: str, given: Config | dict[str, Any] | PathLike, kind: type[K
         return given
     if isinstance(given, dict):
         return kind(**given)
-    return read_config(file_or_example(path_of(name, given)), kind)
+    path = file_or_example(path_of(name, given))
+    if is_blank(path):  # every key has a default, so it would be judged by limits that the user never chose
+        raise InputError(f"{path} is empty; fill it in, or leave out {argument(name)} to use the defaults")
+    return read_config(path, kind)
 
 
 def check_placement(workers: int | None, scheduler: str | None) -> None:

@@ -8,6 +8,7 @@ from fiberhil.core.errors import FiberhilError
 from fiberhil.diagnosis.job import Job
 from fiberhil.diagnosis.job_writer import update_job_file
 from fiberhil.diagnosis.traces.measure.overrides import Overrides
+from fiberhil.formats.toml import is_blank
 from fiberhil.jobs.job_file import job_of
 from fiberhil.viewer.content import Subject
 
@@ -21,8 +22,10 @@ class _FileStamp(NamedTuple):
 
 
 def stored_job(path: Path) -> Job:
-    """Return the job in a file, or an empty job if the file does not exist yet."""
-    return job_of(path) if path.exists() else Job(folder=path.parent)
+    """Return the job in a file, or an empty job if the file does not exist yet or has nothing in it."""
+    if not path.exists() or is_blank(path):
+        return Job(folder=path.parent)
+    return job_of(path)
 
 
 class Workspace:

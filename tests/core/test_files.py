@@ -5,7 +5,8 @@ from fiberhil.core.files import atomic_output
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
-    (path := tmp_path / "a.csv").write_text("old")
+    path = tmp_path / "a.csv"
+    path.write_text("old")
     with pytest.raises(KeyboardInterrupt), atomic_output(path, force=True) as temporary:
         temporary.write_text("new")
         raise KeyboardInterrupt

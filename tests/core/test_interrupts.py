@@ -42,7 +42,8 @@ def test_the_making_of_an_item_is_stopped_at_once():
 
 
 def test_the_use_of_an_item_is_finished_and_no_other_is_made():
-    used, items = [], iter([1, 2])
+    used = []
+    items = iter([1, 2])
     with pytest.raises(KeyboardInterrupt), held():
         for item in interruptible(items):
             press()

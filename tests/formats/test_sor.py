@@ -19,23 +19,37 @@ TICK_M = 1e-10 * 299_792_458 / 1.5
 def handmade(
     version=2, points=1000, samples=1000, pulses=1, events=(), offsets=(0, 0, 0), text=b"F1", short=""
 ):
-    """A file packed from the format's description, with no help from the writer."""
+    """Pack a SOR file from the format's description, with no help from the writer.
 
-    def new(code, *values):
+    The file declares `points` and holds `samples`. `offsets` are those of the acquisition, the front panel and the
+    user, in ticks. `text` is the fiber's ID. The map declares the block named `short` two bytes too short.
+    """
+
+    def in_version_2(code, *values):
         return struct.pack(f"<{code}", *values) if version == 2 else b""
 
+    def title(name):
+        return name.encode() + b"\0" if version == 2 else b""
+
     acquisition, front_panel, user = offsets
-    general = b"ENC1\0" + text + b"\0" + new("H", 652) + struct.pack("<H", 1550) + b"A\0B\0\0BC"
-    general += struct.pack("<i", user) + new("i", 0) + b"\0\0"
-    fixed = struct.pack("<I2sHi", 0, b"mt", 1550, acquisition) + new("i", 0)
-    fixed += struct.pack(
-        f"<H{pulses}H{pulses}I{pulses}I", pulses, *[30] * pulses, *[500_000] * pulses, *[points] * pulses
-    )
-    fixed += struct.pack("<IHI", 150_000, 815, 100) + new("H", 300) + bytes(4) + new("i", 0)
-    fixed += struct.pack("<i", front_panel) + bytes(12) + new("18x")
+    general = b"ENC1\0" + text + b"\0" + in_version_2("H", 652) + struct.pack("<H", 1550) + b"A\0B\0\0BC"
+    general += struct.pack("<i", user) + in_version_2("i", 0) + b"\0\0"
+
+    fixed = struct.pack("<I2sHi", 0, b"mt", 1550, acquisition) + in_version_2("i", 0)
+    fixed += struct.pack("<H", pulses)
+    fixed += struct.pack("<H", 30) * pulses  # the pulse width
+    fixed += struct.pack("<I", 500_000) * pulses  # the time for 10,000 points
+    fixed += struct.pack("<I", points) * pulses
+    fixed += struct.pack("<IHI", 150_000, 815, 100)  # the group index, the backscatter and the averages
+    fixed += in_version_2("H", 300) + bytes(4) + in_version_2("i", 0)
+    fixed += struct.pack("<i", front_panel) + bytes(12) + in_version_2("18x")
+
     table = struct.pack("<H", len(events))
     for number, (ticks, loss, reflectance, code) in enumerate(events):
-        table += struct.pack("<Hihhi8s", number, ticks, 190, loss, reflectance, code) + new("20x") + b"\0"
+        table += (
+            struct.pack("<Hihhi8s", number, ticks, 190, loss, reflectance, code) + in_version_2("20x") + b"\0"
+        )
+
     blocks = {
         "GenParams": general,
         "Maker": b"\1\2\3",
@@ -43,18 +57,15 @@ def handmade(
         "KeyEvents": table + bytes(22),
         "DataPts": struct.pack("<IhIH", points, 1, points, 1470) + np.arange(samples, dtype="<u2").tobytes(),
     }
-    blocks = {name: (name.encode() + b"\0") * (version == 2) + data for name, data in blocks.items()}
-    entries = b"".join(
-        name.encode() + b"\0" + struct.pack("<HI", 100 * version, len(data) - 2 * (name == short))
-        for name, data in blocks.items()
-    )
-    title = b"Map\0" * (version == 2)
-    return (
-        title
-        + struct.pack("<HIH", 100 * version, len(title) + 8 + len(entries), 6)
-        + entries
-        + b"".join(blocks.values())
-    )
+    entries = b""
+    body = b""
+    for name, content in blocks.items():
+        block = title(name) + content
+        declared_size = len(block) - 2 if name == short else len(block)
+        entries += name.encode() + b"\0" + struct.pack("<HI", 100 * version, declared_size)
+        body += block
+    map_size = len(title("Map")) + 8 + len(entries)
+    return title("Map") + struct.pack("<HIH", 100 * version, map_size, 1 + len(blocks)) + entries + body
 
 
 def test_37_instrument_files_agree_with_their_tables(reference):
@@ -142,7 +153,8 @@ def test_a_reflectance_stored_without_its_sign_gets_it():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_damaged_file_names_the_cause(tmp_path, data, message):
-    (path := tmp_path / "a.sor").write_bytes(data)
+    path = tmp_path / "a.sor"
+    path.write_bytes(data)
     with pytest.raises(InputError, match=message):
         read_sor(path)
 
@@ -194,7 +206,8 @@ def test_levels_outside_the_usual_range_keep_their_shape():
 
 def test_otdrs_reads_what_is_written(simulated, tmp_path):
     otdrs = pytest.importorskip("otdrs")
-    (path := tmp_path / "a.sor").write_bytes(encode_sor(simulated))
+    path = tmp_path / "a.sor"
+    path.write_bytes(encode_sor(simulated))
     theirs = otdrs.parse_file(str(path))
     np.testing.assert_allclose(
         np.array(theirs.data_points.scale_factors[0].data) / -1e3, simulated.level_db, atol=0.00051
@@ -206,7 +219,8 @@ def test_otdrs_reads_what_is_written(simulated, tmp_path):
 
 def test_pyotdr_reads_what_is_written(simulated, tmp_path):
     read = pytest.importorskip("pyotdr.read")
-    (path := tmp_path / "a.sor").write_bytes(encode_sor(simulated))
+    path = tmp_path / "a.sor"
+    path.write_bytes(encode_sor(simulated))
     status, theirs, lines = read.sorparse(str(path))
     assert (status, theirs["Cksum"]["match"], len(lines)) == ("ok", True, len(simulated.level_db))
     assert theirs["FxdParams"]["resolution"] == pytest.approx(1, abs=1e-4)

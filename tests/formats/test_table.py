@@ -23,7 +23,8 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
 def test_every_spelling_gives_the_same_table(tmp_path, text):
-    (path := tmp_path / "fiber.txt").write_bytes(text.encode())
+    path = tmp_path / "fiber.txt"
+    path.write_bytes(text.encode())
     np.testing.assert_array_equal(read_giles_table(path), ROWS)
 
 
@@ -45,15 +46,15 @@ def test_every_spelling_gives_the_same_table(tmp_path, text):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_table_names_the_cause(tmp_path, content, message):
-    (path := tmp_path / "fiber.csv").write_bytes(content)
+    path = tmp_path / "fiber.csv"
+    path.write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_giles_table(path)
 
 
 def test_telemetry_keeps_only_the_features_that_the_file_has(tmp_path):
-    (path := tmp_path / "log.csv").write_text(
-        "Night log\nTime (h);Operator;PD4 dBm;pd1_dbm\n0;A;15,1;-10\n0,5;B;15,2;-10\n"
-    )
+    path = tmp_path / "log.csv"
+    path.write_text("Night log\nTime (h);Operator;PD4 dBm;pd1_dbm\n0;A;15,1;-10\n0,5;B;15,2;-10\n")
     telemetry = load(path)
     assert telemetry.names == ("pd1_dbm", "pd4_dbm")
     assert telemetry.time_s.tolist() == [0, 1800]
@@ -61,7 +62,8 @@ def test_telemetry_keeps_only_the_features_that_the_file_has(tmp_path):
 
 
 def test_text_is_never_written_as_a_formula(tmp_path):
-    write_table(path := tmp_path / "out.csv", ["name", "loss_db"], [["=1+1", -0.5]])
+    path = tmp_path / "out.csv"
+    write_table(path, ["name", "loss_db"], [["=1+1", -0.5]])
     assert path.read_text() == "name,loss_db\n'=1+1,-0.5\n"
 
 
@@ -76,20 +78,21 @@ def test_text_is_never_written_as_a_formula(tmp_path):
     ],
 )
 def test_nothing_in_telemetry_is_lost_unnoticed(tmp_path, text, message):
-    (path := tmp_path / "log.csv").write_text(text)
+    path = tmp_path / "log.csv"
+    path.write_text(text)
     with pytest.raises(InputError, match=message):
         load(path)
 
 
 def test_a_bad_first_row_is_no_title(tmp_path):
-    (path := tmp_path / "fiber.csv").write_text("980,n/a,0\n1530,6,6\n")
+    path = tmp_path / "fiber.csv"
+    path.write_text("980,n/a,0\n1530,6,6\n")
     with pytest.raises(InputError, match="line 1"):
         read_giles_table(path)
 
 
 def test_labels_take_hours_odd_names_and_notes_with_line_breaks(tmp_path):
-    (path := tmp_path / "labels.csv").write_text(
-        'file,note,class,unit,start_h\n#1.csv,"two\nlines",pump1,Link\u00a0 A,2\n'
-    )
+    path = tmp_path / "labels.csv"
+    path.write_text('file,note,class,unit,start_h\n#1.csv,"two\nlines",pump1,Link\u00a0 A,2\n')
     ((_, file, name, group, _, _, start_s, _),) = read_labels(path)
     assert (file, name, group, start_s) == ("#1.csv", "pump1", "Link A", 7200)

@@ -1,14 +1,18 @@
+"""TOML files as people type and save them."""
+
+from pathlib import Path
+
 import pytest
 
 from fiberhil.core.errors import InputError
 from fiberhil.formats.toml import read_toml
 
 
-@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
-def test_a_windows_or_mac_file_is_read(tmp_path, end):
-    (path := tmp_path / "a.toml").write_bytes(
-        b"\xef\xbb\xbf# 25 \xb0C\r\n[a]\r\nb = 1.5\r\n".replace(b"\r\n", end)
-    )
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r"])
+def test_a_windows_or_mac_file_is_read(tmp_path, line_end):
+    lines = [b"\xef\xbb\xbf# 25 \xb0C", b"[a]", b"b = 1.5", b""]
+    path = tmp_path / "a.toml"
+    path.write_bytes(line_end.join(lines))
     assert read_toml(path) == {"a": {"b": 1.5}}
 
 
@@ -29,6 +33,16 @@ def test_a_windows_or_mac_file_is_read(tmp_path, end):
     ids=lambda value: value[:20],
 )
 def test_a_bad_file_names_the_cause(tmp_path, text, message):
-    (path := tmp_path / "a.toml").write_text(text)
+    path = tmp_path / "a.toml"
+    path.write_text(text)
     with pytest.raises(InputError, match=message):
         read_toml(path)
+
+
+@pytest.mark.parametrize("option", ["--limits", "--job"])
+def test_an_empty_file_does_not_stand_for_the_defaults(fiberhil, option):
+    Path("log.csv").write_text("time_s,pd1_dbm,pd4_dbm\n0,-10,10\n")
+    Path("empty.toml").write_text(" \n")
+    outcome = fiberhil(f"diagnose log.csv {option} empty.toml")
+    assert outcome.status == 2
+    assert "empty.toml is empty" in outcome.err

@@ -28,7 +28,8 @@ SAMPLES = "".join(f"{place / 1000},{-10 - place / 100}\n" for place in range(200
 @pytest.fixture
 def read(tmp_path):
     def call(text, encoding="utf-8", **keys):
-        (path := tmp_path / "a.csv").write_bytes(text.encode(encoding))
+        path = tmp_path / "a.csv"
+        path.write_bytes(text.encode(encoding))
         return library.read(path, **keys)
 
     return call
@@ -128,11 +129,9 @@ def test_a_header_block_gives_the_settings(read, block):
     ],
 )
 def test_text_in_the_encodings_of_windows(tmp_path, encoding, groups):
-    (path := tmp_path / "labels.csv").write_bytes(
-        "".join(f"a.sor,tap,{one}\r\n" for one in ["group", *groups])
-        .replace("a.sor,tap", "file,class", 1)
-        .encode(encoding)
-    )
+    rows = [f"a.sor,tap,{group}\r\n" for group in groups]
+    path = tmp_path / "labels.csv"
+    path.write_bytes("".join(["file,class,group\r\n", *rows]).encode(encoding))
     assert [label.group for label in read_labels(path)] == groups
 
 
@@ -152,7 +151,8 @@ def test_a_workbooks_table_on_its_second_sheet(tmp_path):
         [datetime(2027, 1, 13, 12, 1), -11],
     ):
         sheet.append(row)
-    book.save(path := tmp_path / "a.xlsx")
+    path = tmp_path / "a.xlsx"
+    book.save(path)
     assert library.read(path).to_frame().to_numpy().tolist() == [[NOON_S, -10.5], [NOON_S + 60, -11]]
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(InputError, match="damaged"):
@@ -173,7 +173,7 @@ def test_odd_names_and_a_readme_do_not_disturb_a_folder(fiberhil):
     Path("in/README.txt").write_text("Shot at 1550 nm, 100 ns.\nCrew 2\n")
     outcome = fiberhil("diagnose in -o a.json --report a.html")
     assert (outcome.status, "Skipped in/README.txt" in outcome.err) == (0, True)
-    assert [one["verdict"] for one in json.loads(Path("a.json").read_text())] == ["fail", "fail"]
+    assert [result["verdict"] for result in json.loads(Path("a.json").read_text())] == ["fail", "fail"]
     assert fiberhil("diagnose in -o a.jsonl").status == fiberhil("inspect in --plot a.png").status == 0
     assert len([json.loads(line) for line in Path("a.jsonl").read_text().splitlines()]) == 2
 
@@ -194,9 +194,8 @@ def test_sor_text_in_windows_1251_and_the_instruments_settings_are_kept():
     }
     trace = dataclasses.replace(library.simulate("link").record, info={"location_a": "x" * 12}, stored=stored)
     trace = dataclasses.replace(trace, events=(StoredEvent(15_000, 0, -14, "1E9999LS"),))
-    again = parse_sor(
-        encode_sor(parse_sor(encode_sor(trace).replace(b"x" * 12, "Минск, муфта".encode("cp1251"))))
-    )
+    instruments_file = encode_sor(trace).replace(b"x" * 12, "Минск, муфта".encode("cp1251"))
+    again = parse_sor(encode_sor(parse_sor(instruments_file)))
     assert (again.info["location_a"], stored.items() <= again.stored.items()) == ("Минск, муфта", True)
 
 
@@ -236,7 +235,9 @@ def test_a_disk_without_locks_takes_a_dataset(fiberhil, monkeypatch):
         raise OSError(errno.ENOLCK, "No locks available")
 
     def without_locks(name, mode, opened=h5py.File, **keys):
-        return opened(name, mode, **keys) if mode != "r" or keys.get("locking") is False else refuse()
+        if mode == "r" and keys.get("locking") is not False:
+            refuse()
+        return opened(name, mode, **keys)
 
     monkeypatch.setattr("fcntl.flock", refuse)
     monkeypatch.setattr(h5py, "File", without_locks)

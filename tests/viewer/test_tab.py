@@ -164,6 +164,13 @@ def test_no_verdict_is_shown_that_could_not_be_saved(ends, monkeypatch):
     assert sorted(path.name for path in JOB.parent.iterdir()) == ["from_a", "from_b", "job.toml"]
 
 
+def test_an_empty_job_file_takes_the_first_edit(ends):
+    JOB.touch()
+    tab = at_the_bend(workspace_of(ends))
+    tab.do("edit", action="remove", why="a coil")
+    assert [edit["why"] for edit in stored()["edit"]] == ["a coil"]
+
+
 def test_what_is_typed_into_the_job_file_meanwhile_is_kept(ends):
     workspace = workspace_of(ends)
     tab = at_the_bend(workspace)
@@ -174,7 +181,8 @@ def test_what_is_typed_into_the_job_file_meanwhile_is_kept(ends):
     assert [edit["why"] for edit in stored()["edit"]] == ["first", "second"]
     assert JOB.read_text().startswith('# Ask Kim\ncustomer = "By hand"')
 
-    JOB.write_text(half_typed := JOB.read_text() + "\n[limits")
+    half_typed = JOB.read_text() + "\n[limits"
+    JOB.write_text(half_typed)
     tab.do("undo")
     tab.do("save_job", revision=workspace.revision, title="New")
     assert "Nothing is saved until it is mended" in message_of(tab)
