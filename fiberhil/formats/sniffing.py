@@ -15,7 +15,7 @@ _GLANCE_LINES = 5
 _SOR_START = b"Map\0"
 # The header of each table of results that we write, also once a spreadsheet has saved it again.
 _RESULTS_HEADER = re.compile(
-    r'"?(file|fiber|position_m)"?[,;\t](.*[,;\t])?"?verdict"?([,;\t]|$)', re.IGNORECASE
+    r'"?(file|fiber|position_m|rank)"?[,;\t](.*[,;\t])?"?verdict"?([,;\t]|$)', re.IGNORECASE
 )
 # A cable's workbook opens on its cover, which gives the result under the logo and the title.
 _COVER_RESULT = re.compile(r'"?Result"?[,;\t]"?(PASS|FAIL|UNFIT)\b')

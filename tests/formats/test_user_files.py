@@ -1,5 +1,6 @@
 """Files as people really save them."""
 
+import csv
 import dataclasses
 import errno
 import json
@@ -182,7 +183,17 @@ def test_every_telemetry_file_has_a_row(fiberhil):
     Path("a.csv").write_text("time_s,pd1_dbm,pd4_dbm\n0,-10,10\n")
     Path("b.csv").write_text("time_s,pd1_dbm,pd4_dbm\n0,x,10\n")
     assert fiberhil("diagnose a.csv b.csv -o out.csv").status == 1
-    assert [line[:5] for line in Path("out.csv").read_text().splitlines()[1:]] == ["a.csv", "b.csv"]
+    rows = csv.DictReader(Path("out.csv").read_text().splitlines())
+    assert sorted(row["file"] for row in rows) == ["a.csv", "b.csv"]
+
+
+def test_a_ranking_that_is_kept_beside_its_telemetry_is_skipped(fiberhil):
+    Path("in").mkdir()
+    Path("in/a.csv").write_text("time_s,unit,pd1_dbm,pd4_dbm\n0,A,-10,10\n0,B,-10,10\n")
+    assert fiberhil("diagnose in -o in/ranking.csv").status == 0
+    outcome = fiberhil("diagnose in")
+    assert outcome.status == 0
+    assert "Skipped in/ranking.csv" in outcome.err
 
 
 def test_sor_text_in_windows_1251_and_the_instruments_settings_are_kept():
