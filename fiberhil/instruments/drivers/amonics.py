@@ -1,7 +1,7 @@
 """The driver of the Amonics AEDFA benchtop amplifier."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from fiberhil.core.checks import in_range
@@ -62,6 +62,14 @@ class _Range(NamedTuple):
     lowest: float
     highest: float
     native_unit: str
+
+
+@functools.cache
+def _parser_of(feature: str) -> Callable[[str], float]:
+    """A power that states no unit is in mW."""
+    unit = unit_of(feature)
+    bare_unit = "mW" if unit == "dBm" else unit
+    return reading_in(unit, assumed=bare_unit)
 
 
 class AmonicsAedfa(Edfa, name="amonics-aedfa"):
@@ -132,12 +140,7 @@ class AmonicsAedfa(Edfa, name="amonics-aedfa"):
     def read(self, features: Sequence[str] | None = None) -> dict[str, float]:
         if features is None:
             features = self.features
-        values = {}
-        for feature in features:
-            unit = unit_of(feature)
-            bare_unit = "mW" if unit == "dBm" else unit
-            values[feature] = self._ask(self._queries[feature], reading_in(unit, assumed=bare_unit))
-        return values
+        return {feature: self._ask(self._queries[feature], _parser_of(feature)) for feature in features}
 
     def alarms(self) -> set[str]:
         return {meaning for query, meaning in self._alarms.items() if self._ask(query, number)}

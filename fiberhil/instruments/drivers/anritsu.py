@@ -5,9 +5,7 @@ from fiberhil.instruments.drivers.base import Identity, identity_from, matching,
 from fiberhil.instruments.drivers.roles import Acquisition, Otdr, OtdrSetup
 
 _PREFERRED_RESOLUTION = 1  # one of the OTDR's codes for its sample spacing
-_RANGE_TOLERANCE = (
-    0.1  # of the range; a trace runs a few percent past it, and the next range is twice as long
-)
+_RANGE_TOLERANCE = 0.1  # of the range; a trace runs a few percent past it, and the next range is far longer
 
 
 def _numbers(reply: str) -> list[float]:

@@ -1,5 +1,6 @@
 """The driver of telecom amplifier modules, whose replies are lines of "LABEL: value" and then a prompt."""
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -96,17 +97,17 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         prefix = f"{self.connection.prefix} " if self.connection.prefix else ""
         self._write(prefix + command)
         lines = []
-        for line in self._read_to_prompt().splitlines():
-            if line.strip():
-                lines.append(line.strip().removeprefix(prefix))
+        for raw_line in self._read_to_prompt().splitlines():
+            line = raw_line.strip()
+            if line:
+                lines.append(line.removeprefix(prefix))
         if lines and lines[0].upper() == command:
             del lines[0]
         return lines
 
     def _read_to_prompt(self) -> str:
         prompt = self.prompt.strip()
-        # Spaces may precede the prompt: one that followed the last prompt arrives at the start of this reply.
-        ending = re.compile(rb"(?:^|[\r\n]) *" + re.escape(prompt.encode()) + b"$")
+        ending = _ending_in(prompt)
         reply = self.connection.read_until(lambda data: ending.search(data.replace(b"\0", b"")))
         reply = reply.replace("\0", "").removesuffix(prompt)
         if not _TEXT.fullmatch(reply):
@@ -479,6 +480,13 @@ class TelecomEdfa(Edfa, name="telecom-edfa"):
         for command, value in snapshot["values"].items():
             if self._has_disable or command == "TILT":
                 self._set(command, value, _unit_of_setting(command))
+
+
+@functools.cache
+def _ending_in(prompt: str) -> re.Pattern[bytes]:
+    """Return the pattern of a reply that ends in this prompt, on a line of its own."""
+    # Spaces may precede the prompt: one that followed the last prompt arrives at the start of this reply.
+    return re.compile(rb"(?:^|[\r\n]) *" + re.escape(prompt.encode()) + b"$")
 
 
 def _best_match(label_patterns: Sequence[str], texts_by_label: Mapping[str, str]) -> str:
