@@ -10,7 +10,6 @@ NAMES = [
     "loop",
     "otdr",
     "drivers",
-    "campaign",
     "emulation",
     "training",
     "diagnosis",

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 import fiberhil
 from fiberhil.core.errors import InputError
 from fiberhil.diagnosis.models.own import changes, fault_patterns, window_measurements
-from fiberhil.diagnosis.models.samples import Block, Samples
+from fiberhil.diagnosis.models.samples import Samples
 
 QUICKLY = {"networks": 1, "progress": False, "workers": 1}
 
@@ -71,8 +71,7 @@ def test_the_window_ensemble_learns_and_calls_a_rise_unknown(data, tmp_path):
     rise_db = 3 * np.clip((np.arange(30) - 8) / 10, 0, 1)[:, None]
     level_db = healthy.x * healthy.span_db[:, None] + rise_db
     range_db = np.ptp(level_db, axis=1)
-    risen = Block(level_db / range_db[:, None], healthy.y, healthy.snr_db, range_db, healthy.reference)
-    assert np.mean(model.unfamiliarity(risen) > model.unknown_above) > 0.8
+    assert model.is_unknown(level_db / range_db[:, None], span_db=range_db).mean() > 0.8
 
 
 def test_the_telemetry_ensemble_calls_a_fault_that_it_never_met_unknown(tmp_path):
@@ -105,6 +104,12 @@ def test_the_telemetry_ensemble_takes_less_than_it_would_like(data, options):
     for given in (block, without_reference):
         np.testing.assert_allclose(model.probabilities(given).sum(axis=1), 1)
         assert np.isfinite(model.unfamiliarity(given)).all()
+
+
+def test_a_model_without_a_threshold_does_not_call_every_sample_known(data):
+    model = fiberhil.train("boosting", data / "other.h5", rounds=2, inputs="plain", progress=False)
+    with pytest.raises(InputError, match="cannot say that a sample is unknown"):
+        model.is_unknown(np.zeros((1, 30)))
 
 
 def test_an_ensemble_is_not_trained_further(data):

@@ -192,6 +192,29 @@ class Classifier(Model):
 
         A model that was trained with spans or references is less accurate without them, and warns if they are left out.
         """
+        return self.probabilities(self._block_of(x, snr_db, span_db, reference))
+
+    def is_unknown(
+        self,
+        x: Array,
+        snr_db: Array | None = None,
+        *,
+        span_db: Array | None = None,
+        reference: Array | None = None,
+    ) -> Array:
+        """Return for each sample whether the model takes it to be of no class that it knows.
+
+        The parameters are those of `predict`. Only a model that has a threshold, `unknown_above`, can say so.
+        """
+        if self.unknown_above is None:
+            raise InputError(
+                f"{self.name} cannot say that a sample is unknown; window-ensemble and telemetry-ensemble can"
+            )
+        return self.unfamiliarity(self._block_of(x, snr_db, span_db, reference)) > self.unknown_above
+
+    def _block_of(
+        self, x: Array, snr_db: Array | None, span_db: Array | None, reference: Array | None
+    ) -> Block:
         x = self._checked_samples(x)
         samples, _, features = x.shape
         spans_db = np.full((samples, features), np.nan, np.float32)
@@ -203,7 +226,7 @@ class Classifier(Model):
         if snr_db is None:
             snr_db = np.full(samples, np.nan)
         no_labels = np.zeros(samples, int)
-        return self.probabilities(Block(x, no_labels, np.asarray(snr_db, float), spans_db, references))
+        return Block(x, no_labels, np.asarray(snr_db, float), spans_db, references)
 
     def _checked_samples(self, x: Array) -> Array:
         x = np.asarray(x, np.float32)
@@ -222,7 +245,7 @@ class Classifier(Model):
         if values is None:
             warnings.warn(
                 f"{self.name} was trained with each sample's {name}, and is less accurate without",
-                stacklevel=3,
+                stacklevel=4,
             )
             return np.full((samples, 1, features), np.nan, np.float32)
         values = np.asarray(values, np.float32)

@@ -31,14 +31,13 @@ class Changes(NamedTuple):
     conditions: Tensor  # the operating point, the causes, and how noisy the measure is
     is_measured: Tensor  # 0 for the change against a reference that is missing, and otherwise 1
 
-    def rows(self, chosen: Tensor) -> "Changes":
+    def rows(self, chosen: Tensor | slice) -> "Changes":
         return Changes(*(values[chosen] for values in self))
 
     def pieces(self) -> list["Changes"]:
         """Split the windows into pieces that are small enough to fit every class to."""
-        return [
-            self.rows(rows) for rows in torch.arange(len(self.symptoms)).split(PIECE_SAMPLES) if len(rows)
-        ]
+        starts = range(0, len(self.symptoms), PIECE_SAMPLES)
+        return [self.rows(slice(start, start + PIECE_SAMPLES)) for start in starts]
 
 
 def cause_columns(features: Sequence[str]) -> list[int]:
