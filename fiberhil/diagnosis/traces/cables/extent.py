@@ -15,6 +15,7 @@ from fiberhil.diagnosis.job import CablePlan
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces.cables.places import Sighting, common_places, count_near
 from fiberhil.diagnosis.traces.cables.reels import (
+    Candidate,
     Division,
     division_without_cable,
     divisions_of,
@@ -160,6 +161,19 @@ def _reels_of(division: Division, ends_agree: bool) -> Reels:
     )
 
 
+class _ComparedReel(NamedTuple):
+    """One reel of one end's shots, as it is with the job's reels and as it is without them.
+
+    `end` is where the reel was connected. `is_unseen` says that the job's length shows no joint where one should be.
+    """
+
+    end: int
+    stated_m: float | None
+    by_the_job: Candidate
+    by_the_traces: Candidate
+    is_unseen: bool
+
+
 def _disputed_reels(
     stated: Mapping[int, StatedReels], by_the_job: _Choice, by_the_traces: _Choice
 ) -> tuple[DisputedReel, ...]:
@@ -171,26 +185,35 @@ def _disputed_reels(
     fits_better = by_the_traces.support > by_the_job.support
     is_job_confirmed = by_the_job.is_aligned or by_the_job.ends_as_expected > 0
     disputed: dict[int, DisputedReel] = {}
-    for end, by_job in by_the_job.by_end.items():
-        by_traces = by_the_traces.by_end[end]
-        # The job's other reel may just not have been used as a receive reel. Only a sure one contradicts that.
-        is_receive_unseen = by_job.receive.is_hidden or (
-            not by_job.receive.length_m and by_traces.is_receive_reel_sure
-        )
-        launch = (end, stated[end].launch_m, by_job.launch, by_traces.launch, by_job.launch.is_hidden)
-        receive = (1 - end, stated[end].receive_m, by_job.receive, by_traces.receive, is_receive_unseen)
-
-        for reel_end, stated_m, job_reel, trace_reel, is_unseen in (launch, receive):
-            difference_m = abs(job_reel.length_m - trace_reel.length_m)
-            if stated_m is None or difference_m <= usual_tolerance_m(by_job.group):
+    for end, division in by_the_job.by_end.items():
+        tolerance_m = usual_tolerance_m(division.group)
+        for reel in _compared_reels(end, stated[end], division, by_the_traces.by_end[end]):
+            shown_m = reel.by_the_traces.length_m
+            if reel.stated_m is None or abs(reel.by_the_job.length_m - shown_m) <= tolerance_m:
                 continue
             # Any closure could pass for the end of a reel, so a splice needs the support of the ripple.
-            if trace_reel.ends_at_a_splice and not by_the_traces.is_aligned:
+            if reel.by_the_traces.ends_at_a_splice and not by_the_traces.is_aligned:
                 continue
-            shows_elsewhere = is_unseen and stated_m > 0 and trace_reel.length_m > 0
+            shows_elsewhere = reel.is_unseen and reel.stated_m > 0 and shown_m > 0
             if fits_better or (shows_elsewhere and not is_job_confirmed):
-                disputed.setdefault(reel_end, DisputedReel(reel_end, stated_m, trace_reel.length_m))
+                disputed.setdefault(reel.end, DisputedReel(reel.end, reel.stated_m, shown_m))
     return tuple(disputed.values())
+
+
+def _compared_reels(
+    end: int, stated: StatedReels, by_the_job: Division, by_the_traces: Division
+) -> list[_ComparedReel]:
+    """Return the launch reel and the receive reel of one end's shots."""
+    is_launch_unseen = by_the_job.launch.is_hidden
+    # The crew may just have left the far reel off. So its absence counts only if the traces surely show another.
+    shows_another = not by_the_job.receive.length_m and by_the_traces.is_receive_reel_sure
+    is_receive_unseen = by_the_job.receive.is_hidden or shows_another
+    return [
+        _ComparedReel(end, stated.launch_m, by_the_job.launch, by_the_traces.launch, is_launch_unseen),
+        _ComparedReel(
+            1 - end, stated.receive_m, by_the_job.receive, by_the_traces.receive, is_receive_unseen
+        ),
+    ]
 
 
 def _length_if_cut_m(
