@@ -266,7 +266,6 @@ def _watch(
         board = Board(
             state, webhook, time.time, outputs.show.say, announces_updates=isinstance(layout, Network)
         )
-        stack.callback(board.save)
         stack.callback(webhook.close, 0)
 
         if isinstance(layout, Network):
@@ -281,7 +280,9 @@ def _watch(
             url = stack.enter_context(metrics.served(watching, *outputs.metrics))
             outputs.show.say(f"Metrics are served at {url}")
         yield from watching.run(polls)
+        # An interruption saves nothing, just as a kill does. It could leave an alarm on disk without its post.
         webhook.close(_LAST_POSTS_S)
+        board.save()
 
 
 def _bench_monitor(file: Path, plan: Plan, board: Board, outputs: _Outputs, stack: ExitStack) -> Monitor:

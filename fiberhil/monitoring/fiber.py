@@ -90,7 +90,7 @@ class FiberWatcher(Watched):
             digest = hashlib.sha256(reference.level_db.tobytes()).hexdigest()
             if digest != self._facts.get("reference"):
                 state.drop_shots(self.name)
-                state.put_shot(self.name, 0, encode_sor(reference))
+                state.put_shot(self.name, 0, encode_sor(self._with_its_settings(reference)))
                 self._put_facts(reference=digest, is_given=True, is_accepted=False)
                 return [reference]
         with about(f"{state.path}: the baseline of {self.name}"):
@@ -98,6 +98,15 @@ class FiberWatcher(Watched):
         if reference is not None and self._facts["is_given"]:
             return [reference, *shots[1:]]  # the stored copy is rounded
         return shots
+
+    def _with_its_settings(self, reference: Trace) -> Trace:
+        """A table may not state the settings that a SOR file needs. It is compared as if it had the OTDR's."""
+        setup = self._settings.setup.like(reference)
+        return replace(
+            reference,
+            wavelength_nm=reference.wavelength_nm or setup.wavelength_nm,
+            pulse_width_ns=reference.pulse_width_ns or setup.pulse_width_ns,
+        )
 
     def _put_facts(self, **facts: Any) -> None:
         self._facts |= facts

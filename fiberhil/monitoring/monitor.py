@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
-from fiberhil.core.errors import FiberhilError, InputError
+from fiberhil.core.errors import FiberhilError, InputError, InstrumentError
 from fiberhil.core.text import plain
 from fiberhil.monitoring.alarms import CHECK_FAILED, LINK_LOST, Alarm, Announcement, Consequence
 from fiberhil.monitoring.amplifiers.line import LineWatcher
@@ -96,7 +96,8 @@ class Monitor:
     has_threads : bool
         False makes all polls on the loop's own thread, one after another.
     is_strict : bool
-        Whether a first poll that fails for another reason than a lost link ends the watching, with that error.
+        Whether a first poll that fails for another reason than a lost link ends the watching, with that error. A later
+        refusal then counts as a lost link.
 
     Attributes
     ----------
@@ -235,6 +236,9 @@ class Monitor:
             return
         if self._is_strict and thing.polls == 1:
             raise error  # a setting that the instrument lacks will not get better
+        if self._is_strict and isinstance(error, InstrumentError):
+            self._report_lost_link(thing, InstrumentDownError(thing.name, error))
+            return
         reason = str(error) if isinstance(error, FiberhilError) else f"{type(error).__name__}: {error}"
         message = plain(f"{thing.title} cannot be checked: {reason}")
         alarm_id = f"{thing.name}/{CHECK_FAILED}"

@@ -171,6 +171,16 @@ def test_a_unit_in_constant_power_is_held_to_its_set_point(watch, monkeypatch, s
     assert [line["id"] for line in watch([], [])] == alarms
 
 
+def test_a_reference_may_be_a_table(watch, fiberhil):
+    Path("link.toml").write_text(fiberhil("example link").out)
+    fiberhil("simulate link.toml -o accepted.csv")
+    links = [Path("link.toml").absolute()]
+    (raised,) = watch(
+        [{"fault": "cut", "position_m": 3000}], options="--reference accepted.csv", virtual={"links": links}
+    )
+    assert raised["kind"] == "cut"
+
+
 def test_a_setting_that_the_otdr_lacks_ends_the_command(serve, fiberhil):
     serve()
     outcome = fiberhil("monitor bench.toml --polls 2 --pulse-width-ns 70")

@@ -137,6 +137,7 @@ class LineWatcher:
         if should_wait and member.polls_seen(symptom) < _PATIENCE_POLLS:
             return None
         if self._is_only_drift(place, alarm):
+            del member.symptoms[alarm.id]
             return None
         if not is_confirmed or member.is_planned(symptom) or self._awaits_the_otdr(member, symptom):
             return None
@@ -232,7 +233,7 @@ class LineWatcher:
             return math.nan
         for alarm in receiver.alarms():
             usual_db = alarm.evidence.get("usual_span_loss_db")
-            if usual_db is not None:
+            if usual_db is not None and sender.window.is_in_service():
                 return float(sender.newest("pd4_dbm") - receiver.newest("pd1_dbm") - usual_db)
         return math.nan
 

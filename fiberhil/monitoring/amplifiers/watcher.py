@@ -194,7 +194,6 @@ class AmplifierWatcher(Watched):
         assert self._reading is not None
         self._judgement = judgement
         self.symptoms = self._symptoms_now(self._reading, neighbors)
-        self.status = Status(judgement.verdict, self._reading.values)
         if not self._is_fresh:
             return  # a neighbor's poll has brought this judgement, so it confirms nothing here
         self._polls_since_accepted += 1
@@ -318,15 +317,27 @@ class AmplifierWatcher(Watched):
         return [alarm for alarm in everything if alarm.kind not in _SURROUNDINGS]
 
     def conclude(self, may_renew: bool) -> None:
-        """End the work on a new poll, by adding to the baseline what it has to add.
+        """End the work on a new poll, by adding it to the baseline where that is due, and giving the verdict.
 
         `may_renew` is False while the span after it has trouble, which is measured against the present baseline.
         """
         if not self._is_fresh:
             return
         self._is_fresh = False
-        if self._is_another_unit:
-            return
+        if not self._is_another_unit:
+            self._extend_baseline(may_renew)
+        assert self._reading is not None
+        self.status = Status("pass" if self._is_known_sound() else "unfit", self._reading.values)
+
+    def _is_known_sound(self) -> bool:
+        """Only an alarm makes it fail. It cannot pass while it is dark, or has a symptom that is no alarm yet."""
+        if not self.has_baseline or "too-few-readings" in self._judgement.standing_codes:
+            return False
+        if not self.symptoms:
+            return True
+        return all(symptom.is_caused for symptom in self.symptoms.values()) and self.window.is_in_service()
+
+    def _extend_baseline(self, may_renew: bool) -> None:
         if not self.baseline.polls:
             self._begin_baseline()
         elif self.baseline.is_load_accepted:
