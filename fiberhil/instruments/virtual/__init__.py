@@ -1,4 +1,5 @@
-"""Virtual instruments: real servers that speak each wire protocol, backed by one optical model.
+"""Virtual instruments: real servers that speak each instrument's protocol, backed by the simulator.
 
-Where a protocol's description is silent, the choice made here is marked "our choice". No driver depends on one.
+Where a protocol's description is silent, the behavior chosen here is marked "our choice". No driver depends on such
+a choice.
 """

@@ -3,9 +3,10 @@
 from fiberhil.core.units import from_db
 from fiberhil.instruments.drivers.roles import mw_to_dbm
 from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, handles, scpi, value_of
-from fiberhil.instruments.virtual.world import SOURCE_NM
+from fiberhil.instruments.virtual.world import MAX_ATTENUATION_DB, SOURCE_NM
 
 FLAG = "(0|1|ON|OFF)"
+_ATTENUATOR_RANGE_M = (1200e-9, 1650e-9)
 
 
 def flag_of(text: str) -> int:
@@ -16,17 +17,21 @@ class HpAttenuator(ScpiDevice):
     """The commands that the 8156A shares with its maker's later modules."""
 
     def power_on(self) -> None:
-        self.offset_db, self.world.attenuator_nm = 0.0, SOURCE_NM
+        self.offset_db = 0.0
+        self.world.attenuator_nm = SOURCE_NM
 
     @scpi("*RST")
     def reset(self) -> None:
+        """Our choice: it goes to 0 dB, with the shutter closed."""
         self.power_on()
-        self.world.attenuation_db, self.world.shutter_open = 0.0, False  # our choice
+        self.world.attenuation_db = 0.0
+        self.world.shutter_open = False
 
     def _attenuation(self, text: str) -> float:
-        return value_of(
-            "MIN" if text.upper().startswith("DEF") else text, self.offset_db, self.offset_db + 60
-        )
+        """Read an attenuation as it is displayed, which includes the offset."""
+        if text.upper().startswith("DEF"):
+            return self.offset_db
+        return value_of(text, self.offset_db, self.offset_db + MAX_ATTENUATION_DB)
 
     @scpi("INPut:ATTenuation", "(.+)")
     def set_attenuation(self, text: str) -> None:
@@ -34,7 +39,9 @@ class HpAttenuator(ScpiDevice):
 
     @scpi("INPut:ATTenuation?", r"(\w*)")
     def attenuation(self, limit: str) -> str:
-        return f"{self._attenuation(limit) if limit else self.world.attenuation_db + self.offset_db:+.8E}"
+        if limit:
+            return f"{self._attenuation(limit):+.8E}"
+        return f"{self.world.attenuation_db + self.offset_db:+.8E}"
 
     @scpi("INPut:OFFSet", "(.+)")
     def set_offset(self, text: str) -> None:
@@ -46,11 +53,13 @@ class HpAttenuator(ScpiDevice):
 
     @scpi("INPut:WAVelength", "(.+)")
     def set_wavelength(self, text: str) -> None:
-        self.world.attenuator_nm = round(1e9 * value_of(text, 1200e-9, 1650e-9), 3)
+        self.world.attenuator_nm = round(1e9 * value_of(text, *_ATTENUATOR_RANGE_M), 3)
 
     @scpi("INPut:WAVelength?", r"(\w*)")
     def wavelength(self, limit: str) -> str:
-        return f"{value_of(limit, 1200e-9, 1650e-9) if limit else self.world.attenuator_nm / 1e9:+.8E}"
+        if limit:
+            return f"{value_of(limit, *_ATTENUATOR_RANGE_M):+.8E}"
+        return f"{self.world.attenuator_nm / 1e9:+.8E}"
 
     @scpi("OUTPut[:STATe]", FLAG)
     def set_shutter(self, state: str) -> None:
@@ -62,7 +71,9 @@ class HpAttenuator(ScpiDevice):
 
 
 class Hp8156a(HpAttenuator, name="hp-8156a"):
-    maker, model, firmware = "HEWLETT-PACKARD", "HP8156A", "1.00"
+    maker = "HEWLETT-PACKARD"
+    model = "HP8156A"
+    firmware = "1.00"
 
     def power_on(self) -> None:
         super().power_on()
@@ -80,11 +91,15 @@ class Hp8156a(HpAttenuator, name="hp-8156a"):
 
 
 class DiconGp600(ScpiDevice, name="dicon-gp600"):
-    maker, model, firmware = "Dicon Fiberoptics Inc", "GP600", "7.0"
+    maker = "Dicon Fiberoptics Inc"
+    model = "GP600"
+    firmware = "7.0"
 
     def respond(self, message: str) -> bytes:
         self.reply_end = b"\r" if self.tcp_port else b"\n"
-        return super().respond("unknown" if message.startswith(":") else message)
+        if message.startswith(":"):  # unlike SCPI, it takes no leading colon
+            message = "unknown"
+        return super().respond(message)
 
     @scpi("*IDN?")
     def identify(self) -> str:
@@ -92,7 +107,10 @@ class DiconGp600(ScpiDevice, name="dicon-gp600"):
 
     @scpi("SYSTem:ERRor?")
     def next_error(self) -> str:
-        return "{:+d}, {}".format(*(self.errors.popleft() if self.errors else (0, "No Error")))
+        if not self.errors:
+            return "+0, No Error"
+        error = self.errors.popleft()
+        return f"{error.code:+d}, {error.text}"
 
     @scpi("SYSTem:CONFiguration?")
     def modules(self) -> str:
@@ -117,13 +135,19 @@ class DiconGp600(ScpiDevice, name="dicon-gp600"):
 
 
 class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
-    maker, model, firmware = "Thorlabs", "PM100USB", "1.0.0"
+    maker = "Thorlabs"
+    model = "PM100USB"
+    firmware = "1.0.0"
     _RANGE_NM = (800, 1700)
 
     def power_on(self) -> None:
-        self.wavelength_nm, self.auto_range = SOURCE_NM, 1
-        self.unit, self.offset_db, self.averages = "W", 0.0, 1
-        self.relative, self.reference_w = 0, 0.0
+        self.wavelength_nm = SOURCE_NM
+        self.auto_range = 1
+        self.unit = "W"
+        self.offset_db = 0.0
+        self.averages = 1
+        self.relative = 0
+        self.reference_w = 0.0
         self.last_w: float | None = None
 
     @scpi("SYSTem:SENSor:IDN?")
@@ -136,11 +160,13 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
 
     @scpi("[SENSe:]CORRection:WAVelength?", r"(\w*)")
     def wavelength(self, limit: str) -> str:
-        return f"{value_of(limit, *self._RANGE_NM) if limit else self.wavelength_nm:.6E}"
+        if limit:
+            return f"{value_of(limit, *self._RANGE_NM):.6E}"
+        return f"{self.wavelength_nm:.6E}"
 
     @scpi("INITiate[:IMMediate]")
     def measure(self) -> None:
-        # A photodiode's current for a watt grows with wavelength, so a wrong setting gives a wrong power.
+        # A photodiode's responsivity grows with wavelength, so a wrong setting gives a wrong power.
         self.last_w = self.world.meter_w() * SOURCE_NM / self.wavelength_nm * float(from_db(self.offset_db))
 
     @scpi("FETCh?")
@@ -162,7 +188,8 @@ class ThorlabsPm100(ScpiDevice, name="thorlabs-pm100"):
 
     @scpi("[SENSe:]POWer[:DC]:REFerence:STATe", FLAG)
     def set_relative(self, state: str) -> None:
-        self.relative, self.reference_w = flag_of(state), self.world.meter_w()
+        self.relative = flag_of(state)
+        self.reference_w = self.world.meter_w()
 
     @scpi("[SENSe:]POWer[:DC]:REFerence:STATe?")
     def read_relative(self) -> int:

@@ -5,16 +5,21 @@ from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, block
 from fiberhil.instruments.virtual.otdr import WAVELENGTHS_NM, Reflectometer
 
 _PULSES_NS = (3, 10, 20, 50, 100, 200, 500, 1000, 2000, 4000, 10000, 20000)
-_POINTS = (5000, 25_000, 50_000)
-_SPAN_OVER_RANGE = 1.022  # as in real files
+_POINTS = (5000, 25_000, 50_000)  # at each setting of the resolution
+_SPAN_OVER_RANGE = 1.022  # a trace runs past its range by this factor, as in real files
+_METERS_A_NS = 5  # our choice: a pulse is offered if the range has so many meters for each of its ns
 
 
 class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
-    maker, model, firmware = "ANRITSU", "MT9083", ""
+    maker = "ANRITSU"
+    model = "MT9083"
+    firmware = ""
     queue_length = 12
 
     def power_on(self) -> None:
-        self.otdr, self.resolution, self.selected = Reflectometer(self.world, "long-haul"), 1, False
+        self.otdr = Reflectometer(self.world, "long-haul")
+        self.resolution = 1
+        self.selected = False  # whether its OTDR application runs
         self.set_range("10")
 
     @scpi("*IDN?")
@@ -35,13 +40,15 @@ class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
 
     @scpi("SOURce:WAVelength", r"(\S+)")
     def set_wavelength(self, text: str) -> None:
-        if (wavelength_nm := value_of(text, 0, 2000)) not in WAVELENGTHS_NM:
+        wavelength_nm = value_of(text, 0, 2000)
+        if wavelength_nm not in WAVELENGTHS_NM:
             raise BadValueError("No such laser")
         self.otdr.wavelength_nm = int(wavelength_nm)
 
     @scpi("SOURce:RANge", r"(\S+)")
     def set_range(self, text: str) -> None:
-        if (range_km := value_of(text, 0.5, 300)) not in anritsu.AnritsuMt9083.ranges_km:
+        range_km = value_of(text, 0.5, 300)
+        if range_km not in anritsu.AnritsuMt9083.ranges_km:
             raise BadValueError("No such range")
         self.otdr.range_m = 1e3 * _SPAN_OVER_RANGE * range_km
 
@@ -55,7 +62,7 @@ class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
 
     @scpi("SOURce:PULSe:AVAilable?")
     def pulses(self) -> str:
-        return ", ".join(str(ns) for ns in _PULSES_NS if ns <= self.otdr.range_m / 5)
+        return ", ".join(str(ns) for ns in _PULSES_NS if ns <= self.otdr.range_m / _METERS_A_NS)
 
     @scpi("SOURce:PULSe", r"(\d+)")
     def set_pulse(self, text: str) -> None:
@@ -95,13 +102,13 @@ class AnritsuMt9083(ScpiDevice, name="anritsu-mt9083"):
 
     @scpi("SENSe:TRACe:READY?")
     def ready(self) -> int:
-        return int(
-            self.hold_until_s > self.world.clock.now_s()
-            or (not self.otdr.busy and self.otdr.result is not None)
-        )
+        if self.hold_until_s > self.world.clock.now_s():
+            return 1  # this reply waits until the trace is ready
+        return int(not self.otdr.busy and self.otdr.result is not None)
 
     @scpi("TRACe:LOAD:SOR?")
     def sor(self) -> bytes:
-        if (result := self.otdr.result) is None:
+        result = self.otdr.result
+        if result is None:
             raise BadValueError("No trace")
-        return block(result.sor, len(str(len(result.sor))))
+        return block(result.sor, digits=len(str(len(result.sor))))

@@ -5,14 +5,24 @@ import math
 import re
 from collections import deque
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from fiberhil.instruments.drivers.base import Identity
 from fiberhil.instruments.drivers.quantities import NUMBER
 from fiberhil.instruments.virtual.world import World
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-_SUFFIXES = {"": 1.0, "DB": 1.0, "M": 1.0, "NM": 1e-9, "UM": 1e-6, "PM": 1e-12}
+_SUFFIX_FACTORS = {"": 1.0, "DB": 1.0, "M": 1.0, "NM": 1e-9, "UM": 1e-6, "PM": 1e-12}
+_ROUNDING = 1e-9  # relative; a limit that is sent in another unit must still be in range
+_REMEMBERED_COMMANDS = 1024
+_LONGEST_ERROR_TEXT = 100
+# SCPI's error codes, and the bits of the event status register that they set.
+_UNDEFINED_HEADER = -113
+DATA_OUT_OF_RANGE = -222
+_QUEUE_OVERFLOW = -350
+_COMMAND_ERROR_BIT = 32
+EXECUTION_ERROR_BIT = 16
+# Each virtual instrument, by the name of the driver whose instrument it imitates.
 DEVICES: dict[str, type["Device"]] = {}
 
 
@@ -24,8 +34,16 @@ class BadValueError(Exception):
     pass
 
 
+class QueuedError(NamedTuple):
+    code: int
+    text: str
+
+
+_NO_ERROR = QueuedError(0, "No error")
+
+
 def handles(pattern: str) -> Callable[[Method], Method]:
-    """Mark a method as the handler of the commands that fit a regular expression. It gets the groups."""
+    """Mark a method as the handler of the commands that match a regular expression. Its arguments are the groups."""
 
     def mark(method: Method) -> Method:
         vars(method).setdefault("patterns", []).append(re.compile(pattern, re.IGNORECASE))
@@ -35,30 +53,40 @@ def handles(pattern: str) -> Callable[[Method], Method]:
 
 
 def scpi(header: str, arguments: str = "") -> Callable[[Method], Method]:
-    """Mark a handler by its SCPI header: capitals are the short form, and brackets hold optional parts."""
+    """Mark a handler by its SCPI header, and by a regular expression for its arguments.
+
+    In the header, capitals are the short form, and brackets hold optional parts.
+    """
     pattern = header.replace("*", r"\*").replace("?", r"\?").replace("[", "(?:").replace("]", ")?")
     pattern = re.sub(r"([A-Z0-9]+)([a-z]+)", r"\1(?:\2)?", pattern)
-    gap = r"\s*" if header.endswith("?") else r"\s+"
-    return handles(f":?{pattern}{gap + arguments if arguments else ''}")
+    if arguments:
+        gap = r"\s*" if header.endswith("?") else r"\s+"
+        pattern += gap + arguments
+    return handles(f":?{pattern}")
 
 
 def value_of(text: str, low: float, high: float) -> float:
-    """Read a number with an optional unit suffix, or MIN or MAX."""
-    if text.upper() in ("MIN", "MINIMUM", "MAX", "MAXIMUM"):
-        return low if text.upper().startswith("MIN") else high
+    """Read a number with an optional unit suffix, or MIN or MAX. One outside the range is a `BadValueError`."""
+    if text.upper() in ("MIN", "MINIMUM"):
+        return low
+    if text.upper() in ("MAX", "MAXIMUM"):
+        return high
+    value = math.nan
     found = re.fullmatch(rf"({NUMBER})\s*([A-Z]*)", text.strip().upper())
-    value = float(found[1]) * _SUFFIXES.get(found[2], math.nan) if found else math.nan
-    if not low - 1e-9 * abs(low) <= value <= high + 1e-9 * abs(high):
+    if found:
+        value = float(found[1]) * _SUFFIX_FACTORS.get(found[2], math.nan)
+    if not low - _ROUNDING * abs(low) <= value <= high + _ROUNDING * abs(high):
         raise BadValueError(f"{text} is out of range")
     return value
 
 
 def block(data: bytes, digits: int = 7) -> bytes:
+    """Return binary data as an IEEE 488.2 block, whose length has so many digits."""
     return f"#{digits}{len(data):0{digits}d}".encode() + data
 
 
 class Device:
-    """One instrument. `respond` gets each message, with the world locked, and returns the bytes to send."""
+    """One virtual instrument. `respond` gets each message while the world is locked, and returns the bytes to send."""
 
     maker: ClassVar[str]
     model: ClassVar[str]
@@ -73,11 +101,11 @@ class Device:
         self.world = world
         self.tcp_port = 0  # 0 on a serial line
         self.hold_until_s = 0.0  # a reply waits until this time on the bench's clock
-        methods = [
-            getattr(self, name) for name in dir(type(self)) if hasattr(getattr(type(self), name), "patterns")
-        ]
-        self._table = [(pattern, method) for method in methods for pattern in method.patterns]
-        self._find = functools.lru_cache(maxsize=1024)(self._search)
+        self._handlers: list[tuple[re.Pattern[str], Callable[..., Any]]] = []
+        for name in dir(type(self)):
+            for pattern in getattr(getattr(type(self), name), "patterns", ()):
+                self._handlers.append((pattern, getattr(self, name)))
+        self._find = functools.lru_cache(_REMEMBERED_COMMANDS)(self._search)
         self.power_on()
 
     @property
@@ -97,8 +125,9 @@ class Device:
         return self._find(command)()
 
     def _search(self, command: str) -> Callable[[], Any]:
-        for pattern, method in self._table:
-            if found := pattern.fullmatch(command):
+        for pattern, method in self._handlers:
+            found = pattern.fullmatch(command)
+            if found:
                 return functools.partial(method, *found.groups())
         raise UnknownCommandError(command)
 
@@ -110,41 +139,55 @@ class ScpiDevice(Device):
     queue_length = 30
 
     def __init__(self, world: World) -> None:
-        self.errors: deque[tuple[int, str]] = deque()
+        self.errors: deque[QueuedError] = deque()
         self.event_status = 0
         super().__init__(world)
 
     def respond(self, message: str) -> bytes:
-        replies, path = [], ""
-        for command in filter(None, map(str.strip, message.split(";"))):
+        replies = []
+        node = ""
+        for part in message.split(";"):
+            if not part.strip():
+                continue
             try:
-                try:
-                    reply = self.run(command)
-                except UnknownCommandError:  # a header may go on from the last one's node
-                    reply = self.run(command := path + command)
-                path = command.split()[0].rpartition(":")[0] + ":"
+                command, reply = self._run_at(node, part.strip())
             except UnknownCommandError:
-                self.fail(-113, "Undefined header", 32)
+                self.fail(_UNDEFINED_HEADER, "Undefined header", _COMMAND_ERROR_BIT)
+                continue
             except BadValueError as error:
-                self.fail(-222, str(error), 16)
-            else:
-                if reply is not None:
-                    replies.append(reply if isinstance(reply, bytes) else str(reply).encode("latin-1"))
-        return b";".join(replies) + self.reply_end if replies else b""
+                self.fail(DATA_OUT_OF_RANGE, str(error), EXECUTION_ERROR_BIT)
+                continue
+            header = command.split()[0]
+            node = header.rpartition(":")[0] + ":"
+            if isinstance(reply, bytes):
+                replies.append(reply)
+            elif reply is not None:
+                replies.append(str(reply).encode("latin-1"))
+        if not replies:
+            return b""
+        return b";".join(replies) + self.reply_end
+
+    def _run_at(self, node: str, command: str) -> tuple[str, Any]:
+        """Return the whole command and its reply. A header may go on from the node of the command before it."""
+        try:
+            return command, self.run(command)
+        except UnknownCommandError:
+            return node + command, self.run(node + command)
 
     def fail(self, code: int, text: str, status_bit: int) -> None:
+        """Queue an error. The last free place goes to the error that says the queue is full."""
         self.event_status |= status_bit
-        if len(self.errors) < self.queue_length:
-            full = len(self.errors) == self.queue_length - 1
-            self.errors.append(
-                (-350, "Queue overflow")
-                if full
-                else (code, re.sub(r"[^\w .+-]", " ", text, flags=re.ASCII)[:100])
-            )
+        free_places = self.queue_length - len(self.errors)
+        if free_places == 1:
+            self.errors.append(QueuedError(_QUEUE_OVERFLOW, "Queue overflow"))
+        elif free_places > 1:
+            harmless_text = re.sub(r"[^\w .+-]", " ", text, flags=re.ASCII)
+            self.errors.append(QueuedError(code, harmless_text[:_LONGEST_ERROR_TEXT]))
 
     @scpi("SYSTem:ERRor?")
     def next_error(self) -> str:
-        return '{:+d},"{}"'.format(*(self.errors.popleft() if self.errors else (0, "No error")))
+        error = self.errors.popleft() if self.errors else _NO_ERROR
+        return f'{error.code:+d},"{error.text}"'
 
     @scpi("*IDN?")
     def identify(self) -> str:
@@ -152,7 +195,8 @@ class ScpiDevice(Device):
 
     @scpi("*ESR?")
     def read_event_status(self) -> int:
-        status, self.event_status = self.event_status, 0
+        status = self.event_status
+        self.event_status = 0
         return status
 
     @scpi("*CLS")

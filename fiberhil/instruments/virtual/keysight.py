@@ -13,6 +13,7 @@ from fiberhil.instruments.virtual.world import SOURCE_NM
 
 DEFAULT_SLOTS = {"attenuator": 1, "power_meter": 2, "switch": 3}
 _MODELS = {"attenuator": "81577A", "power_meter": "81635A", "switch": "81595B"}
+# The module that a command is for, by the first three letters of its header.
 _ROLES = {
     "INP": "attenuator",
     "OUT": "attenuator",
@@ -29,7 +30,7 @@ _ADDRESSED = re.compile(
 
 @dataclass
 class Sensor:
-    """One channel of the power sensor."""
+    """One channel of the power sensor. Its `flags` are for watts as the unit, auto range, and relative readings."""
 
     wavelength_m: float = SOURCE_NM / 1e9
     offset_db: float = 0.0
@@ -40,7 +41,9 @@ class Sensor:
 class Keysight816x(HpAttenuator):
     """One device serves all three roles, with one error queue. `slots` gives each module's place."""
 
-    maker, model, firmware = "Agilent Technologies", "8164B", "V5.25(72637)"
+    maker = "Agilent Technologies"
+    model = "8164B"
+    firmware = "V5.25(72637)"
     slots: Mapping[str, int] = DEFAULT_SLOTS
     lit_channel = 1  # of the sensor; the other is dark
 
@@ -56,7 +59,8 @@ class Keysight816x(HpAttenuator):
 
     def run(self, command: str) -> Any:
         """Take the slot and the channel out of the header, once they are seen to be the module's."""
-        if found := _ADDRESSED.fullmatch(command):
+        found = _ADDRESSED.fullmatch(command)
+        if found:
             word, slot, channel, rest = found.groups()
             role = _ROLES[word[:3].upper()]
             self._channel = int(channel or 1)
@@ -65,9 +69,8 @@ class Keysight816x(HpAttenuator):
                 raise UnknownCommandError(command)
             command = word + rest
         reply = super().run(command)
-        if (
-            self.held_attenuation_db is not None
-        ):  # the source is steady, so the filter goes back to where it was
+        if self.held_attenuation_db is not None:
+            # The source is steady, so power control brings the filter back to where it was.
             self.world.attenuation_db = self.held_attenuation_db
         return reply
 
@@ -80,7 +83,10 @@ class Keysight816x(HpAttenuator):
         return int(self.held_attenuation_db is not None)
 
     def _role_in(self, slot: str) -> str | None:
-        return next((role for role, place in self.slots.items() if place == int(slot)), None)
+        for role, its_slot in self.slots.items():
+            if its_slot == int(slot):
+                return role
+        return None
 
     @scpi(r"SLOT(\d+):EMPTy?")
     def is_empty(self, slot: str) -> str:
@@ -88,7 +94,8 @@ class Keysight816x(HpAttenuator):
 
     @scpi(r"SLOT(\d+):IDN?")
     def module(self, slot: str) -> str:
-        if not (role := self._role_in(slot)):
+        role = self._role_in(slot)
+        if role is None:
             raise BadValueError("Module slot empty")
         return f"{self.maker},{_MODELS[role]},{self.world.serial},{self.firmware}"
 
@@ -134,11 +141,16 @@ class Keysight816x(HpAttenuator):
 
     @scpi("FETCh:POWer?")
     def fetch(self) -> str:
-        """Our choice: a reference is the present power."""
+        """Our choice: the reference of a relative reading is the present power, so that reading is 0."""
         sensor = self._sensor
         power_w = sensor.last_w / float(from_db(sensor.offset_db))
-        reading = power_w if sensor.flags["UNI"] else mw_to_dbm(1e3 * power_w)
-        return f"{0.0 if sensor.flags['REF'] else reading:+.8E}"
+        if sensor.flags["REF"]:
+            reading = 0.0
+        elif sensor.flags["UNI"]:
+            reading = power_w
+        else:
+            reading = mw_to_dbm(1e3 * power_w)
+        return f"{reading:+.8E}"
 
     @scpi("ROUTe:CONFig?")
     def ports(self) -> str:

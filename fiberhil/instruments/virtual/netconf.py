@@ -20,23 +20,26 @@ _CARD = "ne=1;chassis=1;card=1"
 
 
 def _xml(tree: Mapping[str, Any]) -> str:
-    """A key is a tag with its attributes. A list repeats its tag, and a number has two decimals."""
-    parts = []
+    """Write a tree as XML. A key is a tag with its attributes, and a list repeats its tag."""
+    elements = []
     for tag, content in tree.items():
-        for one in content if isinstance(content, list) else [content]:
-            text = (
-                _xml(one)
-                if isinstance(one, dict)
-                else f"{one:.2f}"
-                if isinstance(one, float)
-                else escape(one)
-            )
-            parts.append(f"<{tag}>{text}</{tag.split()[0]}>")
-    return "".join(parts)
+        name = tag.split()[0]
+        entries = content if isinstance(content, list) else [content]
+        for entry in entries:
+            elements.append(f"<{tag}>{_xml_content(entry)}</{name}>")
+    return "".join(elements)
+
+
+def _xml_content(entry: dict[str, Any] | float | str) -> str:
+    if isinstance(entry, dict):
+        return _xml(entry)
+    if isinstance(entry, str):
+        return escape(entry)
+    return f"{entry:.2f}"
 
 
 class NetconfDevice(Device):
-    """`keys` are those of its table in the bench file, so that it has the root and the name that are asked for."""
+    """A NETCONF amplifier. `keys` are those of its table, so that it has the root and the name which a client expects."""
 
     keys: Mapping[str, Any] = {}
 
@@ -52,7 +55,7 @@ class NetconfDevice(Device):
         operation = request[0].tag.rpartition("}")[2] if len(request) else ""
         self.operations.append(operation)
         if operation in ("get", "get-config"):
-            wanted = {one.tag for one in request.iterfind("*/{*}filter/*")}
+            wanted = {element.tag for element in request.iterfind("*/{*}filter/*")}
             trees = {
                 tag: tree
                 for tag, tree in self.trees().items()
@@ -69,9 +72,8 @@ class NetconfDevice(Device):
                     "error-severity": "error",
                 }
             }
-        return _xml(
-            {f'rpc-reply xmlns="{BASE}" message-id={quoteattr(request.get("message-id", ""))}': body}
-        ).encode()
+        message_id = quoteattr(request.get("message-id", ""))
+        return _xml({f'rpc-reply xmlns="{BASE}" message-id={message_id}': body}).encode()
 
     @property
     def _holds_power(self) -> bool:
@@ -83,14 +85,18 @@ class NetconfDevice(Device):
 
 
 class OpenConfigAmplifier(NetconfDevice, name="openconfig-amplifier"):
-    maker, model, firmware = "OpenConfig", "amplifier", ""
+    maker = "OpenConfig"
+    model = "amplifier"
+    firmware = ""
 
     def trees(self) -> dict[str, Any]:
-        read, name = self.world.reading, self.keys.get("amplifier", "amp1")
+        read = self.world.reading
+        name = self.keys.get("amplifier", "amp1")
+        mode = "CONSTANT_POWER" if self._holds_power else "CONSTANT_GAIN"
         config = {
             "name": name,
             "enabled": str(self.world.pumps_enabled).lower(),
-            f'amp-mode xmlns:oc-opt-amp="{OPENCONFIG}"': f"oc-opt-amp:CONSTANT_{'POWER' if self._holds_power else 'GAIN'}",
+            f'amp-mode xmlns:oc-opt-amp="{OPENCONFIG}"': f"oc-opt-amp:{mode}",
             f'type xmlns:oc-opt-amp="{OPENCONFIG}"': "oc-opt-amp:EDFA",
             "target-gain": read("gain_set_db"),
             "target-gain-tilt": read("tilt_set_db"),
@@ -115,10 +121,13 @@ class OpenConfigAmplifier(NetconfDevice, name="openconfig-amplifier"):
 class LumentumRoadm20(NetconfDevice, name="lumentum-roadm20"):
     """Our choice: it lists one of its two amplifiers, and its currents are in mA."""
 
-    maker, model, firmware = "Lumentum", "ROADM-20", ""
+    maker = "Lumentum"
+    model = "ROADM-20"
+    firmware = ""
 
     def trees(self) -> dict[str, Any]:
-        read, is_booster = self.world.reading, not self.keys.get("amplifier", "").lower().startswith("pre")
+        read = self.world.reading
+        is_booster = not self.keys.get("amplifier", "").lower().startswith("pre")
         config = {
             "lotee:maintenance-state": "in-service" if self.world.pumps_enabled else "out-of-service",
             "lotee:control-mode": "constant-power" if self._holds_power else "constant-gain",
@@ -129,12 +138,7 @@ class LumentumRoadm20(NetconfDevice, name="lumentum-roadm20"):
         voa = {
             "voa-input-power": read("pd2_dbm"),
             "voa-output-power": read("pd3_dbm"),
-            "voa-attentuation": read("voa_loss_db"),
-        }
-        leaves = {
-            "pump-current": "current_ma",
-            "tec-current": "tec_current_ma",
-            "tec-temperature": "temperature_c",
+            "voa-attentuation": read("voa_loss_db"),  # spelled as the unit does
         }
         state = {
             "entity-description": "Booster" if is_booster else "Pre-amplifier",
@@ -143,11 +147,7 @@ class LumentumRoadm20(NetconfDevice, name="lumentum-roadm20"):
             "measured-gain": read("gain_db"),
             "optical-return-loss": read("return_loss_db"),
             "voas": {"voa": voa},
-            "pumps": {
-                "pump": [
-                    {"id": n} | {leaf: read(f"pump{n}_{name}") for leaf, name in leaves.items()} for n in "12"
-                ]
-            },
+            "pumps": {"pump": [self._pump_entry("1"), self._pump_entry("2")]},
             "erbium-coils": {"erbium-coil": {"erbium-temperature": read("coil_temperature_c")}},
         }
         edfa = {
@@ -162,6 +162,14 @@ class LumentumRoadm20(NetconfDevice, name="lumentum-roadm20"):
             f'connections xmlns="{lumentum.CONNECTIONS}"': {"connection": connections},
         }
 
+    def _pump_entry(self, number: str) -> dict[str, Any]:
+        return {
+            "id": number,
+            "pump-current": self.world.reading(f"pump{number}_current_ma"),
+            "tec-current": self.world.reading(f"pump{number}_tec_current_ma"),
+            "tec-temperature": self.world.reading(f"pump{number}_temperature_c"),
+        }
+
     def _channel_entries(self, is_booster: bool) -> tuple[list[Any], list[Any]]:
         """Port 6201 and module 1 face the booster, and port 3101 and module 2 the preamplifier.
 
@@ -169,7 +177,8 @@ class LumentumRoadm20(NetconfDevice, name="lumentum-roadm20"):
         """
         channel_ghz = 1e3 * self.world.light("input").channel_thz
         centers_ghz = [*channel_ghz.tolist(), float(channel_ghz.max()) + _SLOT_GHZ]
-        input_mw, output_mw = self._slot_powers_mw("input"), self._slot_powers_mw("output")
+        input_mw = self._slot_powers_mw("input")
+        output_mw = self._slot_powers_mw("output")
         opposite_mw = from_db(np.linspace(0, _OPPOSITE_TILT_DB, len(input_mw)))
         opposite_mw *= input_mw.sum() / opposite_mw.sum()
         ports_mw = {6201: opposite_mw, 3101: input_mw}
@@ -178,7 +187,8 @@ class LumentumRoadm20(NetconfDevice, name="lumentum-roadm20"):
             ports_mw = {6201: output_mw, 3101: opposite_mw}
             modules_mw = {1: input_mw, 2: opposite_mw}
 
-        monitors, connections = [], []
+        monitors = []
+        connections = []
         bands = [{"start-freq": ghz - _SLOT_GHZ / 2, "end-freq": ghz + _SLOT_GHZ / 2} for ghz in centers_ghz]
         for port, powers_mw in ports_mw.items():
             for place, reading in enumerate(self._monitored(powers_mw)):

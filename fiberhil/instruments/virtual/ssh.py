@@ -6,7 +6,6 @@ import re
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -26,11 +25,13 @@ from fiberhil.instruments.virtual.netconf import NetconfDevice
 from fiberhil.instruments.virtual.wire import HOST, Wire
 
 _CHUNK = re.compile(rb"\n#(\d{1,7})\n")
-_MAX_MESSAGE_BYTES, _LOGIN_S = 1_000_000, 30.0
+_MAX_MESSAGE_BYTES = 1_000_000
+_READ_BYTES = 65_536
+_LOGIN_S = 30.0
 
 
 class SshWire(Wire):
-    """It takes any user. It takes any password too, unless the variable that a client would read holds one."""
+    """A NETCONF amplifier's connector. It takes any user, and any password unless the client's variable holds one."""
 
     def __init__(self, device: NetconfDevice, port: int, seed: int) -> None:
         require_extra()
@@ -48,7 +49,8 @@ class SshWire(Wire):
         import paramiko
         from paramiko import common
 
-        started, password = threading.Event(), self._password
+        started = threading.Event()
+        password = self._password
 
         class Gate(paramiko.ServerInterface):  # type: ignore[misc]
             def check_auth_password(self, username: str, given: str) -> int:
@@ -56,11 +58,9 @@ class SshWire(Wire):
                 return common.AUTH_SUCCESSFUL if is_right else common.AUTH_FAILED
 
             def check_channel_request(self, kind: str, chanid: int) -> int:
-                return (
-                    common.OPEN_SUCCEEDED
-                    if kind == "session"
-                    else common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
-                )
+                if kind == "session":
+                    return common.OPEN_SUCCEEDED
+                return common.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
 
             def check_channel_subsystem_request(self, channel: Any, name: str) -> bool:
                 if name == "netconf":
@@ -75,34 +75,44 @@ class SshWire(Wire):
         ):
             transport.add_server_key(self._key)
             transport.start_server(server=Gate())
-            if (channel := transport.accept(_LOGIN_S)) and started.wait(_LOGIN_S):
+            channel = transport.accept(_LOGIN_S)
+            if channel and started.wait(_LOGIN_S):
                 self._session(channel)
 
     def _session(self, channel: Any) -> None:
         offered = [PLAIN_FRAMING, CHUNKED_FRAMING, VIRTUAL_CAPABILITY + self.device.world.serial]
         channel.sendall(framed(hello(offered, "<session-id>1</session-id>"), is_chunked=False))
-        is_chunked = False
-
-        def messages() -> Iterator[bytes]:
-            pending = b""
-            while len(pending) < _MAX_MESSAGE_BYTES:
-                message, end, rest = pending.partition(CHUNKS_END if is_chunked else MESSAGE_END)
-                if end:
-                    pending = rest
-                    yield _CHUNK.sub(b"", message) if is_chunked else message
-                elif data := channel.recv(65_536):
-                    pending += data
-                else:
-                    return
-
-        def send(reply: bytes) -> None:
-            channel.sendall(framed(reply, is_chunked))
-
-        incoming = messages()
-        is_chunked = CHUNKED_FRAMING.encode() in next(incoming, b"")
-        for message in incoming:
+        session = _Session(channel)
+        client_hello = session.receive() or b""
+        session.is_chunked = CHUNKED_FRAMING.encode() in client_hello
+        for message in iter(session.receive, None):
             with self.device.world.lock:
                 reply = self.device.respond(message.decode(errors="replace"))
                 fault = self._fault_due()
-            if self.is_dead or not self._deliver(reply, fault, send):
+            if self.is_dead or not self._deliver(reply, fault, session.send):
                 return
+
+
+class _Session:
+    """The messages on one SSH channel. They are framed in chunks once both hellos have offered that."""
+
+    def __init__(self, channel: Any) -> None:
+        self._channel = channel
+        self._received = b""
+        self.is_chunked = False
+
+    def receive(self) -> bytes | None:
+        """Return the next message, or None if the client has gone or sends too much."""
+        terminator = CHUNKS_END if self.is_chunked else MESSAGE_END
+        while terminator not in self._received:
+            data = self._channel.recv(_READ_BYTES)
+            self._received += data
+            if not data or len(self._received) >= _MAX_MESSAGE_BYTES:
+                return None
+        message, _, self._received = self._received.partition(terminator)
+        if self.is_chunked:
+            return _CHUNK.sub(b"", message)
+        return message
+
+    def send(self, reply: bytes) -> None:
+        self._channel.sendall(framed(reply, self.is_chunked))

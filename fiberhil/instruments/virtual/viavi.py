@@ -5,14 +5,25 @@ import time
 import numpy as np
 
 from fiberhil.instruments.drivers import viavi
-from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, block, scpi, value_of
+from fiberhil.instruments.virtual.device import (
+    DATA_OUT_OF_RANGE,
+    EXECUTION_ERROR_BIT,
+    BadValueError,
+    ScpiDevice,
+    block,
+    scpi,
+    value_of,
+)
 from fiberhil.instruments.virtual.otdr import WAVELENGTHS_NM, Reflectometer, Result
 
 _PULSE_NAMES = {ns: viavi.pulse_name(ns) for ns in viavi.PULSES_NS}
 _PULSES_NS = {name: ns for ns, name in _PULSE_NAMES.items()}
 _LASERS = {f"L{nm}": nm for nm in WAVELENGTHS_NM}
 _SLOT = r"(\w+),\s*(\w+)"
-_STATUS_LAG_S = 0.2
+_OTDR_TAB = "SM_Otdr"
+_STATUS_LAG_S = 0.2  # for so long after a start, it still says that it is stopped
+_METERS_A_NS = 2  # the range must have so many meters for each ns of the pulse, which is 20 pulse lengths
+_SPECIAL_TIMES_S = {"-1": 1.0, "-2": 15.0}  # our choices for its two codes that are no times
 _LEVEL_STEP_DB = 0.002
 # Settings that are stored and read back, but change no trace.
 _KEPT = {
@@ -34,12 +45,17 @@ def _choice(text: str, choices: dict[str, int]) -> int:
 
 
 class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
-    maker, model, firmware = "VIAVI Solutions", "MTS 4000 V2", "23.62"
+    maker = "VIAVI Solutions"
+    model = "MTS 4000 V2"
+    firmware = "23.62"
 
     @scpi("OTDSetup:DEFault")
     def power_on(self) -> None:
-        self.otdr, self.kept, self.resolution = Reflectometer(self.world, "compact"), dict(_KEPT), "AUTO"
-        self.tab, self.backscatter_db = "SM_Otdr", -81.9
+        self.otdr = Reflectometer(self.world, "compact")
+        self.kept = dict(_KEPT)
+        self.resolution = "AUTO"
+        self.tab = _OTDR_TAB
+        self.backscatter_db = -81.9
 
     @scpi("*IDN?")
     def identify(self) -> str:
@@ -60,11 +76,11 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
 
     @scpi("STATus:ERRor?")
     def last_error(self) -> str:
-        return self.errors.pop()[1] if self.errors else "No error"
+        return self.errors.pop().text if self.errors else "No error"
 
     @scpi("STATus:TABCurrent", r"(\w+)")
     def set_tab(self, tab: str) -> None:
-        self.tab = "SM_Otdr" if tab.lower() == "sm_otdr" else tab
+        self.tab = _OTDR_TAB if tab.lower() == _OTDR_TAB.lower() else tab
 
     @scpi("STATus:TABCurrent?")
     def current_tab(self) -> str:
@@ -97,17 +113,18 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
     @scpi("OTDSetup:PULSe", r"(\w+)")
     @scpi("OTDSetup:LPULse", r"\w+,\s*(\w+)")
     def set_pulse(self, name: str) -> None:
-        """As on the instrument, one setting can alter another: a pulse takes a range of 20 times its length."""
+        """As on the instrument, one setting can alter another: a long pulse brings a longer range with it."""
         self.otdr.pulse_width_ns = _choice(name, _PULSES_NS)
-        least_m = max(self.otdr.range_m, 2.0 * self.otdr.pulse_width_ns)
+        least_m = max(self.otdr.range_m, _METERS_A_NS * self.otdr.pulse_width_ns)
         self.otdr.range_m = next(1e3 * km for km in viavi.ViaviMts4000.ranges_km if 1e3 * km >= least_m)
 
     @scpi("OTDSetup:KMRange", r"(\S+)")
     def set_range(self, text: str) -> None:
-        if (range_km := value_of(text, 0.1, 260)) not in viavi.ViaviMts4000.ranges_km:
+        range_km = value_of(text, 0.1, 260)
+        if range_km not in viavi.ViaviMts4000.ranges_km:
             raise BadValueError(f"{text} is not available")
         self.otdr.range_m = 1e3 * range_km
-        fitting_ns = max(ns for ns in _PULSE_NAMES if ns <= self.otdr.range_m / 2)
+        fitting_ns = max(ns for ns in _PULSE_NAMES if ns <= self.otdr.range_m / _METERS_A_NS)
         self.otdr.pulse_width_ns = min(self.otdr.pulse_width_ns, fitting_ns)
 
     @scpi("OTDSetup:RESolution", r"(AUTO|HRES|HDYN|MANU),\s*(\S+)")
@@ -117,7 +134,7 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
 
     @scpi("OTDSetup:MAXTime", r"(\S+)")
     def set_time(self, text: str) -> None:
-        self.otdr.averaging_s = {"-1": 1.0, "-2": 15.0}.get(text) or value_of(text, 1, 600)
+        self.otdr.averaging_s = _SPECIAL_TIMES_S.get(text) or value_of(text, 1, 600)
 
     @scpi("OTDSetup:UIOR", r"U1,\s*(\w+),\s*(\S+)")
     def set_own_index(self, laser: str, text: str) -> None:
@@ -146,7 +163,7 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
 
     @scpi("KEY", "(?:BEG(?:inacq)?|START?)")
     def begin(self) -> None:
-        if self.tab != "SM_Otdr":
+        if self.tab != _OTDR_TAB:
             raise BadValueError("Stop other Fiber functions first")
         self.otdr.start(self.identity)
 
@@ -156,11 +173,15 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
 
     @scpi("STATus:ACQ?")
     def status(self) -> str:
-        running = self.otdr.busy and self.world.clock.now_s() > self.otdr.started_s + _STATUS_LAG_S
-        return "READ ONLY" if self.tab != "SM_Otdr" else "IN_PROGRESS" if running else "STOPPED"
+        if self.tab != _OTDR_TAB:
+            return "READ ONLY"
+        if self.otdr.busy and self.world.clock.now_s() > self.otdr.started_s + _STATUS_LAG_S:
+            return "IN_PROGRESS"
+        return "STOPPED"
 
     def _result(self) -> Result:
-        if (result := self.otdr.result) is None:
+        result = self.otdr.result
+        if result is None:
             raise BadValueError("No result")
         return result
 
@@ -171,16 +192,16 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
     @scpi("OTDResult:(DATE|PULSe|RANGe|LASer|RESO|ATIMe|N|K|MODUle)?")
     def condition(self, header: str) -> str:
         if self.otdr.result is None:
-            self.fail(-222, "No result", 16)
-            return ""  # our choice, of an empty line and no reply
-        trace, _, averaging_s = self.otdr.result
+            self.fail(DATA_OUT_OF_RANGE, "No result", EXECUTION_ERROR_BIT)
+            return ""  # our choice: an empty line, rather than no reply
+        trace = self.otdr.result.trace
         return {
             "DAT": time.strftime("%d/%m/%Y %H:%M:%S", time.gmtime(trace.unix_time_s)),
             "PUL": f"{trace.pulse_width_ns:g}",
             "RAN": f"{trace.distance_m[-1] / 1e3:.3f}",
             "LAS": f"{trace.wavelength_nm:g}",
             "RES": f"{trace.spacing_m:.3f}",
-            "ATI": f"{averaging_s:g}",
+            "ATI": f"{self.otdr.result.averaging_s:g}",
             "N": f"{trace.group_index:.5f}",
             "K": f"{trace.backscatter_db}",
             "MOD": "VIRTUAL",
@@ -191,15 +212,10 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
         trace = self._result().trace
         middle_db = round(float(trace.level_db.max() + trace.level_db.min()) / 2)
         if header.upper().startswith("BUF"):
-            return block(
-                np.rint((trace.level_db - middle_db) / _LEVEL_STEP_DB)
-                .astype(">i2")
-                .tobytes()
-                .hex()
-                .upper()
-                .encode()
-            )
+            steps = np.rint((trace.level_db - middle_db) / _LEVEL_STEP_DB).astype(">i2")
+            return block(steps.tobytes().hex().upper().encode())
         axes = {
+            "SIZ": len(trace.level_db),
             "XOF": trace.start_m,
             "XSC": trace.spacing_m,
             "XUN": "m",
@@ -207,7 +223,7 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
             "YSC": _LEVEL_STEP_DB,
             "YUN": "dB",
         }
-        return axes.get(header[:3].upper(), len(trace.level_db))
+        return axes[header[:3].upper()]
 
     @scpi("TABle:SIZe?")
     def events(self) -> int:
@@ -218,8 +234,14 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
         events = self._result().trace.events[: int(value_of(number, 1, self.events()))]
         sections_km = np.diff([0, *(event.position_m for event in events)]) / 1e3
         losses_db = sections_km * [event.slope_db_per_km for event in events]
-        last, total_db = events[-1], losses_db.sum() + sum(event.loss_db for event in events[:-1])
-        name = "End" if last.source == "end" else "Reflection" if last.reflective else "Splice"
+        total_db = losses_db.sum() + sum(event.loss_db for event in events[:-1])
+        last = events[-1]
+        if last.source == "end":
+            name = "End"
+        elif last.reflective:
+            name = "Reflection"
+        else:
+            name = "Splice"
         values = (
             last.position_m / 1e3,
             last.loss_db,
@@ -229,4 +251,5 @@ class ViaviMts4000(ScpiDevice, name="viavi-mts4000"):
             sections_km[-1],
             total_db,
         )
-        return ",".join([number, name, *("" if value is None else f"{value:.3f}" for value in values)])
+        cells = ["" if value is None else f"{value:.3f}" for value in values]
+        return ",".join([number, name, *cells])

@@ -1,13 +1,22 @@
 """The virtual spectrum analyzer."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from fiberhil.core.units import Array, from_db, nm_to_thz, thz_to_nm, to_db
 from fiberhil.instruments.drivers.yokogawa import YokogawaAq6370 as Driver
-from fiberhil.instruments.virtual.device import BadValueError, ScpiDevice, block, handles, scpi, value_of
+from fiberhil.instruments.virtual.device import (
+    EXECUTION_ERROR_BIT,
+    BadValueError,
+    ScpiDevice,
+    block,
+    handles,
+    scpi,
+    value_of,
+)
 
 _RANGE_M = (600e-9, 1700e-9)
 _SENSITIVITIES = ("NHLD", "NAUT", "MID", "HIGH1", "HIGH2", "HIGH3", "NORM")
@@ -15,37 +24,61 @@ _UNNAMED_SENSITIVITIES = (20, 21)  # an AQ6370E can report these. Our choice: th
 _SWEEP_MODES = ("SING", "REP", "AUTO", "SEGM")
 _TRACE_MODES = ("WRIT", "FIX", "MAX", "MIN", "RAVG", "CALC")
 _TRACE = "TR([A-G])"
-# Our choices: the noise for each sensitivity, the share by which a level repeats, and the time of a sweep.
-_NOISE_DBM, _REPEATS, _SWEEP_S, _LOWEST_DBM = (-60, -65, -80, -85, -90, -95, -70), 0.002, 2.0, -210.0
+_WRITING = _TRACE_MODES.index("WRIT")
+_FIXED = _TRACE_MODES.index("FIX")
+_LEAST_POINTS = 101
+_POINTS_A_RESOLUTION = 5  # when it chooses their number itself
+# The next four are our choices.
+_NOISE_DBM = (-60, -65, -80, -85, -90, -95, -70)  # for each sensitivity
+_RELATIVE_NOISE = 0.002
+_SWEEP_S = 2.0
+_LOWEST_DBM = -210.0
 # The displayed resolution is the filter's 3 dB width. Our choice: it is Gaussian, so its noise bandwidth is 6 % more.
 _SIGMAS_A_RESOLUTION = 2 * math.sqrt(2 * math.log(2))
 _AIR_INDEX = 1.000273  # at 1550 nm and 15 °C
 
 
+class _Trace(NamedTuple):
+    wavelength_m: Array
+    level_dbm: Array
+
+
+_NO_TRACE = _Trace(np.empty(0), np.empty(0))
+
+
 def _chosen(text: str, names: tuple[str, ...], first: int = 0) -> int:
-    places = (
-        place
-        for place, name in enumerate(names, first)
-        if text.upper().startswith(name) or text == str(place)
-    )
-    if (place := next(places, None)) is None:
-        raise BadValueError(f"{text} is no choice")
-    return place
+    """Return the number of a choice that is given by its name or its number. The numbers start at `first`."""
+    for number, name in enumerate(names, first):
+        if text.upper().startswith(name) or text == str(number):
+            return number
+    raise BadValueError(f"{text} is no choice")
 
 
 class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
-    maker, model, firmware = "YOKOGAWA", "AQ6370E", "02.08"
+    maker = "YOKOGAWA"
+    model = "AQ6370E"
+    firmware = "02.08"
     reply_end = b"\r\n"
 
     def power_on(self) -> None:
-        self.start_m, self.stop_m, self.resolution_m = 1520e-9, 1580e-9, 0.2e-9
-        self.points, self.auto_points, self.sensitivity, self.sweep_mode = 1001, 0, 1, 1
-        self.shift_db, self.level_unit, self.data_format, self.active = 0.0, 0, "ASCII", "A"
-        self.trace_modes = dict.fromkeys("ABCDEFG", 1) | {"A": 0}
+        self.start_m = 1520e-9
+        self.stop_m = 1580e-9
+        self.resolution_m = 0.2e-9
+        self.points = 1001
+        self.auto_points = 0
+        self.sensitivity = _SENSITIVITIES.index("NAUT")
+        self.sweep_mode = 1  # single
+        self.shift_db = 0.0
+        self.level_unit = 0  # dBm
+        self.data_format = "ASCII"
+        self.active = "A"
+        self.trace_modes = dict.fromkeys("ABCDEFG", _FIXED) | {"A": _WRITING}
         self.medium = 1  # vacuum
         self.wavelength_shift_m = 0.0
-        self.traces: dict[str, tuple[Array, Array]] = {}
-        self.done_s, self.is_event_due, self._wants_password = 0.0, False, False
+        self.traces: dict[str, _Trace] = {}
+        self.done_s = 0.0
+        self.is_event_due = False
+        self._wants_password = False
 
     def respond(self, message: str) -> bytes:
         """Our choice: a client that does not log in is served too, as on GPIB."""
@@ -68,24 +101,29 @@ class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
 
     @scpi("SYSTem:ERRor?")
     def next_error(self) -> str:
-        code = self.errors.pop()[0] if self.errors else 0
+        code = self.errors.pop().code if self.errors else 0
         self.errors.clear()
         return str(code)
 
     @scpi("SENSe:WAVelength:(STARt|STOP|CENTer|SPAN)", "(.+)")
     def set_wavelength(self, name: str, text: str) -> None:
-        name, center_m, span_m = (
-            name[:4].upper(),
-            (self.start_m + self.stop_m) / 2,
-            self.stop_m - self.start_m,
-        )
-        value_m = value_of(text, *((0, 1100e-9) if name == "SPAN" else _RANGE_M))
-        self.start_m, self.stop_m = {
-            "STAR": (value_m, max(self.stop_m, value_m)),
-            "STOP": (min(self.start_m, value_m), value_m),
-            "CENT": (value_m - span_m / 2, value_m + span_m / 2),
-            "SPAN": (center_m - value_m / 2, center_m + value_m / 2),
-        }[name]
+        name = name[:4].upper()
+        center_m = (self.start_m + self.stop_m) / 2
+        span_m = self.stop_m - self.start_m
+        if name == "STAR":
+            self.start_m = value_of(text, *_RANGE_M)
+            self.stop_m = max(self.stop_m, self.start_m)
+        elif name == "STOP":
+            self.stop_m = value_of(text, *_RANGE_M)
+            self.start_m = min(self.start_m, self.stop_m)
+        elif name == "CENT":
+            self._center_on(value_of(text, *_RANGE_M), span_m)
+        else:
+            self._center_on(center_m, value_of(text, 0, 1100e-9))
+
+    def _center_on(self, center_m: float, span_m: float) -> None:
+        self.start_m = center_m - span_m / 2
+        self.stop_m = center_m + span_m / 2
 
     @scpi("SENSe:WAVelength:(STARt|STOP|CENTer|SPAN)?")
     def wavelength(self, name: str) -> str:
@@ -101,9 +139,8 @@ class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
     @scpi("SENSe:BWIDth[:RESolution]", "(.+)")
     def set_resolution(self, text: str) -> None:
         wanted_nm = 1e9 * value_of(text, 0.02e-9, 2e-9)
-        self.resolution_m = (
-            min(Driver.resolutions_nm, key=lambda offered_nm: abs(offered_nm - wanted_nm)) / 1e9
-        )
+        nearest_nm = min(Driver.resolutions_nm, key=lambda offered_nm: abs(offered_nm - wanted_nm))
+        self.resolution_m = nearest_nm / 1e9
 
     @scpi("SENSe:BANDwidth[:RESolution]?")
     @scpi("SENSe:BWIDth[:RESolution]?")
@@ -121,14 +158,15 @@ class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
 
     @scpi("SENSe:SWEep:POINts", "(.+)")
     def set_points(self, text: str) -> None:
-        self.points, self.auto_points = int(value_of(text, 101, Driver.max_points)), 0
+        self.points = int(value_of(text, _LEAST_POINTS, Driver.max_points))
+        self.auto_points = 0
 
     @scpi("SENSe:SWEep:POINts?")
     def read_points(self) -> int:
-        automatic = min(
-            max(round(5 * (self.stop_m - self.start_m) / self.resolution_m) + 1, 101), Driver.max_points
-        )
-        return automatic if self.auto_points else self.points
+        if not self.auto_points:
+            return self.points
+        points = round(_POINTS_A_RESOLUTION * (self.stop_m - self.start_m) / self.resolution_m) + 1
+        return min(max(points, _LEAST_POINTS), Driver.max_points)
 
     @scpi("SENSe:SWEep:POINts:AUTO", r"(\w+)")
     def set_auto_points(self, text: str) -> None:
@@ -172,12 +210,13 @@ class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
         rng = self.world.rng
         is_named = self.sensitivity < len(_SENSITIVITIES)
         noise_dbm = _NOISE_DBM[self.sensitivity if is_named else _SENSITIVITIES.index("MID")]
-        level_mw = rng.normal(level_mw, np.hypot(_REPEATS * level_mw, from_db(noise_dbm)))
+        level_mw = rng.normal(level_mw, np.hypot(_RELATIVE_NOISE * level_mw, from_db(noise_dbm)))
         level_dbm = to_db(level_mw.clip(from_db(_LOWEST_DBM))) + self.shift_db
-        self.traces |= {
-            name: (wavelength_nm / 1e9, level_dbm) for name, mode in self.trace_modes.items() if not mode
-        }
-        self.done_s, self.is_event_due = self.world.clock.now_s() + _SWEEP_S, True
+        for name, mode in self.trace_modes.items():
+            if mode == _WRITING:
+                self.traces[name] = _Trace(wavelength_nm / 1e9, level_dbm)
+        self.done_s = self.world.clock.now_s() + _SWEEP_S
+        self.is_event_due = True
 
     def _filtered_mw(self, wavelength_nm: Array) -> Array:
         """Return the power that the filter passes at each wavelength. A modulated channel is flat over its width."""
@@ -224,7 +263,8 @@ class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
     @scpi("STATus:OPERation[:EVENt]?")
     def event(self) -> int:
         has_ended = self.is_event_due and bool(self.condition())
-        self.is_event_due &= not has_ended
+        if has_ended:
+            self.is_event_due = False
         return int(has_ended)
 
     @scpi("*CLS")
@@ -244,8 +284,8 @@ class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
     def set_trace_mode(self, name: str, text: str) -> None:
         mode = _chosen(text, _TRACE_MODES)
         self.trace_modes[name.upper()] = mode
-        if name.upper() == "A" and _TRACE_MODES[mode] == "FIX":
-            self.fail(101, "as on an AQ6370E, although the setting is made", 16)
+        if name.upper() == "A" and mode == _FIXED:
+            self.fail(101, "as on an AQ6370E, although the setting is made", EXECUTION_ERROR_BIT)
 
     @scpi("TRACe:ATTRibute:TR(A|B|C|D|E|F|G)?")
     def trace_mode(self, name: str) -> int:
@@ -261,15 +301,22 @@ class YokogawaAq6370(ScpiDevice, name="yokogawa-aq6370"):
 
     @scpi("TRACe[:DATA]:SNUMber?", _TRACE)
     def samples(self, name: str) -> int:
-        return len(self.traces.get(name.upper(), ((),))[0])
+        return len(self.traces.get(name.upper(), _NO_TRACE).level_dbm)
 
     @scpi("TRACe[:DATA]:(X|Y)?", _TRACE + r"(?:, ?(\d{1,5}), ?(\d{1,5}))?")
     def axis(self, which: str, name: str, first: str | None, last: str | None) -> str | bytes:
-        wavelength_m, level_dbm = self.traces.get(name.upper(), (np.empty(0), np.empty(0)))
-        levels = from_db(level_dbm) / 1e3 if self.level_unit else level_dbm
-        values = (wavelength_m if which.upper() == "X" else levels)[
-            max(int(first or 1), 1) - 1 : (last and int(last)) or None
-        ]
+        """`first` and `last` count the points from 1."""
+        wavelength_m, level_dbm = self.traces.get(name.upper(), _NO_TRACE)
+        if which.upper() == "X":
+            values = wavelength_m
+        elif self.level_unit:
+            values = from_db(level_dbm) / 1e3
+        else:
+            values = level_dbm
+        if first and last:
+            start = max(int(first), 1) - 1
+            values = values[start : int(last) or None]
         if self.data_format == "ASCII":
             return ",".join(f"{value:+.8E}" for value in values.tolist())
-        return block(values.astype("<f4" if self.data_format.endswith("32") else "<f8").tobytes())
+        number_type = "<f4" if self.data_format.endswith("32") else "<f8"
+        return block(values.astype(number_type).tobytes())

@@ -127,8 +127,7 @@ def symptoms_of(judgement: Judgement, context: Context, newest_s: float) -> Iter
         if finding.code in _UNANNOUNCED_CODES or finding.entry.effect == "note" or finding.start_s is None:
             continue
         if finding.code == INTERMITTENT:
-            spells = [spell for spell in judgement.findings if spell.code == finding.subject]
-            if finding.stands and len(spells) > 1 and finding.value != 1:
+            if finding.stands and finding.value != 1:
                 yield Symptom(_intermittent_alarm(finding, context), finding.start_s)
         elif finding.end_s == newest_s and (finding.stands or finding.cause):
             for alarm in _alarms_of(finding, judgement, context):

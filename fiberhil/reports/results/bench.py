@@ -1,4 +1,4 @@
-"""What a bench says of its instruments, of a campaign that it could run, and of one that it has run."""
+"""The results of the `bench` commands: an instrument's state, a restore, and a campaign's estimate or recording."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -42,7 +42,10 @@ class _Facts(Result):
 
 @dataclass(frozen=True, repr=False)
 class InstrumentState(_Facts):
-    """`state` holds its identity, settings and readings, as far as it gave them before any `error`."""
+    """One instrument as `bench check` finds it.
+
+    `state` holds its identity, settings and readings, as far as it gave them before any `error`.
+    """
 
     role: str
     driver: str
@@ -55,40 +58,55 @@ class InstrumentState(_Facts):
         return facts if self.error is None else facts | {"error": self.error}
 
     def parts(self) -> list[Part]:
-        state, lines = self.state, []
-        if "model" in state:
-            lines.append(
-                ", ".join(
-                    f"{key} {state[key]}" for key in ("maker", "model", "serial", "firmware") if state[key]
-                )
-            )
+        heading = f"{self.role}: {'FAILED' if self.error else 'ok'}, {self.driver} at {self.address}"
+        lines = [*self._identity_lines(), *self._reading_lines(), *self.state.get("notes", ())]
+        if self.error:
+            lines.append(self.error)
+        lines += self._mismatch_lines()
+        return [heading, *(f"  {line}" for line in lines)]
+
+    def _identity_lines(self) -> list[str]:
+        if "model" not in self.state:
+            return []
+        given = [key for key in ("maker", "model", "serial", "firmware") if self.state[key]]
+        return [", ".join(f"{key} {self.state[key]}" for key in given)]
+
+    def _reading_lines(self) -> list[str]:
+        state = self.state
         readings = state.get("readings", {})
-        shown = {name: (readings | state)[name] for name in _MAIN_READINGS if name in readings | state}
+        values = readings | state
+        shown = {name: values[name] for name in _MAIN_READINGS if name in values}
+        lines = []
         if readings:
+            pumps = "on" if state["pumps_on"] else "off"
+            alarms = ", ".join(state["alarms"]) or "none"
+            register_count = len(state.get("registers", ()))
             lines.append(
-                f"pumps {'on' if state['pumps_on'] else 'off'}, alarms: {', '.join(state['alarms']) or 'none'}; "
-                f"{len(readings)} of the 34 features; {len(state.get('registers', ()))} writable registers"
+                f"pumps {pumps}, alarms: {alarms}; {len(readings)} of the 34 features; "
+                f"{register_count} writable registers"
             )
         elif self.role != "edfa":
             # Settings that are kept by their SCPI commands say little to a reader, and `--json` has them.
             shown |= {name: value for name, value in state.get("settings", {}).items() if ":" not in name}
         if shown:
             lines.append(", ".join(f"{name} {value}" for name, value in shown.items()))
-        lines += state.get("notes", ())
-        if self.error:
-            lines.append(self.error)
-        if mismatch := state.get("mismatch"):
-            for exchange in mismatch["exchanges"]:
-                lines.append(f"sent:     {_as_bytes(exchange['sent'])}")
-                lines.append(f"received: {_as_bytes(exchange['received'])}")
-            lines.append(f"likeliest cause: {mismatch['cause']}")
-        heading = f"{self.role}: {'FAILED' if self.error else 'ok'}, {self.driver} at {self.address}"
-        return [heading, *(f"  {line}" for line in lines)]
+        return lines
+
+    def _mismatch_lines(self) -> list[str]:
+        mismatch = self.state.get("mismatch")
+        if not mismatch:
+            return []
+        lines = []
+        for exchange in mismatch["exchanges"]:
+            lines.append(f"sent:     {_as_bytes(exchange['sent'])}")
+            lines.append(f"received: {_as_bytes(exchange['received'])}")
+        lines.append(f"likeliest cause: {mismatch['cause']}")
+        return lines
 
 
 @dataclass(frozen=True, repr=False)
 class RegisterState(_Facts):
-    """One word of an amplifier. `value` and `original` are in the unit that its name ends in."""
+    """One register of an amplifier. `value` and `original` are in the unit that the register's name ends in."""
 
     name: str
     entry: Reading
@@ -130,9 +148,14 @@ class RegisterState(_Facts):
 
 @dataclass(frozen=True, repr=False)
 class Restoration(_Facts):
-    """By role, whether the instrument was put back: None where there was nothing to restore.
+    """What `bench restore` has done.
 
-    `discarded` gives, by role, where a record lies that was given up. `ready` says that campaigns can start again.
+    Attributes
+    ----------
+    restored : by role, whether the instrument was put back. It is None where there was nothing to restore.
+    problems : why an instrument was not put back.
+    discarded : by role, the file that now holds a record which was given up.
+    ready : whether campaigns can start again.
     """
 
     restored: dict[str, bool | None]
@@ -196,7 +219,9 @@ class Recording(_Facts):
         } | self.outcome._asdict()
 
     def parts(self) -> list[Part]:
-        about, outcome, sizes = self.dataset.description, self.outcome, self._sizes()
+        about = self.dataset.description
+        outcome = self.outcome
+        sizes = self._sizes()
         listed = ", ".join(f"{size:,} {split}" for split, size in sizes.items())
         parts: list[Part] = [
             f"Wrote {len(self.dataset):,} {about.origin} {about.kind} to {self.dataset.path}: {listed}"
