@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch, Dataset, joined
+from fiberhil.datasets.contents import Batch, joined
+from fiberhil.datasets.store import Dataset
 
 # The arrays under `events/` have a row for each event, and this one gives the row of the event's sample.
 EVENT_SAMPLE = "events/sample"

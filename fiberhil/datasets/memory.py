@@ -5,7 +5,8 @@ from typing import Any
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch, Dataset, Description
+from fiberhil.datasets.contents import Batch, Description
+from fiberhil.datasets.store import Dataset
 from fiberhil.formats.hdf5 import layouts_of
 
 

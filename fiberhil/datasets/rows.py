@@ -8,8 +8,9 @@ import numpy as np
 from fiberhil.core.checks import one_of
 from fiberhil.core.units import Array
 from fiberhil.datasets.batches import EVENT_SAMPLE, event_rows, first_events_of
+from fiberhil.datasets.contents import Batch
 from fiberhil.datasets.scattered import ScatteredReader
-from fiberhil.datasets.store import Batch, Dataset
+from fiberhil.datasets.store import Dataset
 
 _READ_BYTES = 16 * 2**20  # at a time, while a split is loaded
 _SPAN = "span_db"

@@ -12,8 +12,9 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.parallel import in_order
 from fiberhil.datasets import batches
+from fiberhil.datasets.contents import Batch
 from fiberhil.datasets.memory import MemoryDataset
-from fiberhil.datasets.store import Batch, Dataset
+from fiberhil.datasets.store import Dataset
 
 if TYPE_CHECKING:  # recipes load the simulator, which no diagnosis by a saved model needs
     from fiberhil.datasets.recipes.base import Recipe

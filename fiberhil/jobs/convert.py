@@ -18,7 +18,8 @@ from fiberhil.datasets import paper_layout
 from fiberhil.datasets.labelled.building import build_labelled
 from fiberhil.datasets.listing import holds_several, is_batch
 from fiberhil.datasets.loading import Record, load
-from fiberhil.datasets.store import Dataset, write_dataset
+from fiberhil.datasets.store import Dataset
+from fiberhil.datasets.writing import write_dataset
 from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
 from fiberhil.formats.record_hdf5 import read_provenance

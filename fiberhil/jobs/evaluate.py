@@ -9,8 +9,9 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike, check_target
 from fiberhil.core.members import CONTAINER_SUFFIXES, file_of
 from fiberhil.core.protection import protecting_inputs
+from fiberhil.datasets.contents import SPLITS
 from fiberhil.datasets.listing import is_batch
-from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import leaks, user_models
 from fiberhil.diagnosis.models.base import Detector, Model
 from fiberhil.jobs import inputs

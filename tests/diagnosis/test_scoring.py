@@ -12,7 +12,8 @@ from sklearn.svm import LinearSVC
 
 import fiberhil as library
 from fiberhil.core.errors import InputError
-from fiberhil.datasets.store import Description, labels, meta, write_dataset
+from fiberhil.datasets.contents import Description, labels, meta
+from fiberhil.datasets.writing import write_dataset
 from fiberhil.diagnosis.learning import metrics
 from fiberhil.diagnosis.models.base import Classifier
 

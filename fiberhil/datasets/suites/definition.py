@@ -9,10 +9,10 @@ import numpy as np
 
 from fiberhil.core.units import Array
 from fiberhil.datasets import batches, groups
+from fiberhil.datasets.contents import Batch, Description
 from fiberhil.datasets.recipes import RECIPES
 from fiberhil.datasets.recipes.base import Recipe, generator_name
 from fiberhil.datasets.recipes.classes import name_column
-from fiberhil.datasets.store import Batch, Description
 
 TRAIN = "train"
 UNKNOWN = "unknown"

@@ -7,7 +7,7 @@ import numpy as np
 from fiberhil.core.faults import EVENT_KINDS, FIBER_CLASSES
 from fiberhil.core.units import Array
 from fiberhil.datasets.batches import EVENT_SAMPLE
-from fiberhil.datasets.store import Batch
+from fiberhil.datasets.contents import Batch
 from fiberhil.datasets.suites.definition import TRAIN, Part, SuiteDefinition, SuiteSet
 
 # These are written out, so that a fault that is added to the package changes no suite.

@@ -14,7 +14,7 @@ import numpy as np
 
 from fiberhil.core.units import Array
 from fiberhil.datasets.batches import take
-from fiberhil.datasets.store import Batch
+from fiberhil.datasets.contents import Batch
 
 STORED_PATH = Path(__file__).with_name("statistics.toml")
 # The quick test makes this share of each set.

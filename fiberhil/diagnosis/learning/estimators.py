@@ -8,7 +8,7 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch
+from fiberhil.datasets.contents import Batch
 from fiberhil.diagnosis.learning.functions import BatchFunction, batches_of, normalized, running
 from fiberhil.diagnosis.learning.predictors import Predictor
 from fiberhil.diagnosis.models.samples import Samples

@@ -13,7 +13,8 @@ from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.units import Array
 from fiberhil.core.user_code import one_line
-from fiberhil.datasets.store import Batch, Dataset
+from fiberhil.datasets.contents import Batch
+from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning.predictors import Predictions, Predictor, median_time_ms
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.signature import UNKNOWN, Signature

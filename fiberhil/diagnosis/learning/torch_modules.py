@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch
+from fiberhil.datasets.contents import Batch
 from fiberhil.diagnosis.learning.functions import (
     BatchFunction,
     Columns,

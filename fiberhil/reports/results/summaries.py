@@ -14,8 +14,9 @@ from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.core.members import member_path
 from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import StoredEvent, Trace, Traces, TwoWayEvent
+from fiberhil.datasets.contents import SPLITS
 from fiberhil.datasets.paper_layout import copies
-from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.datasets.store import Dataset
 from fiberhil.datasets.summary import DatasetCounts
 from fiberhil.formats.paper_csv import PaperRows
 from fiberhil.reports.results.base import Result, Rows
