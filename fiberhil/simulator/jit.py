@@ -1,7 +1,16 @@
-"""Compile the inner loops, and keep the machine code between runs."""
+"""Compile the inner loops with numba, and keep the machine code between runs.
+
+Compiling is what a new user waits for, so compiled code follows four rules:
+
+- It makes no arrays. Its Python caller makes them, and numba then need not count references.
+- It uses plain loops. Each NumPy function or array expression would be compiled from source too.
+- It does not nest deeply, because numba optimizes a function again within each of its callers.
+- What only some scenarios need is a kernel of its own, which the others never compile.
+"""
 
 import contextlib
 import functools
+import gc
 import logging
 import os
 import sys
@@ -19,50 +28,28 @@ from fiberhil.core.source import source_digest
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # one element of a structured array
 
-# Lets sums vectorize, but keeps NaN and infinity meaningful.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
-
-
-@functools.cache
-def _cache_folder() -> str | None:
-    """Return where machine code is kept, or None if that is not writable.
-
-    numba notices a change only in a kernel's own file, so its own folders could give a stale kernel.
-    """
-    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("fiberhil"))
-    folder = root / f"kernels-{source_digest('core', 'simulator')}"
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return str(folder) if os.access(folder, os.W_OK) else None
-
-
-class _Notice(event.Listener):  # type: ignore[misc]
-    """Tell a person at a terminal, once, why nothing seems to happen."""
-
-    due = True
-
-    def on_start(self, _: object) -> None:
-        if self.due and sys.stderr and sys.stderr.isatty():
-            logging.getLogger(__name__).warning(
-                "Compiling the simulator, which takes some seconds the first time"
-            )
-        self.due = False
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-event.register("numba:compile", _Notice())
+_OPTIONS = {
+    "fastmath": {
+        "reassoc",
+        "contract",
+        "arcp",
+        "nsz",
+        "afn",
+    },  # sums vectorize, but NaN and infinity still work
+    "error_model": "numpy",  # a division by zero gives infinity, not an exception
+    "no_cfunc_wrapper": True,  # nothing calls these functions from C
+    "_nrt": False,  # no arrays are made, so no references are counted
+}
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use. The kernel releases the GIL, so threads run it in parallel.
-
-    Kernels copy arrays in loops, since numba takes a second to compile an assignment of one array to another.
-    """
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    if folder := _cache_folder():
-        shared_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+    """Compile a function that Python calls, on its first use. It releases the GIL, so threads run it in parallel."""
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    folder = _cache_folder()
+    if folder:
+        # numba reads this setting when caching is enabled. Other users of numba keep their own.
+        shared_folder = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = folder
         try:
             compiled.enable_caching()
         finally:
@@ -70,14 +57,73 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inner(function: Function) -> Function:
+    """Compile a function as part of the kernels that call it. Called from Python, it runs as plain Python."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Paste a function into the kernel that calls it, before compiling. For a large one with one caller, that is quicker."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def for_these_types(function: Function, *arguments: object) -> Function:
     """Return a kernel for arguments of exactly these types. It skips the check of types, which takes microseconds."""
-    return cast(Function, function.compile(tuple(numba.typeof(argument) for argument in arguments)))  # type: ignore[attr-defined]
+    signature = tuple(numba.typeof(argument) for argument in arguments)
+    return cast(Function, function.compile(signature))  # type: ignore[attr-defined]
 
 
-def inner(function: Function) -> Function:
-    """Compile as part of the kernels that call it. It may not make arrays, and so need not count references to them.
+@functools.cache
+def _cache_folder() -> str | None:
+    """Return the folder for machine code, or None if it is not writable.
 
-    With no entry from Python and no counting, it compiles in half the time and runs a third faster.
+    The folder is named after a digest of our source. numba itself notices a change only in a kernel's own file, and
+    would load stale code after a change to a function or a constant that the kernel imports.
     """
-    return cast(Function, register_jitable(fastmath=_FAST_MATH, error_model="numpy", _nrt=False)(function))
+    root = Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("fiberhil"))
+    folder = root / f"kernels-{source_digest('core', 'simulator')}"
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        return None
+    return str(folder)
+
+
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Tell a person at a terminal why nothing seems to happen, and pause the garbage collector.
+
+    The compiler makes millions of objects, and scanning them again and again would take a tenth of its time.
+    """
+
+    def __init__(self) -> None:
+        self._has_told = False
+        self._depth = 0  # a kernel's callees are compiled while it is
+        self._was_collecting = False
+
+    def on_start(self, compilation: event.Event) -> None:
+        if not _is_ours(compilation):
+            return
+        if not self._has_told and sys.stderr and sys.stderr.isatty():
+            logging.getLogger(__name__).warning(
+                "Compiling the simulator, which takes some seconds the first time"
+            )
+        self._has_told = True
+        if self._depth == 0:
+            self._was_collecting = gc.isenabled()
+            gc.disable()
+        self._depth += 1
+
+    def on_end(self, compilation: event.Event) -> None:
+        if not _is_ours(compilation):
+            return
+        self._depth -= 1
+        if self._depth == 0 and self._was_collecting:
+            gc.enable()
+
+
+def _is_ours(compilation: event.Event) -> bool:
+    module = compilation.data["dispatcher"].py_func.__module__
+    return str(module).startswith("fiberhil.")
+
+
+event.register("numba:compile", _WhileCompiling())

@@ -16,16 +16,17 @@ from fiberhil.simulator.edfa.optics import Optics, Stage
 from fiberhil.simulator.jit import Record, inner, kernel
 
 _LIFETIME_US = 1e6 * LIFETIME_S
-_PROBE_MW = 1e-15  # in a dark channel, so that its gain too is its output over its input
+_PROBE_MW = 1e-15  # a dark channel gets this much light, so that its gain can be computed too
 _SAME_TIME_US = 1e-6
 _LONG_STEP = 16  # in short steps
-# Beyond these a long step could miss a peak of the gain by 0.005 dB, so short steps are taken.
+# Short steps are taken while either of these is exceeded. A long step could then miss a peak of the gain by 0.005 dB.
 _FAST_CURRENT_MA = 5.0  # between a driver and its command
 _FAST_GAIN_DB_PER_US = 0.01
 
 # The columns of a period's row: what the controller is given, then the truth, which ends in each channel's gain.
 TIME, DETECTORS, CURRENTS, VOA, BACK_FACETS, TRUE_INPUT, TRUE_GAINS = 0, 1, 5, 7, 8, 10, 11
 NOISE_COLUMNS = 6  # the four detectors, and the two back facets
+_BACK_FACET_NOISE = 4
 # The rows of `Core.channels`.
 INPUT_BEFORE, INPUT_AFTER, INITIAL_GAIN, HIGHEST_GAIN, LOWEST_GAIN, _INPUT, _GAIN = range(7)
 CHANNEL_ROWS = 7
@@ -39,20 +40,20 @@ STATE = np.dtype(
         ("event_us", float),
         ("edge_us", float),
         ("drive_lag_us", float, (3,)),
-        ("drive_step", float, (3,)),
+        ("drive_step", float, (3,)),  # the resolution of each converter
         ("detector_lag_us", float),
         ("detector_noise", float),  # relative
         ("dark_noise_mw", float),
         ("detector_step_db", float),
         ("back_facet_ratio", float, (2,)),
         ("periods", np.int64),  # that have passed
-        ("has_begun", np.int64),  # the event; it is also the number of the step that holds
+        ("has_begun", np.int64),  # 1 once the event has begun; it is also the index into `Core.steps`
         ("moves_fast", np.int64),
-        ("drive", float, (3,)),
+        ("drive", float, (3,)),  # where each drive is now
         ("drive_target", float, (3,)),
-        ("mean_drive", float, (3,)),
-        ("lagging_mw", float, (4,)),  # each detector's amplifier
-        ("photocurrent_mw", float, (4,)),  # and what went into it at the end of the last step
+        ("mean_drive", float, (3,)),  # over the last step
+        ("lagging_mw", float, (4,)),  # the output of each detector's amplifier
+        ("photocurrent_mw", float, (4,)),  # and its input at the end of the last step
     ]
 )
 
@@ -66,7 +67,7 @@ class Core(NamedTuple):
     report: Array
     truth: Array
     channels: Array
-    last_inversion: Array  # room for that of the longer coil
+    last_inversion: Array  # room for the longer coil's inversion before a step
 
 
 @kernel
@@ -126,7 +127,7 @@ def advance(
 
 @inner
 def _begin_event(core: Core) -> None:
-    """An edge of no length, or a part that breaks, changes the light at once."""
+    """Switch to the hardware and the light after the event. A broken part, or an edge of no length, acts at once."""
     state = core.state[0]
     _restart_extremes(core)
     state.has_begun = 1
@@ -141,6 +142,7 @@ def _begin_event(core: Core) -> None:
 
 @inner
 def _rounded(value: float, step: float) -> float:
+    """Round to a converter's step. With a step of 0, the converter is ideal."""
     if step == 0:
         return value
     return step * math.floor(value / step + 0.5)
@@ -160,6 +162,7 @@ def _longest_step_us(state: Record, now_us: float) -> float:
 
 @inner
 def _take_step(core: Core, now_us: float, step_us: float) -> None:
+    """Advance the drivers, then the erbium under the inputs at mid-step, and then observe the end of the step."""
     state = core.state[0]
     step = core.steps[state.has_begun]
     for drive in range(3):
@@ -170,9 +173,9 @@ def _take_step(core: Core, now_us: float, step_us: float) -> None:
 
     _set_input(core, now_us + step_us / 2)
     _apply_inputs(core, step, state.mean_drive)
-    _age_coil(core, core.path.first, step_us)
+    _advance_inversion(core, core.path.first, step_us)
     optics.cross_midstage(core.path, step, core.report[0], core.truth[0])
-    _age_coil(core, core.path.second, step_us)
+    _advance_inversion(core, core.path.second, step_us)
 
     _set_input(core, now_us + step_us)
     _apply_inputs(core, step, state.drive)
@@ -195,6 +198,7 @@ def _first_order_lag(step_us: float, lag_us: float) -> tuple[float, float]:
 
 @inner
 def _set_input(core: Core, time_us: float) -> None:
+    """Set each channel's input for this time. Over the event's edge it changes linearly."""
     state = core.state[0]
     progress = float(state.has_begun)
     if state.has_begun and state.edge_us > 0:
@@ -220,15 +224,15 @@ def _apply_inputs(core: Core, step: Record, drive: Array) -> None:
 
 
 @inner
-def _age_coil(core: Core, stage: Stage, step_us: float) -> None:
-    """Take half a backward Euler step, and go on as far again."""
+def _advance_inversion(core: Core, stage: Stage, step_us: float) -> None:
+    """Apply the implicit midpoint rule: take half a step by backward Euler, and then extrapolate as far again."""
     inversion = stage.coil.inversion
     before = core.last_inversion
     for i in range(len(inversion)):
         before[i] = inversion[i]
     inertia = 2 * _LIFETIME_US / step_us
-    giles.sweep(stage.coil, -1, before, inertia)
-    giles.sweep(stage.coil, 1, before, inertia)
+    giles.sweep(stage.coil, giles.BACKWARD, before, inertia)
+    giles.sweep(stage.coil, giles.FORWARD, before, inertia)
     for i in range(len(inversion)):
         inversion[i] = min(max(2 * inversion[i] - before[i], 0.0), 1.0)
 
@@ -252,7 +256,7 @@ def _observe(core: Core, step: Record) -> None:
 
 @inner
 def _follow_detectors(state: Record, report: Record, step_us: float) -> None:
-    """This is exact for light that changes in a straight line over the step."""
+    """Advance each detector's low-pass filter. This is exact for light that changes linearly over the step."""
     left, mean_left = _first_order_lag(step_us, state.detector_lag_us)
     for detector in range(4):
         before_mw = state.photocurrent_mw[detector]
@@ -291,7 +295,9 @@ def _write_row(core: Core, noise: Array, row: Array, pump1_ma: float, pump2_ma: 
     row[CURRENTS + 1] = pump2_ma
     row[VOA] = voa_db
     for number in range(2):
-        light_mw = core.truth[0].pump_mw[number] * (1 + state.detector_noise * noise[4 + number])
+        light_mw = core.truth[0].pump_mw[number] * (
+            1 + state.detector_noise * noise[_BACK_FACET_NOISE + number]
+        )
         row[BACK_FACETS + number] = state.back_facet_ratio[number] * max(light_mw, 0.0)
     row[TRUE_INPUT] = 0.0
     for k in range(core.channels.shape[1]):

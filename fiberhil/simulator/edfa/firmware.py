@@ -1,6 +1,6 @@
 """Our own controller in time: feed-forward and a PI loop for each pump, and a slow loop for the VOA.
 
-It is a user of the plant like any other. `controller` says what it aims at, and `loop` finds where it comes to rest.
+It drives the plant as a user's controller would. The module `controller` computes its targets.
 """
 
 import math
@@ -25,9 +25,10 @@ _VOA_LOOP_US = 2000.0
 _MA_PER_DB_TIMES_DEAD_US = 1100.0
 _INTEGRAL_OVER_DEAD_TIME = 7.0
 _VOA_LOOP_OVER_DEAD_TIME = 4.0  # the fastest that does not ring
-# With one loop, the back facets show how far each pump has worn. That is learnt slowly, and only well over threshold.
+# With one loop, the back facets show how far each pump has worn. That is learned slowly, and only while
+# a pump gives at least this much light.
 _WEAR_LOOP_US = 1000.0
-_LEAST_TELLING_MW = 2.0
+_LEAST_LIGHT_FOR_WEAR_MW = 2.0
 
 _STATE = np.dtype(
     [
@@ -72,15 +73,17 @@ class OwnController:
 
 
 def _photons_per_ampere(pump: PumpDesign) -> float:
-    """On a scale of its own: only ratios of it are used."""
+    """Return a number that is proportional to the photons that a pump gives for each ampere."""
     return pump.slope_w_per_a * pump.wavelength_nm
 
 
 def _tune(state: Array, amplifier: Amplifier, electronics: Electronics, gains: ControllerGains) -> None:
+    """Write the loops' gains to `state`. Those that `gains` leaves out are chosen for the pumps and the dead time."""
     period_us = electronics.period_us
     filters_us = lag_us(electronics.driver_bandwidth_khz) + lag_us(electronics.detector_bandwidth_khz)
     dead_us = period_us / 2 + electronics.delay_us + filters_us
     pumps = (amplifier.design.pump1, amplifier.design.pump2)
+    # A weaker pump needs more current for the same effect on the gain.
     weakness = np.array([_photons_per_ampere(PumpDesign()) / _photons_per_ampere(pump) for pump in pumps])
 
     state["proportional_ma_per_db"] = weakness * min(
@@ -111,6 +114,7 @@ def _control(
     back_facets_mw: tuple[float, float],
     voa_db: float,
 ) -> tuple[float, float, float]:
+    """Return the next commands: both pumps' currents [mA] and the VOA's loss [dB]. Each array holds one record."""
     registers = all_registers[0]
     settings = all_settings[0]
     report = reports[0]
@@ -126,7 +130,7 @@ def _control(
             state.integral_ma[pump] = currents_ma[pump] - feed_ma
             state.wear[pump] = 1.0
         light_mw = back_facets_mw[pump] / state.back_facet_ratio[pump]
-        if light_mw > _LEAST_TELLING_MW:
+        if light_mw > _LEAST_LIGHT_FOR_WEAR_MW:
             seen_wear = currents_ma[pump] / _current_when_new_ma(registers, pump, light_mw)
             share = 1.0 if is_first else state.wear_share
             state.wear[pump] += share * (seen_wear - state.wear[pump])
@@ -155,7 +159,7 @@ def _steered_ma(registers: Record, settings: Record, report: Record, state: Reco
     if not math.isnan(fixed_ma):
         return fixed_ma
     holds_stage1 = pump == 0 and registers.layout == controller.TWO_LOOPS
-    reading_mw = report.detector_mw[1 if holds_stage1 else 3]
+    reading_mw = report.detector_mw[controller.PD2 if holds_stage1 else controller.PD4]
     target_mw = controller.stage_target_mw(registers, report, pump)
     correction_ma = state.proportional_ma_per_db[pump] * controller.decibels(target_mw / reading_mw)
     wanted_ma = state.feed_forward_ma_per_mw[pump] * target_mw + correction_ma + state.integral_ma[pump]

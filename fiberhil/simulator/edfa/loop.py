@@ -1,4 +1,7 @@
-"""Close the loop between controller and optics, and find where it comes to rest at each time step."""
+"""Close the loop between the controller and the optics, and find where it comes to rest at each time step.
+
+Each large function here is called from one place only. numba compiles a copy of it for each call.
+"""
 
 import math
 from dataclasses import dataclass
@@ -9,20 +12,42 @@ from fiberhil.core.errors import ConvergenceError
 from fiberhil.core.units import Array
 from fiberhil.simulator.edfa import controller, giles, optics, pump
 from fiberhil.simulator.edfa.optics import Optics, Stage
-from fiberhil.simulator.jit import Record, inner, kernel
+from fiberhil.simulator.jit import Record, inlined, inner, kernel
 
-# Both are far below the detectors' 0.01 dB.
+# Both are far below the detectors' resolution of 0.01 dB. The second is in nepers.
 _COIL_TOLERANCE_DB = 5e-4
 _LOOP_TOLERANCE = 2e-4
+# The VOA is linear in dB, so only an end stop takes a second correction.
+_MAX_VOA_CORRECTIONS = 3
+_VOA_TOLERANCE_DB = 1e-9
+
+# The search for a pump's light runs in its natural logarithm, where the detector's reading responds smoothly.
 _MAX_TRIALS = 100
 _SECANT_TRIALS = 10  # a smooth response needs under half as many
-_LONGEST_STRIDE = 1.5  # in log pump power
+_LONGEST_STRIDE = 1.5
+_SHORTEST_SECANT = 3e-4  # over a shorter step, the coil's tolerance would spoil the slope
+_LEAST_SLOPE = 0.05
 _LEAST_LIGHT_MW = 1e-4
+# The first guess is about twice the wanted output, plus what it takes to invert a coil.
+_FIRST_LIGHT_MW = 20
+_FIRST_SLOPE = 1.5
+# Where a pump's last search ended, so that the next can start near its answer. A slope of 0 means that there is none.
+_LAST_SEARCH = np.dtype([("log_light", float), ("log_target", float), ("slope", float)])
 
 
 @dataclass(frozen=True)
 class Response:
-    """The amplifier at each step: what it reports, what is true, and each channel's gain and ASE."""
+    """The amplifier at rest, at each step.
+
+    Attributes
+    ----------
+    steps, report, truth : array
+        Records of `optics.STEP`, `controller.REPORT` and `optics.TRUTH`.
+    gain : array
+        (steps, channels), linear, from port to port.
+    ase_photons : array
+        (steps, channels), the ASE density beside each channel at the output, in units of hν.
+    """
 
     steps: Array
     report: Array
@@ -32,17 +57,34 @@ class Response:
 
 
 def settle(path: Optics, steps: Array, input_mw: Array, input_lost: bool = False) -> Response:
-    """Return the steady state of each step, given its channel powers, (steps, channels).
+    """Return the steady state of each step.
 
-    `input_lost` is the loss-of-signal alarm before the first step; the alarm has hysteresis.
+    Parameters
+    ----------
+    path : Optics
+        An amplifier's `optics`. Its coils are left as they are at the last step.
+    steps : array
+        What `Amplifier.steps` returns.
+    input_mw : array
+        [mW] (steps, channels), at the input port.
+    input_lost : bool
+        Whether the loss-of-signal alarm is raised before the first step. The alarm has hysteresis.
+
+    Raises
+    ------
+    ConvergenceError
     """
-    report, truth = np.zeros(len(steps), controller.REPORT), np.zeros(len(steps), optics.TRUTH)
+    report = np.zeros(len(steps), controller.REPORT)
     report["los_alarm"][:1] = input_lost
-    gain, ase_photons = np.empty((2, *input_mw.shape))
+    truth = np.zeros(len(steps), optics.TRUTH)
+    gain = np.empty(input_mw.shape)
+    ase_photons = np.empty(input_mw.shape)
     input_mw = np.require(input_mw, float, ["C", "W"])  # any other kind of array would be compiled for anew
-    failed = _settle(path, steps, input_mw, report, truth, gain, ase_photons)
-    if failed >= 0:
-        raise ConvergenceError(f"the amplifier's control loop has no converged steady state at step {failed}")
+    failed_step = _settle(path, steps, input_mw, report, truth, gain, ase_photons, np.zeros(2, _LAST_SEARCH))
+    if failed_step >= 0:
+        raise ConvergenceError(
+            f"the amplifier's control loop has no converged steady state at step {failed_step}"
+        )
     return Response(steps, report, truth, gain, ase_photons)
 
 
@@ -55,147 +97,157 @@ def _settle(
     truths: Array,
     gain: Array,
     ase_photons: Array,
+    last_searches: Array,
 ) -> int:
-    # For each stage, the last pump power, the last target, and the slope of log reading on log power.
-    memory = np.empty((2, 3))
+    """Fill in the outputs. Return the first step that does not converge, or −1."""
     for i in range(len(steps)):
-        step, report, truth = steps[i], reports[i], truths[i]
-        fresh = i == 0 or step.restart
-        if not fresh:
+        step = steps[i]
+        report = reports[i]
+        truth = truths[i]
+        starts_afresh = i == 0 or step.restart
+        if not starts_afresh:
             report.los_alarm = reports[i - 1].los_alarm
         for stage in (path.first, path.second):
-            if fresh:
+            if starts_afresh:
                 giles.reset(stage.coil)
-                memory[stage.number] = 0.0
+                last_searches[stage.number].slope = 0.0
             giles.set_temperature(stage.coil, step.coil_c)
+
         optics.launch(path, step, input_mw[i], report, truth)
         controller.plan(step.registers, step.settings, report)
         optics.burn_holes(path, input_mw[i], report)
-        layout = step.registers.layout
-        if layout != controller.ONE_LOOP:
-            if not _settle_pump(path, path.first, step, report, truth, memory[0]):
+        for stage in (path.first, path.second):
+            if not controller.has_own_loop(step.registers, stage.number):
+                continue
+            if not _settle_pump(path, stage, step, report, truth, last_searches[stage.number]):
                 return i
-            _settle_midstage(path, step, report, truth)
-        if layout != controller.SINGLE_STAGE and not _settle_pump(
-            path, path.second, step, report, truth, memory[1]
-        ):
-            return i
         controller.supervise(step.registers, step.settings, report, step.case_c, truth.chip_c)
         optics.channel_response(path, step, report, gain[i], ase_photons[i])
     return -1
 
 
-@inner
-def _settle_midstage(path: Optics, step: Record, report: Record, truth: Record) -> None:
-    report.voa_command_db = report.voa_set_db
-    for _ in range(3):  # the VOA is linear in dB, so only an end stop takes a second correction
-        optics.cross_midstage(path, step, report, truth)
-        command_db = controller.corrected_voa_db(report, 1.0)
-        if abs(command_db - report.voa_command_db) < 1e-9:
-            return
-        report.voa_command_db = command_db
-    optics.cross_midstage(path, step, report, truth)
+@inlined
+def _settle_pump(
+    path: Optics, stage: Stage, step: Record, report: Record, truth: Record, last: Record
+) -> bool:
+    """Find the current at which a pump's detector reads its target, or the limit that stops it.
 
-
-@inner
-def _pumped(stage: Stage, step: Record, current_ma: float, report: Record, truth: Record) -> float:
-    """Return the stage's output reading at this current, or NaN if the coil does not converge."""
-    optics.drive_pump(stage, step, current_ma, report, truth)
-    if not giles.relax(stage.coil, _COIL_TOLERANCE_DB):
-        return math.nan
-    return optics.detect_output(stage, step, report, truth)
-
-
-@inner
-def _current_ma(stage: Stage, step: Record, report: Record, wanted_mw: float) -> float:
-    """Return the commanded current at which a pump gives this light, unless it is fixed or at its limit."""
+    The search is only a quick way to the current at which the controller's integrator would come to rest.
+    Return whether it has converged.
+    """
     fixed_ma = controller.fixed_current_ma(step.registers, step.settings, report, stage.number)
-    if not math.isnan(fixed_ma):
-        return fixed_ma
-    drive = controller.ratio(step.registers.pump_drive_db[stage.number])
-    needed_ma = pump.current_for_ma(stage.diode, step, wanted_mw) / drive
-    return min(needed_ma, step.registers.pump_limit_ma[stage.number])
+    is_fixed = not math.isnan(fixed_ma)
+    if is_fixed:
+        last.slope = 0.0
+        optics.drive_pump(stage, step, fixed_ma, report, truth)
+
+    log_target = math.log(controller.stage_target_mw(step.registers, report, stage.number))
+    lowest = math.log(_LEAST_LIGHT_MW)
+    highest = math.log(_most_light_mw(stage.diode, step))
+    if last.slope:
+        slope = last.slope
+        log_light = last.log_light + min(max((log_target - last.log_target) / slope, -1.0), 1.0)
+    else:
+        slope = _FIRST_SLOPE
+        log_light = math.log(_FIRST_LIGHT_MW + 2 * math.exp(log_target))
+
+    too_little = -math.inf
+    too_much = math.inf
+    last_log_light = math.nan
+    last_error = math.nan
+    for trial in range(_MAX_TRIALS):
+        log_light = min(max(log_light, lowest), highest)
+        light_mw = truth.pump_mw[stage.number] if is_fixed else math.exp(log_light)
+        error = math.log(_try_light(path, stage.number, step, light_mw, report, truth)) - log_target
+        if math.isnan(error):
+            return False
+        if is_fixed:  # there is nothing to search for
+            return True
+
+        if abs(log_light - last_log_light) > _SHORTEST_SECANT:
+            slope = max((error - last_error) / (log_light - last_log_light), _LEAST_SLOPE)
+        if error < 0:
+            too_little = log_light
+        else:
+            too_much = log_light
+        is_at_a_limit = (log_light == highest and error < 0) or (log_light == lowest and error > 0)
+        if abs(error) < _LOOP_TOLERANCE or too_much - too_little < _LOOP_TOLERANCE or is_at_a_limit:
+            last.log_light = log_light
+            last.log_target = log_target
+            last.slope = slope
+            return True
+
+        last_log_light = log_light
+        last_error = error
+        if trial < _SECANT_TRIALS:
+            log_light -= min(max(error / slope, -_LONGEST_STRIDE), _LONGEST_STRIDE)
+        else:
+            # The reading hardly follows the pump, as when it is nearly dark, and the secant would only creep.
+            # So stride until the target is bracketed, and then bisect.
+            log_light -= math.copysign(_LONGEST_STRIDE, error)
+        if not too_little < log_light < too_much:
+            log_light = (too_little + too_much) / 2
+    return False
 
 
 @inner
 def _try_light(
-    path: Optics, stage: Stage, step: Record, wanted_mw: float, report: Record, truth: Record
+    path: Optics, number: int, step: Record, wanted_mw: float, report: Record, truth: Record
 ) -> float:
-    """Ask this stage's pump for so much light, and return the reading that steers it, or NaN."""
-    current_ma = _current_ma(stage, step, report, wanted_mw)
-    layout = step.registers.layout
-    if layout == controller.TWO_LOOPS:
-        return _pumped(stage, step, current_ma, report, truth)
-    if layout == controller.SINGLE_STAGE:
-        first_ma = current_ma
-        second_ma = 0.0
-    else:
-        first_ma = _current_ma(
-            path.first, step, report, controller.following_light_mw(step.registers, wanted_mw)
-        )
-        second_ma = current_ma
-    if math.isnan(_pumped(path.first, step, first_ma, report, truth)):
-        return math.nan
-    _settle_midstage(path, step, report, truth)
-    return _pumped(path.second, step, second_ma, report, truth)
+    """Ask the pump with this number for so much light. Return the reading that steers it, or NaN if a coil fails.
+
+    With two loops, that is the reading after the pump's own coil. Otherwise it is the reading at the output.
+    """
+    registers = step.registers
+    reading_mw = math.nan
+    for stage in (path.first, path.second):
+        if registers.layout == controller.TWO_LOOPS and stage.number != number:
+            continue
+        light_mw = wanted_mw
+        if registers.layout == controller.ONE_LOOP and stage.number == 0:
+            light_mw = controller.following_light_mw(registers, wanted_mw)
+        if stage.number == 1:
+            _settle_voa(path, step, report, truth)
+        optics.drive_pump(stage, step, _current_ma(stage.diode, step, report, light_mw), report, truth)
+        if not giles.relax(stage.coil, _COIL_TOLERANCE_DB):
+            return math.nan
+        reading_mw = optics.detect_output(stage, step, report, truth)
+    return reading_mw
+
+
+@inlined
+def _settle_voa(path: Optics, step: Record, report: Record, truth: Record) -> None:
+    """Correct the VOA's command until PD2 and PD3 show the loss that is wanted."""
+    report.voa_command_db = report.voa_set_db
+    for corrections in range(_MAX_VOA_CORRECTIONS + 1):
+        optics.cross_midstage(path, step, report, truth)
+        command_db = controller.corrected_voa_db(report, 1.0)
+        if abs(command_db - report.voa_command_db) < _VOA_TOLERANCE_DB or corrections == _MAX_VOA_CORRECTIONS:
+            return
+        report.voa_command_db = command_db
 
 
 @inner
-def _most_light_mw(stage: Stage, step: Record) -> float:
-    """Return the light beyond which asking for more changes nothing."""
+def _current_ma(diode: pump.Diode, step: Record, report: Record, wanted_mw: float) -> float:
+    """Return the commanded current at which a pump gives this light, unless it is fixed or at its limit."""
+    fixed_ma = controller.fixed_current_ma(step.registers, step.settings, report, diode.number)
+    if not math.isnan(fixed_ma):
+        return fixed_ma
+    drive = controller.ratio(step.registers.pump_drive_db[diode.number])
+    needed_ma = pump.current_for_ma(diode, step, wanted_mw) / drive
+    return min(needed_ma, step.registers.pump_limit_ma[diode.number])
+
+
+@inner
+def _most_light_mw(diode: pump.Diode, step: Record) -> float:
+    """Return the light beyond which asking a pump for more changes nothing."""
     registers = step.registers
-    number = stage.number
+    number = diode.number
     limit_ma = registers.pump_limit_ma[number]
     true_limit_ma = limit_ma * controller.ratio(registers.pump_drive_db[number])
-    coolest_c = min(stage.diode.chip_set_c, pump.resting_chip_c(stage.diode, step, true_limit_ma))
-    most_mw = pump.light_mw(stage.diode, step, true_limit_ma, coolest_c)
+    coolest_c = min(diode.chip_set_c, pump.resting_chip_c(diode, step, true_limit_ma))
+    most_mw = pump.light_mw(diode, step, true_limit_ma, coolest_c)
     if registers.layout == controller.ONE_LOOP:  # pump 1 still follows when a worn pump 2 is at its limit
         when_new_mw = registers.pump_slope_w_per_a[number] * (limit_ma - registers.pump_threshold_ma[number])
         most_mw = max(most_mw, when_new_mw)
     return max(most_mw, 2 * _LEAST_LIGHT_MW)
-
-
-@inner
-def _settle_pump(
-    path: Optics, stage: Stage, step: Record, report: Record, truth: Record, memory: Array
-) -> bool:
-    """Find the current at which the pump's detector reads its target, or the limit that stops it."""
-    fixed_ma = controller.fixed_current_ma(step.registers, step.settings, report, stage.number)
-    if not math.isnan(fixed_ma):
-        memory[:] = 0.0
-        optics.drive_pump(stage, step, fixed_ma, report, truth)
-        return not math.isnan(_try_light(path, stage, step, truth.pump_mw[stage.number], report, truth))
-
-    # The search steps in log pump power, where the response is smooth. That is only a way to reach,
-    # in a few trials, the current at which the controller's integrator would stop.
-    target = math.log(controller.stage_target_mw(step.registers, report, stage.number))
-    floor = math.log(_LEAST_LIGHT_MW)
-    ceiling = math.log(_most_light_mw(stage, step))
-    if memory[2]:
-        power, steepness = memory[0] + min(max((target - memory[1]) / memory[2], -1.0), 1.0), memory[2]
-    else:
-        power, steepness = math.log(20 + 2 * math.exp(target)), 1.5
-    low, high = -math.inf, math.inf
-    last_power = last_error = math.nan
-    for trial in range(_MAX_TRIALS):
-        power = min(max(power, floor), ceiling)
-        error = math.log(_try_light(path, stage, step, math.exp(power), report, truth)) - target
-        if math.isnan(error):
-            return False
-        if abs(power - last_power) > 3e-4:
-            steepness = max((error - last_error) / (power - last_power), 0.05)
-        stopped = (power == ceiling and error < 0) or (power == floor and error > 0)
-        low, high = (power, high) if error < 0 else (low, power)
-        if abs(error) < _LOOP_TOLERANCE or high - low < _LOOP_TOLERANCE or stopped:
-            memory[0], memory[1], memory[2] = power, target, steepness
-            return True
-        last_power, last_error = power, error
-        if trial < _SECANT_TRIALS:
-            power -= min(max(error / steepness, -_LONGEST_STRIDE), _LONGEST_STRIDE)
-        else:
-            # The reading hardly follows the pump, as when it is nearly dark, and the secant would only creep.
-            # So stride until the target is bracketed, and then bisect.
-            power -= math.copysign(_LONGEST_STRIDE, error)
-        if not low < power < high:
-            power = (low + high) / 2
-    return False

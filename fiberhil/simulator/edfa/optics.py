@@ -6,7 +6,7 @@ import numpy as np
 
 from fiberhil.core.units import Array
 from fiberhil.simulator.edfa import giles, pump
-from fiberhil.simulator.edfa.controller import DARK_MW, REGISTERS, SETTINGS, SINGLE_STAGE, ratio
+from fiberhil.simulator.edfa.controller import DARK_MW, PD1, PD3, REGISTERS, SETTINGS, SINGLE_STAGE, ratio
 from fiberhil.simulator.edfa.hardware import HARDWARE
 from fiberhil.simulator.jit import Record, inner
 
@@ -40,12 +40,14 @@ class Stage(NamedTuple):
 
     coil: giles.Coil
     diode: pump.Diode
-    backward: bool
-    channels: int
+    backward: bool  # whether the pump runs against the signal
+    channels: int  # how many of the beams are channels
     number: int  # 0 or 1
 
 
 class Optics(NamedTuple):
+    """Both stages of one unit, and what lies between them."""
+
     first: Stage
     second: Stage
     filter: Array  # transmission of each beam but the pump
@@ -53,6 +55,28 @@ class Optics(NamedTuple):
     hole_depths_db: Array  # (beams but the pump, channels), or empty
     hole_knee_mw: float
     holes: Array  # transmission of each beam but the pump, under the present load
+
+
+# The boundaries of a coil's slices at which light is detected.
+_COIL_INPUT = 0
+_COIL_OUTPUT = -1
+
+
+@inner
+def _detect(
+    step: Record, report: Record, truth: Record, detector: int, stage: Stage, node: int, transmission: float
+) -> None:
+    """Let a detector see the channels and the ASE at one end of a coil, through a loss. It does not see the pump."""
+    flux = stage.coil.forward
+    photon_mj = stage.coil.photon_mj
+    signal_mw = 0.0
+    for k in range(stage.channels):
+        signal_mw += flux[node, k] * photon_mj[k]
+    ase_mw = 0.0
+    for k in range(stage.channels, len(photon_mj) - 1):
+        ase_mw += flux[node, k] * photon_mj[k]
+    truth.signal_mw[detector] = signal_mw * transmission
+    _measure(step, report, truth, detector, (signal_mw + ase_mw) * transmission)
 
 
 @inner
@@ -63,32 +87,18 @@ def _measure(step: Record, report: Record, truth: Record, detector: int, power_m
 
 
 @inner
-def _detect(
-    step: Record, report: Record, truth: Record, detector: int, stage: Stage, node: int, transmission: float
-) -> None:
-    flux, photon_mj = stage.coil.forward, stage.coil.photon_mj
-    signal_mw = ase_mw = 0.0
-    for k in range(stage.channels):
-        signal_mw += flux[node, k] * photon_mj[k]
-    for k in range(stage.channels, len(photon_mj) - 1):
-        ase_mw += flux[node, k] * photon_mj[k]
-    truth.signal_mw[detector] = signal_mw * transmission
-    _measure(step, report, truth, detector, (signal_mw + ase_mw) * transmission)
-
-
-@inner
 def launch(optics: Optics, step: Record, input_mw: Array, report: Record, truth: Record) -> None:
     """Pass the channels through passive1 to PD1 and coil 1."""
     coil = optics.first.coil
     transmission = ratio(-step.hardware.passive_db[0])
     for k in range(len(input_mw)):
         coil.forward[0, k] = input_mw[k] * transmission / coil.photon_mj[k]
-    _detect(step, report, truth, 0, optics.first, 0, 1.0)
+    _detect(step, report, truth, PD1, optics.first, _COIL_INPUT, 1.0)
 
 
 @inner
 def burn_holes(optics: Optics, input_mw: Array, report: Record) -> None:
-    """Each channel's hole follows its share of the output. It is taken as a loss ahead of coil 2."""
+    """Set the spectral holes, which act as a loss ahead of coil 2. Each follows its channel's share of the output."""
     if not optics.hole_depths_db.size:
         return
     gain = report.output_target_mw / (report.detector_mw[0] + report.ase_mw)
@@ -132,7 +142,8 @@ def shine(stage: Stage, step: Record, true_ma: float, truth: Record) -> None:
 def detect_output(stage: Stage, step: Record, report: Record, truth: Record) -> float:
     """Pass a coil's output through its passive group to PD2 or PD4, and return the reading."""
     detector = 2 * stage.number + 1
-    _detect(step, report, truth, detector, stage, -1, ratio(-step.hardware.passive_db[detector]))
+    transmission = ratio(-step.hardware.passive_db[detector])  # passive2 leads to PD2, and passive4 to PD4
+    _detect(step, report, truth, detector, stage, _COIL_OUTPUT, transmission)
     return report.detector_mw[detector]
 
 
@@ -150,12 +161,12 @@ def _between_coils(step: Record, report: Record) -> float:
 def cross_midstage(optics: Optics, step: Record, report: Record, truth: Record) -> None:
     """Pass coil 1's output through the VOA and the filter to PD3 and coil 2. Isolators stop the way back."""
     transmission = _between_coils(step, report)
-    leaving, entering = optics.first.coil.forward, optics.second.coil.forward
+    leaving = optics.first.coil.forward
+    entering = optics.second.coil.forward
     for k in range(len(optics.filter)):
-        entering[0, k] = (
-            leaving[-1, k] * transmission * (1.0 if optics.filter_after_pd3 else optics.filter[k])
-        )
-    _detect(step, report, truth, 2, optics.second, 0, 1.0)
+        at_filter = leaving[-1, k] * transmission
+        entering[0, k] = at_filter * (1.0 if optics.filter_after_pd3 else optics.filter[k])
+    _detect(step, report, truth, PD3, optics.second, _COIL_INPUT, 1.0)
     for k in range(len(optics.filter)):
         entering[0, k] *= optics.holes[k] * (optics.filter[k] if optics.filter_after_pd3 else 1.0)
 

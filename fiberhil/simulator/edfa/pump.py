@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fiberhil.simulator.jit import Record, inner
 
-LEAK_W_PER_K = 0.035  # between the chip and the case, through the cooler
+LEAK_W_PER_K = 0.035  # between the chip and the case, through the cooler; assumed
 # A cooler is sized to hold the chip at the current limit in the hottest case, with a tenth to spare.
 _HOTTEST_CASE_C = 80.0
 _COOLER_MARGIN = 1.1
@@ -16,13 +16,16 @@ _CHIP_TOLERANCE_K = 1e-3
 
 
 class Material(NamedTuple):
-    """What follows from a diode's semiconductor. The values are typical ones, and assumptions.
+    """What follows from a diode's semiconductor. The values are assumed, as typical of such lasers.
 
     Attributes
     ----------
-    threshold_ma, slope_w_per_a, limit_ma : the defaults of a design.
-    knee_v, series_ohm : the forward voltage is the first, plus the second times the current.
-    threshold_k, slope_k : the warming [K] over which the threshold rises, and the slope falls, by a factor of e.
+    threshold_ma, slope_w_per_a, limit_ma : float
+        [mA, W/A, mA] The defaults of a design.
+    knee_v, series_ohm : float
+        [V, Ω] The forward voltage is `knee_v` plus `series_ohm` times the current.
+    threshold_k, slope_k : float
+        [K] The warming over which the threshold rises, and the slope falls, by a factor of e.
     """
 
     threshold_ma: float
@@ -35,9 +38,23 @@ class Material(NamedTuple):
 
 
 GALLIUM_ARSENIDE = Material(
-    55.0, 0.675, 1000.0, knee_v=1.35, series_ohm=0.6, threshold_k=130.0, slope_k=400.0
+    threshold_ma=55.0,
+    slope_w_per_a=0.675,
+    limit_ma=1000.0,
+    knee_v=1.35,
+    series_ohm=0.6,
+    threshold_k=130.0,
+    slope_k=400.0,
 )
-INDIUM_PHOSPHIDE = Material(35.0, 0.24, 1600.0, knee_v=0.92, series_ohm=0.8, threshold_k=60.0, slope_k=150.0)
+INDIUM_PHOSPHIDE = Material(
+    threshold_ma=35.0,
+    slope_w_per_a=0.24,
+    limit_ma=1600.0,
+    knee_v=0.92,
+    series_ohm=0.8,
+    threshold_k=60.0,
+    slope_k=150.0,
+)
 _LONGEST_GALLIUM_ARSENIDE_NM = 1200.0
 
 
@@ -67,9 +84,8 @@ def make_diode(number: int, wavelength_nm: float, limit_ma: float, traits: Recor
     series_ohm = float(material.series_ohm * traits["series_ratio"][number])
     chip_set_c = float(traits["chip_c"][number])
     limit_a = limit_ma / 1e3
-    greatest_heat_w = (knee_v + series_ohm * limit_a) * limit_a + LEAK_W_PER_K * (
-        _HOTTEST_CASE_C - chip_set_c
-    )
+    leak_w = LEAK_W_PER_K * (_HOTTEST_CASE_C - chip_set_c)
+    greatest_heat_w = (knee_v + series_ohm * limit_a) * limit_a + leak_w
     return Diode(
         number=number,
         knee_v=knee_v,
@@ -104,16 +120,15 @@ def cooling_w(diode: Diode, step: Record, current_ma: float, light_mw: float) ->
 
 @inner
 def _chip_c(diode: Diode, step: Record, current_ma: float, light_mw: float) -> float:
-    """Heat that the cooler cannot move has to leak away, and so warms the chip."""
+    """Return the chip's temperature. Heat that the cooler cannot move warms the chip until it leaks away."""
     left_w = _heat_load_w(diode, step, current_ma, light_mw) - cooling_w(diode, step, current_ma, light_mw)
     return min(diode.chip_set_c + left_w / LEAK_W_PER_K, _HOTTEST_CHIP_C)
 
 
 @inner
 def _threshold_ma(diode: Diode, step: Record, chip_c: float) -> float:
-    return step.hardware.threshold_ma[diode.number] * math.exp(
-        (chip_c - diode.chip_set_c) / diode.threshold_k
-    )
+    warming_k = chip_c - diode.chip_set_c
+    return step.hardware.threshold_ma[diode.number] * math.exp(warming_k / diode.threshold_k)
 
 
 @inner

@@ -1,216 +1,142 @@
-"""From returning light to samples: the pulse, the receiver's filters, saturation, tails and noise."""
+"""From returning light to the receiver's output: its bandwidth, tails, saturation and ringing, and its display."""
 
 import math
 
 import numpy as np
 
 from fiberhil.core.units import Array
-from fiberhil.simulator.jit import inner, kernel
-from fiberhil.simulator.otdr.backscatter import Grid
-from fiberhil.simulator.otdr.gain_ranges import sigma_at
+from fiberhil.simulator.jit import kernel
+from fiberhil.simulator.otdr.filters import delaying_pole, pole, running_mean, smooth
 from fiberhil.simulator.otdr.receiver import TAIL_LENGTHS_M, Response
 
-# Keeps decaying filters out of the subnormal numbers, on which processors crawl.
+# Keeps decaying filters out of the subnormal numbers, on which processors are very slow.
 _TINY = 1e-40
 
 
-def gaussians(rng: np.random.Generator, count: int) -> Array:
-    """Return float32 normals by Box and Muller's method, which vectorizes; they reach 5.8 σ."""
-    pair = rng.random((2, (count + 1) // 2), np.float32)
-    radius, angle = np.sqrt(-2 * np.log(1 - pair[0])), pair[1] * np.float32(2 * np.pi)
-    np.cos(angle, out=pair[0])
-    np.sin(angle, out=pair[1])
-    pair *= radius
-    return pair.ravel()[:count]
+def detect(signal: Array, spacing_m: float, response: Response, launch: float) -> None:
+    """Turn the returning light into the receiver's output without noise, in place.
 
-
-@inner
-def running_mean(values: Array, width: float, scratch: Array) -> None:
-    """Replace each value by the mean of the last `width` of them, which need not be whole.
-
-    Before the first value the signal is taken to be constant. Sums run from the far end, so that
-    they are small where the signal is.
+    `launch` is this shot's launched power, over the usual one.
     """
-    if width <= 1:
-        return
-    count, whole = len(values), math.floor(width)
-    part, beyond = width - whole, 0.0
-    scratch[count] = 0.0
-    for i in range(count - 1, -1, -1):
-        beyond += values[i]
-        scratch[i] = beyond
-    first = values[0]
-    for i in range(min(whole, count)):
-        values[i] = (scratch[0] - scratch[i + 1] + first * (width - i - 1)) / width
-    if whole < count:
-        later, oldest, old, newest = values[whole:], scratch[:-1], scratch[1:], scratch[whole + 1 :]
-        for i in range(len(later)):
-            later[i] = (part * oldest[i] + (1 - part) * old[i] - newest[i]) / width
-
-
-@inner
-def smooth(values: Array, width: float, scratch: Array) -> None:
-    """Apply an instrument's digital filter: two running means of `width` samples."""
-    running_mean(values, width, scratch)
-    running_mean(values, width, scratch)
-
-
-@inner
-def add_echo(signal: Array, grid: Grid, position_m: float, power: float, pulse_m: float, ideal: bool) -> None:
-    """Add a reflected pulse. A real sampler averages over its interval; the ideal one never misses a peak."""
-    low = (position_m - grid.start_m) / grid.spacing_m
-    high = low + pulse_m / grid.spacing_m
-    if ideal:
-        first = math.ceil(low - 1e-9)
-        for i in range(max(first, 0), min(max(math.ceil(high - 1e-9), first + 1), grid.points)):
-            signal[i] += power
-    else:
-        for i in range(max(math.floor(low) + 1, 0), min(math.ceil(high) + 1, grid.points)):
-            signal[i] += power * (min(i, high) - max(i - 1, low))
-
-
-@inner
-def _kept(length_m: float, spacing_m: float) -> float:
-    return math.exp(-spacing_m / length_m) if length_m > 0 else 0.0
-
-
-@inner
-def _delaying(length_m: float, spacing_m: float) -> float:
-    """Return the pole that delays by `length_m` on average, also where that is under a sample."""
-    return (
-        length_m / (length_m + spacing_m)
-        if length_m < spacing_m
-        else _kept(length_m + spacing_m / 2, spacing_m)
-    )
+    running_mean(signal, response.rise_m / spacing_m)
+    _amplify(signal, spacing_m, response, launch, TAIL_LENGTHS_M, np.empty(len(TAIL_LENGTHS_M)))
+    smooth(signal, response.smoothing_m / spacing_m)
 
 
 @kernel
-def amplify(signal: Array, spacing_m: float, response: Response, launch: float) -> None:
-    """Turn `signal` into the receiver's noise-free output, in place."""
-    decay, draining = _delaying(response.decay_m, spacing_m), _kept(response.recovery_m, spacing_m)
-    k0, k1, k2, k3, k4, k5 = np.exp(-spacing_m / TAIL_LENGTHS_M)
-    s0, s1, s2, s3, s4, s5 = response.tail_shares * (1 - np.exp(-spacing_m / TAIL_LENGTHS_M))
-    direct, ceiling = 1 - response.tail_shares.sum(), response.saturation
-    start = launch * signal[0] + _TINY
-    t0, t1, t2, t3, t4, t5 = response.tail_shares * start
-    main, charge = min(direct * start, ceiling), 0.0
-    sag_kept = _kept(response.sag_m, spacing_m)
-    sag, sag_step = response.sag_share * main, response.sag_share * (1 - sag_kept)
-    long_tail_kept = _kept(response.long_tail_m, spacing_m)
-    long_tail_step = response.long_tail_share * (1 - long_tail_kept)
+def _amplify(
+    signal: Array,
+    spacing_m: float,
+    response: Response,
+    launch: float,
+    tail_lengths_m: Array,
+    tail_poles: Array,
+) -> None:
+    """Run the amplifier's filters, which all advance together, one sample at a time. `tail_poles` is room for six."""
+    ceiling = response.saturation
+    start = launch * signal[0] + _TINY  # each filter starts at rest, with the light of the first sample
+
+    # The detector's tail is six slow exponentials. Each has variables of its own, so that it stays in a register.
+    shares = response.tail_shares
+    late_share = 0.0
+    for number in range(len(shares)):
+        tail_poles[number] = math.exp(-spacing_m / tail_lengths_m[number])
+        late_share += shares[number]
+    pole0, pole1, pole2, pole3, pole4, pole5 = tail_poles
+    tail0, feed0 = shares[0] * start, shares[0] * (1 - pole0)
+    tail1, feed1 = shares[1] * start, shares[1] * (1 - pole1)
+    tail2, feed2 = shares[2] * start, shares[2] * (1 - pole2)
+    tail3, feed3 = shares[3] * start, shares[3] * (1 - pole3)
+    tail4, feed4 = shares[4] * start, shares[4] * (1 - pole4)
+    tail5, feed5 = shares[5] * start, shares[5] * (1 - pole5)
+
+    # The rest of the light is detected at once. It can overload the amplifier, and passes its bandwidth.
+    prompt_share = 1 - late_share
+    overload = 0.0
+    overload_pole = pole(response.recovery_m, spacing_m)
+    main = min(prompt_share * start, ceiling)
+    main_pole = delaying_pole(response.decay_m, spacing_m)
+
+    # Three slow effects follow the main output.
+    sag = response.sag_share * main
+    sag_pole = pole(response.sag_m, spacing_m)
+    sag_feed = response.sag_share * (1 - sag_pole)
     long_tail = _TINY
-    creep, creep_kept = main, _kept(response.creep_m, spacing_m)
-    # Ringing is a turning, shrinking phasor. Where samples are too far apart to show it, it is left out.
+    long_tail_pole = pole(response.long_tail_m, spacing_m)
+    long_tail_feed = response.long_tail_share * (1 - long_tail_pole)
+    creep = main
+    creep_pole = pole(response.creep_m, spacing_m)
+
+    # Ringing is a phasor that turns and shrinks. It is left out where the samples are too far apart to show it.
     turn = 2 * math.pi * spacing_m / response.ringing_m
     rings = turn < math.pi and response.overshoot_share + response.overload_ringing_share > 0
-    spin = _kept(response.ringing_decay_m, spacing_m) * complex(math.cos(turn), math.sin(turn))
-    ringing, overloaded = 0j, False
+    ringing = 0j
+    ringing_pole = pole(response.ringing_decay_m, spacing_m) * complex(math.cos(turn), math.sin(turn))
+    was_saturated = False
 
     for i in range(len(signal)):
         arriving = launch * signal[i] + _TINY
-        t0, t1, t2 = k0 * t0 + s0 * arriving, k1 * t1 + s1 * arriving, k2 * t2 + s2 * arriving
-        t3, t4, t5 = k3 * t3 + s3 * arriving, k4 * t4 + s4 * arriving, k5 * t5 + s5 * arriving
-        fast = direct * arriving
-        if fast > ceiling or charge > ceiling:  # the output stays at the ceiling until the overload drains
-            charge = max(fast, charge * draining)
-            fast = min(charge, ceiling)
-        before, main = main, decay * main + (1 - decay) * fast
-        sag = sag_kept * sag + sag_step * main
-        long_tail = long_tail_kept * long_tail + long_tail_step * main + _TINY
-        creep = creep_kept * creep + (1 - creep_kept) * main
-        output = main + response.creep_share * (creep - main) - sag + (t0 + t1 + t2) + (t3 + t4 + t5)
+        tail0 = pole0 * tail0 + feed0 * arriving
+        tail1 = pole1 * tail1 + feed1 * arriving
+        tail2 = pole2 * tail2 + feed2 * arriving
+        tail3 = pole3 * tail3 + feed3 * arriving
+        tail4 = pole4 * tail4 + feed4 * arriving
+        tail5 = pole5 * tail5 + feed5 * arriving
+
+        prompt = prompt_share * arriving
+        if (
+            prompt > ceiling or overload > ceiling
+        ):  # the output stays at the ceiling until the overload drains
+            overload = max(prompt, overload * overload_pole)
+            prompt = min(overload, ceiling)
+        last_main = main
+        main = main_pole * main + (1 - main_pole) * prompt
+
+        sag = sag_pole * sag + sag_feed * main
+        long_tail = long_tail_pole * long_tail + long_tail_feed * main + _TINY
+        creep = creep_pole * creep + (1 - creep_pole) * main
+        output = main + response.creep_share * (creep - main) - sag
+        output = output + (tail0 + tail1 + tail2) + (tail3 + tail4 + tail5)
         output += long_tail
+
         if rings:
-            ringing = spin * ringing + (response.overshoot_share * (main - before) + _TINY)
-            if overloaded and fast < ceiling:
+            ringing = ringing_pole * ringing + (response.overshoot_share * (main - last_main) + _TINY)
+            if was_saturated and prompt < ceiling:
                 ringing -= response.overload_ringing_share * ceiling
-            overloaded = fast >= ceiling
+            was_saturated = prompt >= ceiling
             output += ringing.imag
         signal[i] = min(output, ceiling)
 
 
-@kernel
-def color_noise(normals: Array, spacing_m: float, response: Response, out: Array) -> None:
-    """Write noise of unit variance and of the receiver's color to `out`."""
-    # Two equal poles color the noise. They start in their stationary state, from two spare normals.
-    color = _kept(response.noise_m, spacing_m)
-    spread = 1 - color**2
-    first = normals[-1] / math.sqrt(spread)
-    second = (normals[-1] + color * normals[-2]) / spread**1.5
-    count, width = len(out), response.noise_smoothing_m / spacing_m
-    noise = np.empty(count)
-    for i in range(count):
-        first = color * first + normals[i]
-        second = color * second + first
-        noise[i] = second
-    variance = (1 + color**2) / spread**3
-    if width > 1:
-        smooth(noise, width, np.empty(count + 1))
-        variance *= _smoothed_share(color, width)
-        # The filter has yet to settle on the first samples.
-        settling = min(2 * math.ceil(width), count // 2)
-        for i in range(settling):
-            noise[i] = noise[2 * settling - 1 - i]
-    colored, white = math.sqrt((1 - response.white_share) / variance), math.sqrt(response.white_share)
-    for i in range(count):
-        # Read backwards, with every other sign turned, the same normals are unrelated to the colored ones.
-        out[i] = colored * noise[i] + (white if i % 2 else -white) * normals[count - 1 - i]
-
-
-@kernel
-def add_noise(signal: Array, seams: Array, gains: Array, response: Response, out: Array) -> None:
-    """Turn the noise of unit variance in `out` into the noisy output, one gain range after another."""
-    first = 0
-    for number, gain in enumerate(gains):
-        stop = seams[number] if number < len(seams) else len(signal)
-        sigma = sigma_at(first, seams, response)
-        clean = signal[first:stop]
-        noisy = out[first:stop]
-        for i in range(len(clean)):
-            noise = math.sqrt(noise_variance(clean[i], sigma, response)) * noisy[i]
-            noisy[i] = gain * clean[i] + noise + response.offset
-        first = stop
-
-
-@kernel
 def display(power: Array, front_sample: int, response: Response) -> None:
-    """Turn the noisy output into what the instrument stores, in place. `front_sample` is the first past the panel."""
-    floor = response.floor
+    """Turn the noisy output into what the instrument stores, in place.
+
+    `front_sample` is the first sample past the front panel.
+    """
     if response.rectified:
-        for i in range(len(power)):
-            power[i] = abs(power[i])
+        np.abs(power, out=power)
     if response.floor_exponent:
-        for i in range(len(power)):
-            if power[i] < floor:
-                depth = (floor - power[i]) / floor
-                power[i] = floor * (1 + depth) ** -response.floor_exponent
-            power[i] = min(power[i], response.saturation)
+        _clip_softly(power, response.floor, response.floor_exponent, response.saturation)
     else:
-        for i in range(len(power)):
-            power[i] = min(max(power[i], floor), response.saturation)
+        _clip(power, response.floor, response.saturation)
     if response.is_padded:
-        for i in range(min(front_sample, len(power))):
-            power[i] = floor
-    for i in range(max(len(power) - response.last_sample_count, 0), len(power)):
-        power[i] *= response.last_sample_gain
+        power[: max(front_sample, 0)] = response.floor
+    if response.last_sample_gain != 1:
+        last_samples = power[-response.last_sample_count :]
+        last_samples[:] = last_samples.astype(float) * response.last_sample_gain
 
 
 @kernel
-def _smoothed_share(pole: float, width: float) -> float:
-    """Return the share of the variance of two-pole noise that two running means leave."""
-    taps = np.zeros(2 * math.ceil(width) + 2)
-    scratch = np.empty(len(taps) + 1)
-    taps[1] = 1.0
-    smooth(taps, width, scratch)
-    share = 0.0
-    for lag in range(min(len(taps), 20 + int(20 / (1 - pole)))):  # beyond that the noise has forgotten itself
-        likeness = pole**lag * (1 + lag * (1 - pole**2) / (1 + pole**2))
-        for i in range(lag, len(taps)):
-            share += (2 if lag else 1) * likeness * taps[i] * taps[i - lag]
-    return share
+def _clip(power: Array, floor: float, ceiling: float) -> None:
+    for i in range(len(power)):
+        power[i] = min(max(power[i], floor), ceiling)
 
 
-@inner
-def noise_variance(power: float, sigma: float, response: Response) -> float:
-    """Return the variance of one sample at this power, in a gain range whose dark noise is `sigma`."""
-    return sigma**2 + max(power, 0.0) * (response.shot_variance + power * response.laser_noise**2)
+@kernel
+def _clip_softly(power: Array, floor: float, floor_exponent: float, ceiling: float) -> None:
+    """Draw a sample that is under the floor a little lower, the deeper it lies."""
+    for i in range(len(power)):
+        if power[i] < floor:
+            depth = (floor - power[i]) / floor
+            power[i] = floor * (1 + depth) ** -floor_exponent
+        power[i] = min(power[i], ceiling)

@@ -1,4 +1,8 @@
-"""One shot of an OTDR into a network: the trace, and the truth about each event on it."""
+"""One shot of an OTDR into a network: the trace, and the truth about each event on it.
+
+All branches add in linear power. The sum passes through the pulse's width and the receiver. Noise is added, the result
+is clipped, and the logarithm comes last.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,21 +11,30 @@ import numpy as np
 
 from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array, from_trace_db, to_trace_db
-from fiberhil.simulator.jit import kernel
-from fiberhil.simulator.otdr import backscatter as bs
-from fiberhil.simulator.otdr import detection, gain_ranges
 from fiberhil.simulator.otdr import network as net
-from fiberhil.simulator.otdr.backscatter import Grid
-from fiberhil.simulator.otdr.labels import label, mark_dead_zones
+from fiberhil.simulator.otdr.backscatter import Grid, add_backscatter, add_plateaus
+from fiberhil.simulator.otdr.detection import detect, display
+from fiberhil.simulator.otdr.filters import running_mean, smooth
+from fiberhil.simulator.otdr.gain_ranges import drawn_gains, find_seams
+from fiberhil.simulator.otdr.light import follow_light
 from fiberhil.simulator.otdr.network import Network
+from fiberhil.simulator.otdr.noise import gaussians, with_noise
 from fiberhil.simulator.otdr.receiver import Response
-from fiberhil.simulator.otdr.ripple import Ripple, fill
+from fiberhil.simulator.otdr.reflections import add_late_echoes, add_reflections, find_ghosts
+from fiberhil.simulator.otdr.ripple import Ripple, ripple_key, ripple_of_cells
+from fiberhil.simulator.otdr.visibility import Returned, label_events
 
+# Where an ideal trace has no light, it is drawn at this level, or 10 dB under its faintest light if that is lower.
 IDEAL_FLOOR_DB = -65.0
-_NO_NOISE = np.empty(0, np.float32)
+_NO_LIGHT = 1e-30
+# Ghosts and plateaus are left out if they are this many times weaker than the noise.
+_UNDER_THE_NOISE = 10
+_NO_NORMALS = np.empty(0, np.float32)
 
 
 class Settings(NamedTuple):
+    """What an OTDR is set to for one shot."""
+
     wavelength_nm: float
     pulse_width_ns: float
     group_index: float
@@ -31,112 +44,133 @@ class Settings(NamedTuple):
 def synthesize(
     network: Network, settings: Settings, response: Response, fiber_key: int, rng: np.random.Generator | None
 ) -> tuple[Array, Array]:
-    """Return the levels [dB] and the label table, (events, `LABELS`), in order of position.
+    """Shoot a network once.
 
-    `fiber_key` fixes the ripple, and `rng` draws the noise and the drifts. Without `rng` the
-    trace is ideal, though the labels still say what this receiver would see.
+    Parameters
+    ----------
+    network, settings, response : Network, Settings, Response
+        The fiber tree, the OTDR's settings and its receiver, as `LinkScenario.prepared` returns them.
+    fiber_key : int
+        Fixes the ripple, which belongs to the fiber.
+    rng : Generator or None
+        Draws the noise and the drifts. With None the trace is ideal: it has no noise, ripple, ghosts or receiver.
+        The labels then still say what this receiver would see.
+
+    Returns
+    -------
+    level_db : array
+        [dB] The level at each sample.
+    labels : array
+        (events, `LABELS`), in order of position.
     """
-    grid, stretch = settings.grid, 1.0 if rng is None else response.pulse_stretch
-    pulse_ns = float(settings.pulse_width_ns) * stretch
-    # One for each sample and each reflection, one for the launch, and two that start the noise's filter.
-    normals = _NO_NOISE if rng is None else detection.gaussians(rng, grid.points + len(network.rows) + 3)
-    launch = 1.0 if rng is None else float(from_trace_db(response.drift_db * float(normals[-3]))) / stretch
-    key = (fiber_key * 0x9E3779B97F4A7C15 + round(settings.wavelength_nm) * 0xC2B2AE3D27D4EB4F) % 2**63
-    ripple = Ripple(key, response.grain_sqrt_m, response.slow_ripple, network.far_end_m)
-    pulse_m = pulse_length_m(pulse_ns, settings.group_index)
-    gains = gain_ranges.drawn_gains(response, rng)
-    power = np.empty(grid.points, np.float32)
-    labels = _shoot(
-        network.rows,
-        network.parents,
-        grid,
-        pulse_ns,
-        pulse_m,
-        response,
-        ripple,
-        launch,
-        gains,
-        normals,
-        power,
-    )
     if rng is None:
-        floor = min(from_trace_db(IDEAL_FLOOR_DB), power[power > 1e-30].min(initial=1) / 100)
-        return to_trace_db(np.maximum(power, floor, dtype=float)) + response.shift_db, labels
+        return _ideal_shot(network, settings, response)
+    grid = settings.grid
+    rows = network.rows
+
+    # One number for each sample, one for each row, one for the launch level, and two that start the noise's filter.
+    normals = gaussians(rng, grid.points + len(rows) + 3)
+    gains = drawn_gains(response, rng)
+    launch_drift = float(from_trace_db(response.drift_db * float(normals[-3])))
+    launch = launch_drift / response.pulse_stretch  # a stretched pulse has the same energy
+
+    key = ripple_key(fiber_key, settings.wavelength_nm)
+    ripple = ripple_of_cells(
+        Ripple(key, response.grain_sqrt_m, response.slow_ripple, network.far_end_m), grid
+    )
+    pulse_ns = settings.pulse_width_ns * response.pulse_stretch
+    pulse_m = pulse_length_m(pulse_ns, settings.group_index)
+    returned = _returned_light(network, grid, pulse_ns, pulse_m, response, ripple)
+    clean = _receiver_output(rows, returned, grid, pulse_m, response, launch, normals[grid.points :])
+
+    power = with_noise(clean, normals, grid.spacing_m, returned.seams, gains, response)
+    front_sample = math.floor((rows[0, net.POSITION_M] - grid.start_m) / grid.spacing_m) + 1
+    display(power, front_sample, response)
     level_db = to_trace_db(power)
     level_db += response.shift_db
-    return level_db, labels
+    return level_db, label_events(rows, returned, clean, grid, pulse_m, response, launch, lag=1)
 
 
-@kernel
-def _shoot(
-    rows: Array,
-    parents: Array,
+def noiseless_power(network: Network, settings: Settings, response: Response) -> Array:
+    """Return the receiver's output at each sample, without noise, ripple, drift or the instrument's display.
+
+    This is the quick way to see what a receiver does to edges and peaks. The arguments are those of `synthesize`.
+    The power is linear, and `to_trace_db(power) + response.shift_db` is its level. It may be negative.
+    """
+    grid = settings.grid
+    pulse_ns = settings.pulse_width_ns * response.pulse_stretch
+    pulse_m = pulse_length_m(pulse_ns, settings.group_index)
+    returned = _returned_light(network, grid, pulse_ns, pulse_m, response, np.zeros(grid.points))
+    no_drift = np.zeros(len(network.rows), np.float32)
+    return _receiver_output(
+        network.rows, returned, grid, pulse_m, response, 1 / response.pulse_stretch, no_drift
+    )
+
+
+def _ideal_shot(network: Network, settings: Settings, response: Response) -> tuple[Array, Array]:
+    grid = settings.grid
+    pulse_ns = float(settings.pulse_width_ns)
+    pulse_m = pulse_length_m(pulse_ns, settings.group_index)
+    returned = _returned_light(network, grid, pulse_ns, pulse_m, response, np.zeros(grid.points), ideal=True)
+    clean = returned.backscatter.copy()
+    add_reflections(
+        clean, grid, pulse_m, network.rows, returned.light, returned.ghosts, 0.0, _NO_NORMALS, 0.0, 0.0
+    )
+
+    power = clean.astype(np.float32)
+    faintest = power[power > _NO_LIGHT].min(initial=1)
+    floor = min(from_trace_db(IDEAL_FLOOR_DB), faintest / 100)
+    level_db = to_trace_db(np.maximum(power, floor, dtype=float)) + response.shift_db
+    return level_db, label_events(network.rows, returned, clean, grid, pulse_m, response, launch=1.0, lag=0)
+
+
+def _returned_light(
+    network: Network,
     grid: Grid,
     pulse_ns: float,
     pulse_m: float,
     response: Response,
-    ripple: Ripple,
-    launch: float,
-    gains: Array,
-    normals: Array,
-    power: Array,
-) -> Array:
-    ideal = len(normals) == 0
-    signal, scratch = np.zeros(grid.points), np.zeros(grid.points + 1)
-    if not ideal:
-        fill(ripple, grid.start_m, grid.spacing_m, scratch[:-1])
-    light = bs.walk(rows, parents, pulse_ns)
-    bs.sum_branches(rows, light, grid, scratch, signal)
-    weakest = math.inf if ideal else response.sigma / 10
+    ripple: Array,
+    ideal: bool = False,
+) -> Returned:
+    """Return the backscatter of all branches over the pulse's length, and what each row and each ghost reflects."""
+    rows = network.rows
+    weakest = math.inf if ideal else response.sigma / _UNDER_THE_NOISE
+    light = follow_light(network, pulse_ns)
+    backscatter = np.zeros(grid.points)
+    add_backscatter(rows, light, grid, ripple, backscatter)
     if response.echo_plateau:
-        bs.add_plateaus(rows, light, grid, weakest, scratch, signal)
-    detection.running_mean(signal, pulse_m / grid.spacing_m, scratch)
-    backscatter = launch * signal
-    seams = gain_ranges.find_seams(signal, light[0, bs.AFTER], response)
-    if not ideal:
-        detection.smooth(signal, response.step_smoothing_m / grid.spacing_m, scratch)
-        if response.late_echo_share:
-            _add_late_echoes(signal, rows, light, grid, pulse_m, response)
-    for r in range(len(rows)):
-        if light[r, bs.ECHO] > 0:
-            drift = 1.0 if ideal else math.exp(response.reflection_drift * normals[grid.points + r])
-            at_m, echo = rows[r, net.POSITION_M], drift * light[r, bs.ECHO]
-            detection.add_echo(signal, grid, at_m, echo, pulse_m, ideal)
-            if response.echo_share and not ideal:
-                detection.add_echo(
-                    signal, grid, at_m + response.echo_m, response.echo_share * echo, pulse_m, ideal
-                )
-    ghosts = bs.ghosts(rows, light, weakest)
-    for g in range(len(ghosts)):
-        detection.add_echo(signal, grid, ghosts[g, 0], ghosts[g, 1], pulse_m, ideal)
-    if ideal:
-        for i in range(grid.points):
-            power[i] = signal[i]
-    else:
-        detection.running_mean(signal, response.rise_m / grid.spacing_m, scratch)
-        detection.amplify(signal, grid.spacing_m, response, launch)
-        detection.smooth(signal, response.smoothing_m / grid.spacing_m, scratch)
-        detection.color_noise(normals, grid.spacing_m, response, power)
-        detection.add_noise(signal, seams, gains, response, power)
-        front_sample = math.floor((rows[0, net.POSITION_M] - grid.start_m) / grid.spacing_m) + 1
-        detection.display(power, front_sample, response)
-    labels = label(rows, light, ghosts, signal, seams, grid, pulse_m, response, launch, int(not ideal))
-    mark_dead_zones(labels, backscatter, signal, seams, grid, pulse_m, response)
-    return labels
+        add_plateaus(rows, light, grid, weakest, ripple, backscatter)
+    running_mean(backscatter, pulse_m / grid.spacing_m)
+    seams = find_seams(backscatter, light["after"][0], response)
+    return Returned(light, find_ghosts(rows, light, weakest), backscatter, seams)
 
 
-@kernel
-def _add_late_echoes(
-    signal: Array, rows: Array, light: Array, grid: Grid, pulse_m: float, response: Response
-) -> None:
-    """Add the shelf that follows each reflection."""
-    echoes = np.zeros(grid.points)
-    delay_m = response.late_echo_pulses * pulse_m
-    for r in range(len(rows)):
-        if light[r, bs.ECHO] > 0:
-            power = response.late_echo_share * light[r, bs.ECHO]
-            detection.add_echo(echoes, grid, rows[r, net.POSITION_M] + delay_m, power, pulse_m, False)
-    spread_samples = response.late_echo_spread_pulses * pulse_m / grid.spacing_m
-    detection.running_mean(echoes, spread_samples, np.empty(grid.points + 1))
-    for i in range(grid.points):
-        signal[i] += echoes[i]
+def _receiver_output(
+    rows: Array,
+    returned: Returned,
+    grid: Grid,
+    pulse_m: float,
+    response: Response,
+    launch: float,
+    normals: Array,
+) -> Array:
+    """Add the peaks to the backscatter, and pass the sum through the receiver. `normals` draw each peak's drift."""
+    signal = returned.backscatter.copy()
+    smooth(signal, response.step_smoothing_m / grid.spacing_m)
+    if response.late_echo_share:
+        add_late_echoes(signal, grid, pulse_m, rows, returned.light, response)
+    add_reflections(
+        signal,
+        grid,
+        pulse_m,
+        rows,
+        returned.light,
+        returned.ghosts,
+        response.reflection_drift,
+        normals,
+        response.echo_share,
+        response.echo_m,
+    )
+    detect(signal, grid.spacing_m, response, launch)
+    return signal

@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks.overlays import NAMES, overlay
 from fiberhil.core.noise import noise_level_db
 from fiberhil.simulator.otdr import PROFILES, LinkScenario
-from fiberhil.simulator.otdr.detection import gaussians
+from fiberhil.simulator.otdr.noise import gaussians
 
 QUIET = {"dynamic_range_db": 60, "drift_db": 0}
 
