@@ -24,7 +24,17 @@ from fiberhil.simulator.otdr.synthesis import Settings, synthesize
 
 Wavelength = Annotated[float, within(MIN_NM, MAX_NM)]
 Profile = Annotated[str, named("profile", PROFILES)]
+
+# An automatic range covers the link with room to spare, so that the trace shows the noise past the end.
+_RANGE_OVER_LENGTH = 1.3
+_RANGE_EXTRA_PULSES = 10
+# An automatic spacing puts about this many samples in a pulse's length, unless the trace would get too many.
+_SAMPLES_A_PULSE = 10
 _DEFAULT_POINTS = 32_000
+# Faults without a position are spread evenly, in the order given, over this part of their branch.
+_UNPLACED_FROM = 0.2
+_UNPLACED_WIDTH = 0.7
+_MOST_AVERAGES = 2**31  # a SOR file stores their number in 32 bits
 _DEFAULT_LINK = (
     parts.Fiber(length_m=4000),
     parts.Splice(loss_db=0.08),
@@ -58,13 +68,23 @@ class Otdr(Config):
         """
         group_index = self.group_index or glass(self.wavelength_nm).group_index
         pulse_m = pulse_length_m(self.pulse_width_ns, group_index)
-        range_m = self.range_m or float(f"{1.3 * (length_m + self.launch_lead_m) + 10 * pulse_m:.2g}")
-        spacing_m = self.spacing_m or float(f"{max(pulse_m / 10, range_m / _DEFAULT_POINTS):.1g}")
+        needed_m = _RANGE_OVER_LENGTH * (length_m + self.launch_lead_m) + _RANGE_EXTRA_PULSES * pulse_m
+        range_m = self.range_m or _rounded(needed_m, digits=2)
+        finest_m = max(pulse_m / _SAMPLES_A_PULSE, range_m / _DEFAULT_POINTS)
+        spacing_m = self.spacing_m or _rounded(finest_m, digits=1)
+
         padding_points = round(pulse_length_m(padding_ns, group_index) / spacing_m)
         points = padding_points + math.floor(range_m / spacing_m + 1e-9) + 1
         in_range("range_m / spacing_m, the number of points,", points, 2, MAX_POINTS)
-        grid = Grid(0.0 - self.launch_lead_m - padding_points * spacing_m, spacing_m, points)
-        return Settings(self.wavelength_nm, self.pulse_width_ns, group_index, grid)
+        start_m = 0.0 - self.launch_lead_m - padding_points * spacing_m  # never −0.0
+        return Settings(
+            self.wavelength_nm, self.pulse_width_ns, group_index, Grid(start_m, spacing_m, points)
+        )
+
+
+def _rounded(value: float, digits: int) -> float:
+    """Round to this many significant digits, as an instrument's menu would."""
+    return float(f"{value:.{digits}g}")
 
 
 class LinkScenario(Config):
@@ -83,7 +103,7 @@ class LinkScenario(Config):
             raise InputError('from_branch needs from_end = "far"')
         parts.check_chain(self.link)
         length_m = float(in_range("the link's length_m", self.network().length_m, 0.01, parts.MAX_LENGTH_M))
-        self.otdr.settings(length_m, self.instrument().padding_ns)
+        self.otdr.settings(length_m, self.instrument().padding_ns)  # refuses too many points
         return self
 
     def instrument(self) -> Receiver:
@@ -97,45 +117,58 @@ class LinkScenario(Config):
         parts.lay_chain(self.link, builder, light, net.OPEN_PC_DB)
         network = builder.finish()
         faults = [fault for fault in self.fault if fault.kind != "normal"]
-        # Faults without a position go in the order given, about the middle of their branch.
-        shares = 0.2 + 0.7 * np.arange(1, len(faults) + 1) / (len(faults) + 1)
-        network = network.with_rows(
-            [fault.row(network, light, share) for fault, share in zip(faults, shares, strict=True)]
-        )
+        fault_rows = []
+        for number, fault in enumerate(faults, start=1):
+            share = _UNPLACED_FROM + _UNPLACED_WIDTH * number / (len(faults) + 1)
+            fault_rows.append(fault.row(network, light, share))
+        network = network.with_rows(fault_rows)
         if self.otdr.from_end == "near":
             return network
         return network.reversed(network.find(self.otdr.from_branch) or network.longest_branch)
 
     def prepared(self, ideal: bool = False, **otdr: Any) -> tuple[Network, Settings, Response]:
         """Return what `synthesize` takes. Keywords change keys of `[otdr]` for this shot."""
-        setup, receiver = self.otdr.updated(**otdr) if otdr else self.otdr, self.instrument()
+        setup = self.otdr.updated(**otdr) if otdr else self.otdr
+        receiver = self.instrument()
         network = self.network(setup.wavelength_nm)
         settings = setup.settings(network.length_m, receiver.padding_ns)
-        fiber = parts.fiber_row(parts.Wavelengths(setup.wavelength_nm, setup.wavelength_nm))
-        lead = (
-            (0, -setup.launch_lead_m, 0, setup.lead_loss_db, setup.lead_reflectance_db, *fiber)
-            if setup.launch_lead_m
-            else None
+        front_reflectance_db = NO_REFLECTION if ideal else receiver.front_reflectance_db
+        network = network.connected(front_reflectance_db, _lead_row(setup))
+        response = receiver.response(
+            setup.wavelength_nm, setup.pulse_width_ns, setup.averaging_s, settings.group_index
         )
-        network = network.connected(NO_REFLECTION if ideal else receiver.front_reflectance_db, lead)
-        return (
-            network,
-            settings,
-            receiver.response(
-                setup.wavelength_nm, setup.pulse_width_ns, setup.averaging_s, settings.group_index
-            ),
-        )
+        return network, settings, response
 
     def shoot(self, seed: int = 0, ideal: bool = False, **otdr: Any) -> Shot:
-        """Take one trace. `seed` draws its noise and launch drift; keywords change keys of `[otdr]`.
+        """Take one trace.
 
-        An ideal trace keeps the pulse, and has no noise, ripple, ghosts or receiver effects.
+        Parameters
+        ----------
+        seed : int
+            Draws the noise, and the drifts of the launch level and of the reflections.
+        ideal : bool
+            Keep the pulse's width, and leave out noise, ripple, ghosts and the receiver.
+        **otdr
+            Keys of `[otdr]` to change for this shot, such as `wavelength_nm`.
         """
         network, settings, response = self.prepared(ideal, **otdr)
         rng = None if ideal else np.random.default_rng(seed)
         level_db, labels = synthesize(network, settings, response, self.fiber_seed, rng)
-        round_trip_s = (
-            1e-9 * settings.grid.points * settings.grid.spacing_m / pulse_length_m(1, settings.group_index)
-        )
-        averages = min(round(otdr.get("averaging_s", self.otdr.averaging_s) / round_trip_s), 2**31)
+
+        # One pulse is sent for each round trip over the range.
+        grid = settings.grid
+        round_trip_s = 1e-9 * grid.points * grid.spacing_m / pulse_length_m(1, settings.group_index)
+        averaging_s = otdr.get("averaging_s", self.otdr.averaging_s)
+        averages = min(round(averaging_s / round_trip_s), _MOST_AVERAGES)
         return make_shot(network, settings, level_db, labels, averages)
+
+
+def _lead_row(setup: Otdr) -> net.Row | None:
+    """Return a launch lead of typical fiber as `Network.connected` takes it, or None if there is no lead."""
+    if not setup.launch_lead_m:
+        return None
+    lead = net.point(
+        0, -setup.launch_lead_m, net.CODE["connector"], setup.lead_loss_db, setup.lead_reflectance_db
+    )
+    lead[net.ATTENUATION :] = parts.fiber_row(parts.Wavelengths(setup.wavelength_nm, setup.wavelength_nm))
+    return lead

@@ -23,14 +23,19 @@ class Shot:
 
 
 def make_shot(network: Network, settings: Settings, level_db: Array, labels: Array, averages: int) -> Shot:
-    """Turn the arrays of `synthesize` into records."""
-    columns = dict(zip(LABELS, np.where(np.isnan(labels), None, labels).T.tolist(), strict=True))  # type: ignore[call-overload]
-    columns |= {
-        "kind": [EVENT_KINDS[int(kind)] for kind in columns["kind"]],
-        "branch": [network.names[int(branch)] for branch in columns["branch"]],
-        "visible": map(bool, columns["visible"]),
-    }
-    events = list(map(TrueEvent, *(columns[name] for name in TrueEvent._fields)))
+    """Turn the arrays of `synthesize` into records.
+
+    Parameters
+    ----------
+    network, settings : Network, Settings
+        What was given to `synthesize`.
+    level_db, labels : array
+        What it returned.
+    averages : int
+        The number of pulses that the trace is to say it has averaged.
+    """
+    events = _true_events(network, labels)
+    shown = [event for event in events if event.visible and event.kind != "ghost"]
     trace = Trace(
         level_db=level_db,
         spacing_m=settings.grid.spacing_m,
@@ -41,26 +46,50 @@ def make_shot(network: Network, settings: Settings, level_db: Array, labels: Arr
         backscatter_db=round(glass(settings.wavelength_nm).backscatter_db, 1),
         averages=averages,
         origin="simulated",
-        events=_stored_events(
-            network, [event for event in events if event.visible and event.kind != "ghost"]
-        ),
+        events=_event_table(network, shown),
     )
-    return Shot(trace, tuple(events))
+    return Shot(trace, events)
 
 
-def _stored_events(network: Network, events: list[TrueEvent]) -> tuple[StoredEvent, ...]:
-    known = network.rows[~np.isnan(network.rows[:, net.ATTENUATION])]
-    known = known[np.argsort(known[:, net.POSITION_M], kind="stable")]
-    fibers = np.searchsorted(known[:, net.POSITION_M], [event.position_m for event in events]) - 1
-    slopes = np.where(fibers >= 0, known[fibers, net.ATTENUATION], 0.0).tolist()
-    stored: list[StoredEvent] = []
-    for event, slope in zip(events, slopes, strict=True):
-        ends = event.kind in ("end", "branch-end", "cut") and event.apparent_loss_db is None
-        loss_db, reflectance_db = event.apparent_loss_db or 0.0, event.reflectance_db
-        if stored and stored[-1].position_m == event.position_m:  # an instrument sees one event there
-            earlier = stored.pop()
-            loss_db = 0.0 if ends else loss_db + earlier.loss_db
-            reflectance_db = max(filter(None, (reflectance_db, earlier.reflectance_db)), default=None)
-        code = f"{int(reflectance_db is not None)}{'E' if ends else 'F'}9999LS"
-        stored.append(StoredEvent(event.position_m, loss_db, reflectance_db, code, slope))
-    return tuple(stored)
+def _true_events(network: Network, labels: Array) -> tuple[TrueEvent, ...]:
+    # This goes by columns, because a PON has hundreds of events.
+    none_for_nan = np.where(np.isnan(labels), None, labels)  # type: ignore[call-overload]
+    columns = dict(zip(LABELS, none_for_nan.T.tolist(), strict=True))
+    columns["kind"] = [EVENT_KINDS[int(kind)] for kind in columns["kind"]]
+    columns["branch"] = [network.names[int(branch)] for branch in columns["branch"]]
+    columns["visible"] = [bool(visible) for visible in columns["visible"]]
+    fields = [columns[name] for name in TrueEvent._fields]
+    return tuple(map(TrueEvent, *fields))
+
+
+def _event_table(network: Network, events: list[TrueEvent]) -> tuple[StoredEvent, ...]:
+    """Return the table that an instrument would store. It sees all the events at one distance as one."""
+    slopes_db_per_km = _slopes_before_db_per_km(network, [event.position_m for event in events])
+    table: list[StoredEvent] = []
+    for event, slope_db_per_km in zip(events, slopes_db_per_km, strict=True):
+        ends_the_light = event.kind in ("end", "branch-end", "cut") and event.apparent_loss_db is None
+        loss_db = event.apparent_loss_db or 0.0
+        reflectance_db = event.reflectance_db
+        if table and table[-1].position_m == event.position_m:
+            earlier = table.pop()
+            loss_db = 0.0 if ends_the_light else loss_db + earlier.loss_db
+            reflectances_db = [db for db in (reflectance_db, earlier.reflectance_db) if db]
+            reflectance_db = max(reflectances_db, default=None)
+        code = _event_code(reflectance_db is not None, ends_the_light)
+        table.append(StoredEvent(event.position_m, loss_db, reflectance_db, code, slope_db_per_km))
+    return tuple(table)
+
+
+def _slopes_before_db_per_km(network: Network, positions_m: list[float]) -> list[float]:
+    """Return the attenuation of the last fiber that starts before each position, or 0 if none does."""
+    fibers = network.rows[~np.isnan(network.rows[:, net.ATTENUATION])]
+    fibers = fibers[np.argsort(fibers[:, net.POSITION_M], kind="stable")]
+    last_fiber = np.searchsorted(fibers[:, net.POSITION_M], positions_m) - 1
+    return np.where(last_fiber >= 0, fibers[last_fiber, net.ATTENUATION], 0.0).tolist()
+
+
+def _event_code(reflects: bool, is_end: bool) -> str:
+    """Return a SOR file's code for an event that has no landmark (9999), and was measured by least squares (LS)."""
+    reflection = "1" if reflects else "0"
+    origin = "E" if is_end else "F"  # F is for an event that the instrument has found
+    return f"{reflection}{origin}9999LS"
