@@ -66,7 +66,7 @@ class _Moments:
 
     def _poll(self, polls: int, interval_h: float) -> Process:
         for count in range(polls):
-            # A hair late, so that rounding never puts a poll before a change at the same hour.
+            # Each poll is a little late, so that rounding never puts it before a change at the same hour.
             yield self._clock.timeout((count + 1e-9) * interval_h - self._clock.now)
             self._note(count * interval_h, is_poll=True)
 
@@ -88,8 +88,12 @@ def play(
 
     Parameters
     ----------
-    amplifier : the scenario's, if it is built already.
-    input_mw : (polls, channels) [mW], where the light comes from another amplifier and not from the scenario.
+    scenario : AmplifierScenario
+        Its faults, changes and timeline are played.
+    amplifier : Amplifier, optional
+        The scenario's amplifier, if it is built already.
+    input_mw : array, optional
+        [mW] (polls, channels), if the light comes from another amplifier and not from the scenario.
     """
     moments = _Moments(scenario)
     time_h = np.array(moments.time_h)
@@ -121,6 +125,7 @@ def play(
 def _settle_moments(
     moments: _Moments, amplifier: Amplifier, severity_db: Array, polled_input_mw: Array | None
 ) -> loop.Response:
+    """Return the amplifier at rest at every moment. Between polls, an outside input stays as at the last poll."""
     steps, input_mw = _steps_and_input(amplifier, moments.periods(severity_db, only_polls=False))
     if polled_input_mw is not None:
         latest_poll = np.maximum(np.cumsum(moments.is_poll) - 1, 0)
@@ -159,7 +164,10 @@ def telemetry(
     rng: np.random.Generator | None,
     unit: str = "",
 ) -> Telemetry:
-    weights = np.where(life.input_mw.any(axis=1, keepdims=True), life.input_mw, amplifier.channels.shares())
+    """Return what the amplifier reports over its life, with the truth beside it. Without `rng` there is no noise."""
+    # The true gain is weighted by each channel's input, or by the channel plan while all are dark.
+    is_lit = life.input_mw.any(axis=1, keepdims=True)
+    weights = np.where(is_lit, life.input_mw, amplifier.channels.shares())
     truth = {f"{kind}_severity_db": series for kind, series in life.severity_db.items()}
     truth["true_gain_db"] = to_db(np.average(response.gain, axis=1, weights=weights))
     names = amplifier.design.features
@@ -170,8 +178,19 @@ def telemetry(
 def record(
     scenario: AmplifierScenario, seed: int | None = 0, amplifier: Amplifier | None = None
 ) -> Telemetry:
-    """Return the telemetry of the scenario's timeline. With `seed=None` it has no noise or rounding."""
+    """Play a scenario's timeline, and return the amplifier's telemetry.
+
+    Parameters
+    ----------
+    scenario : AmplifierScenario
+        The unit, its faults and changes, and how long and how often it is polled.
+    seed : int or None
+        The seed of the noise. With None there is no noise or rounding.
+    amplifier : Amplifier, optional
+        The scenario's amplifier, if it is built already.
+    """
     amplifier = amplifier or scenario.build()
     life = conditions(scenario, amplifier)
     response = loop.settle(amplifier.optics, life.steps, life.input_mw)
-    return telemetry(amplifier, life, response, None if seed is None else np.random.default_rng(seed))
+    rng = None if seed is None else np.random.default_rng(seed)
+    return telemetry(amplifier, life, response, rng)

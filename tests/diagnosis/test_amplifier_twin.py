@@ -57,7 +57,7 @@ def test_a_twin_recovers_its_unit_and_serves_as_a_scenario(fiberhil, unit):
     assert "pump1.threshold_ma" in result["undetermined"]
     assert "pump1.threshold_ma" in Path("twin.toml").read_text().partition("format_version")[0]
     twin = AmplifierScenario(**read_toml(Path("twin.toml"))).build()
-    real, copy = (one.steady_state(Operation(gain_db=31, input_dbm=-15)) for one in (unit, twin))
+    real, copy = (amplifier.steady_state(Operation(gain_db=31, input_dbm=-15)) for amplifier in (unit, twin))
     assert copy.channel_gain_db == pytest.approx(real.channel_gain_db, abs=0.15)
     assert copy.readings["pump2_current_ma"] == pytest.approx(real.readings["pump2_current_ma"], rel=0.02)
     Path("own.toml").write_text('recipe = "edfa-itst"\nscenario = "twin.toml"')

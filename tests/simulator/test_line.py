@@ -17,7 +17,7 @@ def line(**fault):
 def test_a_spans_loss_lowers_all_that_follows_by_as_much():
     first, second, third = line(kind="span-loss", amplifier=2, severity_db=2).units
     falls_db = [
-        one[name][0] - one[name][-1] for one in (first, second, third) for name in ("pd1_dbm", "pd4_dbm")
+        unit[name][0] - unit[name][-1] for unit in (first, second, third) for name in ("pd1_dbm", "pd4_dbm")
     ]
     assert falls_db == pytest.approx([0, 0, 2, 2, 2, 2], abs=0.15)
     assert second["pd4_dbm"][0] - third["pd1_dbm"][0] == pytest.approx(
@@ -32,7 +32,7 @@ def test_a_spans_loss_lowers_all_that_follows_by_as_much():
 def test_trouble_is_found_where_it_begins_and_to_the_poll(kind, origin, code):
     results = library.diagnose(line(kind=kind, amplifier=2, severity_db=2), line(), line="amp1,amp2,amp3")
     assert f"Trouble begins in {origin}" == str(results).splitlines()[-1]
-    (found,) = [one for one in results.results[1].findings if one.code == code]
+    (found,) = [finding for finding in results.results[1].findings if finding.code == code]
     assert (found.start_s, found.end_s) == (57 * 3600, 99 * 3600)
 
 

@@ -19,18 +19,19 @@ Hours = Annotated[float, within(0, MAX_HOURS)]
 
 
 class Fault(Config):
-    """A component that starts to degrade at `onset_h`, and reaches `severity_db` `growth_h` later at 25 °C.
+    """A component that starts to degrade at `onset_h`, and reaches `severity_db` after a further `growth_h`.
 
-    Left out, the onset is a fifth of the way through the timeline, and the growth takes the rest.
-    For a pump, the temperature is its chip's, and `growth_h` holds at the current of the usual operating point.
+    By default the onset is a fifth of the way through the timeline, and the growth takes the rest of it.
+    `growth_h` holds at 25 °C. For a pump that is its chip's temperature, and the current is that of the default
+    operating point. The defaults of the aging law are assumed.
     """
 
     kind: Annotated[str, named("fault", AMPLIFIER_FAULTS)]
     severity_db: Number = 1.0
     onset_h: Hours | None = None
     growth_h: Hours | None = None
-    exponent: Annotated[float, within(0.1, 5)] = 0.75
-    activation_ev: Annotated[float, within(0, 2)] = 0.55
+    exponent: Annotated[float, within(0.1, 5)] = 0.75  # the severity grows as the age to this power
+    activation_ev: Annotated[float, within(0, 2)] = 0.55  # in Arrhenius' law
     current_exponent: Annotated[float, within(0, 10)] = 2.0  # a pump wears as its current to this power
 
     @property
@@ -46,12 +47,14 @@ class Fault(Config):
         return self
 
     def pump_pace(self, drive: Array, warming_k: Array) -> Array:
-        """Return how many times faster than usual a pump wears. One that is off does not.
+        """Return how many times faster than usual a pump wears. A pump that is off does not wear.
 
         Parameters
         ----------
-        drive : its current over that at the usual operating point.
-        warming_k : [K] how far its chip is over the cooler's set point.
+        drive : array
+            The pump's current, divided by its current at the default operating point.
+        warming_k : array
+            [K] How far its chip is above the cooler's set point.
         """
         by_current = np.where(drive > 0, drive**self.current_exponent, 0.0)
         return by_current * acceleration(REFERENCE_C + warming_k, self.activation_ev)
@@ -61,9 +64,12 @@ class Fault(Config):
 
         Parameters
         ----------
-        time_h : [h] ascending, from 0.
-        pace : how many times faster than usual the part has aged since the time before.
-        duration_h : [h] of the timeline.
+        time_h : array
+            [h] Ascending, from 0.
+        pace : array
+            How many times faster than usual the part has aged since the time before.
+        duration_h : float
+            [h] The length of the timeline.
         """
         onset_h = duration_h / 5 if self.onset_h is None else self.onset_h
         growth_h = duration_h - onset_h if self.growth_h is None else self.growth_h
@@ -76,11 +82,21 @@ class Fault(Config):
 
 
 def severity_at(progress: ArrayLike, final_db: ArrayLike, exponent: ArrayLike) -> Array:
-    """Return the power law of drift, for a `progress` from 0 at the onset to 1 when fully grown."""
+    """Return a growing fault's severity [dB], which follows a power law.
+
+    Parameters
+    ----------
+    progress : array_like
+        0 at the onset, and 1 when the fault is fully grown. It is clipped to that range.
+    final_db : array_like
+        [dB] The severity when fully grown.
+    exponent : array_like
+        The power of `progress`.
+    """
     return np.multiply(final_db, np.clip(progress, 0, 1) ** np.asarray(exponent))
 
 
 def acceleration(temperature_c: Array, activation_ev: float) -> Array:
     """Return how many times faster than at 25 °C a component ages, by Arrhenius' law."""
-    colder = 1 / (temperature_c + ZERO_CELSIUS_K) - 1 / (REFERENCE_C + ZERO_CELSIUS_K)
-    return np.exp(-activation_ev * ELECTRON_VOLT_J / BOLTZMANN_J_PER_K * colder)
+    colder_per_k = 1 / (temperature_c + ZERO_CELSIUS_K) - 1 / (REFERENCE_C + ZERO_CELSIUS_K)
+    return np.exp(-activation_ev * ELECTRON_VOLT_J / BOLTZMANN_J_PER_K * colder_per_k)

@@ -1,19 +1,23 @@
 """The cases on which a controller is tried: a scenario's own event, or a battery of drops and adds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.units import to_db
+from fiberhil.simulator.edfa.design import AmplifierDesign
 from fiberhil.simulator.edfa.operation import Operation
 from fiberhil.simulator.edfa.scenario import AmplifierScenario
 from fiberhil.simulator.edfa.transient_settings import Battery, Transient
 
-_HEADROOM_DB = 3.0  # under the output limit, so that the set gain is the one to hold
+# The output lies this far under its limit, so that the set gain is the gain to hold.
+_HEADROOM_DB = 3.0
+# By default, half of the channels survive a drop, and then a tenth.
 _SURVIVING_SHARES = (0.5, 0.1)
-_SINGLE_CHANNEL_STEPS_DB = (3.0, 10.0)  # the same changes of power, where there is nothing to drop
+# A single channel cannot be dropped, so its power steps by the same amounts.
+_SINGLE_CHANNEL_STEPS_DB = (3.0, 10.0)
 
 
 class Case(NamedTuple):
@@ -25,6 +29,7 @@ class Case(NamedTuple):
 
 
 def own_case(scenario: AmplifierScenario, event: Transient) -> Case:
+    """Return the case in which this event happens at the scenario's own operating point."""
     return Case(_name(event, len(scenario.channels.frequencies_thz())), scenario.operation, event)
 
 
@@ -45,9 +50,7 @@ def battery_cases(scenario: AmplifierScenario) -> list[Case]:
     """Return a drop and an add for each gain and each set of survivors, in constant gain."""
     battery = scenario.battery or Battery()
     design = scenario.amplifier
-    lowest_db, highest_db = design.calibration.fitted_gain_db or (design.gain_min_db, design.gain_max_db)
-    middle_db = max(round((lowest_db + highest_db) / 2), lowest_db)
-    gains_db = battery.gain_db or sorted({lowest_db, min(middle_db, highest_db), highest_db})
+    gains_db = battery.gain_db or _usual_gains_db(design)
     cases = []
     with about("battery"):
         in_range("gain_db", gains_db, design.gain_min_db, design.gain_max_db)
@@ -65,35 +68,53 @@ def battery_cases(scenario: AmplifierScenario) -> list[Case]:
     return cases
 
 
+def _usual_gains_db(design: AmplifierDesign) -> list[float]:
+    """Return the lowest, the middle and the highest gain. For a twin, those are among the gains it was fitted on."""
+    lowest_db, highest_db = design.calibration.fitted_gain_db or (design.gain_min_db, design.gain_max_db)
+    middle_db = round((lowest_db + highest_db) / 2)
+    return sorted({lowest_db, min(max(middle_db, lowest_db), highest_db), highest_db})
+
+
 def _cases_at(scenario: AmplifierScenario, battery: Battery, full_load: Operation) -> list[Case]:
+    """Return the drops and adds at one gain. `full_load` is the operating point with every channel lit."""
     channels = len(scenario.channels.frequencies_thz())
     timing = battery.model_dump(include={"at_us", "edge_us", "duration_ms"})
-    starts_and_events = []
+
+    def case(start: Operation, **change: Any) -> Case:
+        event = Transient(**change, **timing)
+        return Case(_name(event, channels), start, event)
+
+    cases = []
     if channels == 1 and battery.survivors is None:
         for step_db in _SINGLE_CHANNEL_STEPS_DB:
             light_load = full_load.updated(input_dbm=full_load.input_dbm - step_db)
             _check_still_lit(scenario, full_load, light_load.input_dbm)
-            starts_and_events.append((full_load, Transient(input_step_db=-step_db, **timing)))
-            starts_and_events.append((light_load, Transient(input_step_db=step_db, **timing)))
-    else:
-        for survivors in battery.survivors or _usual_survivors(channels):
-            in_range("survivors", survivors, 1, channels)
-            switched = tuple(channel for channel in range(1, channels + 1) if channel not in survivors)
-            if not switched:
-                raise InputError("survivors names every channel, so none is left to drop")
-            left_db = float(to_db(scenario.channels.shares(switched).sum()))
-            _check_still_lit(scenario, full_load, full_load.input_dbm + left_db)
-            starts_and_events.append((full_load, Transient(drop=switched, **timing)))
-            starts_and_events.append((full_load, Transient(add=switched, **timing)))
-    return [Case(_name(event, channels), start, event) for start, event in starts_and_events]
+            cases.append(case(full_load, input_step_db=-step_db))
+            cases.append(case(light_load, input_step_db=step_db))
+        return cases
+
+    for survivors in battery.survivors or _usual_survivors(channels):
+        in_range("survivors", survivors, 1, channels)
+        switched = tuple(channel for channel in range(1, channels + 1) if channel not in survivors)
+        if not switched:
+            raise InputError("survivors names every channel, so none is left to drop")
+        left_db = float(to_db(scenario.channels.shares(dark=switched).sum()))
+        _check_still_lit(scenario, full_load, full_load.input_dbm + left_db)
+        cases.append(case(full_load, drop=switched))
+        cases.append(case(full_load, add=switched))
+    return cases
 
 
 def _usual_survivors(channels: int) -> list[tuple[int, ...]]:
-    """Spread them evenly over the band."""
-    counts = dict.fromkeys(max(round(share * channels), 1) for share in _SURVIVING_SHARES)
-    return [
-        tuple((1 + (np.arange(count) + 0.5) * channels // count).astype(int).tolist()) for count in counts
-    ]
+    """Return the default sets of surviving channels, counted from 1. Each is spread evenly over the band."""
+    sets: list[tuple[int, ...]] = []
+    for share in _SURVIVING_SHARES:
+        count = max(round(share * channels), 1)
+        middles = (np.arange(count) + 0.5) * channels // count
+        survivors = tuple(int(middle) + 1 for middle in middles)
+        if survivors not in sets:
+            sets.append(survivors)
+    return sets
 
 
 def _check_still_lit(scenario: AmplifierScenario, full_load: Operation, left_dbm: float) -> None:

@@ -22,13 +22,20 @@ from fiberhil.core.units import (
 )
 from fiberhil.formats.giles import read_giles_table
 
-REFERENCE_K = 25 + ZERO_CELSIUS_K
-LIFETIME_S = 10e-3
-SATURATION_PER_M_S = 7.3e15
-CROSSOVER_NM = 1533.0
+REFERENCE_K = 25 + ZERO_CELSIUS_K  # the temperature at which spectra are taken to hold
+# These three are assumed, as typical of erbium in silica.
+LIFETIME_S = 10e-3  # of the upper level
+SATURATION_PER_M_S = 7.3e15  # Giles' ζ: the ions in a meter of fiber, divided by their lifetime
+CROSSOVER_NM = 1533.0  # where absorption and gain are equal
+_CROSSOVER_RANGE_NM = (1510, 1550)  # where a fiber's own crossover is looked for
 # Shorter wavelengths pump the third level, which empties too fast to emit.
 _MAIN_BAND_START_NM = 1400.0
+# A table is not interpolated over a wider gap than this, such as the one between the pump's band and the signal's.
 _MAX_GAP_NM = 30.0
+_ROUNDING_NM = 1e-6
+# The analytic spectra are tabulated from here, in these steps.
+_TABLE_START_NM = 940
+_TABLE_STEP_NM = 0.25
 
 # Center [nm], height and width at half height [nm] of the absorption lines of an alumino-germanosilicate
 # fiber: Desurvire, Erbium-Doped Fiber Amplifiers (1994), type III, as quoted by others.
@@ -58,7 +65,10 @@ _PUMP_LINE = (980, 1.0, 18)
 
 
 class _Spectrum(NamedTuple):
-    """`excited_share` is the gain that excited ions take at `end_nm`, as a share of the peak absorption."""
+    """An analytic spectrum, which is tabulated up to `end_nm`.
+
+    `excited_share` is what excited ions absorb at `end_nm`, as a share of the peak absorption.
+    """
 
     lines: Sequence[tuple[float, float, float]]
     crossover_nm: float
@@ -68,9 +78,8 @@ class _Spectrum(NamedTuple):
 
 SPECTRA = {
     "c-band": _Spectrum(_ABSORPTION_LINES, CROSSOVER_NM, end_nm=1581.0, excited_share=0.0),
-    "wideband": _Spectrum(
-        _WIDEBAND_LINES, 1532.4, end_nm=1620.0, excited_share=0.0525
-    ),  # all from the one fit
+    # These values come from the same fit as the lines.
+    "wideband": _Spectrum(_WIDEBAND_LINES, crossover_nm=1532.4, end_nm=1620.0, excited_share=0.0525),
 }
 
 
@@ -109,19 +118,25 @@ class ErbiumFiber:
 
         Parameters
         ----------
-        spectrum : "c-band" is trustworthy to 1575 nm. "wideband" holds up to 1620 nm, and so across the L band.
+        peak_absorption_db_per_m, pump_absorption_db_per_m : float
+            [dB/m] The absorption near 1530 nm, and at 980 nm. The defaults are assumed, as typical of C-band fiber.
+        saturation_per_m_s : float
+            [1/(m s)] Giles' saturation parameter ζ.
+        loss_db_per_m : float
+            [dB/m] The background loss.
+        spectrum : str
+            "c-band" can be trusted up to 1575 nm. "wideband" holds up to 1620 nm, and so across the L band.
         """
         chosen = SPECTRA[one_of("spectrum", spectrum, SPECTRA)]
-        wavelength_nm = np.arange(940, chosen.end_nm + 0.1, 0.25)
+        wavelength_nm = np.arange(_TABLE_START_NM, chosen.end_nm + 0.1, _TABLE_STEP_NM)
         shape = _sum_of_lines(wavelength_nm, chosen.lines)
         absorption = peak_absorption_db_per_m * shape / shape.max()
-        emission = absorption * np.exp(
-            -_excess_k(nm_to_thz(wavelength_nm), chosen.crossover_nm) / REFERENCE_K
-        )
-        excited_share = chosen.excited_share * np.exp(
-            (wavelength_nm - chosen.end_nm) / _EXCITED_ABSORPTION_NM
-        )
-        gain = (emission - peak_absorption_db_per_m * excited_share).clip(0)
+        excess_k = _excess_k(nm_to_thz(wavelength_nm), chosen.crossover_nm)
+        emission = absorption * np.exp(-excess_k / REFERENCE_K)
+
+        excited_shape = np.exp((wavelength_nm - chosen.end_nm) / _EXCITED_ABSORPTION_NM)
+        excited_absorption = peak_absorption_db_per_m * (chosen.excited_share * excited_shape)
+        gain = (emission - excited_absorption).clip(0)
         absorption += pump_absorption_db_per_m * _sum_of_lines(wavelength_nm, [_PUMP_LINE])
         return cls(wavelength_nm, absorption, gain, saturation_per_m_s, loss_db_per_m)
 
@@ -135,6 +150,15 @@ class ErbiumFiber:
         """Read wavelength [nm], absorption and gain [dB/m] from a text table.
 
         Negative coefficients, which are the noise of the measurement, count as zero.
+
+        Parameters
+        ----------
+        path : str or Path
+            The table. docs/reference/formats.md describes it.
+        saturation_per_m_s : float
+            [1/(m s)] Giles' saturation parameter ζ.
+        loss_db_per_m : float
+            [dB/m] The background loss.
         """
         wavelength_nm, absorption, gain = read_giles_table(Path(path)).T
         with about(path):
@@ -145,9 +169,12 @@ class ErbiumFiber:
         wanted_nm = np.atleast_1d(thz_to_nm(frequency_thz))
         table_nm = self.wavelength_nm
         above = np.searchsorted(table_nm, wanted_nm).clip(1, len(table_nm) - 1)
-        past_lower, short_of_upper = wanted_nm - table_nm[above - 1], table_nm[above] - wanted_nm
-        nearest = np.minimum(past_lower, short_of_upper)
-        missing = (nearest < -1e-6) | ((nearest > 1e-6) & (past_lower + short_of_upper > _MAX_GAP_NM))
+        past_lower_nm = wanted_nm - table_nm[above - 1]
+        short_of_upper_nm = table_nm[above] - wanted_nm
+        to_nearest_nm = np.minimum(past_lower_nm, short_of_upper_nm)
+        is_outside = to_nearest_nm < -_ROUNDING_NM
+        is_in_gap = (to_nearest_nm > _ROUNDING_NM) & (past_lower_nm + short_of_upper_nm > _MAX_GAP_NM)
+        missing = is_outside | is_in_gap
         if missing.any():
             raise InputError(
                 f"the fiber has no data at {wanted_nm[missing][0]:.2f} nm; its table spans {table_nm[0]:g} to "
@@ -166,14 +193,16 @@ class ErbiumFiber:
         return float(nm_to_thz(band_nm[-1])), float(nm_to_thz(band_nm[0]))
 
     def activation_k(self, frequency_thz: Array) -> Array:
-        """Return (hν − ε) / k, which sets the temperature dependence; 0 outside the 1550 nm band.
+        """Return (hν − ε) / k [K], which sets how each frequency depends on temperature. It is 0 in the 980 nm band.
 
         ε is the photon energy at which this fiber's absorption and gain are equal.
         """
-        near = (self.wavelength_nm > 1510) & (self.wavelength_nm < 1550)
-        crossed = near & (self.gain_db_per_m >= self.absorption_db_per_m)
-        crossover_nm = self.wavelength_nm[crossed][0] if crossed.any() else CROSSOVER_NM
-        return _excess_k(frequency_thz, crossover_nm) * (thz_to_nm(frequency_thz) > _MAIN_BAND_START_NM)
+        low_nm, high_nm = _CROSSOVER_RANGE_NM
+        is_near = (self.wavelength_nm > low_nm) & (self.wavelength_nm < high_nm)
+        has_crossed = is_near & (self.gain_db_per_m >= self.absorption_db_per_m)
+        crossover_nm = self.wavelength_nm[has_crossed][0] if has_crossed.any() else CROSSOVER_NM
+        is_in_main_band = thz_to_nm(frequency_thz) > _MAIN_BAND_START_NM
+        return _excess_k(frequency_thz, crossover_nm) * is_in_main_band
 
 
 def _sum_of_lines(wavelength_nm: Array, lines: Sequence[tuple[float, float, float]]) -> Array:
@@ -184,4 +213,5 @@ def _sum_of_lines(wavelength_nm: Array, lines: Sequence[tuple[float, float, floa
 
 
 def _excess_k(frequency_thz: Array, crossover_nm: float) -> Array:
+    """Return how much more energy a photon has than one at the crossover, as a temperature [K]."""
     return PLANCK_J_S * 1e12 * (frequency_thz - nm_to_thz(crossover_nm)) / BOLTZMANN_J_PER_K

@@ -26,15 +26,16 @@ class Operation(Config):
     pump1_current_ma: Annotated[float, within(0, 4000)] | None = None
     pump2_current_ma: Annotated[float, within(0, 4000)] | None = None
     voa_db: Annotated[float, within(0, MAX_VOA_DB)] | None = None
-    input_dbm: Number = -10.0
-    dark_channels: tuple[int, ...] = ()
-    temperature_c: Annotated[float, within(-20, 80)] = 25.0
+    input_dbm: Number = -10.0  # of all channels together, before any goes dark
+    dark_channels: tuple[int, ...] = ()  # counted from 1
+    temperature_c: Annotated[float, within(-20, 80)] = 25.0  # of the case
 
     @model_validator(mode="after")
     def _mode_has_its_set_point(self) -> Self:
-        needs = {"power": ["output_dbm"], "manual": ["pump1_current_ma"]}
-        if missing := [name for name in needs.get(self.mode, []) if getattr(self, name) is None]:
-            raise InputError(f"mode {self.mode!r} needs {' and '.join(missing)}")
+        if self.mode == "power" and self.output_dbm is None:
+            raise InputError("mode 'power' needs output_dbm")
+        if self.mode == "manual" and self.pump1_current_ma is None:
+            raise InputError("mode 'manual' needs pump1_current_ma")
         if self.output_dbm is not None and self.mode != "power":
             raise InputError('output_dbm needs mode = "power"')
         return self

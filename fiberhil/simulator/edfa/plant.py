@@ -19,7 +19,7 @@ from fiberhil.simulator.edfa.transient_settings import Electronics, Transient
 from fiberhil.simulator.jit import for_these_types
 
 COMMANDS = ("pump1_current_ma", "pump2_current_ma", "voa_db")
-_BLOCK_PERIODS = 1024  # noise is drawn, and rows are kept, in blocks of so many
+_BLOCK_PERIODS = 1024  # noise is drawn, and rows are kept, in blocks of this many periods
 
 
 class Readings(NamedTuple):
@@ -27,13 +27,20 @@ class Readings(NamedTuple):
 
     Attributes
     ----------
-    time_s : since the run began. It is 0 in the first readings of each run.
-    pd1_dbm, pd2_dbm, pd3_dbm, pd4_dbm : total power at the input, after stage 1, before stage 2, and at the output.
-    pump1_current_ma, pump2_current_ma, voa_db : what was last commanded. At first, what holds the amplifier at rest.
-    pump1_backfacet_mw, pump2_backfacet_mw : each pump's monitor, which sees about 1 % of its light.
-    gain_set_db : the gain that is wanted.
-    period_us : the time until the next readings.
-    pump1_limit_ma, pump2_limit_ma : the highest currents that may be commanded.
+    time_s : float
+        [s] Since the run began. It is 0 in the first readings of each run.
+    pd1_dbm, pd2_dbm, pd3_dbm, pd4_dbm : float
+        [dBm] The total power at the input, after stage 1, before stage 2, and at the output.
+    pump1_current_ma, pump2_current_ma, voa_db : float
+        [mA, mA, dB] What was last commanded. In the first readings, what holds the amplifier at rest.
+    pump1_backfacet_mw, pump2_backfacet_mw : float
+        [mW] Each pump's monitor, which sees about 1 % of its light.
+    gain_set_db : float
+        [dB] The gain that is wanted.
+    period_us : float
+        [µs] The time until the next readings.
+    pump1_limit_ma, pump2_limit_ma : float
+        [mA] The highest currents that may be commanded.
     """
 
     time_s: float
@@ -65,14 +72,23 @@ class AmplifierPlant:
 
     Parameters
     ----------
-    event : what happens, and when. With None, nothing does.
-    faults : the severities [dB], by name, of the faults that stand from the start.
-    seed : of the detectors' noise.
-    keep_rows : whether to remember every period, for `rows`.
+    amplifier, operation : Amplifier, Operation
+        The unit, and the operating point at which it rests.
+    event : Transient or None
+        What happens, and when. With None, nothing does.
+    electronics : Electronics
+        The control period, the delay, the bandwidths, the noise and the converters' steps.
+    faults : dict, optional
+        [dB] The severity, by name, of each fault that is there from the start.
+    seed : int
+        The seed of the detectors' noise.
+    keep_rows : bool
+        Whether to remember every period, for `rows`.
 
     Attributes
     ----------
-    readings : the newest ones.
+    readings : Readings
+        The newest readings.
     """
 
     def __init__(
@@ -108,6 +124,7 @@ class AmplifierPlant:
         self._constants = [operation.gain_db, electronics.period_us, *self._limits[:2]]
         self.readings = self._newest_readings()
         at_rest = (self.readings.pump1_current_ma, self.readings.pump2_current_ma, self.readings.voa_db)
+        # Commands wait here for the whole periods of the loop's delay.
         self._on_their_way = collections.deque([at_rest] * whole_periods)
         self._advance = for_these_types(
             dynamics.advance, self._core, self._noise, self._block, 0, at_rest, at_rest
@@ -165,6 +182,7 @@ class AmplifierPlant:
         return (channels[dynamics.INPUT_BEFORE] > 0) & (channels[dynamics.INPUT_AFTER] > 0)
 
     def extremes(self) -> Extremes:
+        """Return each channel's gain as the event began, and its extremes since."""
         channels = self._core.channels
         return Extremes(
             initial_db=to_db(channels[dynamics.INITIAL_GAIN]),
@@ -177,6 +195,7 @@ class AmplifierPlant:
         return np.concatenate([*self._full_blocks, self._block[: self._row + 1]])
 
     def _checked(self, drive: int, value: Any, held: float) -> float:
+        """Return the value for the command with this index in `COMMANDS`. If none was given, that is `held`."""
         if value is None:
             return held
         try:
@@ -199,9 +218,10 @@ class AmplifierPlant:
 def _core_at_rest(
     amplifier: Amplifier, operation: Operation, event: Transient | None, faults: Mapping[str, float]
 ) -> dynamics.Core:
-    """Find the steady state under our own controller, in coils that nothing else uses."""
-    severity_db = np.tile(severity_row(faults), (2, 1))
-    dark_before = dark_after = set(operation.dark_channels)
+    """Find the steady state under our own controller. The plant gets a copy of the coils, which it then changes."""
+    severity_db = np.tile(severity_row(faults), (2, 1))  # before the event, and after it
+    dark_before = set(operation.dark_channels)
+    dark_after = set(operation.dark_channels)
     after_dbm = operation.input_dbm
     state = np.zeros(1, dynamics.STATE)
     state["event_us"] = math.inf
@@ -214,10 +234,10 @@ def _core_at_rest(
         if event.fault:
             severity_db[1] += severity_row({event.fault: event.severity_db})
     channels = np.zeros((dynamics.CHANNEL_ROWS, len(amplifier.channels.frequencies_thz())))
-    channels[dynamics.INPUT_BEFORE] = from_db(operation.input_dbm) * amplifier.channels.shares(
-        tuple(dark_before)
-    )
-    channels[dynamics.INPUT_AFTER] = from_db(after_dbm) * amplifier.channels.shares(tuple(dark_after))
+    shares_before = amplifier.channels.shares(dark=tuple(dark_before))
+    shares_after = amplifier.channels.shares(dark=tuple(dark_after))
+    channels[dynamics.INPUT_BEFORE] = from_db(operation.input_dbm) * shares_before
+    channels[dynamics.INPUT_AFTER] = from_db(after_dbm) * shares_after
 
     path = copy.deepcopy(amplifier.optics)
     steps, _ = amplifier.conditions(operation, severity_db)

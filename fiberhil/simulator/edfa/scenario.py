@@ -20,8 +20,11 @@ from fiberhil.simulator.edfa.transient_settings import (
     Transient,
 )
 
-MAX_POLLS, MAX_CHANNEL_STEPS = 200_000, 20_000_000
+# These limits keep a run's record within memory.
+MAX_POLLS = 200_000
 MAX_PERIODS = 2_000_000
+MAX_CHANNEL_STEPS = 20_000_000  # polls or periods, times channels
+_DEFAULT_INTERVALS = 520  # ten years, weekly
 
 
 class Timeline(Config):
@@ -32,10 +35,11 @@ class Timeline(Config):
 
     @property
     def interval_h(self) -> float:
-        return self.poll_h or self.duration_h / 520
+        return self.poll_h or self.duration_h / _DEFAULT_INTERVALS
 
     @property
     def polls(self) -> int:
+        """The number of polls, with one at the start. A rounding error does not lose the last."""
         return int(self.duration_h / self.interval_h + 1e-6) + 1
 
     @model_validator(mode="after")
@@ -53,18 +57,25 @@ class Change(Config):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
+        """A file gives the new keys beside `at_h`. Gather them in `operation`."""
         if not isinstance(data, dict) or "operation" in data:
             return data
-        keys = ["at_h", *Operation.model_fields]
-        spelt = {one_of("key", key, keys): value for key, value in data.items()}
-        return {key: spelt.pop(key) for key in ["at_h"] if key in spelt} | {"operation": spelt}
+        known_keys = ["at_h", *Operation.model_fields]
+        gathered: dict[str, Any] = {"operation": {}}
+        for given_key, value in data.items():
+            key = one_of("key", given_key, known_keys)
+            if key == "at_h":
+                gathered[key] = value
+            else:
+                gathered["operation"][key] = value
+        return gathered
 
     def applied(self, operation: Operation) -> Operation:
-        """Return the new operating point. The value "auto" hands a part back to the controller."""
-        values = (
-            operation.model_dump(exclude={"output_dbm"} if "mode" in self.operation else set())
-            | self.operation
-        )
+        """Return the operating point after this change. The value "auto" hands a part back to the controller."""
+        values = operation.model_dump()
+        if "mode" in self.operation:  # the old mode's output power does not carry over
+            del values["output_dbm"]
+        values |= self.operation
         return Operation(**{key: value for key, value in values.items() if value != "auto"})
 
 
@@ -72,7 +83,7 @@ class AmplifierScenario(Config):
     """Everything that `simulate` and `loop` need for an amplifier. Each table has defaults."""
 
     format_version: FormatVersion = 1
-    unit: Seed | None = None
+    unit: Seed | None = None  # the seed of the manufacturing spread; left out, the nominal unit
     amplifier: AmplifierDesign = AmplifierDesign()
     channels: ChannelPlan = ChannelPlan()
     operation: Operation = Operation()
@@ -95,7 +106,7 @@ class AmplifierScenario(Config):
             in_range("onset_h", fault.onset_h or 0, 0, self.timeline.duration_h)
         for _, operation in self.operating_points():
             operation.check(self.amplifier)
-            self.channels.shares(operation.dark_channels)
+            self.channels.shares(operation.dark_channels)  # refuses a channel that the plan lacks
         if self.transient:
             self._check_transient(self.transient)
         return self
@@ -117,16 +128,22 @@ class AmplifierScenario(Config):
     def operating_points(self) -> list[tuple[float, Operation]]:
         """Return each operating point with the hour at which it starts."""
         points = [(0.0, self.operation)]
+        operation = self.operation
         for change in sorted(self.change, key=lambda change: change.at_h):
             with about(f"the change at {change.at_h:g} h"):
                 in_range("at_h", change.at_h, 0, self.timeline.duration_h)
-                points.append((change.at_h, change.applied(points[-1][1])))
+                operation = change.applied(operation)
+            points.append((change.at_h, operation))
         return points
 
     def severities_db(self) -> dict[str, float]:
-        """Return each degraded component's severity when its faults are fully grown."""
-        kinds = dict.fromkeys(fault.kind for fault in self.fault if fault.kind != "normal")
-        return {kind: sum(fault.severity_db for fault in self.fault if fault.kind == kind) for kind in kinds}
+        """Return each fault's severity [dB] when it is fully grown, by name. Faults of one kind add up."""
+        severities_db: dict[str, float] = {}
+        for fault in self.fault:
+            if fault.kind != "normal":
+                severities_db[fault.kind] = severities_db.get(fault.kind, 0) + fault.severity_db
+        return severities_db
 
     def build(self) -> Amplifier:
+        """Return the scenario's unit, manufactured and calibrated."""
         return Amplifier(self.amplifier, self.channels, self.unit)

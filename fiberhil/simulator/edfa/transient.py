@@ -19,7 +19,9 @@ from fiberhil.simulator.edfa.plant import COMMANDS, AmplifierPlant, Extremes, Re
 from fiberhil.simulator.edfa.transient_settings import ControllerGains, Electronics, Transient
 
 Controller = Callable[[Readings], Mapping[str, Any] | None]
-_SHOWN_BEFORE_US = 100.0  # of a transient that `simulate` plots
+_SHOWN_BEFORE_US = (
+    100.0  # `simulate` delays an event at time 0 by this much, so that its plot shows the rest before
+)
 # The plant's readings after the time, by the names that telemetry has for them.
 _RECORDED = (
     "pd1_dbm",
@@ -41,11 +43,16 @@ class TransientResult:
 
     Attributes
     ----------
-    record : what the controller read and commanded. Its `truth` has the input, and each channel's gain.
-    time_ms : from the event.
-    channel_gain_db : (periods, channels), the true gains.
-    surviving : whether each channel is lit both before the event and after it.
-    extremes : of each channel's gain, between readings too.
+    record : Telemetry
+        What the controller read and commanded. Its `truth` holds the input, and each channel's gain.
+    time_ms : array
+        [ms] The time since the event began.
+    channel_gain_db : array
+        [dB] (periods, channels), the true gains.
+    surviving : array
+        Whether each channel is lit both before the event and after it.
+    extremes : Extremes
+        Each channel's initial, highest and lowest gain, between readings too.
     """
 
     record: Telemetry
@@ -73,10 +80,19 @@ def periods_until(end_us: float, period_us: float) -> int:
 def drive(plant: AmplifierPlant, controller: Controller, end_us: float) -> None:
     """Give the controller each period's readings, and the plant its answer.
 
+    Parameters
+    ----------
+    plant : AmplifierPlant
+        A plant that has not been stepped yet.
+    controller : callable
+        Takes the `Readings`, and returns a dict with any of `COMMANDS`, or None to hold them all.
+    end_us : float
+        [µs] How long to run.
+
     Raises
     ------
     ControllerError
-        If the controller fails, or answers with what is no command. The plant keeps the run so far.
+        If the controller fails, or answers with something that is not a command. The plant keeps the run so far.
     """
     now = plant.readings
     for _ in range(periods_until(end_us, plant.electronics.period_us)):
@@ -111,7 +127,7 @@ def _what_is_wrong(command: object, error: Exception) -> str:
 
 
 def course_of(plant: AmplifierPlant, event: Transient) -> TransientResult:
-    """Return what has happened so far, in a plant that keeps its rows."""
+    """Return what has happened so far in a plant that was made with `keep_rows`. Times count from `event`."""
     rows = plant.rows()
     time_s = rows[:, dynamics.TIME]
     gain_db = rows[:, dynamics.TRUE_GAINS :]
@@ -142,9 +158,16 @@ def simulate_transient(
 
     Parameters
     ----------
-    operation : where it starts, at rest.
-    faults : the severities [dB], by name, of the faults that stand from the start.
-    electronics : left out, they are ideal.
+    amplifier, operation : Amplifier, Operation
+        The unit, and the operating point at which it starts, at rest.
+    event : Transient
+        What happens, and how long the run lasts.
+    faults : dict, optional
+        [dB] The severity, by name, of each fault that is there from the start.
+    electronics : Electronics, optional
+        Left out, they are ideal.
+    gains : ControllerGains, optional
+        Left out, they are chosen to suit the pumps and the electronics.
     """
     electronics = electronics.without_noise() if electronics else Electronics.ideal()
     if event.at_us == 0:

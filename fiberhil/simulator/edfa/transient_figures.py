@@ -13,23 +13,30 @@ _FINAL_SHARE = 0.05
 _SETTLED_SHARE = 0.25  # the gain has settled only if it stays in its band for at least this much of that time
 # An oscillation counts if, in the last half of the run, it turns this often and keeps this much of its swing.
 _LEAST_TURNS = 3
-_SUSTAINED = 0.7
+_SUSTAINED_SHARE = 0.7
 # A fast oscillation hardly moves the gain, but it shows in the currents. Noise swings them by about 10 mA.
 _SWINGING_MA = 50.0
 
 
 class Figures(NamedTuple):
-    """Each is that of the worst surviving channel. Where none survives, the numbers are NaN.
+    """The figures of one transient. Each is that of the worst surviving channel, or NaN if none survives.
 
     Attributes
     ----------
-    overshoot_db, undershoot_db : the highest and the lowest gain, less the initial gain.
-    net_overshoot_db, net_undershoot_db : how far they lie beyond both the initial and the final gain.
-    offset_db : the final gain less the initial gain.
-    settling_us : from the event until the gain stays in its band around the final gain; infinite if it never does.
-    final_gains_db : the lowest and the highest final gain, without the ripple that the amplifier had as the run began.
-    oscillates : whether the gain or a pump current still swings at the end, and hardly less than before.
-    was_at_rest : whether the gain stayed in its band over the last half of the time before the event.
+    overshoot_db, undershoot_db : float
+        [dB] The highest and the lowest gain, less the initial gain.
+    net_overshoot_db, net_undershoot_db : float
+        [dB] How far those lie beyond both the initial and the final gain.
+    offset_db : float
+        [dB] The final gain less the initial gain.
+    settling_us : float
+        [µs] From the event until the gain stays in its band around the final gain. It is infinite if it never does.
+    final_gains_db : tuple of float
+        [dB] The lowest and the highest final gain, without the ripple that the amplifier had as the run began.
+    oscillates : bool
+        Whether the gain or a pump's current still swings at the end, and hardly less than before.
+    was_at_rest : bool
+        Whether the gain stayed in its band over the last half of the time before the event.
     """
 
     overshoot_db: float
@@ -50,7 +57,15 @@ class Figures(NamedTuple):
 
 
 NOT_MEASURED = Figures(
-    math.nan, math.nan, math.nan, math.nan, math.nan, math.nan, (math.nan, math.nan), False, True
+    overshoot_db=math.nan,
+    undershoot_db=math.nan,
+    net_overshoot_db=math.nan,
+    net_undershoot_db=math.nan,
+    offset_db=math.nan,
+    settling_us=math.nan,
+    final_gains_db=(math.nan, math.nan),
+    oscillates=False,
+    was_at_rest=True,
 )
 
 
@@ -98,12 +113,13 @@ def _settling_us(time_us: Array, from_final_db: Array, band_db: float) -> float:
 
 
 def _keeps_swinging(series: Array, least_swing: float) -> bool:
+    """Return whether a series oscillates to its end, by at least `least_swing` from peak to peak."""
     quarter = len(series) // 4
     if quarter < 2:
         return False
     last_half = series[-2 * quarter :]
     swing = np.ptp(last_half[quarter:])
-    if swing < least_swing or swing < _SUSTAINED * np.ptp(last_half[:quarter]):
+    if swing < least_swing or swing < _SUSTAINED_SHARE * np.ptp(last_half[:quarter]):
         return False
     # Only passages from well above the middle to well below it count, so that noise on a drift makes no turns.
     from_middle = last_half - (last_half.max() + last_half.min()) / 2

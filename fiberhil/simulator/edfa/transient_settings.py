@@ -11,9 +11,10 @@ from fiberhil.core.faults import AMPLIFIER_FAULTS, COMPONENTS
 from fiberhil.simulator.edfa.hardware import MAX_SEVERITY_DB
 
 MAX_DURATION_MS = 60_000
-_WIDEST_KHZ = 1e6  # its lag is far under any time step, so it stands for no limit
+_WIDEST_KHZ = 1e6  # stands for no limit of bandwidth, since its lag is far under any time step
 Duration = Annotated[float, within(0.1, MAX_DURATION_MS)]
 Edge = Annotated[float, within(0, 10_000)]
+_Channels = Annotated[tuple[int, ...], Field(min_length=1)]
 Bandwidth = Annotated[float, within(0.1, _WIDEST_KHZ)]
 
 
@@ -47,12 +48,14 @@ class Transient(Config):
 
 
 class Electronics(Config):
-    """What lies between a controller and the light. Only the detectors' noise and step are from measured units."""
+    """What lies between a controller and the light.
+
+    The detectors' noise and step are from measured units. The other defaults are assumed.
+    """
 
     period_us: Annotated[float, within(0.5, 100_000)] = 10.0
-    delay_us: Annotated[float, within(0, 100_000)] = (
-        2.0  # from a reading until its answer reaches the drivers
-    )
+    # From a reading until the controller's answer to it reaches the drivers.
+    delay_us: Annotated[float, within(0, 100_000)] = 2.0
     driver_bandwidth_khz: Bandwidth = 200.0
     detector_bandwidth_khz: Bandwidth = 300.0
     voa_response_us: Annotated[float, within(0, 1e6)] = 500.0
@@ -96,16 +99,13 @@ class Battery(Config):
     """Drops and adds at several gains. Left out, the gains are the lowest, the middle and the highest."""
 
     gain_db: Annotated[tuple[Number, ...], Field(min_length=1), at_most(50)] | None = None
-    # With every channel lit. Left out, it is 3 dB under the amplifier's limit.
+    # The output with every channel lit. Left out, it is 3 dB under the amplifier's limit.
     output_dbm: Annotated[float, within(-10, 30)] | None = None
     # For each drop and add, the channels that stay lit. Left out, half of them, and then a tenth.
-    survivors: (
-        Annotated[
-            tuple[Annotated[tuple[int, ...], Field(min_length=1)], ...], Field(min_length=1), at_most(50)
-        ]
-        | None
-    ) = None
-    at_us: Annotated[float, within(0, 1e3 * MAX_DURATION_MS)] = 1000.0  # for the controller to find its rest
+    survivors: Annotated[tuple[_Channels, ...], Field(min_length=1), at_most(50)] | None = None
+    at_us: Annotated[float, within(0, 1e3 * MAX_DURATION_MS)] = (
+        1000.0  # lets the controller come to rest first
+    )
     edge_us: Edge = 100.0
     duration_ms: Duration = 4.0
 

@@ -185,10 +185,12 @@ def test_a_strong_1480_nm_pump_inverts_as_mccumber_says(temperature_c):
 def test_a_case_depends_on_neither_its_neighbors_nor_the_threads():
     rng = np.random.default_rng(0)
     input_dbm, pump_mw = rng.uniform(-40, 0, (500, 9)), rng.uniform(0, 300, 500)
-    one, two = (solve_coil(LOSSLESS, 10, CHANNELS_THZ, input_dbm, pump_mw, workers=n).gain_db for n in (1, 2))
-    np.testing.assert_array_equal(one, two)
+    serial, parallel = (
+        solve_coil(LOSSLESS, 10, CHANNELS_THZ, input_dbm, pump_mw, workers=n).gain_db for n in (1, 2)
+    )
+    np.testing.assert_array_equal(serial, parallel)
     np.testing.assert_array_equal(
-        one[77], solve_coil(LOSSLESS, 10, CHANNELS_THZ, input_dbm[77], pump_mw[77]).gain_db
+        serial[77], solve_coil(LOSSLESS, 10, CHANNELS_THZ, input_dbm[77], pump_mw[77]).gain_db
     )
 
 

@@ -28,8 +28,8 @@ def largest_differences_db(fiberhil, source, tilt_db=0):
     command = [PEER, "-P", Path(__file__).with_name("gnpy_peer.py"), "amp.json", json.dumps(asked)]
     theirs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     states = [
-        run.amplifier.steady_state(Operation(gain_db=one, tilt_db=tilt_db, input_dbm=asked["input_dbm"]))
-        for one in gains_db
+        run.amplifier.steady_state(Operation(gain_db=gain_db, tilt_db=tilt_db, input_dbm=asked["input_dbm"]))
+        for gain_db in gains_db
     ]
     ours = [[state.channel_gain_db, state.channel_noise_figure_db] for state in states]
     assert gains_db[-1] > gains_db[0]

@@ -30,13 +30,13 @@ def test_the_ripple_is_mirrored_from_the_far_end_and_the_same_at_another_pulse()
     def ripple(**settings):
         return ripple_db(scenario(62_010, receiver=QUIET, range_m=63_000, **settings).shoot().trace)
 
-    def likeness(one, other):
-        return max(np.corrcoef(one, np.roll(other, lag))[0, 1] for lag in range(-40, 41))
+    def best_correlation(first, second):
+        return max(np.corrcoef(first, np.roll(second, lag))[0, 1] for lag in range(-40, 41))
 
     near, far = ripple(), ripple(from_end="far")
-    assert 0.3 < likeness(near, far[::-1]) < 0.51  # real pairs give 0.16 to 0.51
-    assert likeness(near, far) < 0.1
-    assert likeness(near, ripple(pulse_width_ns=200, spacing_m=1)) > 0.7
+    assert 0.3 < best_correlation(near, far[::-1]) < 0.51  # real pairs give 0.16 to 0.51
+    assert best_correlation(near, far) < 0.1
+    assert best_correlation(near, ripple(pulse_width_ns=200, spacing_m=1)) > 0.7
 
 
 def test_a_reflection_differs_between_shots_by_its_drift():
