@@ -7,12 +7,7 @@ import click
 
 import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    print_json,
-    print_line,
-    print_parts,
-    save,
-)
+from fiberhil.cli.output import print_json, print_line, print_parts, save
 from fiberhil.core.files import check_target
 
 
@@ -22,16 +17,22 @@ from fiberhil.core.files import check_target
     "-o", "--output", type=options.PATH, required=True, metavar="TWIN.toml", help="The scenario to write."
 )
 @click.option(
-    "--test", type=options.PATH, metavar="FILE", help="More records of the amplifier, to score its twin on."
+    "--test",
+    type=options.PATH,
+    metavar="FILE",
+    help="More records of the amplifier, on which the twin is scored but not fitted.",
 )
-@click.option("--wavelength-nm", type=float, help="For a trace that does not state it.")
-@click.option("--pulse-width-ns", type=float, help="For a trace that does not state it.")
+@click.option("--wavelength-nm", type=float, help="The wavelength, for a trace that does not state it.")
+@click.option("--pulse-width-ns", type=float, help="The pulse width, for a trace that does not state it.")
 @options.columns
 @options.plot
 @options.as_json
 @options.force
 def fit(source: Path, output: Path, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
-    """Turn a real trace, or an amplifier's measured channel powers, into an editable scenario."""
+    """Turn a real trace, or an amplifier's measured channel powers, into an editable scenario.
+
+    That scenario is called a twin. FILE is an OTDR trace, a table of channel powers, or a bench recording.
+    """
     check_target(output, [".toml"], overwrite)
     check_target(plot, options.PLOT_SUFFIXES, overwrite)
     twin = fiberhil.fit(source, **given)

@@ -19,36 +19,46 @@ if TYPE_CHECKING:
 @click.argument("scenario", type=options.PATH, required=False)
 @click.option("--controller", metavar="FILE.py:NAME", help="A Python function or class.  [default: our own]")
 @click.option(
-    "--listen", metavar="[HOST:]PORT", help="Wait for a program on this port; on loopback by default."
+    "--listen",
+    metavar="[HOST:]PORT",
+    help="Wait for a controller to connect to this port. The default host is loopback.",
 )
 @click.option("--serial", metavar="DEVICE", help="A microcontroller's serial port.")
-@click.option("--baud", type=int, default=115_200, help="Of that port.  [default: 115200]")
+@click.option("--baud", type=int, default=115_200, help="The serial port's baud rate.  [default: 115200]")
 @click.option(
     "--set",
     "settings",
     multiple=True,
     callback=options.parse_settings,
     metavar="KEY=VALUE",
-    help="An argument of the controller's class, or a gain of our own; repeatable.",
+    help="An argument for the controller's class, or a gain of our own controller. It can be repeated.",
 )
 @click.option("--period-us", type=float, help="The control period.  [default: the scenario's, or 10]")
 @click.option(
-    "--delay-us", type=float, help="From a reading to the drivers.  [default: the scenario's, or 2]"
+    "--delay-us",
+    type=float,
+    help="The time from a reading until its answer reaches the drivers.  [default: the scenario's, or 2]",
 )
 @click.option("--battery", is_flag=True, help="Run the battery even though the scenario has a transient.")
 @click.option("--real-time", is_flag=True, help="Pace the periods by the clock, and count the late ones.")
 @click.option("--timeout-s", type=float, default=5.0, help="The longest wait for an answer.  [default: 5]")
 @click.option("--ideal", is_flag=True, help="Leave out the noise and the converters' steps.")
-@click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="Seed of the noise.  [default: 0]")
-@click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Write every period: .h5 or .csv.")
+@click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="The seed of the noise.  [default: 0]")
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    metavar="FILE",
+    help="Write every period's readings and commands, as .h5 or .csv.",
+)
 @options.plot
 @options.as_json
 @options.force
 def loop(output: Path | None, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
     """Run your own controller against the simulated amplifier, and measure its transients.
 
-    SCENARIO is a TOML file, or one that `fiberhil list examples` names, such as `transient`. Its [transient] is played.
-    Without one, a battery of drops and adds runs at several gains.
+    SCENARIO is a TOML file, or the name of an example such as `transient`. The event in its [transient] table is played.
+    If there is no such table, a battery of channel drops and adds is played at several gains.
 
     Start with: fiberhil example pi_controller.py
     """

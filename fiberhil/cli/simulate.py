@@ -7,10 +7,7 @@ import click
 
 import fiberhil
 from fiberhil.cli import options
-from fiberhil.cli.output import (
-    print_result,
-    save,
-)
+from fiberhil.cli.output import print_result, save
 from fiberhil.core.files import check_target
 from fiberhil.reports.progress import say
 
@@ -21,7 +18,7 @@ from fiberhil.reports.progress import say
     "--fault",
     multiple=True,
     metavar="NAME",
-    help="A fault to add; repeat to combine. See `list faults`.",
+    help="A fault to add. Repeat it to combine faults. `fiberhil list faults` names them.",
 )
 @click.option(
     "--severity",
@@ -29,25 +26,31 @@ from fiberhil.reports.progress import say
     type=float,
     multiple=True,
     metavar="DB",
-    help="Once for all faults, or once for each.",
+    help="A fault's severity, which for a fiber fault is its loss. Give it once for all faults, or once for each.",
 )
-@click.option("--gain-db", type=float, help="Amplifier gain set point.  [default: 25]")
-@click.option("--input-dbm", type=float, help="Amplifier input, all channels together.  [default: -10]")
+@click.option("--gain-db", type=float, help="The amplifier's gain set point.  [default: 25]")
+@click.option(
+    "--input-dbm", type=float, help="The amplifier's input power, all channels together.  [default: -10]"
+)
 @click.option("--position-m", type=float, help="Where a fiber fault lies, from the start of the link.")
 @click.option("--branch", help="The PON branch of a fiber fault, such as 2 or 2.3.")
 @click.option(
-    "--amplifier", type=int, help="In a line: the fault's amplifier, or the one after its span.  [default: 2]"
+    "--amplifier",
+    type=int,
+    help="In a line, the amplifier that has the fault. For a span-loss, the one after the span.  [default: 2]",
 )
 @click.option(
-    "--ideal", is_flag=True, help="Leave out noise, and on a trace ripple, ghosts and the receiver."
+    "--ideal",
+    is_flag=True,
+    help="Leave out the noise. On a trace, also leave out ripple, ghosts and the receiver's effects.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="Seed of the noise.  [default: 0]")
+@click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="The seed of the noise.  [default: 0]")
 @click.option(
     "-o",
     "--output",
     type=options.PATH,
     metavar="FILE",
-    help="Write the telemetry or trace: .csv, .h5 or .sor. A cable takes a folder.",
+    help="Write the telemetry or the trace, as .csv, .h5 or .sor. For a cable, name a folder.",
 )
 @options.plot
 @options.as_json
@@ -55,8 +58,8 @@ from fiberhil.reports.progress import say
 def simulate(output: Path | None, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
     """Simulate an amplifier, a line of them, an OTDR trace or a cable, with faults.
 
-    SCENARIO is a TOML file that sets everything else, or one that `fiberhil list examples` names.
-    Without one, the fault's name chooses between an amplifier and a 15 km link.
+    SCENARIO is a TOML file, or the name of an example; `fiberhil list examples` names them.
+    Without a scenario, the fault decides what is simulated: the default amplifier, or a 15 km link.
     """
     check_target(plot, options.PLOT_SUFFIXES, overwrite)
     run = fiberhil.simulate(**given)
@@ -65,7 +68,9 @@ def simulate(output: Path | None, plot: Path | None, as_json: bool, overwrite: b
     print_result(run, as_json)
     save(run, output, overwrite)
     if output and getattr(run, "transient", None):
-        say("That is the timeline. For the transient, use --json, --plot or `fiberhil loop`.")
+        say(
+            "That file holds the timeline, not the transient. For the transient, use --json, --plot or `fiberhil loop`."
+        )
     save(run, plot, overwrite)
     if (output or plot) and hasattr(run, "ungrown_faults"):
         for note in run.ungrown_faults():

@@ -26,8 +26,12 @@ from fiberhil.simulator.edfa.transient_settings import Electronics
 _OUR_NAME = "our controller"
 
 
-class _Contender(NamedTuple):
-    """`for_case` gives the controller of one run. `stall_s` is set for the user's Python, which has no other timeout."""
+class _Candidate(NamedTuple):
+    """A controller under test.
+
+    `for_case` gives the callable for one run. `stall_s` is the timeout for a user's Python code. A socket and a serial
+    line have timeouts of their own.
+    """
 
     name: str
     for_case: Callable[[Case], Controller]
@@ -56,15 +60,16 @@ def close_loop(
     ----------
     controller : function, class or "FILE.py:NAME", optional
         It is called with each period's readings, and returns a dict with any of `pump1_current_ma`,
-        `pump2_current_ma` and `voa_db`. Of a class, each run gets a new instance. Left out, our own controller.
+        `pump2_current_ma` and `voa_db`. If it is a class, each run gets a new instance.
+        Left out, our own controller.
     scenario : str, Path, dict or scenario, optional
-        As for `Plant`. Its `[transient]` is played, or with none a battery of drops and adds at several gains.
+        As for `Plant`. Its `[transient]` is played. If it has none, a battery of drops and adds is played.
     listen : int or str, optional
         In place of `controller`, wait for a program to connect to this port on loopback, or to "HOST:PORT".
     serial : str or Path, optional
         In place of `controller`, the serial port of a microcontroller.
     baud : int
-        Of that port.
+        The serial port's baud rate.
     settings : dict, optional
         Arguments for the controller's class, or keys of `[controller]` for our own.
     battery : bool
@@ -76,7 +81,7 @@ def close_loop(
     ideal : bool
         Leave out the noise and the converters' steps.
     seed : int
-        Of the noise.
+        The seed of the noise.
     progress : bool
         Say on standard error where a controller is awaited.
     **electronics
@@ -85,14 +90,14 @@ def close_loop(
     Returns
     -------
     LoopResult
-        `overshoot_db`, `undershoot_db`, `settling_us` and `offset_db` are the worst of all runs, and `verdict` holds
+        `overshoot_db`, `undershoot_db`, `settling_us` and `offset_db` are the worst of all runs, and `verdict` checks
         them against the scenario's `[specification]`. `record` is a Telemetry with a row for each period.
         `ours` is the same result for our own controller.
 
     Raises
     ------
     ControllerError
-        If the controller fails, stalls, disconnects or sends what is no command. Its `result` is the run so far.
+        If the controller fails, stalls, disconnects or sends an invalid command. Its `result` is the run so far.
 
     Examples
     --------
@@ -114,18 +119,17 @@ def close_loop(
     resolved = loop_scenario(scenario, ideal, electronics)
     if not given:
         resolved = resolved.updated(controller=resolved.controller.updated(**settings or {}))
-    trial = _Trial(resolved, battery, int(in_range("seed", seed, 0, 2**53)))
+    bench = _TestBench(resolved, battery, int(in_range("seed", seed, 0, 2**53)))
 
     def announce(address: str) -> None:
         Progress(progress).say(f"Waiting for a controller at {address}")
 
     if not given:
-        return trial.run(trial.our_contender(), real_time)
-    ours = trial.run(
-        trial.our_contender(), real_time=False
-    )  # first, so that a board never waits for the compiler
+        return bench.run(bench.our_candidate(), real_time)
+    # Ours runs first, so that a board never has to wait for the simulator to be compiled.
+    ours = bench.run(bench.our_candidate(), real_time=False)
     if controller is not None:
-        return trial.run(_in_python(controller, settings or {}, timeout_s), real_time, ours)
+        return bench.run(_in_python(controller, settings or {}, timeout_s), real_time, ours)
     if listen is not None:
         link = remote.on_socket(listen, timeout_s, announce)
         name = "the controller on the socket"
@@ -133,10 +137,10 @@ def close_loop(
         link = remote.on_serial_line(str(serial), baud, timeout_s)
         name = f"the controller on {serial}"
     with link as far_end:
-        return trial.run(_Contender(name, lambda _: far_end), real_time, ours)
+        return bench.run(_Candidate(name, lambda _: far_end), real_time, ours)
 
 
-class _Trial:
+class _TestBench:
     """The cases of one scenario, on one unit and with the same noise for every controller."""
 
     def __init__(self, scenario: AmplifierScenario, battery: bool, seed: int) -> None:
@@ -160,13 +164,14 @@ class _Trial:
         scenario.check_run_length(sum(case.event.end_us for case in self.cases), self.electronics.period_us)
         self.amplifier = scenario.build()
 
-    def our_contender(self) -> _Contender:
+    def our_candidate(self) -> _Candidate:
         def for_case(case: Case) -> Controller:
             return OwnController(self.amplifier, case.operation, self.electronics, self.scenario.controller)
 
-        return _Contender(_OUR_NAME, for_case)
+        return _Candidate(_OUR_NAME, for_case)
 
-    def run(self, contender: _Contender, real_time: bool, ours: LoopResult | None = None) -> LoopResult:
+    def run(self, candidate: _Candidate, real_time: bool, ours: LoopResult | None = None) -> LoopResult:
+        """Run every case. If the controller fails, the error carries the result so far."""
         outcomes: list[Outcome] = []
         lateness = Lateness() if real_time else None
         faults = self.scenario.severities_db()
@@ -175,7 +180,7 @@ class _Trial:
             return LoopResult(
                 self.scenario,
                 self.seed,
-                contender.name,
+                candidate.name,
                 tuple(self.cases),
                 tuple(outcomes),
                 ours,
@@ -194,7 +199,7 @@ class _Trial:
                 keep_rows=True,
             )
             try:
-                _play(plant, case, contender, lateness)
+                _play(plant, case, candidate, lateness)
             except (ControllerError, KeyboardInterrupt) as error:
                 outcomes.append(judged(self.scenario, case, course_of(plant, case.event), is_complete=False))
                 error.result = result(str(error) or "interrupted")  # type: ignore[union-attr]
@@ -203,11 +208,11 @@ class _Trial:
         return result()
 
 
-def _play(plant: AmplifierPlant, case: Case, contender: _Contender, lateness: Lateness | None) -> None:
-    controller = contender.for_case(case)
+def _play(plant: AmplifierPlant, case: Case, candidate: _Candidate, lateness: Lateness | None) -> None:
+    controller = candidate.for_case(case)
     with ExitStack() as stack:
-        if contender.stall_s:
-            stack.enter_context(stall_alarm(plant, contender.stall_s))
+        if candidate.stall_s:
+            stack.enter_context(stall_alarm(plant, candidate.stall_s))
         if lateness is None:
             drive(plant, controller, case.event.end_us)
         else:
@@ -216,30 +221,33 @@ def _play(plant: AmplifierPlant, case: Case, contender: _Contender, lateness: La
             paced.wait_for(plant.readings)
 
 
-def _in_python(
-    controller: Callable[..., Any] | str, settings: dict[str, Any], timeout_s: float
-) -> _Contender:
-    if isinstance(controller, str):
-        name = controller
-        code = code_name(controller)
-        if code is None:
-            raise InputError(f"{argument('controller')} takes FILE.py:NAME, and got {controller!r:.60}")
-        function = load(code)
-        if not callable(function):
-            raise InputError(
-                f"{name} is a {type(function).__name__}, and a controller is a function or a class"
-            )
-    elif callable(controller):
-        name = getattr(controller, "__name__", type(controller).__name__)
-        function = controller
-    else:
+def _named_callable(controller: Callable[..., Any] | str) -> tuple[str, Callable[..., Any]]:
+    """Return a Python controller's name, and its function or class. FILE.py:NAME is loaded."""
+    if callable(controller):
+        return getattr(controller, "__name__", type(controller).__name__), controller
+    if not isinstance(controller, str):
         raise InputError(
             f"controller must be a function, a class or FILE.py:NAME, and is a {type(controller).__name__}"
         )
+    code = code_name(controller)
+    if code is None:
+        raise InputError(f"{argument('controller')} takes FILE.py:NAME, and got {controller!r:.60}")
+    loaded = load(code)
+    if not callable(loaded):
+        raise InputError(
+            f"{controller} is a {type(loaded).__name__}, and a controller is a function or a class"
+        )
+    return controller, loaded
+
+
+def _in_python(
+    controller: Callable[..., Any] | str, settings: dict[str, Any], timeout_s: float
+) -> _Candidate:
+    name, function = _named_callable(controller)
     if not inspect.isclass(function):
         if settings:
             raise InputError(f"{argument('settings')} needs a controller that is a class, and {name} is not")
-        return _Contender(name, lambda _: function, timeout_s)
+        return _Candidate(name, lambda _: function, timeout_s)
 
     its_class: Callable[..., Any] = function
     has_run = False
@@ -259,4 +267,4 @@ def _in_python(
         has_run = True
         return instance
 
-    return _Contender(name, new_instance, timeout_s)
+    return _Candidate(name, new_instance, timeout_s)

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fiberhil.core.arguments import argument, either
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import PathLike
 from fiberhil.core.trace import Trace, Traces
+from fiberhil.core.units import Array
 from fiberhil.datasets.store import Dataset
 from fiberhil.formats.channel_csv import ChannelRecords, channel_table, records_from
 from fiberhil.formats.records import TABLE_SUFFIXES
@@ -18,6 +19,9 @@ from fiberhil.jobs import inputs
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.twins import AmplifierTwin, LinkTwin
 from fiberhil.simulator.edfa.design import Calibration
+
+if TYPE_CHECKING:  # each kind of fit is loaded only when it is needed
+    from fiberhil.diagnosis.twins.amplifier.twin import Errors, FittedAmplifier
 
 
 def fit(
@@ -34,15 +38,16 @@ def fit(
     Parameters
     ----------
     source : Trace, Dataset or path
-        A trace; a table of an amplifier's input and output power for each channel; or a bench recording with such.
-    test : path, optional
-        More records of the amplifier, to score the twin on.
+        An OTDR trace, a table of an amplifier's input and output power for each channel, or a bench recording that
+        holds such powers.
+    test : Dataset or path, optional
+        More records of the amplifier, on which the twin is scored but not fitted.
     wavelength_nm, pulse_width_ns : float, optional
-        [nm, ns] In place of the trace's own.
+        [nm, ns] For a trace that does not state them, or states them wrongly.
     columns : dict, optional
         A table's own header for each of our names, such as `{"input_dbm": "Pin"}`.
     progress : bool
-        Show the twin's `notes`.
+        Show the twin's `notes` on standard error.
 
     Returns
     -------
@@ -55,43 +60,58 @@ def fit(
     >>> twin.figures["rms_db"] < 0.1, fiberhil.simulate(twin.scenario, fault="tap").record.origin
     (True, 'simulated')
     """
-    show, path = Progress(progress), Path(source) if isinstance(source, str | os.PathLike) else None
+    show = Progress(progress)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    records = _channel_records("source", source, columns)
     twin: LinkTwin | AmplifierTwin
-    if records := _channel_records("source", source, columns):
-        more = None if test is None else _channel_records("test", test, columns)
-        if test is not None and more is None:
-            raise InputError(f"{argument('test')} holds no channel powers")
+    if records:
+        test_records = _test_records(test, columns)
         show.say(f"Fitting {len(records.names)} records of {len(records.frequency_thz)} channels")
-        twin = _amplifier(path, records, more)
+        twin = _amplifier(path, records, test_records)
     elif test is not None:
         raise InputError(f"{argument('test')} is for an amplifier's records")
-    elif isinstance(trace := inputs.record_of("source", source, columns)[1], Trace):
-        twin = _link(path, trace, wavelength_nm, pulse_width_ns)
-    elif isinstance(trace, Traces):
-        raise InputError(
-            f"the source holds several traces; name one, as in {path or 'FILE.bdr'}#{next(iter(trace))}"
-        )
     else:
-        raise InputError(f"{path or 'the source'} holds neither an OTDR trace nor channel powers")
+        twin = _link(path, _single_trace(source, path, columns), wavelength_nm, pulse_width_ns)
     for note in twin.notes:
         show.say(note)
     return twin
 
 
 def _channel_records(name: str, given: object, columns: Columns | None) -> ChannelRecords | None:
-    """Return None for what is no table of channel powers and no bench recording."""
-    if (
-        isinstance(given, str | os.PathLike)
-        and (path := inputs.path_of(name, given)).suffix.lower() in TABLE_SUFFIXES
-    ):
-        table = channel_table(path, columns)
-        return None if table is None else records_from(table)
-    if not isinstance(record := inputs.record_of(name, getattr(given, "dataset", given))[1], Dataset):
+    """Read the argument with this name as channel powers. Return None if it is neither their table nor a recording."""
+    if isinstance(given, str | os.PathLike):
+        path = inputs.path_of(name, given)
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            table = channel_table(path, columns)
+            return None if table is None else records_from(table)
+    _, record = inputs.record_of(name, getattr(given, "dataset", given))
+    if not isinstance(record, Dataset):
         return None
     from fiberhil.diagnosis.twins.amplifier.recorded_channels import recorded_channels
 
     with record:
         return recorded_channels(record)
+
+
+def _test_records(test: Dataset | PathLike | None, columns: Columns | None) -> ChannelRecords | None:
+    if test is None:
+        return None
+    records = _channel_records("test", test, columns)
+    if records is None:
+        raise InputError(f"{argument('test')} holds no channel powers")
+    return records
+
+
+def _single_trace(source: object, path: Path | None, columns: Columns | None) -> Trace:
+    _, record = inputs.record_of("source", source, columns)
+    if isinstance(record, Trace):
+        return record
+    if isinstance(record, Traces):
+        first_name = next(iter(record))
+        raise InputError(
+            f"the source holds several traces; name one, as in {path or 'FILE.bdr'}#{first_name}"
+        )
+    raise InputError(f"{path or 'the source'} holds neither an OTDR trace nor channel powers")
 
 
 def _link(
@@ -116,28 +136,42 @@ def _amplifier(path: Path | None, records: ChannelRecords, test: ChannelRecords 
 
     with about(path or "the recording"):
         twin = fit_amplifier(records)
-    notes = [f"Left out as outliers: records {', '.join(twin.outliers)}"] if twin.outliers else []
+    notes = []
+    if twin.outliers:
+        notes.append(f"Left out as outliers: records {', '.join(twin.outliers)}")
     notes += records.notes
+
+    record_sets = {"fit": records}
     if test:
         with about(f"{argument('test')} lies outside the twin's range, so fit records nearer to it"):
             check_covered(twin, test)
-        fitted = Calibration(**twin.base["calibration"])
-        notes += filter(None, [fitted.outside(test.gain_db, test.tilt_db, total_dbm(test.input_dbm))])
-    sets = {name: one for name, one in (("fit", records), ("test", test)) if one}
-    errors = {name: twin.errors(one) for name, one in sets.items()}
+        calibration = Calibration(**twin.base["calibration"])
+        outside = calibration.outside(test.gain_db, test.tilt_db, total_dbm(test.input_dbm))
+        if outside:
+            notes.append(outside)
+        record_sets["test"] = test
+
+    errors = {name: twin.errors(record_set) for name, record_set in record_sets.items()}
+    residuals = {name: (record_sets[name], errors[name].gain_db) for name in record_sets}
+    return AmplifierTwin(path, twin.tables(), _amplifier_figures(twin, errors), tuple(notes), residuals)
+
+
+def _amplifier_figures(twin: "FittedAmplifier", errors: "dict[str, Errors]") -> dict[str, Any]:
+    """Return the twin's mean absolute errors on each set of records, and what the fit has found."""
     figures: dict[str, Any] = {}
-    for name, found in errors.items():
-        figures[f"{name}_mae_db"] = float(np.nanmean(np.abs(found.gain_db)))
-        if found.noise_figure_db is not None:
-            figures[f"{name}_noise_figure_mae_db"] = float(np.nanmean(np.abs(found.noise_figure_db)))
-    figures |= {
+    for name, set_errors in errors.items():
+        figures[f"{name}_mae_db"] = _mean_size(set_errors.gain_db)
+        if set_errors.noise_figure_db is not None:
+            figures[f"{name}_noise_figure_mae_db"] = _mean_size(set_errors.noise_figure_db)
+    reading_errors_db = errors["fit"].readings_db
+    return figures | {
         "layout": twin.base["layout"],
-        "reading_mae_db": {
-            name: float(np.abs(one).mean()) for name, one in errors["fit"].readings_db.items()
-        },
+        "reading_mae_db": {name: _mean_size(error_db) for name, error_db in reading_errors_db.items()},
         "outliers": twin.outliers,
         "parameters": twin.values,
         "undetermined": twin.undetermined,
     }
-    residuals = {name: (sets[name], found.gain_db) for name, found in errors.items()}
-    return AmplifierTwin(path, twin.tables(), figures, tuple(notes), residuals)
+
+
+def _mean_size(error_db: Array) -> float:
+    return float(np.nanmean(np.abs(error_db)))

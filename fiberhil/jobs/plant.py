@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fiberhil.core.checks import fold, in_range
+from fiberhil.core.checks import in_range
 from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike
@@ -18,7 +18,8 @@ class Plant(AmplifierPlant):
     """A simulated amplifier with no controller. You give it currents, and it returns what its detectors read.
 
     It starts at rest at the scenario's operating point, with the scenario's faults at their full severity, and plays
-    its `[transient]`. `readings` are the newest, and `true_gain_db` is each channel's gain, which no detector gives.
+    its `[transient]`. `readings` holds the newest readings. `true_gain_db` holds each channel's true gain, which no
+    detector gives.
 
     Parameters
     ----------
@@ -27,7 +28,7 @@ class Plant(AmplifierPlant):
     ideal : bool
         Leave out the noise and the converters' steps.
     seed : int
-        Of the noise.
+        The seed of the noise.
     **electronics
         Keys of the scenario's `[plant]` to change, such as `period_us` and `delay_us`.
 
@@ -60,13 +61,13 @@ class Plant(AmplifierPlant):
 
 
 def loop_scenario(scenario: ScenarioLike, ideal: bool, changes: dict[str, float | None]) -> AmplifierScenario:
-    """Read an amplifier's scenario, and give it a `[plant]` with these changes."""
-    path, tables = scenario_tables(scenario)
-    if {"link", "otdr", "cable", "line", "recipe"} & set(map(fold, tables)):
+    """Read an amplifier's scenario, and give it a `[plant]` with these changes. The arguments are those of `Plant`."""
+    given = scenario_tables(scenario)
+    if any(given.has(table) for table in ("link", "otdr", "cable", "line", "recipe")):
         raise InputError(
-            f"{path or 'this'} is not the scenario of one amplifier, as `fiberhil example transient` is"
+            f"{given.path or 'this'} is not the scenario of one amplifier, as `fiberhil example transient` is"
         )
-    stated = AmplifierScenario.from_file_data(tables, path) if path else AmplifierScenario(**tables)
+    stated = given.checked(AmplifierScenario)
     electronics = (stated.plant or Electronics()).updated(**changes)
     if ideal:
         electronics = electronics.without_noise()

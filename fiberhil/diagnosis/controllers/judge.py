@@ -1,4 +1,4 @@
-"""Hold a controller's transient against a specification."""
+"""Check a controller's transient against a specification."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from fiberhil.simulator.edfa.transient import TransientResult
 from fiberhil.simulator.edfa.transient_figures import Figures, figures_of
 from fiberhil.simulator.edfa.transient_settings import Specification
 
-_NEAR_LIMIT_DB = 0.5  # so near the output limit, a controller may rightly give less than the set gain
+# Within this distance of the output limit, a controller may rightly give less than the set gain.
+_NEAR_LIMIT_DB = 0.5
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,12 @@ class Outcome:
 
     Attributes
     ----------
-    gain_error_db : the final gain less the gain to hold, in the worst surviving channel.
+    case, course, figures : Case, TransientResult, Figures
+        The event that was played, what happened in each period, and the transient's figures.
+    gain_error_db : float
+        [dB] The final gain less the gain to hold, in the worst surviving channel.
+    findings : tuple of Finding
+        Where the run misses the specification, or why it cannot be judged.
     """
 
     case: Case
@@ -37,7 +43,15 @@ class Outcome:
 
 
 def judged(scenario: AmplifierScenario, case: Case, course: TransientResult, is_complete: bool) -> Outcome:
-    """Measure a run, and say where it misses the scenario's specification."""
+    """Measure a run, and say where it misses the scenario's specification.
+
+    Parameters
+    ----------
+    scenario, case, course : AmplifierScenario, Case, TransientResult
+        The scenario with its `[specification]`, the event that was played, and what happened.
+    is_complete : bool
+        False if the run ended early. It then has no final gain, and cannot pass.
+    """
     limits = scenario.specification
     figures = figures_of(course, limits.settling_band_db)
     if not is_complete:  # the end of the record is not the end of the transient
@@ -57,7 +71,10 @@ def judged(scenario: AmplifierScenario, case: Case, course: TransientResult, is_
 
 
 def _gain_error_db(scenario: AmplifierScenario, case: Case, figures: Figures) -> float:
-    """Near the output limit, any gain is right from the one that the limit allows up to the set gain."""
+    """Return the final gain less the gain to hold, in the worst channel. It is NaN unless the gain is held.
+
+    Near the output limit, any gain is right from the one that the limit allows up to the set gain.
+    """
     operation = case.operation
     if operation.mode != "gain":
         return math.nan
@@ -73,7 +90,7 @@ def _gain_error_db(scenario: AmplifierScenario, case: Case, figures: Figures) ->
 def _failures(
     figures: Figures, gain_error_db: float, limits: Specification, duration_us: float
 ) -> list[Finding]:
-    """A figure that was not measured is NaN, and so is beyond no limit."""
+    """Return a finding for each figure that is beyond its limit. One that was not measured is NaN, and gives none."""
     findings = []
     if figures.oscillates:
         findings.append(Finding("oscillates"))
@@ -81,7 +98,7 @@ def _failures(
         "overshoot": (figures.overshoot_db, limits.overshoot_db),
         "undershoot": (-figures.undershoot_db, -limits.undershoot_db),
     }
-    if math.isfinite(figures.settling_us):  # else there is no final gain
+    if math.isfinite(figures.settling_us):  # otherwise there is no final gain
         sizes_and_limits_db["offset"] = (abs(figures.offset_db), limits.offset_db)
         sizes_and_limits_db["gain-error"] = (abs(gain_error_db), limits.gain_error_db)
     for code, (size_db, limit_db) in sizes_and_limits_db.items():

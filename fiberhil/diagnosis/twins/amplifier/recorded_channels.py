@@ -17,7 +17,7 @@ from fiberhil.formats.channel_csv import READINGS, ChannelRecords
 _MOST_RECORDS = 100
 # A channel that lies further than this under the strongest holds only noise.
 _LIT_DB = 12.0
-# Half a channel of a full band of 96.
+# A note is given if this share of the input is in no channel. It is half a channel of a full band of 96.
 _NOTABLE_SHARE = 0.005
 # Assumed of a unit that reports no temperature.
 _ROOM_TEMPERATURE_C = 25.0
@@ -126,7 +126,8 @@ def _notes(bandwidth_nm: float | None, share_outside: float, noise_figure_db: Ar
             f"{share_outside:.0%} of the input lies in no channel that could be measured; "
             "widen start_nm to stop_nm, or take a finer resolution_nm"
         )
-    if hidden := np.isnan(noise_figure_db).sum():
+    hidden = np.isnan(noise_figure_db).sum()
+    if hidden:
         notes.append(
             f"The signal hides the ASE for {hidden} of {noise_figure_db.size} noise figures, which are left out; "
             "take a finer resolution_nm"

@@ -20,7 +20,7 @@ _HALF_DB = float(to_db(2))
 _LEAST_SPACING_NM = 0.19
 # This is 200 GHz. What is wider is a source's noise, or channels that cannot be told apart.
 _WIDEST_NM = 1.6
-# So far past its edge, any channel's skirt has ended, and the ASE is still a straight line.
+# This far past its edge, any channel's skirt has ended, and the ASE is still a straight line.
 _LONGEST_SKIRT_NM = 0.35
 # A channel's skirt ends where it has fallen by this much.
 _SKIRT_DB = 20.0
@@ -67,10 +67,9 @@ def channel_wavelengths_nm(spectrum: Spectrum) -> Array:
     for peak in peaks:
         low_nm, high_nm = _edges_nm(spectrum, peak, _HALF_DB)
         # The noise must show on both sides of a channel, so one at the very end of the sweep is left out.
-        has_room = (
-            min(low_nm - spectrum.wavelength_nm[0], spectrum.wavelength_nm[-1] - high_nm) > _LONGEST_SKIRT_NM
-        )
-        if has_room and low_nm > last_edge_nm and high_nm - low_nm < _WIDEST_NM:  # a flat top may peak twice
+        room_nm = min(low_nm - spectrum.wavelength_nm[0], spectrum.wavelength_nm[-1] - high_nm)
+        is_new = low_nm > last_edge_nm  # a flat top may peak twice
+        if room_nm > _LONGEST_SKIRT_NM and is_new and high_nm - low_nm < _WIDEST_NM:
             centers_nm.append((low_nm + high_nm) / 2)
             last_edge_nm = high_nm
     if not centers_nm:
@@ -122,7 +121,9 @@ def channels(
     """
     bandwidth_nm = bandwidth_nm or noise_bandwidth_nm(before, center_nm) or before.resolution_nm
     slots = _slots(before, center_nm)
-    input_mw, gains, ase_mw = [], [], []
+    input_mw = []
+    gains = []
+    ase_mw = []
     for slot, floor_mw in zip(slots, _floors_mw(before, slots), strict=True):
         # What lies at the slot's ends is taken off both spectra, so the ASE drops out even if signal is left there.
         net_input = _area_mw_nm(before, slot, _at_ends_mw(before, slot).mean())
@@ -142,8 +143,9 @@ def channels(
 
 
 def _edges_nm(spectrum: Spectrum, peak: int, fall_db: float) -> Array:
-    """Return where the level first lies so far under a peak, on each side. At the latest, the sweep ends."""
-    level_dbm, wavelength_nm = spectrum.level_dbm, spectrum.wavelength_nm
+    """Return where the level first falls `fall_db` under a peak on each side, or else where the sweep ends."""
+    level_dbm = spectrum.level_dbm
+    wavelength_nm = spectrum.wavelength_nm
     limit_dbm = level_dbm[peak] - fall_db
     lower = np.flatnonzero(level_dbm < limit_dbm)
     place = np.searchsorted(lower, peak)
@@ -193,7 +195,7 @@ def _area_mw_nm(spectrum: Spectrum, slot: _Slot, floor_mw: float) -> float:
 
 
 def _peak_mw(spectrum: Spectrum, slot: _Slot) -> float:
-    """The top of a line falls between the samples."""
+    """Return the top of a line. It falls between the samples, so it is interpolated."""
     is_near = _is_between(spectrum, slot.ends_nm)
     curve = interpolate.CubicSpline(spectrum.wavelength_nm[is_near], spectrum.level_dbm[is_near])
     return float(from_db(curve(slot.center_nm)))
@@ -232,8 +234,10 @@ def _ase_mw(before: Spectrum, after: Spectrum, slot: _Slot, gain: float, floor_m
     ase_mw = _at_ends_mw(after, slot) - gain * input_mw
     signal_mw = np.where(slot.is_clear, 0, gain * (input_mw - floor_mw))
 
+    # Over the channel's top, the two sweeps should differ by the gain alone. What is left after a slope is their error.
     is_top = _is_between(before, slot.edges_nm)
-    ratios = (from_db(after.level_dbm[is_top]) - ase_mw.mean()) / from_db(before.level_dbm[is_top]) / gain
+    output_mw = from_db(after.level_dbm[is_top]) - ase_mw.mean()
+    ratios = output_mw / from_db(before.level_dbm[is_top]) / gain
     offsets_nm = before.wavelength_nm[is_top] - slot.center_nm
     slope = offsets_nm @ (ratios - ratios.mean()) / max(offsets_nm @ offsets_nm, before.step_nm**2)
     scatter = np.std(ratios - slope * offsets_nm)
