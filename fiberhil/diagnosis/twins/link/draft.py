@@ -94,6 +94,10 @@ class Draft:
         self.reflectances_db = state.reflectances_db
         self.shift_m = state.shift_m
 
+    def link_values(self) -> tuple[float, ...]:
+        """Return every value that the link depends on. Two drafts of one trace with the same values have the same link."""
+        return (self.shift_m, *self.losses_db, *self.reflectances_db, *self.attenuations_db_per_km)
+
     def raise_after(self, index: int, amount_db: float) -> None:
         """Raise the whole trace behind the event with this index."""
         if index == 0:
@@ -120,7 +124,7 @@ class Draft:
         return {
             "format_version": 1,
             "otdr": self._otdr_table(),
-            "receiver": self._receiver_table(),
+            "receiver": self.receiver_table(),
             "link": self._link(),
         }
 
@@ -148,7 +152,7 @@ class Draft:
             "lead_reflectance_db": round(reflectance_db, 2),
         }
 
-    def _receiver_table(self) -> Table:
+    def receiver_table(self) -> Table:
         receiver = dict(self.receiver)
         receiver["saturation_db"] = RANGES["saturation_db"].clip(
             self._ceiling_db - receiver["launch_level_db"]

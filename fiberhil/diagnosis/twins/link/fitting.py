@@ -12,7 +12,7 @@ from fiberhil.diagnosis.twins.link.draft import Draft
 from fiberhil.diagnosis.twins.link.levels import correct_levels
 from fiberhil.diagnosis.twins.link.noise_floor import correct_noise
 from fiberhil.diagnosis.twins.link.scatter import fitted_scatter
-from fiberhil.diagnosis.twins.link.shape import fit_effects, fit_filters, shape_cost
+from fiberhil.diagnosis.twins.link.shape import fit_effects, fit_filters, refine_filters, shape_cost
 from fiberhil.diagnosis.twins.link.target import Figures, Target
 
 # A twin is close to its trace if each of these figures is within its tolerance.
@@ -31,7 +31,7 @@ class FittedLink(NamedTuple):
     tables : dict
         The scenario, as a TOML file holds it.
     figures : dict
-        How near the twin comes to the trace. docs/how-to/diagnosis.md defines each figure.
+        How near the twin comes to the trace. docs/how-to/twins.md defines each figure.
     level_db : array
         [dB] The twin's trace, at the real samples.
     """
@@ -75,8 +75,13 @@ def fit_twin(analysis: Analysis) -> FittedLink:
     fit_filters(draft, target)
 
     draft = _with_effects_if_better(draft, target)
+    fit_filters(draft, target)  # now that the levels have settled, another start may lead
+    target.stride = 1  # so far the shapes may have been simulated on a coarser grid than the trace's
+    refine_filters(draft, target)
+    _settle(draft, target)
     _correct_scatter(draft, target)
     correct_levels(draft, target)  # because the fit of the scatter may have changed the filters
+    _recover_noise_level(draft, target)
     return FittedLink(draft.tables(), target.figures(draft), target.simulated_db(draft))
 
 
@@ -113,6 +118,17 @@ def _worst_miss(draft: Draft, target: Target) -> float:
         value_db = np.nan_to_num(figures[name] or 0)
         misses.append(abs(value_db) / tolerance_db)
     return max(misses)
+
+
+def _recover_noise_level(draft: Draft, target: Target) -> None:
+    """Correct the noise's level once more if the fit of the scatter has moved it out of tolerance."""
+    error_db = abs(target.noise_error_db(draft))
+    if error_db <= _TOLERANCES_DB["noise_error_db"]:
+        return
+    before = draft.state()
+    correct_noise(draft, target)
+    if not abs(target.noise_error_db(draft)) < error_db:
+        draft.restore(before)
 
 
 def _correct_scatter(draft: Draft, target: Target) -> None:

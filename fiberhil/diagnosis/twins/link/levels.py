@@ -1,7 +1,6 @@
 """Correct a draft's losses, attenuations and reflectances, so that its trace lies on the real one."""
 
 import numpy as np
-from scipy import stats
 
 from fiberhil.core.units import Array, from_trace_db
 from fiberhil.diagnosis.twins.link.draft import MAX_REFLECTANCE_DB, Draft
@@ -40,7 +39,7 @@ def correct_levels(draft: Draft, target: Target) -> None:
 
         wanted_db_per_m = 0.0
         if samples > _SLOPE_SAMPLES and length_m > _SLOPE_PULSES * target.pulse_m:
-            wanted_db_per_m = stats.theilslopes(errors_db, offsets_m).slope
+            wanted_db_per_m = _robust_slope(offsets_m, errors_db)
         # A trace that is to rise along the section needs less attenuation.
         tilt_db_per_m = -draft.steepen(index, -1e3 * wanted_db_per_m) / 1e3
         error_at_start_db = float(np.median(errors_db - tilt_db_per_m * offsets_m))
@@ -63,6 +62,12 @@ def _medians_of_pieces(offsets_m: Array, errors_db: Array) -> tuple[Array, Array
         middles_m.append(offsets_m[piece].mean())
         medians_db.append(np.median(errors_db[piece]))
     return np.array(middles_m), np.array(medians_db)
+
+
+def _robust_slope(offsets_m: Array, errors_db: Array) -> float:
+    """Return the median of the slopes between all pairs of points, which is Theil and Sen's estimate."""
+    first, second = np.triu_indices(len(offsets_m), 1)
+    return float(np.median((errors_db[second] - errors_db[first]) / (offsets_m[second] - offsets_m[first])))
 
 
 def _raise_peak(draft: Draft, index: int, amount_db: float) -> None:

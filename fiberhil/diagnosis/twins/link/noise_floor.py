@@ -9,6 +9,7 @@ from fiberhil.core.units import Array, from_trace_db, to_trace_db
 from fiberhil.diagnosis.twins.link.draft import Draft
 from fiberhil.diagnosis.twins.link.receiver import RANGES
 from fiberhil.diagnosis.twins.link.target import Target
+from fiberhil.simulator.otdr import Receiver
 
 # A normal distribution has this quantile one standard deviation above its mean.
 _ONE_SIGMA_QUANTILE = 0.8413
@@ -20,6 +21,7 @@ _FOLDED_RATIO_SLACK = 0.1
 _FOLDED_SPREAD = 0.87
 # The floor is taken at this quantile, so that a few stray samples do not set it.
 _FLOOR_QUANTILE = 0.002
+_USUAL_FLOOR_DB = Receiver().floor_db
 
 
 class _DarkNoise(NamedTuple):
@@ -34,7 +36,8 @@ def correct_noise(draft: Draft, target: Target) -> None:
     receiver = draft.receiver
     noise_db = target.noise_db
     if target.dark:
-        dark = _dark_noise(target.level_db[target.dark])
+        stray_power = float(np.median(target.noiseless_power(draft, target.dark)))
+        dark = _dark_noise(target.level_db[target.dark], stray_power)
         noise_db = dark.level_db
         receiver.update(rectified=dark.rectified, noise_offset=dark.offset, floor_db=dark.floor_db)
     allowed = RANGES["dynamic_range_db"]
@@ -43,10 +46,15 @@ def correct_noise(draft: Draft, target: Target) -> None:
     receiver["dynamic_range_db"] = allowed.clip(receiver["dynamic_range_db"] + target.noise_error_db(draft))
 
 
-def _dark_noise(level_db: Array) -> _DarkNoise:
-    """Measure the noise on samples that hold no light."""
+def _dark_noise(level_db: Array, stray_power: float) -> _DarkNoise:
+    """Measure the noise on samples past the end.
+
+    `stray_power` is what the twin itself has there, from tails and from the plateau behind a strong end. It lifts the
+    noise, but it is no offset of the receiver.
+    """
     noise_db = noise_level_db(level_db)
     power = from_trace_db(level_db - noise_db)
+    stray_sigmas = stray_power / float(from_trace_db(noise_db))
     low, median, high = np.quantile(power, [0.1, 0.5, _ONE_SIGMA_QUANTILE])
     # Noise that is cut off at a floor piles up there. Folded noise thins out evenly towards zero.
     thins_out = 1.5 * power.min() < low < median / 3
@@ -55,6 +63,8 @@ def _dark_noise(level_db: Array) -> _DarkNoise:
         noise_db -= float(to_trace_db(_FOLDED_SPREAD))
         offset = 0.0
     else:
-        offset = RANGES["noise_offset"].clip(high - 1)
+        offset = RANGES["noise_offset"].clip(high - 1 - stray_sigmas)
     floor_db = RANGES["floor_db"].clip(noise_db - float(np.quantile(level_db, _FLOOR_QUANTILE)))
+    if stray_sigmas > 1:  # the noise is lifted clear of the floor, which may then lie anywhere under it
+        floor_db = max(floor_db, _USUAL_FLOOR_DB)
     return _DarkNoise(noise_db, rectified, offset, floor_db)

@@ -9,6 +9,7 @@ from fiberhil.core.trace import pulse_length_m
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.twins.link.draft import Draft
 from fiberhil.diagnosis.twins.link.receiver import RANGES, Receiver
+from fiberhil.diagnosis.twins.link.residuals import Residuals
 from fiberhil.diagnosis.twins.link.target import Target
 
 # The scatter is fitted on fiber that lies this far over the noise. Nearer to it, the floor distorts the spectrum.
@@ -28,7 +29,8 @@ _BANDS = 12
 _COARSEST_ROUNDING_DB = 0.01
 # A key that lies one spread from its usual value costs as much as this error in the logarithm of a band's power.
 _PRIOR_WEIGHT = 0.4
-# The search ends after this many steps.
+# The search ends when a step lowers the cost by less than this share, or after this many steps.
+_SETTLED = 0.005
 _MAX_STEPS = 14
 # The step of the finite differences in a key's logarithm, or in its spread if that is less than 1.
 _PROBE = 0.1
@@ -146,8 +148,15 @@ class _Search:
         return float(np.abs(np.diff(self._residuals(vector))).sum())
 
     def minimized(self, start: Array) -> optimize.OptimizeResult:
+        residuals = Residuals(self._residuals, _PROBE * self._spreads.clip(max=1))
         return optimize.least_squares(
-            self._residuals, start, self._jacobian, loss="soft_l1", x_scale=self._spreads, max_nfev=_MAX_STEPS
+            residuals,
+            start,
+            residuals.jacobian,
+            loss="soft_l1",
+            x_scale=self._spreads,
+            ftol=_SETTLED,
+            max_nfev=_MAX_STEPS,
         )
 
     def _residuals(self, vector: Array) -> Array:
@@ -155,16 +164,6 @@ class _Search:
         spectrum_errors = _log_spectra(twin_db, self._groups, self._rounding_sigma_db) - self._real_spectra
         prior_errors = _PRIOR_WEIGHT * vector / self._spreads
         return np.concatenate([spectrum_errors, prior_errors])
-
-    def _jacobian(self, vector: Array) -> Array:
-        here = self._residuals(vector)
-        columns = []
-        for index, spread in enumerate(self._spreads):
-            step = _PROBE * min(spread, 1)
-            moved = vector.copy()
-            moved[index] += step
-            columns.append((self._residuals(moved) - here) / step)
-        return np.column_stack(columns)
 
 
 def _lit_sections(draft: Draft, target: Target) -> list[slice]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize
@@ -10,6 +10,7 @@ from scipy import optimize
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.twins.link.draft import MAX_REFLECTANCE_DB, Draft
 from fiberhil.diagnosis.twins.link.receiver import RANGES, Range, Receiver, usual_filters
+from fiberhil.diagnosis.twins.link.residuals import Residuals
 from fiberhil.diagnosis.twins.link.target import Target
 
 # The step of the finite differences. It must be wider than the rounding of a scenario's values.
@@ -17,6 +18,10 @@ _PROBE = 0.02
 # A search ends when a step lowers the cost by less than this share, or after this many steps.
 _SETTLED = 0.003
 _MAX_STEPS = 15
+# The last search goes further. On a noisy trace, most of the cost is noise that no step can lower.
+_FINELY_SETTLED = 1e-4
+# Each start of a search gets this many steps, and only the one that then leads goes on.
+_TRIAL_STEPS = 10
 # A logarithm is held under this, far past every range, so that a wild step of the search cannot overflow.
 _LARGEST_LOGARITHM = 20
 # The network may misplace an edge by this share of a pulse.
@@ -49,16 +54,25 @@ def fit_filters(draft: Draft, target: Target) -> None:
     _fit(draft, target, guesses=[{}])
 
 
+def refine_filters(draft: Draft, target: Target) -> None:
+    """Fit the same keys as `fit_filters`, but more finely, and only from where they are now."""
+    search = _Search(draft, target, _shape_keys(draft.receiver))
+    search.apply(search.minimized(search.vector_of(draft.receiver), _MAX_STEPS, _FINELY_SETTLED))
+
+
 def fit_effects(draft: Draft, target: Target, is_plausible: Callable[[], bool]) -> None:
     """Try each effect that only some receivers have, and keep those that the trace cannot be matched without.
 
     `is_plausible` is asked after each effect that fits better, and can reject the draft as it then is.
     """
     added = []
+    least_cost = target.least_shape_cost(draft)
     for effect in _EFFECTS:
         new_keys = {key: starts for key, starts in effect.items() if key not in draft.receiver}
         before = draft.state()
         cost_without = shape_cost(draft, target)
+        if least_cost > _BETTER * cost_without:  # what is left is noise and ripple, which no effect can fit
+            break
         cost_with = _fit(draft, target, _guesses(new_keys, draft.receiver["reference_pulse_ns"]))
         if cost_with < _BETTER * cost_without and is_plausible():
             added.append(new_keys)
@@ -91,24 +105,24 @@ def _guesses(effect: _Effect, pulse_ns: float) -> list[Receiver]:
 def _fit(draft: Draft, target: Target, guesses: list[Receiver]) -> float:
     """Fit the draft's filters and effects, and the keys of the guesses. Leave it at the best fit, and return its cost.
 
-    The search is local, so it is run from three sets of filters, each with the guess that suits it best.
+    The search is local, so it is tried from three sets of filters, each with the guess that suits it best.
     """
     receiver = dict(draft.receiver)
     usual = usual_filters(receiver["reference_pulse_ns"])
     sharp = usual | {"rise_ns": usual["rise_ns"] / 10, "decay_ns": usual["decay_ns"] / 10}
-    search = _Search(draft, target, _shape_keys(usual, receiver | guesses[0]))
+    search = _Search(draft, target, _shape_keys(receiver | guesses[0]))
 
-    fits = []
+    trials = []
     for filters in ({}, usual, sharp):
         starts = [search.vector_of(receiver | filters | guess) for guess in guesses]
-        fits.append(search.minimized(min(starts, key=search.cost)))
-    best = min(fits, key=search.cost)
+        trials.append(search.minimized(min(starts, key=search.cost), _TRIAL_STEPS))
+    best = search.minimized(min(trials, key=search.cost), _MAX_STEPS)
     return search.cost(best)
 
 
-def _shape_keys(filter_keys: Iterable[str], receiver: Receiver) -> list[str]:
+def _shape_keys(receiver: Receiver) -> list[str]:
     """Return the keys of the filters, and then those of the effects that a receiver has."""
-    keys = list(filter_keys)
+    keys = list(usual_filters(receiver["reference_pulse_ns"]))
     for key in itertools.chain(*_EFFECTS):
         if key in receiver and key not in keys:
             keys.append(key)
@@ -140,28 +154,25 @@ class _Search:
 
     def cost(self, vector: Array) -> float:
         """Set the draft to a vector, and return its cost."""
-        self._apply(vector)
+        self.apply(vector)
         return shape_cost(self._draft, self._target)
 
-    def minimized(self, start: Array) -> Array:
-        """Return the vector at the local minimum of the cost that is reached from `start`."""
-
+    def minimized(self, start: Array, max_steps: int, settled: float = _SETTLED) -> Array:
+        """Return the vector that at most so many steps from `start` lead to, towards a local minimum of the cost."""
         # The solver sizes its first step by its starting point, so it is given the move away from `start`.
-        def residuals(move: Array) -> Array:
-            return self._residuals(start + move)
-
-        def jacobian(move: Array) -> Array:
-            return optimize.approx_fprime(start + move, self._residuals, _PROBE)
-
+        residuals = Residuals(lambda move: self._residuals(start + move), np.full(len(start), _PROBE))
         no_move = np.zeros(len(start))
-        solution = optimize.least_squares(residuals, no_move, jacobian, ftol=_SETTLED, max_nfev=_MAX_STEPS)
+        solution = optimize.least_squares(
+            residuals, no_move, residuals.jacobian, ftol=settled, max_nfev=max_steps
+        )
         return start + solution.x
 
     def _residuals(self, vector: Array) -> Array:
-        self._apply(vector)
+        self.apply(vector)
         return self._target.shape_residuals(self._draft)
 
-    def _apply(self, vector: Array) -> None:
+    def apply(self, vector: Array) -> None:
+        """Set the draft to a vector."""
         draft = self._draft
         logarithms = vector[: len(self._keys)]
         shift_pulses, *rises_bels = vector[len(self._keys) :].tolist()

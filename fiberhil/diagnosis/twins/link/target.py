@@ -1,18 +1,18 @@
 """The real trace that a twin is fitted to, and the ways in which a draft's simulation is compared with it."""
 
-import functools
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from fiberhil.core.noise import noise_level_db, trace_noise_db
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, from_trace_db, to_trace_db
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.events import Event
 from fiberhil.diagnosis.twins.link.draft import Draft
 from fiberhil.diagnosis.twins.link.receiver import QUIET, Receiver
-from fiberhil.simulator.otdr import LinkScenario
+from fiberhil.diagnosis.twins.link.shooting import Shooter
 
 Figures = dict[str, float | int | None]
 
@@ -22,6 +22,13 @@ _SHAPE_SNR_DB = 3.0
 _SHAPE_SCALE_DB = 0.1
 # Plain fiber is matched in a step of its own. At full weight it would swamp the few samples that show the receiver.
 _FIBER_WEIGHT = 0.1
+# Edges and peaks are compared at every sample, up to this many in a pulse's length.
+_SAMPLES_A_PULSE = 16
+# While a fit explores, a trace with many more samples in a pulse's length is simulated with about this many.
+_SIMULATED_SAMPLES_A_PULSE = 10
+# Further from an event only its tail shows, which changes slowly. There, one sample stands for a stretch that is this
+# share of its distance from the event.
+_THINNING = 0.01
 # A peak reaches its top within this many pulses and this many samples together.
 _PEAK_PULSES = 3
 _PEAK_SAMPLES = 6
@@ -48,6 +55,8 @@ class Target:
         The samples of plain fiber after each event but the last.
     dark : slice or None
         Samples past the end that hold only noise, if the trace has such.
+    stride : int
+        For the shape of edges and peaks, only one sample in this many is simulated. Set it to 1 for a last, exact fit.
     """
 
     def __init__(self, analysis: Analysis, events: list[Event]) -> None:
@@ -59,14 +68,40 @@ class Target:
         self.noise_db = analysis.fiber.cells.noise_db
 
         self.sections = []
-        self._shape_weights = np.ones(len(self.level_db))
         for before, after in itertools.pairwise(events):
-            section = self._between(before.clear_m, after.position_m - self.pulse_m / 4)
-            self.sections.append(section)
-            self._shape_weights[section] = _FIBER_WEIGHT
+            self.sections.append(self._between(before.clear_m, after.position_m - self.pulse_m / 4))
         self.dark = self._dark_samples() if analysis.end_seen else None
-        # A fit simulates thousands of traces on the same grid.
-        self._nearest_samples = functools.lru_cache(maxsize=4)(self._find_nearest_samples)
+        self._shooter = Shooter(self.distance_m)
+        self.stride = max(int(self.pulse_m / self.trace.spacing_m / _SIMULATED_SAMPLES_A_PULSE), 1)
+
+        self._shape_samples, self._shape_weights = self._samples_that_show_shape(analysis.events)
+        self._lowest_shape_db = self.noise_db + _SHAPE_SNR_DB
+        self._real_shape_db = np.maximum(self.level_db[self._shape_samples], self._lowest_shape_db)
+
+    def _samples_that_show_shape(self, events: Sequence[Event]) -> tuple[Array, Array]:
+        """Return the samples at which shapes are compared, from the first pulse on, and the weight of each.
+
+        They are dense at events and sparse between them. Each one's weight counts the samples that it stands for.
+        """
+        samples_a_pulse = self.pulse_m / self.trace.spacing_m
+        least_stride = max(int(samples_a_pulse / _SAMPLES_A_PULSE), 1)
+        first = self._between(self.events[0].position_m + self.pulse_m, math.inf).start
+        edges = [first, len(self.level_db)]
+        for event in events:
+            edges.append(max(self._between(event.position_m - self.pulse_m, math.inf).start, first))
+
+        chosen = []
+        for start, stop in itertools.pairwise(sorted(edges)):
+            sample = start
+            while sample < stop:
+                chosen.append(sample)
+                sample += max(int(_THINNING * (sample - start)), least_stride)
+        samples = np.array(chosen, int)
+
+        weights = np.diff(samples, append=len(self.level_db)).astype(float)
+        for section in self.sections:
+            weights[(samples >= section.start) & (samples < section.stop)] *= _FIBER_WEIGHT
+        return samples, weights
 
     def _between(self, start_m: float, end_m: float) -> slice:
         start, stop = np.searchsorted(self.distance_m, [start_m, max(end_m, start_m)]).tolist()
@@ -83,19 +118,13 @@ class Target:
             return samples
         return None
 
-    def _find_nearest_samples(self, start_m: float, spacing_m: float, points: int) -> Array:
-        """Return the index of the simulated sample that lies nearest to each real one."""
-        indices = np.rint((self.distance_m - start_m) / spacing_m).astype(int)
-        return indices.clip(0, points - 1)
-
     def simulated_db(self, draft: Draft, changes: Receiver | None = None) -> Array:
         """Return a draft's level [dB] at each real sample, with some `changes` to its receiver."""
-        tables = draft.tables()
-        tables["receiver"].update(changes or {})
-        tables["receiver"]["reflection_drift_db"] = 0
-        trace = LinkScenario(**tables).shoot().trace
-        nearest = self._nearest_samples(trace.start_m, trace.spacing_m, len(trace.level_db))
-        return trace.level_db[nearest].astype(float)
+        return self._shooter.level_db(draft, changes or {})
+
+    def noiseless_power(self, draft: Draft, samples: Array | slice) -> Array:
+        """Return a draft's linear power without noise or ripple at some real samples. It may be negative."""
+        return self._shooter.noiseless_power(draft, samples, self.stride)
 
     def peak_errors_db(self, twin_db: Array) -> dict[int, float]:
         """Return the top of each real peak less the twin's, by the index of its event."""
@@ -112,14 +141,22 @@ class Target:
         return errors_db
 
     def shape_residuals(self, draft: Draft) -> Array:
-        """Return the residuals of a draft's noiseless trace, scaled for least squares, from the first pulse on."""
-        first = self._between(self.events[0].position_m + self.pulse_m, math.inf).start
-        lowest_db = self.noise_db + _SHAPE_SNR_DB
-        twin_db = np.maximum(self.simulated_db(draft, QUIET)[first:], lowest_db)
-        real_db = np.maximum(self.level_db[first:], lowest_db)
-        error = (twin_db - real_db) / _SHAPE_SCALE_DB
-        # The squares of these add up to the Cauchy loss.
-        return np.sign(error) * np.sqrt(np.log1p(error**2) * self._shape_weights[first:])
+        """Return the residuals of a draft's noiseless trace, scaled for least squares."""
+        return self._scaled(self._noiseless_shape_db(draft) - self._real_shape_db)
+
+    def least_shape_cost(self, draft: Draft) -> float:
+        """Return the sum of squared residuals that even a perfect twin would leave, because of noise and ripple."""
+        noisy_db = np.maximum(self.simulated_db(draft)[self._shape_samples], self._lowest_shape_db)
+        return float(np.sum(self._scaled(self._noiseless_shape_db(draft) - noisy_db) ** 2))
+
+    def _noiseless_shape_db(self, draft: Draft) -> Array:
+        power = self.noiseless_power(draft, self._shape_samples)
+        return to_trace_db(np.maximum(power, from_trace_db(self._lowest_shape_db)))
+
+    def _scaled(self, error_db: Array) -> Array:
+        """Return residuals whose squares add up to the Cauchy loss."""
+        error = error_db / _SHAPE_SCALE_DB
+        return np.sign(error) * np.sqrt(np.log1p(error**2) * self._shape_weights)
 
     def noise_error_db(self, draft: Draft) -> float:
         """Return the level of a draft's noise, less that of the real noise."""
@@ -129,7 +166,7 @@ class Target:
         return trace_noise_db(twin_db) - self.noise_db
 
     def figures(self, draft: Draft) -> Figures:
-        """Return how near a draft comes to the real trace. docs/how-to/diagnosis.md defines each figure."""
+        """Return how near a draft comes to the real trace. docs/how-to/twins.md defines each figure."""
         twin_db = self.simulated_db(draft, QUIET)
         errors_db = self._backscatter_errors_db(twin_db)
         rms_db = _rms(errors_db)
