@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -33,13 +32,8 @@ OPEN_APC_DB = -50.0  # assumed for an angled end in air
 MAX_ROWS = 50_000
 
 Row = Sequence[float]
-
-
-class Fork(NamedTuple):
-    """Where a splitter lies: at the end of this branch, and at this distance [m]."""
-
-    branch: int
-    position_m: float
+# Where a splitter lies: the branch that it ends, and its position [m].
+Fork = tuple[int, float]
 
 
 def point(branch: int, position_m: float, kind: int, loss_db: float, reflectance_db: float) -> list[float]:
@@ -226,13 +220,14 @@ class Builder:
         `loss_db` is only the splitter's label. The light loses what each port is given.
         """
         self.event(SPLITTER, loss_db, reflectance_db)
-        return Fork(self.branch, self.position_m)
+        return self.branch, self.position_m
 
     def start(self, splitter: Fork, port: int, loss_db: float) -> None:
         """Go on along a new branch, from the port with this number and this loss [dB]."""
+        parent, position_m = splitter
         self.branch = len(self._parents)
-        self.position_m = splitter.position_m
-        self._parents.append(splitter.branch)
+        self.position_m = position_m
+        self._parents.append(parent)
         self._ports.append(port)
         self.event(PORT, loss_db)
 
@@ -248,19 +243,20 @@ class Builder:
         end_db : array or float
             [dB] The reflectance of each drop's end.
         """
+        parent, position_m = splitter
         count = len(length_m)
         rows = np.empty((2 * count, FIBER_TYPE + 1))
         ports = rows[0::2]
         ends = rows[1::2]
-        ports[:] = [0, splitter.position_m, PORT, 0, NO_REFLECTION, *fiber]
+        ports[:] = [0, position_m, PORT, 0, NO_REFLECTION, *fiber]
         ports[:, BRANCH] = len(self._parents) + np.arange(count)
         ports[:, LOSS_DB] = loss_db
         ends[:] = point(0, 0, BRANCH_END, math.inf, 0)
         ends[:, BRANCH] = ports[:, BRANCH]
-        ends[:, POSITION_M] = splitter.position_m + length_m
+        ends[:, POSITION_M] = position_m + length_m
         ends[:, REFLECTANCE_DB] = end_db
         self._drop_rows.append(rows)
-        self._parents += [splitter.branch] * count
+        self._parents += [parent] * count
         self._ports += range(1, count + 1)
 
     def finish(self) -> Network:
