@@ -64,9 +64,7 @@ def test_a_coarse_grid_keeps_a_peak_in_its_place():
 
     coarse_m = center_of_peak_m()
     target.stride = 1
-    assert coarse_m == pytest.approx(
-        center_of_peak_m(), abs=0.05
-    )  # unless it is allowed for, the lag is 0.4 m
+    assert coarse_m == pytest.approx(center_of_peak_m(), abs=0.05)  # the coarse samples are 1 m apart
 
 
 def test_the_plateau_behind_an_open_end_is_not_taken_for_an_offset_of_the_noise():

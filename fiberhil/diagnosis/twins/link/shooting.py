@@ -41,10 +41,8 @@ class Shooter:
         if stride == 1:
             power = noiseless_power(network, settings, response)[wanted]
         else:
-            # A sample is the mean over the interval before it. So a coarse one lags by half of its extra length.
             grid = settings.grid
-            lag_m = (stride - 1) / 2 * grid.spacing_m
-            coarse = Grid(grid.start_m + lag_m, stride * grid.spacing_m, grid.points // stride + 2)
+            coarse = Grid(grid.start_m, stride * grid.spacing_m, grid.points // stride + 2)
             coarse_power = noiseless_power(network, settings._replace(grid=coarse), response)
             power = np.interp(wanted / stride, np.arange(coarse.points), coarse_power)
         return power * from_trace_db(response.shift_db)
