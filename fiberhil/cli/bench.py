@@ -44,9 +44,9 @@ def bench() -> None:
     "--output",
     type=options.PATH,
     metavar="FILE.toml",
-    help="Write a file with the addresses of the served instruments.",
+    help="Write the instruments' addresses to this file, which the other commands can then use.",
 )
-@click.option("--pty", is_flag=True, help="Serve on pseudo-terminals, in place of loopback TCP.")
+@click.option("--pty", is_flag=True, help="Imitate serial ports, with pseudo-terminals. The default is TCP.")
 @click.option(
     "--speed", type=float, help="How many times faster than real time the bench runs.  [default: 1]"
 )
@@ -59,7 +59,7 @@ def bench() -> None:
     "--amplifier",
     type=options.PATH,
     metavar="FILE",
-    help="The amplifier's scenario, as a file or the name of an example.",
+    help="The amplifier to simulate: a scenario file, or the name of an example such as lab-unit.",
 )
 @click.option("--seed", type=int, help="The seed of the instruments' noise.")
 @options.as_json
@@ -67,7 +67,9 @@ def bench() -> None:
 def serve(as_json: bool, **given: Any) -> None:
     """Serve virtual instruments on this computer, until stopped.
 
-    Give a bench file or a network file to imitate its instruments. The default is the example bench.
+    To imitate your own instruments, give your bench file, or the network file of `fiberhil monitor`. The default
+    is the example bench. `fiberhil list drivers` names each DRIVER.
+
     The first line of output is JSON, with the address of each instrument.
     """
     from fiberhil.jobs import serve as job
@@ -91,9 +93,11 @@ def serve(as_json: bool, **given: Any) -> None:
     help="A fault of the amplifier or of a fiber; see `fiberhil list faults`. `span-loss` weakens an amplifier's "
     "input, and `normal` repairs every fault.",
 )
-@click.option("--severity", "severity_db", type=float, metavar="DB", help="The size of the fault.")
-@click.option("--port", type=int, help="The switch port of the faulty fiber.  [default: the selected one]")
-@click.option("--position-m", type=float, help="The distance of a fiber fault from the OTDR.")
+@click.option("--severity", "severity_db", type=float, metavar="DB", help="The size of the fault, in dB.")
+@click.option(
+    "--port", type=int, help="The switch port of the faulty fiber.  [default: the port that the switch is on]"
+)
+@click.option("--position-m", type=float, help="The distance of a fiber fault from the OTDR, in meters.")
 @click.option("--branch", metavar="NAME", help="The branch of a PON that has the fault.")
 @click.option("--temperature-c", type=float, help="Set the amplifier's case temperature.")
 @click.option(
@@ -102,22 +106,29 @@ def serve(as_json: bool, **given: Any) -> None:
     help="Plug the spectrum analyzer into that side of the amplifier, as if by hand.",
 )
 @click.option(
-    "--link", metavar="delay|garbage|disconnect", help="Spoil one reply of an instrument in this way."
+    "--link",
+    metavar="delay|garbage|disconnect",
+    help="Disturb the connection to an instrument: delay its next reply, garble that reply, or disconnect.",
 )
 @click.option(
     "--role",
     "--name",
     "role",
     metavar="NAME",
-    help="The instrument whose reply --link spoils. In a network, the amplifier, fiber, OTDR or switch to act "
-    "on.  [default: edfa]",
+    help="The instrument that --link disturbs, such as otdr. If a network is being served, give the name of the "
+    "amplifier, fiber, OTDR or switch that gets the fault.  [default: edfa]",
 )
-@click.option("--seconds", type=float, help="How late that reply is, or how long the link stays down.")
-@click.option("--after", type=int, metavar="N", help="Let this many replies pass before spoiling one.")
+@click.option(
+    "--seconds", type=float, help="With --link: how late the reply is, or how long the connection stays down."
+)
+@click.option("--after", type=int, metavar="N", help="With --link: let this many good replies pass first.")
 def inject(target: str, **given: Any) -> None:
     """Inject a fault into a virtual bench that is being served.
 
-    Name the bench by the file that `bench serve -o` wrote, or by its control port.
+    Give the file that `bench serve -o` wrote, or the port number that `bench serve` printed. For example:
+
+    \b
+        fiberhil bench inject served.toml --fault pump2 --severity 1
     """
     from fiberhil.jobs import serve as job
 
@@ -163,7 +174,7 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
 @click.option(
     "--finish",
     is_flag=True,
-    help="Measure no more, and make the dataset from the points that a stopped run has.",
+    help="Do not resume a stopped run. Write the dataset from the points that it has measured.",
 )
 @options.log
 @options.force
@@ -179,7 +190,10 @@ def run(
     """Run a campaign, and write its dataset.
 
     CAMPAIGN is a TOML file or the name of an example. The default is the example `campaign`.
-    If the run is stopped, the same command resumes it.
+    If the run is stopped, the same command resumes it. For example:
+
+    \b
+        fiberhil bench run campaign.toml --bench bench.toml -o night.h5
     """
     from fiberhil.jobs.open_bench import campaign_of, finished
     from fiberhil.reports.results.bench import Estimate, Recording
@@ -189,7 +203,7 @@ def run(
     if output is None:
         output = Path(f"{Path(file_or_example).stem}.h5")
     if dry_run and finish:
-        raise InputError("--finish takes no --dry-run")
+        raise InputError("--finish and --dry-run cannot be used together")
     if finish:
         # If no campaign is named, the stopped run's own is used, and not the default example.
         print_result(finished(output, chosen if campaign else None, overwrite))
@@ -214,15 +228,17 @@ def run(
     type=options.PATH,
     required=True,
     metavar="FILE.csv",
-    help="The spectrum to write. Name it as input_spectrum in the campaign.",
+    help='The spectrum to write. Then add input_spectrum = "FILE.csv" to the campaign.',
 )
 @options.log
 @options.force
 def spectrum(campaign: str, bench_file: Path | None, output: Path, log: Path | None, overwrite: bool) -> None:
-    """Take a twin campaign's input spectrum, without a switch.
+    """Record the spectrum at the amplifier's input.
 
-    First plug the amplifier's input cord into the analyzer. CAMPAIGN is a TOML file or the name of an example.
-    The default is the example `twin-campaign`.
+    A twin campaign needs this if the bench has no optical switch. First plug the amplifier's input cord into the
+    spectrum analyzer.
+
+    CAMPAIGN is a TOML file or the name of an example. The default is the example `twin-campaign`.
     """
     roles = ("edfa", "attenuator", "spectrum_analyzer")
     with fiberhil.open_bench(bench_file, roles=roles, log=log) as opened:
@@ -238,7 +254,8 @@ def spectrum(campaign: str, bench_file: Path | None, output: Path, log: Path | N
 def peek(bench: Path, register: str | None, log: Path | None, as_json: bool) -> None:
     """Show the amplifier's registers by name, in their units.
 
-    REGISTER is the name or address of any word in the register map. By default, every writable register is shown.
+    REGISTER is the name or address of any register in the register map. By default, every writable register
+    is shown.
     """
     with fiberhil.open_bench(bench, roles=["edfa"], log=log) as opened:
         states = opened.peek(register)
@@ -258,7 +275,10 @@ def poke(bench: Path, register: str, value: float, as_json: bool, **given: Any) 
     """Write one of the amplifier's registers, within its safe range.
 
     VALUE is in the register's unit, as `bench peek` shows it. `bench restore` puts the original back.
-    For example: fiberhil bench poke bench.toml pump1_drive_db -1
+    For example:
+
+    \b
+        fiberhil bench poke bench.toml pump1_drive_db -1
     """
     with fiberhil.open_bench(bench, roles=["edfa", "power_meter"], **given) as opened:
         state = opened.poke(register, value)
@@ -268,7 +288,9 @@ def poke(bench: Path, register: str, value: float, as_json: bool, **given: Any) 
 @bench.command()
 @options.bench_file
 @click.option(
-    "--trust", metavar="LOGIN", help="Also use the original settings that this other user has saved."
+    "--trust",
+    metavar="LOGIN",
+    help="Also restore what this other user's run has changed, from the settings that it saved.",
 )
 @click.option(
     "--discard",
@@ -279,7 +301,8 @@ def poke(bench: Path, register: str, value: float, as_json: bool, **given: Any) 
 def restore(bench: Path, trust: str | None, discard: bool, log: Path | None) -> int:
     """Switch the pumps off, and put back the original settings.
 
-    Use this after a power cut, or after `bench poke`. An instrument that was not left altered is not touched.
+    Use this after a power cut, or after `bench poke`. Only instruments that fiberhil has changed, and has not
+    yet restored, are touched.
     """
     # No role is connected yet. Each is connected in its turn, so that a dead one cannot delay the amplifier.
     with fiberhil.open_bench(bench, roles=(), log=log) as opened:

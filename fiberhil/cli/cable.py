@@ -19,7 +19,8 @@ from fiberhil.core.files import check_target
 @click.option(
     "--expected-length-m",
     type=float,
-    help="The cable's length, without the reels. It reveals a cut through all fibers.",
+    help="The cable's length in meters, not counting the launch and receive reels. Without it, a cut through all "
+    "fibers can look like the cable's end.",
 )
 @click.option(
     "--fibers", metavar="COUNT|LIST", help="The fibers that the cable should have, such as 24 or 1-12,25-36."
@@ -39,7 +40,7 @@ from fiberhil.core.files import check_target
     "--save-job",
     type=options.PATH,
     metavar="FILE.toml",
-    help="Write the fibers, reels and closures that were found as a job file, for you to correct.",
+    help="Save the fibers, reels and closures that were found. Correct that file, and then give it with --job.",
 )
 @options.as_json
 @options.force
@@ -54,7 +55,11 @@ def cable(
 ) -> int:
     """Judge a whole cable: every fiber at every closure, from both ends.
 
-    Give the folder of traces from end A and the one from end B. A single folder may hold both ends, or only one.
+    Give two folders of OTDR traces: first those shot from end A, and then those from end B. You can also give a
+    single folder, with the traces from both ends or from only one. For example:
+
+    \b
+        fiberhil cable from_a/ from_b/ --fibers 24 --report cable.html
     """
     from fiberhil.jobs.job_file import job_of
     from fiberhil.reports.cover import logo_of

@@ -31,7 +31,8 @@ from fiberhil.reports.progress import say
 @click.option(
     "--cable/--files",
     default=None,
-    help="Treat the folders as one cable, or as separate files.  [default: two folders are a cable]",
+    help="Treat the folders as one cable, or as separate files.  [default: a cable if you give two folders, or a job "
+    "file that describes one]",
 )
 @options.launch_lead_m
 @options.receive_lead_m
@@ -49,9 +50,10 @@ from fiberhil.reports.progress import say
     help="Open the viewer in a browser.  [default: only if run from a terminal]",
 )
 def view(browser: bool | None, **given: Any) -> None:
-    """Look at traces or a cable in the browser: zoom, measure with markers, and correct the events.
+    """Look at traces or a cable in the browser.
 
-    Each PATH is a trace or a folder of them. The first line of output is the viewer's address. Ctrl-C stops the viewer.
+    There you can zoom, measure with markers, and correct the events. Each PATH is a trace, or a folder of traces.
+    The first line of output is the address to open. Ctrl-C stops the viewer.
     """
     if browser is None:
         browser = sys.stdout.isatty()
