@@ -1,5 +1,6 @@
 """The real monitor on a simulated clock, reading a virtual network directly and not through sockets and drivers."""
 
+import gc
 import math
 from collections.abc import Callable
 
@@ -95,6 +96,7 @@ class SimulatedNetwork:
         """Start a new monitor. The old one gets no chance to save anything."""
         self.close()
         self.monitor = None
+        gc.collect()  # a real restart frees the old one's memory too
         state = State(self.folder)
         webhook = Webhook(None, state, self.messages.append)
         board = Board(state, webhook, self.clock.now_s, self.messages.append)

@@ -35,7 +35,7 @@ def simulated(tmp_path):
     """Start the monitor on the example network and a simulated clock, and let it take its baselines."""
     with ExitStack() as stack:
 
-        def start(fibers=0, healthy_polls=4, **changes):
+        def start(fibers=0, healthy_polls=1, **changes):
             rig = stack.enter_context(closing(SteppedNetwork(example_network(fibers, **changes), tmp_path)))
             if healthy_polls:
                 assert rig.polls(healthy_polls) == []

@@ -19,7 +19,7 @@ def consequences(line):
 def test_a_span_loss_is_one_alarm_with_the_low_inputs_behind_it(simulated):
     rig = simulated()
     rig.inject("ILA1", "span-loss", 4)
-    assert rig.polls(8) == [("raised", SPAN)]
+    assert rig.polls(5) == [("raised", SPAN)]
     (raised,) = rig.last
     assert consequences(raised) == {"ILA1/low-input", "ILA2/low-input", "preamp/low-input"}
     assert raised["place"] == {"amplifier": "ILA1", "line": "east", "span": ["booster", "ILA1"]}
@@ -29,7 +29,7 @@ def test_a_span_loss_is_one_alarm_with_the_low_inputs_behind_it(simulated):
     )
     assert raised["evidence"]["usual_span_loss_db"] == pytest.approx(25, abs=0.3)
     rig.inject("ILA1", "normal")
-    assert rig.polls(12) == [("cleared", SPAN)]
+    assert rig.polls(6) == [("cleared", SPAN)]
 
 
 @pytest.mark.parametrize(
@@ -43,16 +43,16 @@ def test_a_span_loss_is_one_alarm_with_the_low_inputs_behind_it(simulated):
 def test_a_dark_line_is_one_alarm(simulated, name, fault, severity_db, alarm):
     rig = simulated()
     rig.inject(name, fault, severity_db)
-    assert [event for event in rig.polls(12) if event[0] != "updated"] == [("raised", alarm)]
+    assert [event for event in rig.polls(6) if event[0] != "updated"] == [("raised", alarm)]
     assert "preamp/los" in consequences(rig.last[-1])
     rig.inject(name, "normal")
-    assert rig.polls(12) == [("cleared", alarm)]
+    assert rig.polls(6) == [("cleared", alarm)]
 
 
 def test_a_steady_loss_is_not_intermittent_and_one_that_flaps_is(simulated):
     rig = simulated()
     rig.inject("preamp", "span-loss", 3)  # noise takes it in and out of what counts as gross
-    assert rig.polls(20) == [("raised", "preamp/span-loss")]
+    assert rig.polls(12) == [("raised", "preamp/span-loss")]
     for loss_db in (6, 0) * 4:
         rig.inject("ILA1", "span-loss", loss_db)
         rig.polls(1)
@@ -129,10 +129,10 @@ def test_nothing_but_a_repair_clears_an_alarm(simulated, mishap):
     rig = simulated()
     rig.inject("ILA1", "span-loss", 1.5)
     rig.inject("ILA2", "pump2", 0.6)
-    rig.polls(5)
+    rig.polls(4)
     assert rig.standing() == [SPAN, PUMP]
     mishap(rig)
-    assert not [event for event in rig.polls(13) if event[0] == "cleared"]
+    assert not [event for event in rig.polls(7) if event[0] == "cleared"]
 
 
 def test_a_pump_that_is_spent_is_not_cleared_by_a_lighter_load(simulated):
@@ -142,7 +142,7 @@ def test_a_pump_that_is_spent_is_not_cleared_by_a_lighter_load(simulated):
     rig.polls(5)
     assert rig.standing() == ["ILA2/target-missed"]
     rig.inject("booster", "span-loss", 9)
-    rig.polls(12)
+    rig.polls(6)
     assert rig.monitor.watched["ILA2"].status.readings["pd4_dbm"] > 5.5  # on its target again
     assert "ILA2/target-missed" in rig.standing()
 
@@ -152,7 +152,7 @@ def test_what_follows_from_a_unit_stays_with_it_when_it_stops_answering(simulate
     rig.inject("ILA1", "pump2", 30)
     rig.polls(5)
     rig.dead.add("ILA1")
-    assert rig.polls(12) == [("raised", "ILA1/link")]
+    assert rig.polls(6) == [("raised", "ILA1/link")]
     assert rig.monitor.watched["ILA1"].verdict == "fail"
     rig.dead.clear()
     assert rig.polls(1) == [("cleared", "ILA1/link")]
@@ -165,7 +165,7 @@ def test_a_planned_change_of_channels_raises_nothing_and_forgives_no_wear(simula
     halve_the_load(rig)
     assert ("raised", "booster/low-input") in rig.polls(4)
     rig.accept("east")
-    assert rig.polls(12) == [("cleared", "booster/low-input")]
+    assert rig.polls(6) == [("cleared", "booster/low-input")]
     assert (rig.last[0]["accepted"], rig.standing()) == (True, [PUMP])
     rig.inject("booster", "span-loss", 2)
     assert ("raised", "booster/low-input") in rig.polls(4)
@@ -188,12 +188,19 @@ def test_after_a_swap_both_spans_are_watched_again(simulated):
     assert rig.standing() == [SPAN, "ILA2/span-loss"]
 
 
+def test_baselines_from_two_loads_show_no_span_loss(simulated):
+    rig = simulated(east={"limits": {"amplifier": {"input_drop_db": 5}}})
+    halve_the_load(rig)
+    rig.accept("ILA1")
+    assert rig.polls(5) == []
+
+
 def test_a_unit_that_is_faulty_from_the_start_gets_no_baseline(simulated):
     rig = simulated(healthy_polls=0)
     rig.inject("preamp", "pump2", 30)
     assert rig.polls(4) == [("raised", "preamp/no-output")]
     rig.inject("preamp", "normal")
-    assert rig.polls(12) == [("cleared", "preamp/no-output")]
+    assert rig.polls(6) == [("cleared", "preamp/no-output")]
     rig.inject("preamp", "pump1", 1)
     assert rig.polls(5) == [("raised", "preamp/pump1")]
 
@@ -202,7 +209,7 @@ def test_other_channels_at_the_same_power_are_no_fault_and_a_bad_voa_is(simulate
     rig = simulated(healthy_polls=0, east={"limits": {"amplifier": {"input_drop_db": 5}}})
     for dark_channels in ([1, 2, 3], [], [7, 8, 9], [4, 5, 6]):
         rig.inject("booster", dark_channels=dark_channels)
-        assert rig.polls(6) == []
+        assert rig.polls(4) == []
     rig.inject("ILA1", "voa", 2)
     rig.polls(5)
     assert ["voa" in alarm.kind for alarm in rig.monitor.board.standing()] == [True]
@@ -211,6 +218,7 @@ def test_other_channels_at_the_same_power_are_no_fault_and_a_bad_voa_is(simulate
 def test_each_has_its_own_interval_and_limits(simulated):
     lenient = {"amplifier": {"span_change_db": 3, "input_drop_db": 3}}
     rig = simulated(
+        healthy_polls=4,
         booster={"interval_s": 40},
         east={"limits": lenient},
         ILA2={"limits": {"amplifier": {"span_change_db": 1}}},
@@ -259,7 +267,7 @@ def test_a_cut_hides_the_tap_behind_it_and_clears_nothing(simulated):
 
 
 def test_a_dead_otdr_is_one_alarm_for_all_its_fibers(simulated):
-    rig = simulated(fibers=2, amplifiers=False, healthy_polls=1)
+    rig = simulated(fibers=2, amplifiers=False)
     rig.dead.add("otdr1")
     assert [event for event in rig.polls(3) if event[0] != "updated"] == [("raised", "otdr1/link")]
     assert consequences(rig.last[-1]) == {"F1/link", "F2/link"}
@@ -295,7 +303,7 @@ def test_a_dark_port_gets_no_baseline_and_stops_nothing_else(simulated):
 
 def test_old_traces_are_pruned_but_not_those_in_use_or_the_users_own(simulated, tmp_path, monkeypatch):
     monkeypatch.setattr(fiber, "KEPT_TRACES", 3)
-    rig = simulated(fibers=1, amplifiers=False, healthy_polls=1)
+    rig = simulated(fibers=1, amplifiers=False)
     folder = tmp_path / "traces" / "F1"
     (folder / "20200101T000000Z-raised.sor").write_text("the user's")
     rig.inject("F1", "bend", 0.5, position_m=2000)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,23 @@ _SETTINGS = ("gain_set_db", "tilt_set_db", OUTPUT_TARGET, "output_voa_db")
 _LIGHT_READINGS = (*POWERS, *_SETTINGS, "gain_db", "holds_power", "enabled", "output_limited")
 
 
+def light_of(poll: Poll) -> Poll:
+    """Return a poll with only its powers and settings."""
+    return Poll(poll.time_s, {name: poll.values[name] for name in _LIGHT_READINGS if name in poll.values})
+
+
+class SpanPolls(NamedTuple):
+    """Polls of one moment at the two ends of a span, which show what it usually loses. `sender` is a name."""
+
+    sender: str
+    sent: Poll
+    received: Poll
+
+    def is_from(self, sender: str, baseline: "Baseline") -> bool:
+        """Return whether it was measured from this amplifier, and since that one's baseline began."""
+        return self.sender == sender and bool(baseline.polls) and self.sent.time_s >= baseline.polls[0].time_s
+
+
 @dataclass(frozen=True)
 class Baseline:
     """It is empty until the amplifier has given a healthy poll.
@@ -30,8 +47,9 @@ class Baseline:
     Attributes
     ----------
     polls : whole polls, against which wear is measured.
-    light_polls : later polls with only their powers and settings. They record a planned load or the loss of a span,
-        without taking any wear as healthy.
+    light_polls : later polls with only their powers and settings. They record a planned load, without taking any wear
+        as healthy.
+    span : of the span before it, once that is measured.
     mode : the control mode that a given reference states.
     unit : the maker, model and serial number of the unit, or None before its first poll.
     reference : a digest of the last reference that the user gave. Only another one replaces the baseline.
@@ -44,6 +62,7 @@ class Baseline:
 
     polls: tuple[Poll, ...] = ()
     light_polls: tuple[Poll, ...] = ()
+    span: SpanPolls | None = None
     mode: str = ""
     unit: str | None = None
     reference: str = ""
@@ -78,26 +97,15 @@ class Baseline:
 
     def with_light_of(self, polls: Sequence[Poll]) -> Self:
         """Add the powers and settings of these polls."""
-        known_s = {poll.time_s for poll in (*self.polls, *self.light_polls)}
-        light_polls = list(self.light_polls)
-        for poll in polls:
-            if poll.time_s not in known_s:
-                values = {name: poll.values[name] for name in _LIGHT_READINGS if name in poll.values}
-                light_polls.append(Poll(poll.time_s, values))
+        light_polls = [*self.light_polls, *(light_of(poll) for poll in polls)]
         return replace(self, light_polls=tuple(light_polls[-_MOST_LIGHT_POLLS:]))
 
     @property
     def newest_s(self) -> float:
-        return max((poll.time_s for poll in (*self.polls, *self.light_polls)), default=-math.inf)
-
-    @cached_property
-    def telemetry(self) -> Telemetry:
-        """All its polls in order of time. It must not be empty."""
-        by_time = {poll.time_s: poll for poll in self.light_polls}
-        for poll in self.polls:
-            by_time.pop(poll.time_s, None)
-        polls = sorted([*self.polls, *by_time.values()], key=lambda poll: poll.time_s)
-        return telemetry_of(polls, "", self.mode)
+        times_s = [poll.time_s for poll in self.polls]
+        if self.span is not None:
+            times_s.append(self.span.sent.time_s)
+        return max(times_s, default=-math.inf)
 
     @cached_property
     def usual_values(self) -> dict[str, float]:
@@ -114,4 +122,8 @@ class Baseline:
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         polls = tuple(Poll(*row) for row in fields["polls"])
         light_polls = tuple(Poll(*row) for row in fields["light_polls"])
-        return replace(cls(**fields), polls=polls, light_polls=light_polls)
+        span = None
+        if fields["span"] is not None:
+            sender, sent, received = fields["span"]
+            span = SpanPolls(sender, Poll(*sent), Poll(*received))
+        return replace(cls(**fields), polls=polls, light_polls=light_polls, span=span)

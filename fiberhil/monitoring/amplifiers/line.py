@@ -5,15 +5,12 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
-from fiberhil.diagnosis.amplifiers.checks.line import GROSS_LOSS_DB, loss_db
+from fiberhil.diagnosis.amplifiers.checks.line import GROSS_LOSS_DB
 from fiberhil.diagnosis.amplifiers.judgement import Judgement
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
-from fiberhil.diagnosis.amplifiers.polls import Polls
 from fiberhil.monitoring.alarms import Alarm
 from fiberhil.monitoring.amplifiers import causes
-from fiberhil.monitoring.amplifiers.baseline import Baseline
+from fiberhil.monitoring.amplifiers.spans import Spans
 from fiberhil.monitoring.amplifiers.symptoms import OF_A_NEW_LOAD, Symptom, worn_parts
 from fiberhil.monitoring.amplifiers.watcher import AmplifierWatcher, Judging
 from fiberhil.monitoring.board import Board
@@ -51,8 +48,7 @@ class LineWatcher:
         self.members = members
         self._board = board
         self._fibers = fibers or {}
-        # By the receiver's name: the two baselines that were last looked at, and whether they measure the span.
-        self._span_checks: dict[str, tuple[Baseline, Baseline, bool]] = {}
+        self._spans = Spans(members)
         # By the receiver's name: the poll at which its input was first in question, and the real time then.
         self._otdr_asked: dict[str, tuple[float, float]] = {}
         self._has_warned_of_its_order = False
@@ -88,13 +84,13 @@ class LineWatcher:
         receivers = [*self.members[1:], None]
         for member, receiver in zip(self.members, receivers, strict=True):
             member.conclude(may_renew=receiver is None or not _has_span_trouble(receiver))
-        self._measure_new_spans()
+        self._spans.measure_new_spans()
 
     def _judgements(self) -> dict[str, Judgement]:
         """Each amplifier's result comes from judging the whole line by that amplifier's design and limits."""
         answering = [member for member in self.members if member.has_readings]
         logs = [member.window.log() for member in answering]
-        references = [reference for member in answering for reference in member.references()]
+        references = self._spans.references()
         order = [member.name for member in self.members] if self.name else []
         by_settings: dict[tuple[Judging, AmplifierLimits], Mapping[str, Judgement]] = {}
         judgements = {}
@@ -151,9 +147,7 @@ class LineWatcher:
         if "input_drop_db" in self.members[place].limits.model_fields_set:
             return False
         spans = itertools.pairwise(self.members[: place + 1])
-        return all(
-            sender.has_readings and self._is_span_measured(sender, receiver) for sender, receiver in spans
-        )
+        return all(sender.has_readings and self._spans.is_measured(receiver) for sender, receiver in spans)
 
     def _likely_causes(self, place: int, symptom: Symptom) -> Iterator[Alarm]:
         """Yield the alarms and symptoms that would explain this one, the nearest first."""
@@ -214,17 +208,6 @@ class LineWatcher:
             return False
         return time.monotonic() - asked_s < _OTDR_PATIENCE_S
 
-    def _is_span_measured(self, sender: AmplifierWatcher, receiver: AmplifierWatcher) -> bool:
-        """Return whether both baselines have polls of one moment. Only those show what the span usually loses."""
-        if not (sender.has_baseline and receiver.has_baseline):
-            return False
-        known = self._span_checks.get(receiver.name)
-        if known is None or known[0] is not sender.baseline or known[1] is not receiver.baseline:
-            losses = loss_db(Polls(sender.baseline.telemetry), Polls(receiver.baseline.telemetry))
-            known = (sender.baseline, receiver.baseline, bool(np.isfinite(losses.least).any()))
-            self._span_checks[receiver.name] = known
-        return known[2]
-
     def _added_span_loss_db(
         self, sender: AmplifierWatcher | None, receiver: AmplifierWatcher, judgement: Judgement
     ) -> float:
@@ -236,18 +219,6 @@ class LineWatcher:
             if usual_db is not None and sender.window.is_in_service():
                 return float(sender.newest("pd4_dbm") - receiver.newest("pd1_dbm") - usual_db)
         return math.nan
-
-    def _measure_new_spans(self) -> None:
-        """After a swap or with references from different days, take the loss of a span as it is now."""
-        for sender, receiver in itertools.pairwise(self.members):
-            if not (sender.has_readings and receiver.has_readings) or self._is_span_measured(
-                sender, receiver
-            ):
-                continue
-            since_s = max(sender.window.polls[0].time_s, receiver.window.polls[0].time_s)
-            if sender.can_record_light(since_s) and receiver.can_record_light(since_s):
-                sender.record_light()
-                receiver.record_light()
 
 
 def _alarms_and_symptoms(member: AmplifierWatcher) -> list[Alarm]:

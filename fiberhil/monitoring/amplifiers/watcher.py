@@ -14,7 +14,7 @@ from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
 from fiberhil.monitoring.alarms import CHECK_FAILED, LINK_LOST, Alarm
 from fiberhil.monitoring.amplifiers import clearing, symptoms
 from fiberhil.monitoring.amplifiers.baseline import Baseline
-from fiberhil.monitoring.amplifiers.polls import Poll, Reading, is_same_point
+from fiberhil.monitoring.amplifiers.polls import Poll, Reading, is_same_point, telemetry_of
 from fiberhil.monitoring.amplifiers.symptoms import INTERMITTENT, OTHER_UNIT, Context, Symptom, worn_parts
 from fiberhil.monitoring.amplifiers.window import CONFIRMING_POLLS, Window
 from fiberhil.monitoring.board import Board
@@ -25,9 +25,7 @@ _CLEARING_POLLS = 2  # in a row must show that an alarm has ended
 # wear counts from this size, which is 7 % more pump current.
 _LEAST_WEAR_DB = 0.3
 _MOVED_LOAD_DB = 0.1  # one channel in forty
-_NEIGHBORS_SHARE = (
-    0.4  # of a step of the VOA; if the line's other amplifiers make more of it, it may be the load
-)
+_NEIGHBORS_SHARE = 0.4  # of a step; if the line's other amplifiers make more of it, it may be the load
 # These are about its surroundings, so a unit that has them still shows how it runs when it is healthy.
 _SURROUNDINGS = ("temperature", "supply", "return-loss", "too-few-readings", "other")
 
@@ -97,7 +95,7 @@ class AmplifierWatcher(Watched):
         stored = board.state.baseline(self.name)
         with board.state.reading():
             self.baseline = Baseline.from_dict(stored) if stored else Baseline()
-        self._put_baseline(self.baseline.against(settings.reference))
+        self.put_baseline(self.baseline.against(settings.reference))
 
     @property
     def place(self) -> dict[str, Any]:
@@ -122,7 +120,7 @@ class AmplifierWatcher(Watched):
 
     def record(self, measured: Reading, time_s: float) -> None:
         if self.baseline.unit is None:
-            self._put_baseline(replace(self.baseline, unit=measured.unit))
+            self.put_baseline(replace(self.baseline, unit=measured.unit))
         if measured.unit != self._unit_of_window:
             self.window = Window(self.name)
         self._unit_of_window = measured.unit
@@ -131,7 +129,7 @@ class AmplifierWatcher(Watched):
         self._is_fresh = True
         moved_db = abs(self.newest("pd1_dbm") - self.baseline.usual_values.get("pd1_dbm", math.nan))
         if moved_db > _MOVED_LOAD_DB and not self.baseline.has_load_moved:
-            self._put_baseline(replace(self.baseline, has_load_moved=True))
+            self.put_baseline(replace(self.baseline, has_load_moved=True))
 
     def record_failure(self) -> None:
         super().record_failure()
@@ -141,7 +139,7 @@ class AmplifierWatcher(Watched):
         self._polls_ended = {}
 
     def accept(self) -> None:
-        self._put_baseline(self.baseline.emptied())
+        self.put_baseline(self.baseline.emptied())
         self.window = Window(self.name)
         self._reading = None
         self._is_fresh = False
@@ -150,7 +148,7 @@ class AmplifierWatcher(Watched):
 
     def accept_load(self) -> None:
         """Take the input of the next polls as planned. Wear and the loss of spans are judged as before."""
-        self._put_baseline(replace(self.baseline, is_load_accepted=bool(self.baseline.polls)))
+        self.put_baseline(replace(self.baseline, is_load_accepted=bool(self.baseline.polls)))
         self._polls_since_accepted = 0
 
     @property
@@ -169,13 +167,7 @@ class AmplifierWatcher(Watched):
     def has_baseline(self) -> bool:
         return bool(self.baseline.polls) and not self._is_another_unit
 
-    def references(self) -> list[Telemetry]:
-        """Return its baseline as the judge takes it, or nothing if it has none."""
-        if not self.has_baseline:
-            return []
-        return [replace(self.baseline.telemetry, unit=self.name)]
-
-    def _put_baseline(self, baseline: Baseline) -> None:
+    def put_baseline(self, baseline: Baseline) -> None:
         if baseline is not self.baseline:
             self.baseline = baseline
             self.board.state.put_baseline(self.name, baseline.to_dict())
@@ -229,15 +221,14 @@ class AmplifierWatcher(Watched):
         return {symptom.alarm.id: symptom for symptom in found}
 
     def _wear_at_a_step(self, context: Context, neighbors: Sequence[Window]) -> list[Symptom]:
-        """Against the baseline, a fault in the mid-stage may pass for other channels being lit.
+        """Against the baseline, a small fault may pass for other channels being lit.
 
-        But those would move the VOA of every amplifier in the line. A step in this one alone is a fault.
+        But those would move every amplifier of the line. A step in this one alone is a fault.
         """
-        step = self.window.voa_step()
-        if step is None or "pd1_dbm" not in step.newest.values:
+        step = self.window.step()
+        if step is None:
             return []
-        polled_since = [window for window in neighbors if window.newest.time_s >= step.newest.time_s]
-        moves_db = [window.voa_move_since_db(step.before.time_s) for window in polled_since]
+        moves_db = [window.move_beside_db(step) for window in neighbors]
         moves_db = [move_db for move_db in moves_db if not math.isnan(move_db)]
         if not moves_db or statistics.median(moves_db) > _NEIGHBORS_SHARE * step.size_db:
             return []
@@ -298,7 +289,9 @@ class AmplifierWatcher(Watched):
             if len(self.window.polls) < CONFIRMING_POLLS or not self.has_baseline:
                 return None
             logs = [self.window.log(CONFIRMING_POLLS)]
-            return self.settings.judging(logs, self.references(), (), self.limits)[self.name]
+            polls = sorted([*self.baseline.polls, *self.baseline.light_polls], key=lambda poll: poll.time_s)
+            references = [telemetry_of(polls, self.name, self.baseline.mode)]
+            return self.settings.judging(logs, references, (), self.limits)[self.name]
 
         doubts = [symptom for symptom in self.symptoms.values() if symptom.alarm.effect == "doubt"]
         return clearing.Present(
@@ -347,7 +340,7 @@ class AmplifierWatcher(Watched):
 
     def _begin_baseline(self) -> None:
         if not self.troubles() and self.window.is_in_service():
-            self._put_baseline(self.baseline.begun_with([self.window.newest]))
+            self.put_baseline(self.baseline.begun_with([self.window.newest]))
 
     def _learn(self) -> None:
         """A poll joins the baseline two polls late, since a fault that began with it would have shown by then."""
@@ -356,7 +349,7 @@ class AmplifierWatcher(Watched):
             candidate = self.window.polls[-CONFIRMING_POLLS]
             if candidate.time_s > polls[-1].time_s and is_same_point(candidate.values, polls[0].values):
                 polls = (*polls, candidate)
-        self._put_baseline(
+        self.put_baseline(
             replace(self.baseline, polls=polls, learning_polls=self.baseline.learning_polls - 1)
         )
 
@@ -374,9 +367,9 @@ class AmplifierWatcher(Watched):
         polls = self.window.last(CONFIRMING_POLLS)
         is_unworn = not troubles and all(symptoms.may_be_the_load(cause) for cause in self._slight_wear())
         if may_renew and is_unworn and not self.baseline.is_given:
-            self._put_baseline(self.baseline.begun_with(polls))
+            self.put_baseline(self.baseline.begun_with(polls))
         else:
-            self._put_baseline(replace(self.baseline.with_light_of(polls), is_load_accepted=False))
+            self.put_baseline(replace(self.baseline.with_light_of(polls), is_load_accepted=False))
         # The polls from before the change would be judged against the new load.
         self.window.keep_newest(CONFIRMING_POLLS)
         for symptom in list(self.symptoms.values()):
@@ -388,16 +381,6 @@ class AmplifierWatcher(Watched):
         """Return whether a symptom is only the accepted load, which the baseline does not have yet."""
         is_of_a_load = symptom.alarm.kind in symptoms.OF_A_NEW_LOAD
         return is_of_a_load and self.baseline.is_load_accepted and self.window.is_in_service()
-
-    def can_record_light(self, since_s: float) -> bool:
-        """Return whether its newest polls, all from this time [s] on, show the light as it should be."""
-        if not (self.has_readings and self.has_baseline and self.window.is_in_service(CONFIRMING_POLLS)):
-            return False
-        is_recent = self.window.polls[-CONFIRMING_POLLS].time_s >= since_s
-        return is_recent and all(worn_parts(alarm) for alarm in self.troubles())
-
-    def record_light(self) -> None:
-        self._put_baseline(self.baseline.with_light_of(self.window.last(CONFIRMING_POLLS)))
 
     def newest(self, reading: str) -> float:
         """Return a reading of the newest poll, or NaN if there is none."""
