@@ -23,7 +23,7 @@ from fiberhil.jobs import amplifier_logs, inputs
 from fiberhil.jobs.diagnose_amplifiers import BY_BASELINE, AmplifierDiagnoser
 from fiberhil.jobs.diagnoser import Diagnoser
 from fiberhil.monitoring import network as tables
-from fiberhil.monitoring.amplifiers.watcher import AmplifierSettings
+from fiberhil.monitoring.amplifiers.settings import AmplifierSettings
 from fiberhil.monitoring.assembly import Plan
 from fiberhil.monitoring.fiber import FiberSettings
 from fiberhil.monitoring.network import Network, layered

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from fiberhil.core.arguments import argument
 from fiberhil.monitoring.amplifiers.line import LineWatcher
 from fiberhil.monitoring.amplifiers.polls import Reading
-from fiberhil.monitoring.amplifiers.watcher import AmplifierSettings, AmplifierWatcher
+from fiberhil.monitoring.amplifiers.settings import AmplifierSettings
+from fiberhil.monitoring.amplifiers.watcher import AmplifierWatcher
 from fiberhil.monitoring.board import Board
 from fiberhil.monitoring.fiber import FiberSettings, FiberWatcher
 from fiberhil.monitoring.monitor import Monitor, MonitorClock

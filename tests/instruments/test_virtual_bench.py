@@ -54,7 +54,7 @@ def test_the_instruments_share_one_light(serve, pty):
         assert meter.power_dbm() - edfa.read()["pd4_dbm"] == pytest.approx(2, abs=0.05)
         attenuator.set_open(False)
         assert (edfa.alarms(), meter.power_dbm() < -60) == ({"los"}, True)
-        assert all(one.identity.serial.startswith("VIRTUAL-") for one in (attenuator, edfa, meter))
+        assert all(unit.identity.serial.startswith("VIRTUAL-") for unit in (attenuator, edfa, meter))
 
 
 @pytest.mark.parametrize(

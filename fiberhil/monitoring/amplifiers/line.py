@@ -10,9 +10,10 @@ from fiberhil.diagnosis.amplifiers.judgement import Judgement
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
 from fiberhil.monitoring.alarms import Alarm
 from fiberhil.monitoring.amplifiers import causes
+from fiberhil.monitoring.amplifiers.settings import Judging
 from fiberhil.monitoring.amplifiers.spans import Spans
 from fiberhil.monitoring.amplifiers.symptoms import OF_A_NEW_LOAD, Symptom, worn_parts
-from fiberhil.monitoring.amplifiers.watcher import AmplifierWatcher, Judging
+from fiberhil.monitoring.amplifiers.watcher import AmplifierWatcher
 from fiberhil.monitoring.board import Board
 from fiberhil.monitoring.watched import Watched
 
@@ -63,21 +64,20 @@ class LineWatcher:
 
     def judge(self) -> None:
         """Judge the newest polls of all members, and bring the board and the baselines up to date."""
-        judgements = self._judgements()
+        answering = [member for member in self.members if member.has_readings]
+        judgements = self._judgements(answering)
         senders = [None, *self.members]
         for sender, member in zip(senders, self.members, strict=False):
             if member.has_readings:
                 judgement = judgements[member.name]
-                neighbors = [
-                    other.window for other in self.members if other.has_readings and other is not member
-                ]
+                neighbors = [other.window for other in answering if other is not member]
                 member.review(judgement, self._added_span_loss_db(sender, member, judgement), neighbors)
                 self._warn_of_a_wrong_order(judgement)
 
         # For each symptom so far, the alarm that it is or follows from. None while that is not confirmed.
         roots: dict[str, Alarm | None] = {}
         for place, member in enumerate(self.members):
-            self._ask_for_witnesses(place)
+            self._hurry_related_polls(place)
             for symptom in sorted(member.symptoms.values(), key=causes.rank):
                 roots[symptom.alarm.id] = self._settle(place, symptom, roots)
 
@@ -86,9 +86,8 @@ class LineWatcher:
             member.conclude(may_renew=receiver is None or not _has_span_trouble(receiver))
         self._spans.measure_new_spans()
 
-    def _judgements(self) -> dict[str, Judgement]:
+    def _judgements(self, answering: Sequence[AmplifierWatcher]) -> dict[str, Judgement]:
         """Each amplifier's result comes from judging the whole line by that amplifier's design and limits."""
-        answering = [member for member in self.members if member.has_readings]
         logs = [member.window.log() for member in answering]
         references = self._spans.references()
         order = [member.name for member in self.members] if self.name else []
@@ -102,9 +101,8 @@ class LineWatcher:
         return judgements
 
     def _warn_of_a_wrong_order(self, judgement: Judgement) -> None:
-        if not self._has_warned_of_its_order and any(
-            found.code == "line-order" for found in judgement.findings
-        ):
+        codes = {finding.code for finding in judgement.findings}
+        if "line-order" in codes and not self._has_warned_of_its_order:
             self._has_warned_of_its_order = True
             self._board.say(
                 f"Warning: the readings contradict the order of the line {self.name}, so no span is named; "
@@ -179,15 +177,14 @@ class LineWatcher:
                 if cause.explains(symptom.alarm.id):
                     yield cause
 
-    def _ask_for_witnesses(self, place: int) -> None:
+    def _hurry_related_polls(self, place: int) -> None:
         """When an input first looks wrong, hurry the polls that can say why: of slower units upstream, and its fiber."""
         member = self.members[place]
         symptoms = [
             symptom for symptom in member.symptoms.values() if causes.is_about_the_input(symptom.alarm)
         ]
-        if member.is_awaiting_judgement and any(
-            member.polls_seen(new) <= _PATIENCE_POLLS for new in symptoms
-        ):
+        is_new = any(member.polls_seen(symptom) <= _PATIENCE_POLLS for symptom in symptoms)
+        if is_new and member.is_awaiting_judgement:
             for upstream in self.members[:place]:
                 if upstream.interval_s > member.interval_s and upstream.has_readings:
                     upstream.hurry()

@@ -2,12 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
-from fiberhil.core.telemetry import Telemetry
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import Cause
 from fiberhil.diagnosis.amplifiers.judgement import Judgement
 from fiberhil.diagnosis.amplifiers.limits import AmplifierLimits
@@ -15,6 +14,7 @@ from fiberhil.monitoring.alarms import CHECK_FAILED, LINK_LOST, Alarm
 from fiberhil.monitoring.amplifiers import clearing, symptoms
 from fiberhil.monitoring.amplifiers.baseline import Baseline
 from fiberhil.monitoring.amplifiers.polls import Poll, Reading, is_same_point, telemetry_of
+from fiberhil.monitoring.amplifiers.settings import AmplifierSettings
 from fiberhil.monitoring.amplifiers.symptoms import INTERMITTENT, OTHER_UNIT, Context, Symptom, worn_parts
 from fiberhil.monitoring.amplifiers.window import CONFIRMING_POLLS, Window
 from fiberhil.monitoring.board import Board
@@ -28,40 +28,6 @@ _MOVED_LOAD_DB = 0.1  # one channel in forty
 _NEIGHBORS_SHARE = 0.4  # of a step; if the line's other amplifiers make more of it, it may be the load
 # These are about its surroundings, so a unit that has them still shows how it runs when it is healthy.
 _SURROUNDINGS = ("temperature", "supply", "return-loss", "too-few-readings", "other")
-
-
-class Judging(Protocol):
-    """Judges amplifiers as `diagnose` does. `line` names them in the light's order, or is empty for one alone."""
-
-    def __call__(
-        self,
-        logs: Sequence[Telemetry],
-        references: Sequence[Telemetry],
-        line: Sequence[str],
-        limits: AmplifierLimits,
-    ) -> Mapping[str, Judgement]: ...
-
-
-class AmplifierSettings(NamedTuple):
-    """How one amplifier is watched.
-
-    Attributes
-    ----------
-    lane : amplifiers that share an address have the same one.
-    line, sender : the names of its line and of the amplifier before it there.
-    reference : the healthy telemetry that the user gave.
-    is_on_a_bench : whether a bench file lists it. Each symptom is then an alarm of its own.
-    """
-
-    name: str
-    interval_s: float
-    lane: str
-    limits: AmplifierLimits
-    judging: Judging
-    line: str | None = None
-    sender: str | None = None
-    reference: Telemetry | None = None
-    is_on_a_bench: bool = False
 
 
 class AmplifierWatcher(Watched):
