@@ -14,6 +14,7 @@ from fiberhil.core.units import Array
 from fiberhil.datasets import windows
 from fiberhil.datasets.class_names import number_classes
 from fiberhil.datasets.contents import SPLITS, TELEMETRY, TRACES, WINDOWS, Batch, Description, labels, meta
+from fiberhil.datasets.groups import GROUP_ID, ids_within
 from fiberhil.datasets.splits import split_groups, split_number
 
 _LARGEST_VALUE = 1e9  # far past any reading, and well within single precision
@@ -87,17 +88,23 @@ def fact_arrays(facts: Mapping[str, Any], kind: str, sample_count: int) -> Batch
 
 
 def label_arrays(
-    y: Any, groups: Any, split: Any, classes: Sequence[str], kind: str, sample_count: int, seed: int
+    x: Array, y: Any, groups: Any, split: Any, classes: Sequence[str], kind: str, seed: int
 ) -> tuple[tuple[str, ...], Batch]:
     """Return the names of the classes, and the arrays that label each sample."""
-    class_names, class_numbers = _classes(_column("y", y, sample_count), classes, kind)
-    group_names = _column("groups", groups, sample_count).astype(str)
+    sample_count = len(x)
+    class_names, class_numbers = _classes(_full_column("y", y, sample_count), classes, kind)
+    given_groups = _full_column("groups", groups, sample_count)
+    group_names = np.char.strip(given_groups.astype(str))
     group = np.unique(np.char.lower(group_names), return_inverse=True)[1]
     if split is None:
         splits = split_groups(class_numbers, group, seed)
     else:
         splits = _given_splits(_column("split", split, sample_count), group, group_names)
-    return class_names, labels(class_numbers, group, splits) | meta(group_name=group_names)
+    batch = labels(class_numbers, group, splits) | meta(group_name=group_names)
+    # Anyone may number their links 0, 1, 2, so only a name can say that two files hold the same link.
+    if given_groups.dtype.kind != "U":
+        batch[GROUP_ID] = ids_within(x, group)
+    return class_names, batch
 
 
 def description_of(
@@ -120,10 +127,23 @@ def _column(name: str, values: Any, sample_count: int) -> Array:
         return np.char.decode(column, "utf-8", "replace")
     if column.dtype.kind in "fiubU":
         return column
-    is_missing = [value is None or value != value for value in column.tolist()]
-    if any(is_missing):
-        raise InputError(f"{name}[{is_missing.index(True)}] is missing")
+    _refuse_gaps(name, column)
     return column.astype(str)  # pandas keeps text as objects
+
+
+def _full_column(name: str, values: Any, sample_count: int) -> Array:
+    """Take a column that may have no gap. NumPy would turn a NaN among names into the name "nan"."""
+    column = _column(name, values, sample_count)
+    _refuse_gaps(name, np.atleast_1d(np.asarray(values, object)))
+    return column
+
+
+def _refuse_gaps(name: str, column: Array) -> None:
+    import pandas as pd
+
+    is_missing = pd.isna(column)
+    if is_missing.any():
+        raise InputError(f"{name}[{is_missing.argmax()}] is missing")
 
 
 def _classes(y: Array, given: Sequence[str], kind: str) -> tuple[tuple[str, ...], Array]:

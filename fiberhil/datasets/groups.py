@@ -13,7 +13,7 @@ import numpy as np
 from fiberhil.core.units import Array
 from fiberhil.formats import hdf5
 
-# A file whose rows come from several recipes stores its ids under this name.
+# A file stores its ids under this name if its rows come from several recipes, or from arrays with numbered groups.
 GROUP_ID = "group_id"
 GROUP_NAME = "meta/group_name"
 # An odd multiplier maps distinct 64-bit numbers to distinct ones. This one is 2**64 over the golden ratio.
@@ -34,6 +34,12 @@ def group_ids(recipe: dict[str, Any], arrays: Collection[str], read: Callable[[s
 def ids_of_numbers(recipe: dict[str, Any], group: Array) -> Array:
     """Return the ids of the links or units that a recipe or a campaign has numbered."""
     offset = _digests([_source_name(recipe).encode()])
+    return offset + group.astype(np.uint64) * _SPREADING_MULTIPLIER
+
+
+def ids_within(x: Array, group: Array) -> Array:
+    """Return ids for groups whose numbers count only among these samples. Other samples give other ids."""
+    offset = _digests([np.ascontiguousarray(x, "<f4").tobytes()])
     return offset + group.astype(np.uint64) * _SPREADING_MULTIPLIER
 
 

@@ -101,6 +101,7 @@ class Dataset:
             Each sample's class: any name, or a number that counts in `classes`.
         groups : array
             The name or number of each sample's link or unit. No group is put in two splits.
+            A name means the same link or unit in any file, and a number counts only within this one.
         classes, features : list of str, optional
             The classes in order, and the names of the last axis of telemetry.
         kind : str, optional
@@ -124,7 +125,7 @@ class Dataset:
         x = arrays.checked_values("x", x)
         kind = arrays.kind_of(x, kind)
         feature_names = arrays.feature_names(x, kind, features)
-        class_names, label_arrays = arrays.label_arrays(y, groups, split, classes, kind, len(x), seed)
+        class_names, label_arrays = arrays.label_arrays(x, y, groups, split, classes, kind, seed)
         batch = (
             arrays.input_arrays(x, kind, reference)
             | arrays.fact_arrays(meta or {}, kind, len(x))
@@ -305,7 +306,8 @@ class Dataset:
         """Return a uint64 for each row, which is the same in any two files for the same link or unit.
 
         Simulated links and units are the same if their recipe's name, their seed and their number are. Measured
-        ones are the same if their group's name is. For `edfa-paper`, which has one unit, a group is an operating point.
+        ones are the same if their group's name is. Groups that `from_arrays` was given as numbers are in no other
+        file. For `edfa-paper`, which has one unit, a group is an operating point.
         """
         return group_ids(self.description.recipe, self.arrays, self.read)
 

@@ -1,6 +1,7 @@
 """A dataset at a glance: its classes and splits, how its conditions are spread, and a sample of each class."""
 
 import math
+import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,14 +9,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
+from fiberhil.core.faults import EVENT_KINDS, FIBER_CLASSES
 from fiberhil.core.units import Array
 from fiberhil.datasets.class_names import NORMAL
 from fiberhil.datasets.contents import SPLITS, TELEMETRY, TRACES
 from fiberhil.datasets.store import Dataset
 from fiberhil.datasets.summary import DatasetCounts
+from fiberhil.reports.figures import FAULTY
 
-_MOST_EXAMPLES = 12
+_MOST_EXAMPLES = 16
 _EXAMPLES_A_ROW = 4
+_TITLE_CHARACTERS = 42  # as many as fit over one example
 # The first two of these facts that a dataset has are shown for each class.
 _CONDITIONS = ("severity_db", "input_dbm", "snr_db", "apparent_loss_db", "length_m", "pulse_width_ns")
 _CONDITIONS_SHOWN = 2
@@ -67,24 +71,46 @@ def draw_dataset(figure: Figure, dataset: Dataset, counts: DatasetCounts) -> Non
 
 def _draw_examples(figure: SubFigure, dataset: Dataset, y: Array) -> None:
     style = _example_style(dataset)
-    first_rows = np.unique(y, return_index=True)[1][:_MOST_EXAMPLES].tolist()
+    first_rows = _example_rows(dataset, y)
     plot_rows = math.ceil(len(first_rows) / _EXAMPLES_A_ROW)
     for place, row in enumerate(first_rows, start=1):
         axes = figure.add_subplot(plot_rows, _EXAMPLES_A_ROW, place)
-        axes.set_title(f"{dataset.description.class_names[y[row]]}, sample {row}", fontsize=9)
+        axes.set_title(f"{_example_name(dataset, y, row)}, sample {row}", fontsize=9)
         axes.tick_params(labelsize=8)
         style.draw(axes, dataset, row)
+        axes.set_title(textwrap.fill(axes.get_title("left"), _TITLE_CHARACTERS), fontsize=9)
         if place == 1 and len(axes.lines) > 1:
             figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.supxlabel(style.x_label, fontsize=10)
     figure.supylabel(style.y_label, fontsize=10)
 
 
+def _example_rows(dataset: Dataset, y: Array) -> list[int]:
+    """Return the first row of each class, and of each kind of unknown fault."""
+    kinds = np.zeros(len(y), int)
+    if "unknown_kind" in dataset.names("meta"):
+        kinds = np.unique(dataset.read("meta/unknown_kind"), return_inverse=True)[1]
+    first_rows = np.unique(np.column_stack([y, kinds]), axis=0, return_index=True)[1]
+    return first_rows[:_MOST_EXAMPLES].tolist()
+
+
+def _example_name(dataset: Dataset, y: Array, row: int) -> str:
+    name = dataset.description.class_names[y[row]]
+    for fact, joint in (("unknown_kind", ": "), ("second_class", " + ")):
+        text = dataset.read(f"meta/{fact}", row).item() if fact in dataset.names("meta") else None
+        if text and isinstance(text, bytes):
+            name += joint + text.decode(errors="replace")
+    return name
+
+
 def _example_style(dataset: Dataset) -> _ExampleStyle:
     if dataset.description.kind == TRACES:
-        return _ExampleStyle(_draw_trace, "Distance (km)", "Level (dB)")
+        x_label = "Distance (km); dotted lines mark faults" if dataset.names("events") else "Distance (km)"
+        return _ExampleStyle(_draw_trace, x_label, "Level (dB)")
     if dataset.description.kind != TELEMETRY:
-        return _ExampleStyle(_draw_window, "Sample", "Level, scaled")
+        return _ExampleStyle(
+            _draw_window, "Point", "Level (dB)" if "x_db" in dataset.arrays else "Level, scaled"
+        )
     if _is_from_a_campaign(dataset):
         return _ExampleStyle(
             _draw_telemetry, "Poll", "Change from a normal window of the same run, if any (%)"
@@ -96,13 +122,15 @@ def _is_from_a_campaign(dataset: Dataset) -> bool:
     return "point" in dataset.names("meta")
 
 
-def _by_feature(dataset: Dataset, row: int) -> Array:
+def _by_feature(dataset: Dataset, row: int, array: str = "x") -> Array:
     """Return a sample as (steps, features), also where it has one feature."""
-    return dataset.read("x", row).reshape(dataset.shape[1], -1)
+    return dataset.read(array, row).reshape(dataset.shape[1], -1)
 
 
 def _draw_window(axes: Axes, dataset: Dataset, row: int) -> None:
-    for name, levels in zip(dataset.description.feature_names, _by_feature(dataset, row).T, strict=True):
+    # Scaled from 0 to 1, a healthy fiber's ripple would look as large as a fault.
+    window = _by_feature(dataset, row, "x_db" if "x_db" in dataset.arrays else "x")
+    for name, levels in zip(dataset.description.feature_names, window.T, strict=True):
         axes.plot(levels, ".-", linewidth=0.9, markersize=3, label=name)
     if "snr_db" in dataset.names("meta"):
         snr_db = dataset.read("meta/snr_db", row)
@@ -117,6 +145,24 @@ def _draw_trace(axes: Axes, dataset: Dataset, row: int) -> None:
     if "reference" in dataset.arrays:
         axes.plot(distance_km, dataset.read("reference", row), color="0.7", linewidth=0.5, label="reference")
     axes.plot(distance_km, dataset.read("x", row), linewidth=0.5, label="trace")
+    positions_km = _fault_positions_m(dataset, row) / 1e3
+    if len(positions_km):
+        full_height = axes.get_xaxis_transform()
+        axes.vlines(positions_km, 0, 1, transform=full_height, color=FAULTY, linestyle=":", linewidth=1)
+
+
+def _fault_positions_m(dataset: Dataset, row: int) -> Array:
+    if not {"sample", "kind", "position_m"} <= set(dataset.names("events")):
+        return np.empty(0)
+    events = np.flatnonzero(dataset.read("events/sample") == row + (dataset.first_sample or 0))
+    fault_codes = [code for code, kind in enumerate(dataset.event_kinds) if _is_a_fault(kind)]
+    is_fault = np.isin(dataset.read("events/kind", events), fault_codes)
+    return dataset.read("events/position_m", events)[is_fault]
+
+
+def _is_a_fault(kind: str) -> bool:
+    """A recipe's own kinds of event are all faults."""
+    return kind in FIBER_CLASSES or kind not in EVENT_KINDS
 
 
 def _draw_telemetry(axes: Axes, dataset: Dataset, row: int) -> None:

@@ -62,6 +62,8 @@ def test_arrays_of_traces_and_of_telemetry_come_back_as_records():
         ({"x": LEVELS_DB.reshape(40, 10, 3)}, "features needs 3 different names"),
         ({"y": NAMES[:-1]}, "one value for each of 40 samples"),
         ({"y": [None, *NAMES[1:]]}, r"y\[0\] is missing"),
+        ({"y": [*NAMES[:-1], np.nan]}, r"y\[39\] is missing"),
+        ({"groups": np.where(LINKS == 1, np.nan, LINKS)}, r"groups\[4\] is missing"),
         ({"y": LINKS}, "give their names"),
         ({"y": LINKS, "classes": ["a", "b"]}, r"y\[8\] = 2 is out of range"),
         ({"split": ["train", "test"] * 20}, "group 0 is put in two splits"),
@@ -73,6 +75,26 @@ def test_bad_arrays_are_refused_and_nothing_is_written(changes, message):
     with pytest.raises(InputError, match=message):
         Dataset.from_arrays("a.h5", **({"x": LEVELS_DB, "y": NAMES, "groups": LINKS} | changes))
     assert not list(Path().iterdir())
+
+
+def test_one_number_fixes_a_faults_size():
+    dataset = generate(
+        "otdr-windows", count=8, classes=["normal", "splice2"], faults={"splice2": {"loss_db": 0.7}}
+    )
+    assert dataset.read("meta/true_loss_db")[dataset.labels() == 1] == pytest.approx([0.7] * 4)
+
+
+def test_a_plot_shows_each_kind_of_unknown_fault_and_names_a_second_fault():
+    facts = {"unknown_kind": ["", "", "ice", "fire"] * 10, "second_class": ["", "tap", "", ""] * 10}
+    classes = ["normal", "bend", "unknown", "unknown"] * 10
+    library.write(Dataset.from_arrays("a.h5", LEVELS_DB, classes, LINKS, meta=facts), "a.svg")
+    for title in (
+        "normal, sample 0",
+        "bend + tap, sample 1",
+        "unknown: ice, sample 2",
+        "unknown: fire, sample 3",
+    ):
+        assert title in Path("a.svg").read_text()
 
 
 def test_labels_take_any_class_name_and_point_out_a_slip():

@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from fiberhil.core.checks import fold
 from fiberhil.core.config import ASCENDING, Config, within
@@ -36,6 +36,13 @@ class FaultRanges(Config):
     length_m: Annotated[tuple[Length, Length], ASCENDING] | None = None
     backscatter_change_db: Annotated[tuple[BackscatterChange, BackscatterChange], ASCENDING] = (0.0, 0.0)
     like_a_bend: bool = False  # its loss then grows with wavelength
+
+    @field_validator("loss_db", "reflectance_db", "length_m", "backscatter_change_db", mode="before")
+    @classmethod
+    def _one_number_is_a_range(cls, value: Any) -> Any:
+        if isinstance(value, int | float):
+            return (value, value)
+        return value
 
 
 class DrawnFault(NamedTuple):
