@@ -17,13 +17,16 @@ from fiberhil.core.files import PathLike, check_target
 from fiberhil.core.protection import protecting_inputs
 from fiberhil.datasets.partial import partial_folder
 from fiberhil.datasets.store import Dataset
-from fiberhil.diagnosis.learning import comparison, studies
+from fiberhil.diagnosis.learning import comparison, leaks, studies
 from fiberhil.diagnosis.learning.comparison import Comparison
 from fiberhil.diagnosis.learning.results import PRETRAINED, Result, result_of
 from fiberhil.diagnosis.learning.studies import Contender, Study
+from fiberhil.diagnosis.models.base import Classifier, Model
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.signature import Signature
+from fiberhil.diagnosis.models.trained_on import TrainedOn
 from fiberhil.jobs import inputs
+from fiberhil.jobs.class_lists import class_list, classes_of
 from fiberhil.jobs.given_models import GivenModel, models_to_compare
 from fiberhil.jobs.scorer import Scorer
 from fiberhil.reports import comparison as reports
@@ -145,9 +148,12 @@ def compare(
     shared = placement.shared_folder
     with inputs.opened(data, shared) as datasets, inputs.opened(real, shared) as measured:
         _refuse_overlap(datasets, measured)
-        signature = Signature.of([*datasets, *measured], classes=inputs.names(classes) or protocol.classes)
+        chosen_classes = class_list(classes, classes_of([*datasets, *measured])) or protocol.classes
+        signature = Signature.of([*datasets, *measured], classes=chosen_classes)
         entries = entries or [*(protocol.contenders or _default_contenders(signature))]
         contenders = [entry for entry in entries if isinstance(entry, Contender)]
+        pretrained = [entry for entry in entries if isinstance(entry, GivenModel)]
+        _refuse_fewer_classes(pretrained, signature)
         plan = Comparison(
             data=datasets,
             signature=signature,
@@ -158,15 +164,13 @@ def compare(
             shares=protocol.shares,
             device=device,
             healthy_share=protocol.healthy_share,
+            seen_before=_trained_on(pretrained, measured or datasets),
         )
         plan.check()
         test, left_out = plan.test()
         if left_out:
-            show.say(
-                f"{left_out:,} test samples are left out, since their links or units are in a training split"
-            )
+            show.say(f"{left_out:,} test samples are left out, since a model trains on their links or units")
 
-        pretrained = [entry for entry in entries if isinstance(entry, GivenModel)]
         results = _score_pretrained(pretrained, plan, show)
         _refuse_unlike_scores(results, contenders, picture)
         work = None
@@ -208,6 +212,27 @@ def _refuse_overlap(datasets: Sequence[Dataset], measured: Sequence[Dataset]) ->
 
 def _default_contenders(signature: Signature) -> list[Contender]:
     return studies.DEFAULTS.get(signature.kind, [Contender("boosting")])
+
+
+def _refuse_fewer_classes(pretrained: list[GivenModel], signature: Signature) -> None:
+    """A model that lacks a class would be scored on fewer and easier samples than the others."""
+    for name, model in pretrained:
+        if isinstance(model, Classifier):
+            lacking = [known for known in signature.classes if known not in model.signature.classes]
+            if lacking:
+                raise InputError(
+                    f"{name} does not know {', '.join(lacking)}; "
+                    f"give the classes that all the models know in {argument('classes')}"
+                )
+
+
+def _trained_on(pretrained: list[GivenModel], datasets: list[Dataset]) -> TrainedOn:
+    """Return what the models that came trained have seen. It is left out for all, so that they share one test."""
+    records = [TrainedOn()]
+    for _, model in pretrained:
+        if isinstance(model, Model):
+            records += leaks.records_of(model, datasets)
+    return TrainedOn.joined(records)
 
 
 def _score_pretrained(models: list[GivenModel], plan: Comparison, show: Progress) -> list[Result]:

@@ -1,9 +1,11 @@
 """`fiberhil.evaluate`"""
 
+import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fiberhil.core.arguments import argument
+from fiberhil.core.arguments import argument, either
 from fiberhil.core.checks import one_of
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike, check_target
@@ -12,11 +14,14 @@ from fiberhil.core.protection import protecting_inputs
 from fiberhil.datasets.contents import SPLITS
 from fiberhil.datasets.listing import is_batch
 from fiberhil.datasets.store import Dataset
+from fiberhil.datasets.suites.building import MANIFEST
 from fiberhil.diagnosis.learning import leaks, user_models
 from fiberhil.diagnosis.models.base import Detector, Model
 from fiberhil.jobs import inputs
+from fiberhil.jobs.class_lists import class_list, classes_of
 from fiberhil.jobs.given_models import given_model
 from fiberhil.jobs.scorer import Scorer
+from fiberhil.jobs.suite import Suite
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.scores import DetectionScore, Score
 
@@ -41,7 +46,7 @@ def evaluate(
     model : model, function, torch module, scikit-learn estimator, array or path
         A function takes a batch, as `stream` yields it but without the answers, and returns class probabilities.
         For whole traces, it may instead take a `Trace` and return a list of (position_m, loss_db).
-        An array has a row of probabilities for each sample of the split.
+        An array has a row of probabilities, or a predicted class, for each sample of the split.
         A path is a saved model's folder, "FILE.py:NAME", or a .npy file. "trace-net" is the shipped network.
     data : Dataset, path, or a list of them
         A finder of events also takes .sor files and folders of them, and is scored against their own event tables.
@@ -49,7 +54,7 @@ def evaluate(
         "test", "validation", "train" or "all".
     classes : list of str, optional
         Score only the samples of these classes. For your own model, they also name its columns, in order.
-        By default the columns are the dataset's classes.
+        By default the columns are the classes of `trained_on`, or else those of `data`.
     trained_on : Dataset, path, or a list of them, optional
         What your own model was trained on. The links or units of their training splits are left out of the score.
         Our models keep that record themselves.
@@ -85,10 +90,9 @@ def evaluate(
     given = given_model(model)
     with inputs.opened(trained_on) as training_sets:
         record = leaks.record_of_training_splits(training_sets)
-    names = _class_names(classes, given.model)
-    # A user's model is scored on the classes of its columns anyway.
-    only_classes = names if isinstance(given.model, Model) else []
-    scorer = Scorer(split, Progress(progress), names, record, only_classes, workers)
+        # A model numbers its classes as its training data does, and the test data may number them differently.
+        columns = classes_of(training_sets)
+    scorer = Scorer(split, Progress(progress), columns, record, workers=workers)
 
     data = inputs.listed(data)
     if not data:
@@ -101,26 +105,33 @@ def evaluate(
             score.save(page, overwrite)
         return score
     with inputs.opened(data) as datasets:
-        score = scorer.on_datasets(given, datasets)
+        score = _with_classes(scorer, classes, given.model, datasets).on_datasets(given, datasets)
         if page:
             score.save(page, overwrite)
     return score
 
 
-def _class_names(classes: inputs.Names, model: object) -> list[str]:
-    """Only commas separate names here, since a class of the user's own may have a space in its name."""
-    names = []
-    for given in inputs.listed(classes):
-        names += [name.strip() for name in str(given).split(",") if name.strip()]
-    if isinstance(model, Model):
-        return [one_of("class", name, model.signature.classes) for name in names]
-    return names
+def _with_classes(scorer: Scorer, classes: inputs.Names, model: object, datasets: list[Dataset]) -> Scorer:
+    """For one of our models, `classes` chooses the samples. For a user's, it names the columns."""
+    if not isinstance(model, Model):
+        return replace(scorer, columns=class_list(classes, classes_of(datasets)) or scorer.columns)
+    known = model.signature.classes
+    names = [one_of("class", name, known) for name in class_list(classes, known)]
+    return replace(scorer, only_classes=names)
 
 
 def _paths_of(data: list[Any]) -> list[Path]:
     paths = []
     for source in data:
-        paths.append(source.path if isinstance(source, Dataset) else inputs.path_of("data", source))
+        if isinstance(source, Suite):
+            raise InputError("to score a model on a whole suite, call `suite.evaluate(model)`")
+        path = source.path if isinstance(source, Dataset) else inputs.path_of("data", source)
+        if os.access(path / MANIFEST, os.F_OK):
+            raise InputError(
+                f"{path} is a suite. Give one of its test sets, such as {path / 'same.h5'}, or score all of them "
+                f"with {either('`suite.evaluate(model)`', '`fiberhil suite NAME --model MODEL`')}"
+            )
+        paths.append(path)
     return paths
 
 

@@ -13,6 +13,7 @@ from fiberhil.core.protection import protect
 from fiberhil.diagnosis.learning import estimators
 from fiberhil.diagnosis.learning.storage import CARD, SHIPPED_DETECTOR, load_model
 from fiberhil.diagnosis.learning.studies import Contender
+from fiberhil.diagnosis.learning.user_models import is_array
 from fiberhil.diagnosis.models import all_models, model_name
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.jobs import inputs
@@ -39,7 +40,7 @@ def given_model(given: Any) -> GivenModel:
         return GivenModel(given.name, given)
     if isinstance(given, type):
         raise InputError(f"{given.__name__} is a class; give an object of it, such as {given.__name__}()")
-    if isinstance(given, list | tuple) or hasattr(given, "__array__"):
+    if is_array(given):
         return GivenModel("probabilities", given)
     name = getattr(given, "__name__", type(given).__name__)
     return GivenModel(name.strip("<>"), given)

@@ -14,6 +14,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.parallel import default_workers
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import SPLITS
 from fiberhil.datasets.loading import load
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import evaluation, event_finders, event_scores, leaks, user_models
@@ -27,6 +28,7 @@ from fiberhil.diagnosis.models.trained_on import TrainedOn
 from fiberhil.diagnosis.traces.measure import scoring
 from fiberhil.diagnosis.traces.measure.outcomes import Truth
 from fiberhil.jobs import inputs
+from fiberhil.jobs.class_lists import classes_of
 from fiberhil.jobs.given_models import GivenModel
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.scores import DetectionScore, Score
@@ -86,12 +88,13 @@ class Scorer:
         samples, left_out = self._chosen(samples, given)
         result = evaluation.evaluate(predictor, samples)
 
-        classes_left_out = set[str]()
-        for dataset in datasets:
-            classes_left_out |= set(dataset.description.class_names) - {*predictor.signature.classes, UNKNOWN}
+        all_classes = set(classes_of(datasets)) - {UNKNOWN}
+        classes_left_out = all_classes - set(predictor.signature.classes)
         if classes_left_out:
             names = ", ".join(sorted(classes_left_out))
             self.show.say(f"The samples of {names} are left out, since the model does not know those classes")
+        if self.only_classes:
+            classes_left_out |= all_classes - set(self.only_classes)
         missing_input = samples.lack() if isinstance(predictor, OurModel) else None
         if missing_input:
             self.show.say(f"The model was trained with /{missing_input}, and is scored here without it")
@@ -123,7 +126,7 @@ class Scorer:
             is_class_wanted = np.isin(samples.signature.classes, [*self.only_classes, UNKNOWN])
             samples = samples.where(is_class_wanted[samples.y])
         if not len(samples):
-            raise InputError(f"there are no samples to score in this split; see {argument('split')}")
+            raise InputError(self._why_there_are_no_samples([part.dataset for part in samples.parts]))
         if self.split == "train":
             return leaks.Unseen(samples, 0)
 
@@ -137,6 +140,19 @@ class Scorer:
                     "If this data was converted from those, train the model again to have them left out"
                 )
         return leaks.unseen(samples, records)
+
+    def _why_there_are_no_samples(self, datasets: list[Dataset]) -> str:
+        files = ", ".join(dataset.path.name for dataset in datasets)
+        filled_splits = []
+        for split in SPLITS:
+            if any(len(dataset.indices(split)) for dataset in datasets):
+                filled_splits.append(split)
+        if self.split in (*filled_splits, "all"):
+            return f"there are no samples to score: none in this split of {files} is of the model's classes"
+        return (
+            f"there are no samples to score in the {self.split} split of {files}. "
+            f"Only {' and '.join(filled_splits)} can be given as {argument('split')}"
+        )
 
     def _say_what_was_left_out(self, count: int) -> None:
         if count:

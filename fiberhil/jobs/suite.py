@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fiberhil.core.checks import one_of
+from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike
 from fiberhil.datasets.store import Dataset
 from fiberhil.datasets.suites import building
@@ -57,12 +58,14 @@ class Suite:
     def evaluate(self, model: Any, **options: Any) -> "pd.DataFrame":
         """Score a model on every test set, and return the main figures with a row for each set.
 
+        The model is scored on every sample, so that the figures can be compared with anyone else's.
+
         Parameters
         ----------
         model : anything that `fiberhil.evaluate` takes, or a dict of such things by test set
             Arrays of probabilities need the dict, since each set has its own.
         **options
-            Passed on to `fiberhil.evaluate`, such as `classes` or `workers`.
+            Passed on to `fiberhil.evaluate`, such as `workers`, or `classes` to name your model's columns.
         """
         import pandas as pd
 
@@ -71,11 +74,42 @@ class Suite:
         if isinstance(model, dict):
             models = {one_of("test set", name, self.tests): given for name, given in model.items()}
         else:
-            models = dict.fromkeys(self.tests, model)
+            models = dict.fromkeys(self.tests, self._model_for_all_sets(model))
+        if options.get("report"):
+            raise InputError(
+                "a report is of one test set; call `fiberhil.evaluate` with one of `suite.tests`"
+            )
         rows = {}
         for name, given in models.items():
-            rows[name] = evaluate(given, self.tests[name], **options).headline
+            score = evaluate(given, self.tests[name], **options)
+            self._refuse_a_partial_score(name, score.figures)
+            rows[name] = score.headline
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("test")
+
+    def _model_for_all_sets(self, model: Any) -> Any:
+        from fiberhil.diagnosis.learning.user_models import is_array
+        from fiberhil.jobs.given_models import given_model
+
+        if is_array(given_model(model).model):
+            raise InputError(
+                "an array holds the answers for one test set. Give `suite.evaluate` a dictionary of arrays, "
+                f"by the names {', '.join(self.tests)}"
+            )
+        return model
+
+    def _refuse_a_partial_score(self, set_name: str, figures: dict[str, Any]) -> None:
+        """A score on some of the samples cannot be compared. A model could raise it by skipping the hard classes."""
+        if figures["trained_on_left_out"]:
+            raise InputError(
+                f"the model was trained on links or units of the test set {set_name}, so it has no score on "
+                f"{self.name}. Train it on the suite's training set, or on a stream"
+            )
+        lacking = figures.get("classes_left_out")
+        if lacking:
+            raise InputError(
+                f"a score on {self.name} is of all its classes, and this one lacks {', '.join(lacking)}. "
+                f"For a score on fewer classes, give `evaluate` one test set, such as {self.tests[set_name].path}"
+            )
 
 
 def suite(name: str, folder: PathLike = "data", *, progress: bool = True) -> Suite:

@@ -24,6 +24,7 @@ from fiberhil.diagnosis.models.base import Epoch, Model, Run
 from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.jobs import inputs, recipes
+from fiberhil.jobs.class_lists import class_list, classes_of
 from fiberhil.reports.progress import Progress, say
 
 # Each worker holds up to 300 MB of samples. A few workers make samples as fast as a processor trains on them, and 14
@@ -259,7 +260,7 @@ def _signature(
         wanted = [name for name in Signature.of(datasets).features if name in reported]
         if not wanted:
             raise InputError(f"{features_of} has none of the training data's features")
-    return Signature.of(datasets, wanted, inputs.names(classes))
+    return Signature.of(datasets, wanted, class_list(classes, classes_of(datasets)))
 
 
 def _features_of(given: Telemetry | Dataset | PathLike) -> tuple[str, ...]:

@@ -125,3 +125,34 @@ def test_a_stored_model_of_version_3_still_knows_its_training_samples(fiberhil, 
     fiberhil("convert dataset.h5 -o dataset.csv")
     for name in ("dataset.h5", "dataset.csv"):
         assert counts(library.evaluate(model, name, split="all")) == (16, 24)
+
+
+def test_unrelated_arrays_may_number_their_groups_alike(tmp_path):
+    first_x, second_x = np.random.default_rng(0).random((2, 40, 30))
+    links = np.arange(40) // 4
+    named_links = [f"route {link}" for link in links]
+
+    def dataset(name, x, groups, split=None):
+        return library.Dataset.from_arrays(tmp_path / name, x, ["normal", "cut"] * 20, groups, split=split)
+
+    model = library.train("boosting", dataset("a.h5", first_x, links), rounds=1, progress=False)
+    assert counts(library.evaluate(model, dataset("b.h5", second_x, links, "test"))) == (40, 0)
+    # One sample of each link is the training file's, and gives that link away.
+    mixed_x = np.where(np.arange(40)[:, None] % 4, second_x, first_x)
+    assert counts(library.evaluate(model, dataset("c.h5", mixed_x, links, "test"))) == (16, 24)
+
+    model = library.train("boosting", dataset("d.h5", first_x, named_links), rounds=1, progress=False)
+    assert counts(library.evaluate(model, dataset("e.h5", second_x, named_links, "test"))) == (16, 24)
+
+
+def test_a_comparison_leaves_a_trained_models_links_out_for_every_model(folder):
+    guess = np.zeros(COUNT, int)
+    models = {"trained": folder / "model", "guess": guess}
+    table = library.compare(folder / "same_seed.h5", models, progress=False)
+    assert table.samples[0] == table.samples[1] < COUNT / 2
+
+
+def test_a_comparison_refuses_a_model_that_would_skip_a_class(folder):
+    model = library.train("boosting", folder / "first.h5", classes="normal,cut", rounds=1, progress=False)
+    with pytest.raises(InputError, match="does not know tap, bend, reflector"):
+        library.compare(folder / "first.h5", [model, "boosting"])

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn import metrics as sklearn_metrics
@@ -106,8 +107,12 @@ def test_a_batch_does_not_give_the_answer_away(data, name, inputs):
     [
         (lambda batch: batch["y"], "KeyError: 'y'.*a batch is a dictionary of x, x_db"),
         (lambda batch: batch["x"][:, :3], r"shape \(\d+, 3\).*normal, tap"),
-        (lambda batch: batch["x"][:, :8], "not probabilities"),
-        (lambda batch: np.full((len(batch["x"]), 8), np.nan), "not probabilities"),
+        (lambda batch: batch["x"][:, :8], "not probabilities: a row adds up to"),
+        (lambda batch: -batch["x"][:, :8], "not probabilities.*apply a softmax"),
+        (lambda batch: None, "it gave None"),
+        (np.full(160, 8), "the class 8, and the classes are numbered from 0 to 7"),
+        (["bnd"] * 160, "did you mean 'bend'"),
+        (lambda batch: np.full((len(batch["x"]), 8), np.nan), "not probabilities: a row holds NaN"),
         (lambda batch: "cut", "not an array of numbers"),
         (np.full((7, 8), 1 / 8), "7 rows.*160 samples of the test split"),
         (LogisticRegression(), "has not been fitted"),
@@ -311,3 +316,85 @@ def test_a_function_for_whole_traces_may_take_a_batch(traces):
         library.evaluate(lambda trace: [100.0], traces)
     with pytest.raises(InputError, match=r"given a Trace.*'levels'.*given a batch"):
         library.evaluate(lambda trace: trace.levels, traces)
+
+
+def test_a_sample_cannot_be_told_from_its_place_in_a_batch(tmp_path):
+    """The file is sorted by class, and each sample holds its own row number."""
+    y = np.repeat([0, 1], 600)
+    x = np.tile(np.arange(len(y))[:, None], 30)
+    dataset = small_dataset(tmp_path / "sorted.h5", ("normal", "cut"), y, x)
+    seen = []
+
+    def by_order(batch):
+        places = len(seen) + np.arange(len(batch["x"]))
+        seen.extend(places)
+        return np.eye(2)[(places >= 600).astype(int)]
+
+    assert library.evaluate(by_order, dataset).accuracy == pytest.approx(0.5, abs=0.05)
+    assert library.evaluate(lambda batch: (batch["x"][:, 0] >= 600).astype(int), dataset).accuracy == 1
+
+
+def test_answers_return_to_their_samples_across_datasets_and_pools(tmp_path, monkeypatch):
+    monkeypatch.setattr("fiberhil.diagnosis.models.samples._STRETCH_BYTES", 1000)
+    monkeypatch.setattr("fiberhil.diagnosis.learning.functions._POOL_BYTES", 3000)
+    rng = np.random.default_rng(0)
+    datasets = []
+    for name in ("a.h5", "b.h5"):
+        y = rng.integers(2, size=70)
+        datasets.append(small_dataset(tmp_path / name, ("normal", "cut"), y, np.tile(y[:, None], 30)))
+    score = library.evaluate(lambda batch: batch["x"][:, 0].astype(int), datasets)
+    assert (score.figures["samples"], score.accuracy) == (140, 1)
+
+
+def test_predicted_classes_and_named_columns_score_as_probabilities_do(windows, estimator):
+    x, y = windows[windows.indices("test")]
+    names = np.array(windows.description.class_names)
+    predicted = estimator.predict(x)
+    frame = pd.DataFrame(estimator.predict_proba(x), columns=np.char.upper(names))
+    by_name = LogisticRegression(max_iter=500)
+    train_x, train_y = windows[windows.indices("train")]
+    by_name.fit(train_x.astype(float), np.char.title(names)[train_y])
+    forms = [
+        predicted,
+        names[predicted].tolist(),
+        pd.Series(names[predicted]),
+        torch.tensor(predicted),
+        frame[sorted(frame.columns)],
+        by_name,
+        lambda batch: [estimator.predict_proba(batch["x"]), batch["x"][:, 0]],
+        lambda batch: (estimator.predict(batch["x"]), batch["x"][:, 0]),
+    ]
+    for form in forms:
+        assert library.evaluate(form, windows).accuracy == pytest.approx(np.mean(predicted == y))
+    with pytest.raises(InputError, match="none for tap"):
+        library.evaluate(frame.rename(columns={"TAP": "eavesdropping"}), windows)
+
+
+def test_the_training_data_gives_the_numbers_of_a_users_classes(tmp_path):
+    x = np.random.default_rng(0).random((20, 30))
+    train = library.Dataset.from_arrays(tmp_path / "a.h5", x, ["cut", "water"] * 10, range(20))
+    test = small_dataset(tmp_path / "b.h5", ("water", "cut"), [0, 0, 0, 1], x[:4] / 2)
+    always_second = np.ones(4, int)
+    assert library.evaluate(always_second, test).accuracy == 0.25
+    assert library.evaluate(always_second, test, trained_on=train).accuracy == 0.75
+
+
+def test_a_class_may_have_a_space_or_a_comma_in_its_name(tmp_path):
+    names = ["normal", "rodent damage", "wet, frozen"]
+    x = np.random.default_rng(0).random((60, 30))
+    dataset = library.Dataset.from_arrays(tmp_path / "a.h5", x, names * 20, np.arange(60) // 3)
+    model = library.train("boosting", dataset, classes=names[1:], rounds=1, progress=False)
+    assert model.signature.classes == tuple(names[1:])
+    assert library.evaluate(np.zeros(12, int), dataset, classes=names[::-1]).figures["samples"] == 12
+    for classes in ("normal,rodent damage", ["normal", "wet, frozen"]):
+        table = library.compare(dataset, {"guess": np.zeros(12, int)}, classes=classes, progress=False)
+        assert table.samples.tolist() == [8]
+
+
+def test_the_ends_of_several_branches_have_no_error_in_loss(traces):
+    def ends_everywhere(trace):
+        return [(position_m, math.inf) for position_m in trace.distance_m[::16]]
+
+    score = library.evaluate(ends_everywhere, traces)
+    assert score.recall > 0.5
+    assert math.isnan(score.figures["median_loss_error_db"])

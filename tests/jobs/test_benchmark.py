@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fiberhil
+from fiberhil.core.errors import InputError
 
 
 def predict(batch):
@@ -15,7 +16,8 @@ def find_events(trace):
     return [(trace.distance_m[falls_db.argmax()], falls_db.max())]
 
 
-def test_your_own_model_and_data(tmp_path, monkeypatch):
+def test_your_own_model_and_data(tmp_path, monkeypatch, request):
+    command = request.getfixturevalue("fiberhil")
     monkeypatch.chdir(tmp_path)
     data = fiberhil.generate("otdr-windows", "windows.h5", count=160, progress=False)
     traces = fiberhil.generate("otdr-traces", "traces.h5", count=50, points=2048, progress=False)
@@ -40,3 +42,26 @@ def test_your_own_model_and_data(tmp_path, monkeypatch):
     assert table.index.tolist() == list(suite.tests)
     assert table.accuracy["same"] == table.trivial_accuracy["same"] == pytest.approx(1 / 8)
     assert table.unknown_auroc["unknown-fault"] == 0.5
+
+    test_seed = suite.tests["same"].description.seed
+    tested_links = fiberhil.generate("otdr-windows", "tested.h5", count=80, seed=test_seed, progress=False)
+    refusals = [
+        (
+            lambda: suite.evaluate(predict, trained_on=tested_links),
+            "trained on links or units of the test set same",
+        ),
+        (lambda: suite.evaluate(model, classes="normal,cut"), "of all its classes.*lacks bad-splice"),
+        (lambda: suite.evaluate(lambda batch: [0] * len(batch["x"]), classes="cut"), "of all its classes"),
+        (lambda: suite.evaluate(np.zeros(4000, int)), "a dictionary of arrays"),
+        (lambda: fiberhil.evaluate(predict, suite), "suite.evaluate"),
+        (lambda: fiberhil.evaluate(predict, suite.folder), "is a suite"),
+        (lambda: fiberhil.evaluate(predict, suite.train), "Only train and validation"),
+    ]
+    for call, message in refusals:
+        with pytest.raises(InputError, match=message):
+            call()
+
+    (scores,) = command("suite otdr-windows-v1 --model model --json").json
+    assert scores["tests"]["same"]["accuracy"] == fiberhil.evaluate(model, suite.tests["same"]).accuracy
+    assert scores["tests"]["same"]["unknown_auroc"] is None
+    assert "unseen-instrument" in command("suite otdr-windows-v1 --model model").out.splitlines()[0]

@@ -5,7 +5,7 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class Comparison:
     settings : changes for each model that has such a key.
     real : measurements. With them, each model is trained in four ways, and always scored on their test split.
     shares, healthy_share : as in a `Study`.
+    seen_before : what the models that came trained were trained on.
     """
 
     data: Sequence[Dataset]
@@ -57,6 +58,7 @@ class Comparison:
     shares: SplitShares | None = None
     device: str = "auto"
     healthy_share: float | None = None
+    seen_before: TrainedOn = field(default_factory=TrainedOn)
 
     @property
     def our_contenders(self) -> list[Contender]:
@@ -75,8 +77,9 @@ class Comparison:
         return TrainingData(self._with_healthy_share(data.train), self._with_healthy_share(data.validation))
 
     def trained_on(self) -> TrainedOn:
-        """Return the record of all that any of the trainings sees."""
-        return TrainedOn.of(Samples([*self.data, *self.real], self.signature, "train", self.shares))
+        """Return the record of all that any of the models is trained on."""
+        train = Samples([*self.data, *self.real], self.signature, "train", self.shares)
+        return TrainedOn.joined([TrainedOn.of(train), self.seen_before])
 
     def test(self) -> leaks.Unseen:
         """Return the samples that every model is scored on. Two datasets may share links, so some may be left out."""
@@ -171,7 +174,7 @@ def compare(
     plan = comparison.plan(test)
     jobs = list(_jobs(comparison, plan))
     # The user's estimators may not survive the way to another process, so they stay in this one.
-    shared = replace(comparison, contenders=())
+    shared = replace(comparison, contenders=(), seen_before=TrainedOn())
     results: list[Result] = []
     with claimed(work, plan, force) as folder:
         _account_for_earlier_work(jobs, folder, say)

@@ -8,9 +8,11 @@ import numpy as np
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
+from fiberhil.datasets.class_names import built_in_name
 from fiberhil.datasets.contents import Batch
-from fiberhil.diagnosis.learning.functions import BatchFunction, batches_of, normalized, running
+from fiberhil.diagnosis.learning.functions import BatchFunction, inputs_of, running
 from fiberhil.diagnosis.learning.predictors import Predictor
+from fiberhil.diagnosis.learning.user_answers import normalized
 from fiberhil.diagnosis.models.samples import Samples
 from fiberhil.diagnosis.models.signature import Signature
 
@@ -44,7 +46,7 @@ def predictor_of(
         probabilities = np.zeros((len(table), len(signature.classes)))
         for own_column, class_name in enumerate(own_classes):
             if class_name in signature.classes:
-                probabilities[:, signature.classes.index(class_name)] = own_probabilities[:, own_column]
+                probabilities[:, signature.classes.index(class_name)] += own_probabilities[:, own_column]
         return normalized(probabilities)
 
     return BatchFunction(predict, name, signature, signature.classes, source=estimator)
@@ -54,7 +56,7 @@ def fitted(estimator: Any, name: str, train: Samples, seed: int) -> Predictor:
     """Fit a copy of an estimator, with every `random_state` in it set to the seed."""
     from sklearn.base import clone
 
-    x = np.concatenate([_flattened(batch) for batch in batches_of(train)])
+    x = np.concatenate([_flattened(batch) for batch in inputs_of(train)])
     started_s = time.perf_counter()
     with running(name, estimator):
         copy = clone(estimator)
@@ -68,7 +70,7 @@ def fitted(estimator: Any, name: str, train: Samples, seed: int) -> Predictor:
 
 def _class_name(label: Any, name: str, numbered_classes: Sequence[str]) -> str:
     if isinstance(label, str):
-        return label
+        return built_in_name(label, numbered_classes) or label
     if label not in range(len(numbered_classes)):
         raise InputError(
             f"{name} has the class {label}, and the dataset numbers its classes from 0 to {len(numbered_classes) - 1}"

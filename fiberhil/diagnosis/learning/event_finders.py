@@ -44,6 +44,10 @@ def read_with_function(function: Callable[[Trace], Any], name: str, trace: Trace
         return Reading(events, end_m=None, looks_for_ends=False)
     end = max(ends)
     events.remove(end)
+    # A PON has an end on each branch. The nearer ones are events, whose step was not measured.
+    for place, event in enumerate(events):
+        if event.loss_db == math.inf:
+            events[place] = event._replace(loss_db=math.nan)
     return Reading(events, end.position_m)
 
 

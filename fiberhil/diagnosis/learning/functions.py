@@ -1,4 +1,4 @@
-"""A user's function or array as a `Predictor`: what such a function is given, and the checks of what it returns."""
+"""A user's function or array as a `Predictor`, and what such a function is given."""
 
 import math
 import numbers
@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.units import Array
 from fiberhil.core.user_code import one_line
-from fiberhil.datasets.contents import Batch
+from fiberhil.datasets.contents import Batch, joined
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning.predictors import Predictions, Predictor, median_time_ms
+from fiberhil.diagnosis.learning.user_answers import Columns, as_array, checked_predictions, split_answer
 from fiberhil.diagnosis.models.samples import Samples
-from fiberhil.diagnosis.models.signature import UNKNOWN, Signature
+from fiberhil.diagnosis.models.signature import Signature
 
 # The arrays that a model may see: what an instrument measures, and how it was set. Every other array of a dataset
 # is known only to the simulator or to the person who labelled it, and may give the answer away.
@@ -33,12 +33,11 @@ INPUTS = (
     "meta/group_index",
     "meta/averaging_s",
 )
+# A batch has at most so many samples, and is smaller if they are long.
 _BATCH_SIZE = 512
-# Probabilities in half precision, or rounded to three decimals, add up to 1 within this.
-_SUM_TOLERANCE = 0.02
-
-# The class of each column of a model's probabilities. If "unknown" is among them, a model may leave that column out.
-Columns = tuple[str, ...]
+_BATCH_BYTES = 2**20
+# Samples are shuffled within pieces of this size, so that memory does not grow with the dataset.
+_POOL_BYTES = 64 * 2**20
 
 
 class UserModelError(InputError):
@@ -66,16 +65,46 @@ def _file_of(source: object) -> Path | None:
     return None
 
 
-def batches_of(samples: Samples) -> Iterator[Batch]:
-    """Yield the samples' `INPUTS` in order, as the dataset stores them."""
+def inputs_of(samples: Samples) -> Iterator[Batch]:
+    """Yield the samples' `INPUTS` in order, about a megabyte at a time."""
     for part, places in samples.stretches:
         rows = part.rows[places]
         arrays = {}
         for name in INPUTS:
             if name in part.dataset.arrays:
                 arrays[name] = part.dataset.read_nearby(name, rows)
-        for chosen in np.array_split(np.arange(len(rows)), math.ceil(len(rows) / _BATCH_SIZE)):
-            yield {name: values[chosen] for name, values in arrays.items()}
+        yield arrays
+
+
+def _shuffled_batches(samples: Samples) -> Iterator[tuple[Array, Batch]]:
+    """Yield the samples' `INPUTS` in a fixed random order. Each batch comes with the places of its samples.
+
+    A generated dataset keeps each link's samples together, one of each class, and a user's may be sorted by class.
+    A model that met them in that order could tell a sample's class from its neighbors.
+    """
+    rng = np.random.default_rng(0)
+    first_place = 0
+    for arrays in _pooled_inputs(samples):
+        count = len(arrays["x"])
+        batch_count = math.ceil(max(count / _BATCH_SIZE, arrays["x"].nbytes / _BATCH_BYTES))
+        for chosen in np.array_split(rng.permutation(count), min(batch_count, count)):
+            yield first_place + chosen, {name: values[chosen] for name, values in arrays.items()}
+        first_place += count
+
+
+def _pooled_inputs(samples: Samples) -> Iterator[Batch]:
+    """Yield the samples' `INPUTS` in order, in pieces that are large enough to shuffle. Each is of one dataset."""
+    for part in samples.parts:
+        of_this_dataset = Samples([], samples.signature, "all")
+        of_this_dataset.parts.append(part)
+        pool = []
+        for arrays in inputs_of(of_this_dataset):
+            pool.append(arrays)
+            if sum(piece["x"].nbytes for piece in pool) >= _POOL_BYTES:
+                yield joined(pool)
+                pool = []
+        if pool:
+            yield joined(pool)
 
 
 class BatchFunction(Predictor):
@@ -100,15 +129,16 @@ class BatchFunction(Predictor):
 
     def predict(self, samples: Samples) -> Predictions:
         pieces = []
-        for batch in batches_of(samples):
-            count = len(batch["x"])
+        order = []
+        for places, batch in _shuffled_batches(samples):
             answer = self._call(batch)
             with about(self.name):
-                pieces.append(checked_predictions(answer, count, self._columns))
-        return Predictions.joined(pieces)
+                pieces.append(checked_predictions(answer, len(places), self._columns))
+            order.append(places)
+        return Predictions.joined(pieces).of_rows(np.argsort(np.concatenate(order)))
 
     def latency_ms(self, samples: Samples) -> float:
-        batch = next(batches_of(samples.at_most(1)))
+        batch = next(inputs_of(samples.at_most(1)))
         try:
             return median_time_ms(lambda: self._call(dict(batch)))
         except UserModelError:  # a model that cannot take a batch of one still gets its other scores
@@ -149,7 +179,7 @@ class StoredPredictions(Predictor):
 
     def predict(self, samples: Samples) -> Predictions:
         places = np.concatenate([self._places[part.dataset][part.rows] for part in samples.parts])
-        return Predictions(self._predictions.probabilities[places], self._predictions.unfamiliarity[places])
+        return self._predictions.of_rows(places)
 
     def latency_ms(self, samples: Samples) -> float:
         return math.nan
@@ -168,62 +198,3 @@ def _rows_with_predictions(count: int, datasets: Sequence[Dataset], split: str) 
         f"it has {count:,} rows, and needs one for each of the {in_split:,} samples of the {split} split, "
         f"or for each of all {in_all:,}"
     )
-
-
-def checked_predictions(answer: Any, count: int, columns: Columns) -> Predictions:
-    """Take what a user's model gave for `count` samples: probabilities, or a tuple of those and unfamiliarities."""
-    given, given_unfamiliarity = split_answer(answer)
-    classes = [name for name in columns if name != UNKNOWN]
-    if set(classes) <= set(getattr(given, "columns", ())):  # a data frame that names its classes
-        given = given[[name for name in columns if name in given.columns]]
-    probabilities = as_array(given)
-    if probabilities.shape not in ((count, len(classes)), (count, len(columns))):
-        raise InputError(
-            f"it gave the shape {probabilities.shape} for {count:,} samples, and must give {(count, len(classes))}: "
-            f"a column for each of {', '.join(classes)}. If its classes are others, name them in {argument('classes')}"
-        )
-    if not are_probabilities(probabilities):
-        raise InputError(
-            "it gave values that are not probabilities. Each must be a number from 0 to 1, and each row must add up "
-            "to 1; apply a softmax to logits"
-        )
-
-    unfamiliarity = None
-    if probabilities.shape[1] > len(classes):
-        unfamiliarity = probabilities[:, columns.index(UNKNOWN)]
-        probabilities = np.delete(probabilities, columns.index(UNKNOWN), axis=1)
-    if given_unfamiliarity is not None:
-        unfamiliarity = as_array(given_unfamiliarity).ravel()
-        if len(unfamiliarity) != count or np.isnan(unfamiliarity).any():
-            raise InputError(f"its unfamiliarity must be one number for each of the {count:,} samples")
-    return Predictions.of(normalized(probabilities), unfamiliarity)
-
-
-def split_answer(answer: Any) -> tuple[Any, Any]:
-    """Return the probabilities, and the unfamiliarities or None."""
-    is_pair = isinstance(answer, tuple) and len(answer) == 2 and as_array(answer[0]).ndim == 2
-    if is_pair:
-        return answer
-    return answer, None
-
-
-def as_array(values: Any) -> Array:
-    """Take an array, a list or a torch tensor."""
-    if hasattr(values, "detach"):  # a torch tensor, which may be on a GPU or need gradients
-        values = values.detach().cpu().double().numpy()
-    try:
-        return np.asarray(values, float)
-    except (TypeError, ValueError):
-        raise InputError(f"it gave a {type(values).__name__} that is not an array of numbers") from None
-
-
-def are_probabilities(values: Array) -> bool:
-    if not (np.isfinite(values).all() and (values >= 0).all()):
-        return False
-    return bool(np.all(np.abs(values.sum(axis=-1) - 1) <= _SUM_TOLERANCE))
-
-
-def normalized(values: Array) -> Array:
-    """Scale each row to add up to 1. A row of zeros makes all classes equally likely."""
-    values = np.where(values.any(axis=1, keepdims=True), values, 1.0)
-    return values / values.sum(axis=1, keepdims=True)

@@ -35,7 +35,7 @@ def unseen(samples: Samples, records: Sequence[TrainedOn]) -> Unseen:
     if is_seen.all():
         raise InputError(
             f"all {len(samples):,} samples are of links or units that the model was trained on, so none can be "
-            f"scored. Simulate the data with another {argument('seed')}, or give other links other group names"
+            f"scored. Simulate the data with another {argument('seed')}, or give each link a group name of its own"
         )
     return Unseen(samples.where(~is_seen), int(is_seen.sum()))
 

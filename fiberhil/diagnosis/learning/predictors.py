@@ -33,6 +33,9 @@ class Predictions(NamedTuple):
         unfamiliarity = np.concatenate([piece.unfamiliarity for piece in pieces])
         return cls(probabilities, unfamiliarity)
 
+    def of_rows(self, rows: Array) -> "Predictions":
+        return Predictions(self.probabilities[rows], self.unfamiliarity[rows])
+
 
 class Predictor(ABC):
     """Anything that gives class probabilities for the samples of a dataset.

@@ -8,14 +8,9 @@ from typing import Any
 
 from fiberhil.core.units import Array
 from fiberhil.datasets.contents import Batch
-from fiberhil.diagnosis.learning.functions import (
-    BatchFunction,
-    Columns,
-    are_probabilities,
-    as_array,
-    split_answer,
-)
+from fiberhil.diagnosis.learning.functions import BatchFunction
 from fiberhil.diagnosis.learning.predictors import Predictor
+from fiberhil.diagnosis.learning.user_answers import Columns, are_probabilities, as_numbers, split_answer
 from fiberhil.diagnosis.models.signature import Signature
 
 
@@ -38,7 +33,8 @@ def predictor_of(module: Any, name: str, signature: Signature, columns: Columns)
         tensors = {key: as_tensor(values) for key, values in batch.items()}
         with _in_evaluation_mode(module), torch.no_grad():
             output, unfamiliarity = split_answer(module(tensors if takes_whole_batch else tensors["x"]))
-        if not are_probabilities(as_array(output)):
+        has_a_row_a_sample = torch.is_tensor(output) and output.ndim == 2
+        if has_a_row_a_sample and not are_probabilities(as_numbers(output)):
             output = output.double().softmax(dim=-1)  # they are logits, or log-probabilities
         return output if unfamiliarity is None else (output, unfamiliarity)
 

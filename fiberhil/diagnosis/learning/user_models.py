@@ -50,7 +50,7 @@ def predictor_of(
         return estimators.predictor_of(model, name, signature, columns)
     if callable(model):
         return BatchFunction(model, name, signature, columns, source=model)
-    if isinstance(model, list | tuple) or hasattr(model, "__array__"):
+    if is_array(model):
         return StoredPredictions(model, name, signature, columns, datasets, split)
     raise InputError(
         f"{argument('model')} must be a trained model, a function, a torch module, a scikit-learn estimator "
@@ -71,6 +71,10 @@ def _as_the_datasets_spell(classes: Sequence[str], datasets: Sequence[Dataset]) 
         if similar and not is_a_known_class:
             raise InputError(f"the data has no class {name!r}; did you mean {similar[0]!r}?")
     return columns
+
+
+def is_array(model: object) -> bool:
+    return isinstance(model, list | tuple) or hasattr(model, "__array__")
 
 
 def is_function(model: object) -> bool:

@@ -183,7 +183,7 @@ def _parts(title: str, figures: dict[str, Any], tables: dict[str, FigureTable]) 
         if not table:
             continue
         columns = _columns(table)
-        cells = [[name, *map(_shown, row.values())] for name, row in table.items()]
+        cells = [[name, *map(shown, row.values())] for name, row in table.items()]
         parts += ["", Table([heading, *columns], cells, "<" + ">" * len(columns)).without_empty_columns()]
     return parts
 
@@ -198,12 +198,13 @@ def _single_figures(figures: dict[str, Any]) -> Table:
         interval_text = ""
         interval = figures["intervals"].get(name)
         if interval and not math.isnan(interval.low):
-            interval_text = f"{_shown(interval.low)} to {_shown(interval.high)}"
-        rows.append([name, _shown(value), interval_text, _shown(figures["trivial"].get(name))])
+            interval_text = f"{shown(interval.low)} to {shown(interval.high)}"
+        rows.append([name, shown(value), interval_text, shown(figures["trivial"].get(name))])
     return Table(["figure", "value", "95 % interval", "trivial guess"], rows, "<>>>").without_empty_columns()
 
 
-def _shown(value: float | None) -> str:
+def shown(value: float | None) -> str:
+    """Format a figure for a table. One that the samples cannot give is left empty."""
     if value is None or math.isnan(value):
         return ""
     if isinstance(value, float) and value < 100:
