@@ -7,7 +7,6 @@ import click
 
 from fiberhil.cli import options
 from fiberhil.cli.output import print_json, print_parts
-from fiberhil.core.values import json_ready
 from fiberhil.reports.text import Table
 
 if TYPE_CHECKING:
@@ -49,11 +48,12 @@ def suite(name: str, folder: Path, model: Path | None, as_json: bool) -> None:
 
 
 def _print_scores(suite_name: str, scores: "pd.DataFrame", as_json: bool) -> None:
+    from fiberhil.core.values import json_ready
+    from fiberhil.reports.results.scores import shown
+
     if as_json:
         print_json({"suite": suite_name, "tests": json_ready(scores.to_dict("index"))})
         return
-    from fiberhil.reports.results.scores import shown
-
     rows = []
     for figure, values in scores.dropna(axis=1, how="all").items():
         rows.append([str(figure), *map(shown, values.tolist())])

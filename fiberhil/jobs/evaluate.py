@@ -21,7 +21,6 @@ from fiberhil.jobs import inputs
 from fiberhil.jobs.class_lists import class_list, classes_of
 from fiberhil.jobs.given_models import given_model
 from fiberhil.jobs.scorer import Scorer
-from fiberhil.jobs.suite import Suite
 from fiberhil.reports.progress import Progress
 from fiberhil.reports.results.scores import DetectionScore, Score
 
@@ -123,7 +122,7 @@ def _with_classes(scorer: Scorer, classes: inputs.Names, model: object, datasets
 def _paths_of(data: list[Any]) -> list[Path]:
     paths = []
     for source in data:
-        if isinstance(source, Suite):
+        if hasattr(source, "tests"):  # a `Suite`, whose module imports this one
             raise InputError("to score a model on a whole suite, call `suite.evaluate(model)`")
         path = source.path if isinstance(source, Dataset) else inputs.path_of("data", source)
         if os.access(path / MANIFEST, os.F_OK):
