@@ -11,8 +11,17 @@ from pathlib import Path
 
 import pytest
 
+import fiberhil
+
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+# The installation page needs a clone, and the Python reference has its examples run as doctests.
+NOT_RUN = {"installation.md", "api.md"}
+PAGES_WITH_AN_EXAMPLE = [
+    page
+    for page in sorted(PAGES)
+    if page.parent.name in ("how-to", "reference", "physics") and page.name not in NOT_RUN
+]
 # What each page's text says will be seen, and the files that it tells the reader to open.
 PROMISES = {
     "field-engineer": (
@@ -98,10 +107,30 @@ def test_a_walkthrough_shows_what_it_says(page, tmp_path):
     assert all((tmp_path / name).stat().st_size for name in files)
 
 
-def test_the_readme_s_python_runs(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
-    assert "FAIL" in capsys.readouterr().out
+def first_example(page):
+    """Return the page's first code block as a shell script."""
+    language, code = re.search(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL).groups()
+    if language == "python":
+        return f"python <<'END'\n{code}END\n"
+    return code
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_AN_EXAMPLE, ids=lambda page: f"{page.parent.name}/{page.stem}")
+def test_a_page_opens_with_an_example_that_runs(page, tmp_path):
+    printed = shell(first_example(page), tmp_path, MPLBACKEND="agg")
+    assert "Traceback" not in printed
+    assert "Error:" not in printed  # `|| true` excuses a verdict, and not a mistake
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    pages = [page.relative_to(ROOT / "docs").as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"]({page})" not in index] == ["README.md"]
+
+
+def test_the_citation_and_the_changelog_name_this_version():
+    assert f"\nversion: {fiberhil.__version__}\n" in (ROOT / "CITATION.cff").read_text()
+    assert f"\n## {fiberhil.__version__}" in (ROOT / "CHANGELOG.md").read_text()
 
 
 def test_the_slurm_script_runs_a_command_over_tls(tmp_path):

@@ -68,15 +68,10 @@ def test_the_wheel_works_from_a_folder_that_it_never_writes_to(pytestconfig, tmp
 def test_every_imported_library_is_declared(pytestconfig):
     project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    declared = {
-        canonicalize_name(Requirement(line).name)
-        for line in project["dependencies"]
-        + extras["cluster"]
-        + extras["tune"]
-        + extras["netconf"]
-        + extras["view"]
-        + extras["pymeasure"]
-    }
+    requirements = list(project["dependencies"])
+    for extra in extras.keys() - {"dev", "peers"}:
+        requirements += extras[extra]
+    declared = {canonicalize_name(Requirement(line).name) for line in requirements}
     imported = {
         name.partition(".")[0]
         for path in pytestconfig.rootpath.glob("fiberhil/**/*.py")
