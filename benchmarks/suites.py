@@ -1,6 +1,6 @@
 """Train and score the models of docs/results/suites.md, and print its tables.
 
-    python -m benchmarks.suites FOLDER [SUITE ...] [--models NAME,NAME]
+    python -m benchmarks.suites FOLDER [SUITE ...] [--models NAME,NAME] [--plot FILE]
 
 The suites, the trained models and their scores are kept in FOLDER, so a stopped run goes on where it was.
 """
@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import matplotlib.pyplot as plt
 import pandas as pd
 
 import fiberhil
@@ -28,7 +29,7 @@ class Contender(NamedTuple):
 
 # It is scored as it is, and was trained on a stream that has every instrument.
 SHIPPED_TRACE_NET = Contender("trace-net", {"shipped": True}, 1)
-# The papers' networks take ten times as long as the others to train, so they get one seed.
+# The papers' models get one seed each, since their networks take the longest to train.
 CONTENDERS = {
     "otdr-windows-v1": [
         Contender("boosting", {}, 3),
@@ -36,6 +37,7 @@ CONTENDERS = {
         Contender("cnn", {"epochs": 15}, 1),
         Contender("bilstm", {"epochs": 15}, 1),
         Contender("cmc-bilstm", {"epochs": 15}, 1),
+        Contender("cmc-bilstm", {"epochs": 50, "batch_size": 512}, 1),
         Contender("imc-bilstm", {"epochs": 15}, 1),
         Contender("smc-bilstm", {"epochs": 15}, 1),
         Contender("window-ensemble", {}, 3),
@@ -56,6 +58,7 @@ CONTENDERS = {
         Contender("cblstm", {"epochs": 15}, 1),
         Contender("diagnosisformer", {"epochs": 15}, 1),
         Contender("itst", {"epochs": 15}, 1),
+        Contender("itst", {"epochs": 40}, 1),
         Contender("telemetry-ensemble", {}, 3),
     ],
     "otdr-traces-v1": [
@@ -63,6 +66,12 @@ CONTENDERS = {
         Contender("trace-net", {"epochs": 10}, 1),
         SHIPPED_TRACE_NET,
     ],
+}
+
+# In each of these suites: the papers' best model, the best boosting, and ours.
+PLOTTED = {
+    "otdr-windows-v1": ["smc-bilstm epochs=15", "boosting steps_db=true", "window-ensemble"],
+    "edfa-v1": ["itst epochs=15", "boosting", "telemetry-ensemble"],
 }
 
 
@@ -136,12 +145,32 @@ def print_detectors(suite, scores_by_contender):
         print_row(cells)
 
 
+def plot(classifiers_by_suite, path):
+    """Draw the accuracy on each test set of the suites of windows and of telemetry."""
+    figure, panels = plt.subplots(1, len(PLOTTED), figsize=(12, 3.8), sharey=True, layout="constrained")
+    for panel, (name, labels) in zip(panels, PLOTTED.items(), strict=True):
+        accuracies = {}
+        for label in labels:
+            means = classifiers_by_suite[name][label].groupby("test", sort=False).mean()
+            accuracies["trivial guess"] = means.trivial_accuracy
+            accuracies[label.split()[0]] = means.accuracy
+        bars = 100 * pd.DataFrame(accuracies)
+        bars.index = bars.index.str.replace("-", "\n")
+        bars.plot.bar(ax=panel, rot=0, width=0.8, color=["#bbbbbb", "#e69f00", "#7b5aa6", "#2b6cb0"])
+        panel.set(title=f"{name} (simulated)", xlabel="", ylabel="Accuracy (%)", ylim=(0, 100))
+        panel.tick_params(labelsize=9)
+        panel.legend(ncols=2, loc="upper left", frameon=False)
+    figure.savefig(path, dpi=100)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("suites", nargs="*", default=list(CONTENDERS))
     parser.add_argument("--models", help="only these, by name")
+    parser.add_argument("--plot", type=Path, help="draw the README's picture into this file")
     arguments = parser.parse_args()
+    classifiers_by_suite = {}
     for name in arguments.suites:
         suite = fiberhil.suite(name, arguments.folder)
         classifiers = {}
@@ -154,8 +183,11 @@ def main():
             table[contender.label] = pd.concat(by_seed)
         if classifiers:
             print_classifiers(suite, classifiers)
+            classifiers_by_suite[name] = classifiers
         if detectors:
             print_detectors(suite, detectors)
+    if arguments.plot:
+        plot(classifiers_by_suite, arguments.plot)
 
 
 if __name__ == "__main__":
