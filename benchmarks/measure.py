@@ -1,41 +1,64 @@
-"""Timing and memory helpers."""
+"""How the benchmarks measure time and memory, and how they print a result."""
 
+import math
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
+
+_POLL_INTERVAL_S = 0.05
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    peak_mb: float
 
 
 def best_of(rounds, *functions):
-    """Return each function's shortest time [s]. They take turns, so a busy spell slows them alike."""
-    best = [float("inf")] * len(functions)
-    for _ in range(rounds + 1):  # the first round compiles and warms
-        for place, function in enumerate(functions):
-            start = time.perf_counter()
+    """Return the shortest wall time [s] of each function.
+
+    The functions take turns, so that other work on the machine slows them alike. They run once more than `rounds`
+    says, because the first round compiles kernels and fills caches.
+    """
+    best_s = [math.inf] * len(functions)
+    for _ in range(rounds + 1):
+        for index, function in enumerate(functions):
+            start_s = time.perf_counter()
             function()
-            best[place] = min(best[place], time.perf_counter() - start)
-    return best
+            elapsed_s = time.perf_counter() - start_s
+            best_s[index] = min(best_s[index], elapsed_s)
+    return best_s
 
 
 def peak_memory_mb(process):
-    """The kernel's own figure for a child starts from its parent's size, so this reads the child's status."""
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return max((int(line.split()[1]) / 1e3 for line in lines if line.startswith("VmHWM")), default=0.0)
+    """Return the most memory [MB] that a running process has held, or 0 if it has just ended. Needs Linux.
+
+    `resource.getrusage` would not do, because its figure for a child starts from the size of the parent.
+    """
+    for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+        if line.startswith("VmHWM"):
+            _, kilobytes, _ = line.split()
+            return int(kilobytes) / 1e3
+    return 0.0
 
 
 def command(*arguments):
-    """Run fiberhil in a new process, and return its wall time [s] and peak memory [MB]."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen([sys.executable, "-m", "fiberhil", *map(str, arguments)], **quiet)
+    """Run fiberhil in a new process, and return its wall time and peak memory."""
+    words = [str(argument) for argument in arguments]
+    start_s = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, "-m", "fiberhil", *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     peak_mb = 0.0
     while process.poll() is None:
         peak_mb = max(peak_mb, peak_memory_mb(process))
-        time.sleep(0.05)
+        time.sleep(_POLL_INTERVAL_S)
     if process.returncode:
-        raise SystemExit(f"fiberhil {arguments} failed")
-    return time.perf_counter() - start, peak_mb
+        raise SystemExit(f"fiberhil {' '.join(words)} ended with status {process.returncode}")
+    return Cost(time.perf_counter() - start_s, peak_mb)
 
 
 def report(what, value, target="", detail=""):
+    """Print one result: what was measured, its value, the value that we aim for, and the figures behind it."""
     print(f"  {what:<62} {value:>10}  {target:<16} {detail}".rstrip())
