@@ -1,5 +1,6 @@
-"""`diagnose` on folders: memory for ten times the files, and the gain from a second core. Needs Linux."""
+"""`diagnose` on folders: its memory with ten times the files, and its gain from a second core. Needs Linux."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import fiberhil
-from benchmarks.measure import report
+from benchmarks.measure import Cost, report
 
 FILES = 3000
 FAULTS = ["normal"] * 9 + ["bad-splice"]
@@ -34,7 +35,7 @@ def make_job(folder, count):
 
 
 def memory_mb(pid):
-    """Return the memory of a process and its workers together. The pages that they share count once."""
+    """Return the memory of a process and its workers together. Pages that they share are counted once."""
     try:
         lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
         pss_line = next(line for line in lines if line.startswith("Pss:"))
@@ -46,20 +47,23 @@ def memory_mb(pid):
 
 
 def diagnose(*words, cores=None):
-    """Return the time [s] and the peak memory [MB]."""
+    """Run the command on these cores, or on all. Its cost includes the memory of its workers."""
+    pin_to_cores = None
+    if cores:
+        pin_to_cores = functools.partial(os.sched_setaffinity, 0, cores)
     start_s = time.perf_counter()
     peak_mb = 0.0
     process = subprocess.Popen(
         [sys.executable, "-m", "fiberhil", "diagnose", "--force", *map(str, words)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        preexec_fn=cores and (lambda: os.sched_setaffinity(0, cores)),
+        preexec_fn=pin_to_cores,
     )
     while process.poll() is None:
         peak_mb = max(peak_mb, memory_mb(process.pid))
         time.sleep(0.2)
     assert process.returncode == 0, words
-    return time.perf_counter() - start_s, peak_mb
+    return Cost(time.perf_counter() - start_s, peak_mb)
 
 
 def report_memory(small_job, large_job, with_references, report_file):
@@ -71,21 +75,21 @@ def report_memory(small_job, large_job, with_references, report_file):
             words += ["--report", report_file]
         return diagnose(*words)
 
-    _, small_mb = run(small_job)
-    large_s, large_mb = run(large_job)
+    small = run(small_job)
+    large = run(large_job)
     what = "ten times the files"
     if with_references:
         what += ", references"
     if report_file:
         what += ", a report"
-    details = f"{large_mb:.0f} MB and {large_s:.1f} s for {FILES:,}"
-    report(f"{what}: memory", f"{large_mb / small_mb:.2f}", "at most 1.3", details)
+    details = f"{large.peak_mb:.0f} MB and {large.wall_s:.1f} s for {FILES:,}"
+    report(f"{what}: memory", f"{large.peak_mb / small.peak_mb:.2f}", "at most 1.3", details)
 
 
 def report_second_core(job):
     cores = sorted(os.sched_getaffinity(0))
-    one_core_s, _ = diagnose(job.traces, cores=cores[:1])
-    two_cores_s, _ = diagnose(job.traces, cores=cores[:2])
+    one_core_s = diagnose(job.traces, cores=cores[:1]).wall_s
+    two_cores_s = diagnose(job.traces, cores=cores[:2]).wall_s
     times = f"{one_core_s:.1f} s against {two_cores_s:.1f} s"
     report("two cores against one", f"{one_core_s / two_cores_s:.2f}", "at least 1.6", times)
 

@@ -11,27 +11,46 @@ from fiberhil.diagnosis.amplifiers.checks.model import name_fault, with_prior
 from fiberhil.diagnosis.learning.storage import SHIPPED
 from fiberhil.diagnosis.models.samples import Samples
 
+WINDOWS = 36_000
+ROUNDS = 150
+SEED = 101  # no example uses this seed, so no example's data is among the training data
+HEALTHY_LABEL = 0
 
-def as_diagnosed(model, data):
-    """Word how often `diagnose` names each course's faults, or their group, and calls a healthy window healthy."""
-    test, classes = Samples([data], model.signature, "test"), model.signature.classes
-    named = [name_fault(classes, row)[0] for row in with_prior(model, model.score(test))]
-    right = np.array([classes[label] in fault.split("/") for label, fault in zip(test.y, named, strict=True)])
-    healthy, courses = test.y == 0, test.texts("course")
-    shares = {course: right[~healthy & (courses == course)].mean() for course in COURSES}
-    shares["healthy"] = right[healthy].mean()
-    return ", ".join(f"{name} {share:.1%}" for name, share in shares.items()) + f"; {len(test):,} windows"
+
+def is_named_rightly(model, samples):
+    """Return, for each window, whether `diagnose` names its class, or a group of like faults that holds it."""
+    classes = model.signature.classes
+    probabilities = with_prior(model, model.score(samples))
+    is_right = []
+    for label, row in zip(samples.y, probabilities, strict=True):
+        named, _ = name_fault(classes, row)
+        is_right.append(classes[label] in named.split("/"))
+    return np.array(is_right)
+
+
+def accuracy_by_course(model, data):
+    """Return a line of text with the accuracy on the test split: for each course of a fault, and when healthy."""
+    test = Samples([data], model.signature, "test")
+    is_right = is_named_rightly(model, test)
+    is_healthy = test.y == HEALTHY_LABEL
+    courses = test.texts("course")
+    parts = []
+    for course in COURSES:
+        accuracy = is_right[~is_healthy & (courses == course)].mean()
+        parts.append(f"{course} {accuracy:.1%}")
+    parts.append(f"healthy {is_right[is_healthy].mean():.1%}")
+    return f"{', '.join(parts)}; {len(test):,} windows"
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        # It is used where there is no reference. Its seed differs from every example's.
+        # `diagnose` uses this model only where it has no reference, so it is trained with none.
         data = fiberhil.generate(
-            "edfa-itst", Path(folder, "edfa.h5"), count=36_000, seed=101, reference_polls=0
+            "edfa-itst", Path(folder, "edfa.h5"), count=WINDOWS, seed=SEED, reference_polls=0
         )
-        model = fiberhil.train("boosting", data, rounds=150)
+        model = fiberhil.train("boosting", data, rounds=ROUNDS)
         fiberhil.write(model, SHIPPED / "edfa", overwrite=True)
-        print(as_diagnosed(model, data))
+        print(accuracy_by_course(model, data))
 
 
 if __name__ == "__main__":

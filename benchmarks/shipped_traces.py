@@ -2,12 +2,13 @@
 
 The traces are simulated as they are needed, and none is written to disk. In a FOLDER of your own, a stopped run resumes.
 
-There are two stages. The first is kept in the repository, as the network of the first release, and only the second is
-run by default. With --from-nothing, the first is trained anew, on today's recipe.
+Training has two stages. The result of the first is the network of the first release, which is kept in the repository.
+By default only the second stage is run. With --from-nothing, the first is trained again too, on the current recipe.
 """
 
 import argparse
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import fiberhil
@@ -16,13 +17,14 @@ from fiberhil.diagnosis.learning.storage import SHIPPED
 FIRST_STAGE = Path(__file__).parents[1] / "tests/stored/1/detector"
 FIRST_STAGE_TRACES = 410_000
 SECOND_STAGE_TRACES = 270_000
-# Training that goes on from a model takes a fifth of this, which is half the rate that the first stage began with.
+# Fine-tuning uses a fifth of the stated rate. That makes 0.003, which is half the rate of the first stage.
 SECOND_STAGE_LEARNING_RATE = 0.015
 
-# The mix of traces, by their points. Short ones teach most for their cost, and long ones that a trace can run on for long.
-MIX = {1024: 4, 4096: 30, 16_384: 7}
-# As in the field, most faults are small, and a mirror in the line is rare.
-FAULTS = {
+# The weight of each length of trace, in points. Short traces teach most for their cost. The long ones teach the
+# network that a fiber can go on for many cells.
+LENGTH_WEIGHTS = {1024: 4, 4096: 30, 16_384: 7}
+# The weight of each fault. As in the field, most faults are small, and a mirror in the line is rare.
+FAULT_WEIGHTS = {
     "tap": 4,
     "bad-splice": 6,
     "bend": 6,
@@ -34,16 +36,16 @@ FAULTS = {
 RECIPE = {
     "recipe": "otdr-traces",
     "fault_count": (0, 4),
-    "fault_kinds": [kind for kind, weight in FAULTS.items() for _ in range(weight)],
+    "fault_kinds": list(Counter(FAULT_WEIGHTS).elements()),  # each kind is listed as often as its weight says
     "faults": {"bend": {"loss_db": (0.1, 9.0)}},
 }
 
 
 def recipes(traces, seed=0, **changes):
-    """Return the recipes of about so many training traces. Keywords change keys of the recipe."""
+    """Return a recipe for each length, with about `traces` traces in all. Keywords change keys of the recipes."""
     mixed = []
-    for points, weight in MIX.items():
-        count = round(traces * weight / sum(MIX.values()))
+    for points, weight in LENGTH_WEIGHTS.items():
+        count = round(traces * weight / sum(LENGTH_WEIGHTS.values()))
         mixed.append(RECIPE | changes | {"points": points, "count": count, "seed": points + seed})
     return mixed
 

@@ -1,4 +1,4 @@
-"""A stream against `generate`, its memory, and `TorchDataset` against arrays in memory."""
+"""The speed of a stream against `generate`, its memory, and the speed of `TorchDataset` against arrays in memory."""
 
 import itertools
 import multiprocessing
@@ -14,10 +14,12 @@ from benchmarks.measure import best_of, peak_memory_mb, report
 from fiberhil.diagnosis.views import TorchDataset
 
 BATCH_SIZE = 32
-# About two seconds' work of each. A stream works in runs of samples, and these are whole numbers of those.
+# Each count is about two seconds of work. It is a multiple of the samples that a stream makes at a time, so none is wasted.
 COUNTS = {"otdr-traces": 2048, "otdr-windows": 12_288, "edfa-itst": 2304}
+# The array that is asked for beside x and y.
 EXTRAS = {"otdr-traces": "length_m", "otdr-windows": "span_db", "edfa-itst": "reference"}
-FLAT_BATCHES = 32
+# Memory is measured after this many batches, and again after ten times as many.
+FIRST_BATCHES = 32
 
 
 def consume(batches, count=None):
@@ -25,7 +27,7 @@ def consume(batches, count=None):
         pass
 
 
-def against_generate(recipe, path, workers, rounds):
+def report_against_generate(recipe, path, workers, rounds):
     count = COUNTS[recipe]
 
     def stream():
@@ -44,37 +46,36 @@ def against_generate(recipe, path, workers, rounds):
 
 
 def peak_memories_mb():
-    """Return this process's peak, and the sum of its workers'."""
+    """Return the peak memory [MB] of this process, and that of its workers together."""
     workers_mb = sum(peak_memory_mb(worker) for worker in multiprocessing.active_children())
-    return peak_memory_mb(multiprocessing.current_process()), workers_mb
+    return {"the reader": peak_memory_mb(multiprocessing.current_process()), "two workers": workers_mb}
 
 
-def memory():
-    """The reader is slow at first, so that the workers get as far ahead as they may."""
-    Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
+def report_memory():
+    Path("/proc/self/clear_refs").write_text("5")  # this resets Linux's record of the peak
     batches = iter(fiberhil.stream("otdr-traces", batch_size=BATCH_SIZE, workers=2))
-    for _ in itertools.islice(batches, FLAT_BATCHES):
-        time.sleep(0.1)
+    for _ in itertools.islice(batches, FIRST_BATCHES):
+        time.sleep(0.1)  # a slow reader lets the workers get as far ahead as they may
     before_mb = peak_memories_mb()
-    consume(batches, 9 * FLAT_BATCHES)
+    consume(batches, 9 * FIRST_BATCHES)
     after_mb = peak_memories_mb()
     batches.close()
-    for name, small_mb, large_mb in zip(("the reader", "two workers"), before_mb, after_mb, strict=True):
+    for name, peak_mb in after_mb.items():
         what = f"ten times as many traces: peak memory of {name}"
-        report(what, f"{large_mb / small_mb:.2f}", "about 1", f"{large_mb:.0f} MB")
+        report(what, f"{peak_mb / before_mb[name]:.2f}", "about 1", f"{peak_mb:.0f} MB")
 
 
-def against_arrays(recipe, path, rounds):
-    """The first epoch from disk, which checks the file, is not counted."""
+def report_against_arrays(recipe, path, rounds):
+    """Time one shuffled epoch. The best time is reported, so the first epoch, which also checks the file, is not."""
 
     def epoch_of(dataset):
         return lambda: consume(DataLoader(dataset, batch_size=64, shuffle=True))
 
-    pairs = TorchDataset(path)
+    in_memory = TorchDataset(path)
     with_extra = TorchDataset(path, extras=EXTRAS[recipe])
-    arrays = TensorDataset(*pairs[:])
+    arrays = TensorDataset(*in_memory[:])
     cases = {
-        "TorchDataset": (pairs, arrays),
+        "TorchDataset": (in_memory, arrays),
         f"with {EXTRAS[recipe]}": (with_extra, StackDataset(**with_extra[:])),
         "from disk": (TorchDataset(path, memory_mb=0), arrays),
     }
@@ -86,10 +87,10 @@ def against_arrays(recipe, path, rounds):
 
 def main(rounds=3):
     torch.set_num_threads(1)
-    memory()
+    report_memory()
     with tempfile.TemporaryDirectory() as folder:
         for recipe in COUNTS:
             path = Path(folder, f"{recipe}.h5")
             for workers in (1, 2):
-                against_generate(recipe, path, workers, rounds)
-            against_arrays(recipe, path, rounds)
+                report_against_generate(recipe, path, workers, rounds)
+            report_against_arrays(recipe, path, rounds)

@@ -1,8 +1,10 @@
-"""What the simulator is worth on real files: python -m benchmarks.transfer FOLDER... [--ablate]
+"""How well a network that was trained on simulated traces reads real ones.
 
-Scores the shipped `trace-net` against the event tables of the folders' .sor files, and on simulated traces that have all
-of the physics. With --ablate, it also trains networks on fewer traces and with parts of the physics left out, which
-takes about half an hour, and scores those.
+    python -m benchmarks.transfer FOLDER... [--ablate]
+
+This scores the shipped `trace-net` against the event tables of the folders' .sor files, and on simulated traces that
+have all of the physics. With --ablate, it also trains and scores networks on fewer traces, and on traces with parts of
+the physics left out. That takes about half an hour.
 """
 
 import argparse
@@ -13,6 +15,7 @@ from benchmarks.shipped_traces import FIRST_STAGE, recipes
 
 TRACE_COUNTS = (2_000, 10_000, 40_000)
 TRACES_WITH_PARTS_LEFT_OUT = 40_000
+# These keys of `[receiver]` switch off what sets a real receiver apart from an ideal one.
 PLAIN_RECEIVER = {
     "shot_noise": 0,
     "laser_noise_db": 0,
@@ -29,7 +32,8 @@ PLAIN_RECEIVER = {
     "noise_smoothing_ns": 0,
     "noise_offset": 0,
 }
-NO_HABITS = {
+# These switch off the artifacts that only some instruments have.
+NO_ARTIFACTS = {
     "padding_ns": 0,
     "soft_floor_db": 0,
     "late_echo_share": 0,
@@ -39,13 +43,14 @@ NO_HABITS = {
     "smoothing_ns": 0,
     "step_smoothing_ns": 0,
 }
+# What is left out, and the keys of the recipe that do so.
 LEFT_OUT = {
     "instruments' effects and field parts": {
-        "receiver": PLAIN_RECEIVER | NO_HABITS,
+        "receiver": PLAIN_RECEIVER | NO_ARTIFACTS,
         "field_parts": False,
         "no_fiber_share": 0,
     },
-    "the habits of some instruments": {"receiver": NO_HABITS},
+    "the habits of some instruments": {"receiver": NO_ARTIFACTS},
     "tails": {"receiver": {"tail_db": 100, "creep_share": 0, "long_tail_share": 0}},
     "ripple": {"receiver": {"ripple_db": 0, "slow_ripple_db": 0}},
 }
@@ -68,8 +73,10 @@ def models(ablate):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", help="of .sor files with event tables")
-    parser.add_argument("--ablate", action="store_true", help="train and score the lesser networks too")
+    parser.add_argument("folders", nargs="+", help="folders of .sor files that have event tables")
+    parser.add_argument(
+        "--ablate", action="store_true", help="also train and score networks on less data and less physics"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         simulated = fiberhil.generate(
