@@ -3,7 +3,7 @@
 import numpy as np
 
 from fiberhil.diagnosis.limits import Limits
-from fiberhil.diagnosis.traces.compare.plan import held_to_plan
+from fiberhil.diagnosis.traces.compare.plan import checked_against_plan
 from fiberhil.diagnosis.traces.judge import judge
 from fiberhil.diagnosis.traces.measure.reading import analyze
 from fiberhil.simulator.otdr import LinkScenario
@@ -31,7 +31,7 @@ def random_pon(rng, ratio, seed):
 
 def fails(plan, limits, faults, seed):
     trace = plan.updated(fault=faults).shoot(seed).trace
-    analysis = held_to_plan(analyze(trace), plan, limits)
+    analysis = checked_against_plan(analyze(trace), plan, limits)
     return judge(analysis, limits).verdict == "fail"
 
 

@@ -113,7 +113,7 @@ class Scorer:
         signature = Signature.of(datasets).updated(kind=TRACES, steps=ANY_LENGTH)
         samples = evaluation.samples_to_score(signature, datasets, self.split, model=given.name)
         samples, left_out = self._chosen(samples, given)
-        truths = (scoring.simulated(truth, "") for truth in StoredTraces(samples))
+        truths = (scoring.truth_of_simulation(truth, "") for truth in StoredTraces(samples))
         figures = self._event_figures(given, truths, samples.groups())
         del figures["errors"]  # they are of use only with a file's name
         figures |= {"origin": "simulated", "split": self.split, "trained_on_left_out": left_out}
@@ -189,7 +189,7 @@ class Scorer:
             except InputError as error:
                 self.show.say(f"Skipped: {error}")
                 continue
-            truth = scoring.tabled(record, str(path)) if isinstance(record, Trace) else None
+            truth = scoring.truth_of_event_table(record, str(path)) if isinstance(record, Trace) else None
             if truth:
                 yield truth
             else:

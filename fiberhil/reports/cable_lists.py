@@ -7,7 +7,7 @@ from fiberhil.core.text import runs_of
 from fiberhil.core.units import METERS_PER_UNIT
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.traces.cables.acceptance import Fiber
-from fiberhil.diagnosis.traces.cables.breaks import Dig
+from fiberhil.diagnosis.traces.cables.breaks import DigSite
 from fiberhil.reports.cover import table_of_edits
 from fiberhil.reports.text import Table, number
 
@@ -24,13 +24,13 @@ class _FiberFinding(NamedTuple):
 
 class _FiberDig(NamedTuple):
     fiber_number: int
-    dig: Dig
+    dig: DigSite
 
 
 class _DigSite(NamedTuple):
     """A place where fibers are broken. `dig` is the most precise of their measurements."""
 
-    dig: Dig
+    dig: DigSite
     fiber_numbers: list[int]
 
 
@@ -96,7 +96,7 @@ def _dig_sites(fibers: Sequence[Fiber]) -> list[_DigSite]:
     return sorted(sites, key=lambda site: site.dig.position_m)
 
 
-def _are_at_one_place(first: Dig, second: Dig) -> bool:
+def _are_at_one_place(first: DigSite, second: DigSite) -> bool:
     gap_m = abs(first.position_m - second.position_m)
     return gap_m <= first.position_uncertainty_m + second.position_uncertainty_m
 

@@ -85,7 +85,7 @@ def close_ups(fiber: Fiber, distance_unit: str) -> list[Picture]:
 def _pulse_m(span: Span) -> float:
     """Return the pulse's length [m] as the analysis uses it, which is a number of cells."""
     cells = span.shot.analysis.fiber.cells
-    return cells.pulse * cells.size_m
+    return cells.pulse_cells * cells.size_m
 
 
 def _failures(fiber: Fiber) -> list[Finding]:
@@ -120,7 +120,7 @@ def _curve(span: Span, view: _View) -> Curve | None:
     is_lit = trace_m <= span.shot.light_end_m + CLOSE_UP_PULSES * cells.pulse_m
     is_shown = is_lit & (view.first_m <= cable_m) & (cable_m <= view.last_m)
 
-    plain_fiber_cells = backscatter.fiber[is_shown[backscatter.fiber]]
+    plain_fiber_cells = backscatter.plain_cells[is_shown[backscatter.plain_cells]]
     plain_fiber_db = cells.level_db[plain_fiber_cells]
     if len(plain_fiber_db) < 2:
         return None

@@ -98,7 +98,7 @@ def _lowest_shown_db(analysis: Analysis) -> float:
     ):  # reflections past the backscatter rise from the noise, so the noise must show too
         floor_db = backscatter.cells.noise_db
     else:
-        floor_db = backscatter.cells.level_db[backscatter.fiber].min()
+        floor_db = backscatter.cells.level_db[backscatter.plain_cells].min()
     return float(floor_db) - FALL_SHOWN_DB
 
 

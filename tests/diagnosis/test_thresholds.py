@@ -203,7 +203,7 @@ def what_lies_10_db_down_for_90_pulses_is_fiber():
 def a_line_stops_at_an_unlisted_step_of_six_standard_errors():
     trace = shot(splice(0.2), receiver={"ripple_db": 0.02}, pulse_width_ns=30)
     fiber = read(trace, 6000, steps=[3000]).fiber
-    step_db = 6 * np.median(fiber.step_sigma_db(60 * fiber.cells.pulse))
+    step_db = 6 * np.median(fiber.step_sigma_db(60 * fiber.cells.pulse_cells))
     fiber = read(raised(trace, 3400, np.inf, -step_db), 6000, steps=[3000]).fiber
     found = faint_steps(fiber, np.array([0, fiber.cells.cell(3000), fiber.cells.cell(6000)]))
     return any(abs(fiber.cells.position_m(cell) - 3400) < 100 for cell in found)
@@ -283,7 +283,7 @@ def so_does_one_of_15_long_pulses():
 @holds("SURE_SIGMAS")
 def a_limit_of_six_standard_errors_can_be_checked():
     found = read(shot(receiver={"ripple_db": 0.1}), 6000)
-    limit_db = 6 * np.median(found.fiber.step_sigma_db(25 * found.fiber.cells.pulse))
+    limit_db = 6 * np.median(found.fiber.step_sigma_db(25 * found.fiber.cells.pulse_cells))
     return "too-noisy" not in codes(judge(found, Limits(splice_db=limit_db)))
 
 
@@ -350,7 +350,8 @@ def no_fiber_loses_only_six_hundredths_of_a_db_per_km():
 
 @holds("SPARE_SIGMAS", "LOSS_SIGMAS")
 def a_change_of_six_and_a_half_standard_errors_is_found():
-    old, new = (shot(seed=seed, receiver={"laser_noise_db": 0.1}) for seed in (0, 1))
+    old = shot(seed=0, receiver={"laser_noise_db": 0.1})
+    new = shot(seed=1, receiver={"laser_noise_db": 0.1})
     (large,) = changes(raised(new, 3000, np.inf, -1), old)
     size_db = 1 - large.loss_change_db + 6.5 * large.sigma_db
     return len(changes(raised(new, 3000, np.inf, -size_db), old)) == 1
@@ -358,14 +359,15 @@ def a_change_of_six_and_a_half_standard_errors_is_found():
 
 @holds("USABLE_SNR_DB")
 def a_change_7_db_over_the_noise_is_found():
-    old, new = (shot(seed=seed, averaging_s=10, receiver={"dynamic_range_db": 7.5}) for seed in (0, 1))
+    old = shot(seed=0, averaging_s=10, receiver={"dynamic_range_db": 7.5})
+    new = shot(seed=1, averaging_s=10, receiver={"dynamic_range_db": 7.5})
     return len(changes(raised(new, 3000, 6000, -0.4), old)) == 1
 
 
 @holds("LARGE_STEP_DB")
 def the_flank_of_a_large_step_is_not_compared():
     found = read(shot(splice(0.7)), 6000, steps=[3000])
-    return found.fiber.cells.cell(3005) not in Difference.of(found, found).kept
+    return found.fiber.cells.cell(3005) not in Difference.of(found, found).compared
 
 
 @holds("SAME_PULSE")
@@ -375,7 +377,8 @@ def a_pulse_8_percent_longer_is_another_setting():
 
 @holds("RECOVERY_DB")
 def a_change_just_after_a_strong_peak_is_found():
-    old, new = (shot(connector(0.2, -45), seed=seed, receiver={"tail_db": 100}) for seed in (0, 1))
+    old = shot(connector(0.2, -45), seed=0, receiver={"tail_db": 100})
+    new = shot(connector(0.2, -45), seed=1, receiver={"tail_db": 100})
     told = {"peaks": [3000], "dark": [(3000, 3400)]}
     return len(changes(raised(new, 3600, np.inf, -0.07), old, **told)) == 1
 
@@ -415,7 +418,8 @@ def branch_losses_db(loss_db):
     }
     pon = LinkScenario(link=[fiber(3000), splitter], receiver={"reflection_drift_db": 0, "tail_db": 100})
     tapped = pon.updated(fault=[{"kind": "bend", "branch": 1, "position_m": 3500, "loss_db": loss_db}])
-    new, old = (read(link.shoot(1).trace, 6000, steps=[3000], peaks=ends_m[:-1]) for link in (tapped, pon))
+    new = read(tapped.shoot(1).trace, 6000, steps=[3000], peaks=ends_m[:-1])
+    old = read(pon.shoot(1).trace, 6000, steps=[3000], peaks=ends_m[:-1])
     return [peak.loss_db for peak in reflectors.weakened(compare(new, old).peaks)]
 
 

@@ -104,9 +104,13 @@ def test_a_long_tail_is_not_more_fiber(seed):
 
 def test_an_unlisted_step_nearby_adds_nothing_to_a_loss():
     trace = shot(splice(0.2), pulse_width_ns=30)
-    alone, beside = (
-        read(raised(trace, 3300, np.inf, -step_db), 6000, steps=[3000]).events[1] for step_db in (0, 0.08)
-    )
+
+    def splice_with_a_step_behind_it(step_db):
+        stepped = raised(trace, 3300, np.inf, -step_db)
+        return read(stepped, 6000, steps=[3000]).events[1]
+
+    alone = splice_with_a_step_behind_it(0)
+    beside = splice_with_a_step_behind_it(0.08)
     assert beside.loss_db == pytest.approx(alone.loss_db, abs=0.012)
 
 
@@ -116,7 +120,7 @@ def test_cells_follow_the_width_that_smoothed_peaks_show(smoothing_ns):
     cells = Cells.of(shoot({"smoothing_ns": smoothing_ns}, link=link))
     # Two running means make a triangle, whose width at half height is the length of one. The pulse adds a little.
     assert 1 < cells.resolution_m / (0.1021 * smoothing_ns) < 1.3
-    assert cells.pulse in (4, 5)
+    assert cells.pulse_cells in (4, 5)
     assert cells.pulse_m == pytest.approx(10.21, abs=0.01)
 
 
@@ -130,7 +134,7 @@ def test_a_saturated_peak_or_a_row_of_peaks_is_not_taken_for_smoothing(receiver)
 
 
 def test_a_ghost_off_the_fifth_strongest_peak_is_no_break():
-    strong = [part for _ in range(3) for part in (fiber(700), connector(0.2, -42))]
+    strong = [fiber(700), connector(0.2, -42)] * 3
     link = [*strong, fiber(1300), connector(0.2, -52), fiber(1700), {"type": "end", "end": "pc"}]
     scenario = LinkScenario(link=link, otdr={"averaging_s": 600, "range_m": 7100}, receiver={"tail_db": 100})
     analysis = read(scenario.shoot().trace, 5100, peaks=[700, 1400, 2100, 3400, 6800])

@@ -101,19 +101,19 @@ def doubts(analysis: Analysis, limits: Limits) -> list[Finding]:
 def quiet_until_m(analysis: Analysis, step_db: float) -> float:
     """Return the position [m] up to which noise could not hide a step of this size [dB]."""
     backscatter = analysis.fiber
-    averaged_cells = _AVERAGED_PULSES * backscatter.cells.pulse
+    averaged_cells = _AVERAGED_PULSES * backscatter.cells.pulse_cells
     hidden_db = SURE_SIGMAS * backscatter.step_sigma_db(averaged_cells)  # for each cell of plain fiber
     last_quiet = int(np.flatnonzero(hidden_db <= step_db).max(initial=0))
     # The estimate of the noise fluctuates. One quiet cell must not vouch for plainly noisy cells before it.
     plainly_noisy = int(np.count_nonzero(hidden_db > _PLAINLY_NOISY * step_db))
     last_quiet = min(last_quiet, len(hidden_db) - 1 - plainly_noisy)
-    return backscatter.cells.position_m(backscatter.fiber[max(last_quiet, 0)])
+    return backscatter.cells.position_m(backscatter.plain_cells[max(last_quiet, 0)])
 
 
 def noisy_allowance_m(analysis: Analysis) -> float:
     """Return the length [m] up to which a noisy stretch does not matter, because it is averaged with quiet fiber."""
     cells = analysis.fiber.cells
-    return 2 * _AVERAGED_PULSES * cells.pulse * cells.size_m
+    return 2 * _AVERAGED_PULSES * cells.pulse_cells * cells.size_m
 
 
 def _impossible_readings(analysis: Analysis) -> Iterator[Finding]:
@@ -178,7 +178,7 @@ class Distrust(NamedTuple):
 
     @classmethod
     def of(cls, stretch: Stretch, findings: Sequence[Finding]) -> "Distrust":
-        """Work it out from the doubts that are reported of the trace, with their places on that trace."""
+        """Return where a trace is wrong, given its findings. Their positions must be in that trace's own distances."""
         from_m = math.inf
         has_misfits = False
         for finding in findings:
@@ -228,9 +228,9 @@ def without_unsupported_failures(findings: Sequence[Finding], distrusts: Sequenc
 
 def _unmeasured_losses(analysis: Analysis) -> Iterator[Finding]:
     """Yield a finding for each event that lacks plain fiber before it or after it, so that its loss is unknown."""
-    fiber = analysis.fiber
-    first_fiber_m = fiber.cells.position_m(fiber.fiber[0])
-    last_fiber_m = fiber.cells.position_m(fiber.fiber[-1])
+    backscatter = analysis.fiber
+    first_fiber_m = backscatter.cells.position_m(backscatter.plain_cells[0])
+    last_fiber_m = backscatter.cells.position_m(backscatter.plain_cells[-1])
     dead_zone_m = DEAD_ZONE_PULSES * analysis.pulse_m
     for event in judged_events(analysis):
         is_near_the_front = event.position_m - analysis.events[0].position_m <= dead_zone_m

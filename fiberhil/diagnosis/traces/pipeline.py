@@ -100,9 +100,9 @@ class Method:
     def _checked_against_the_scenario(self, analysis: Analysis) -> Analysis:
         if self.scenario is None:
             return analysis
-        from fiberhil.diagnosis.traces.compare.plan import held_to_plan
+        from fiberhil.diagnosis.traces.compare.plan import checked_against_plan
 
-        return held_to_plan(analysis, self.scenario, self.limits)
+        return checked_against_plan(analysis, self.scenario, self.limits)
 
     def analyze_reference(self, shots: Sequence[Trace], strict: bool = True) -> Analysis:
         """Analyze the reference that traces are to be compared with.

@@ -12,13 +12,23 @@ from fiberhil.diagnosis.models.tracenet.cells import Cells
 from fiberhil.diagnosis.models.tracenet.targets import target
 from fiberhil.diagnosis.models.tracenet.truth import TrueTrace
 
-# A batch of about so many cells stays in a processor's cache, which makes it faster than a larger one.
+# A batch of about this many cells stays in a processor's cache, which makes it faster than a larger one.
 _PROCESSOR_BATCH_CELLS = 12_000
 _PROCESSOR_BATCH_TRACES = 16
 
 
 class TraceBatch(NamedTuple):
-    """The first three are (traces, cells, channels or outputs), with zeros past each trace's end."""
+    """Some traces, ready for the network. Each is padded with zeros to the length of the batch.
+
+    Attributes
+    ----------
+    x : array
+        (traces, cells, channels) The inputs.
+    wanted, weight : array
+        (traces, cells, outputs) The target of each cell's outputs, and how much each counts in the loss.
+    wanted_whole : array
+        (traces, whole outputs) The target of the outputs for the whole trace.
+    """
 
     x: Array
     wanted: Array
@@ -36,9 +46,14 @@ def batches_of(traces: list[TrueTrace], seed: int, size: int | None = None) -> I
 
     Parameters
     ----------
-    size : traces in a batch, for a GPU, to which padding costs less than starting its kernels again.
-        By default each length has the size that suits a processor. It compiles kernels for each shape that it
-        meets, so a batch is filled up with shorter traces rather than left part empty.
+    traces : list of TrueTrace
+        With their true events.
+    seed : int
+        It decides the order of the batches.
+    size : int, optional
+        The traces in a batch. Give it for a GPU, where padding costs less than launching more kernels.
+        By default each length gets the size that suits a processor. A processor compiles kernels for each new shape,
+        so a batch is filled up with shorter traces and is not left partly empty.
     """
     waiting = [_Example(truth, Cells.of(truth.trace)) for truth in traces]
     waiting.sort(key=lambda example: len(example.cells), reverse=True)
@@ -62,9 +77,9 @@ def _stacked(examples: list[_Example]) -> TraceBatch:
     weight = np.zeros_like(wanted)
     wanted_whole = []
     for row, (truth, cells) in enumerate(examples):
-        aim = target(truth, cells)
+        trace_target = target(truth, cells)
         x[row, : len(cells)] = inputs.channels(cells)
-        wanted[row, : len(cells)] = aim.wanted
-        weight[row, : len(cells)] = aim.weight
-        wanted_whole.append(aim.whole)
+        wanted[row, : len(cells)] = trace_target.wanted
+        weight[row, : len(cells)] = trace_target.weight
+        wanted_whole.append(trace_target.whole)
     return TraceBatch(x, wanted, weight, np.stack(wanted_whole))

@@ -11,7 +11,7 @@ from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array, from_trace_db, to_trace_db
 from fiberhil.diagnosis.models.tracenet.resolution import resolution_m
 
-_MOST_CELLS_A_PULSE = 4.5  # finer ones cost time and show no more
+_MOST_CELLS_PER_PULSE = 4.5  # finer cells cost time and show no more
 _FEWEST_CELLS = 16
 
 
@@ -48,7 +48,7 @@ class Cells:
         """Average a trace that states its pulse width."""
         noise_db = trace_noise_db(trace.level_db)
         shown_m = resolution_m(trace, noise_db)
-        samples = math.ceil(shown_m / _MOST_CELLS_A_PULSE / trace.spacing_m)
+        samples = math.ceil(shown_m / _MOST_CELLS_PER_PULSE / trace.spacing_m)
         samples = max(min(samples, len(trace.level_db) // _FEWEST_CELLS), 1)
         return cls(
             level_db=_averaged_db(trace.level_db, samples),
@@ -68,21 +68,24 @@ class Cells:
         return len(self.level_db)
 
     @property
-    def pulse(self) -> int:
+    def pulse_cells(self) -> int:
         """The length of the pulse as the trace shows it, in whole cells."""
         return max(round(self.resolution_m / self.size_m), 1)
 
     def position_m(self, cell: float) -> float:
+        """Return the position [m] of a cell's middle. The cell's index may be fractional."""
         return self.start_m + cell * self.size_m
 
     def cell(self, position_m: float) -> int:
+        """Return the index of the cell that holds a position [m]. It may lie outside the trace."""
         return round((position_m - self.start_m) / self.size_m)
 
 
 def _averaged_db(samples_db: Array, samples: int) -> Array:
-    """Average the power of so many samples at a time. Any that are left over at the end are dropped."""
+    """Average the power of `samples` samples at a time. Any that are left over at the end are dropped."""
     level_db = samples_db.astype(float)
     if samples == 1:
         return level_db
-    power = from_trace_db(level_db[: len(level_db) // samples * samples])
+    cell_count = len(level_db) // samples
+    power = from_trace_db(level_db[: cell_count * samples])
     return to_trace_db(power.reshape(-1, samples) @ np.full(samples, 1 / samples))

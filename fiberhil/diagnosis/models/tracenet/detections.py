@@ -16,9 +16,9 @@ LIKELY = 0.5  # an event, or its kind, is accepted if it is more likely than not
 # between only for the last 0.02 dB of a tail.
 SETTLED = 0.25
 _BELL_AREA = EDGE_SIGMA_CELLS * math.sqrt(2 * math.pi)
-# The network marks an edge with a bell. That reaches so many cells to each side of a sharp edge, and of one that
-# the network cannot place well.
+# The network marks an edge with a Gaussian bell. Around a sharp edge, the bell reaches this many cells to each side.
 _BELL_CELLS = 2
+# Around an edge that the network cannot place well, it reaches up to this many.
 _BLURRED_CELLS = 10
 # Even at its widest, a lower bell has too little area to be an event.
 _LOWEST_BELL = LIKELY * _BELL_AREA / (2 * _BLURRED_CELLS + 1)
@@ -41,11 +41,17 @@ class Detection:
 
     Attributes
     ----------
-    edges : of every event in order, ghosts and the end included, but not of the OTDR's own connector.
-    ending : "end" where the trace shows the light to end; "unseen" where the fiber runs off the trace or fades
-        into the noise; "no-fiber" where there is none.
-    end : the edge at which the light ends, if it is seen.
-    is_fiber : for each cell, whether it shows plain backscatter, outside every dead zone.
+    cells : Cells
+        The trace, as the network saw it.
+    edges : tuple of Edge
+        Where each event begins, in order. Ghosts and the end are among them, and the OTDR's own connector is not.
+    ending : {"end", "unseen", "no-fiber"}
+        It is "end" if the trace shows where the light ends, "unseen" if the fiber runs off the trace or fades into
+        the noise, and "no-fiber" if the trace shows no fiber.
+    end : Edge or None
+        The edge at which the light ends, if that is seen.
+    is_fiber : array
+        For each cell, whether it shows plain backscatter, outside every dead zone.
     """
 
     cells: Cells
@@ -55,31 +61,42 @@ class Detection:
     is_fiber: Array
 
 
-def detection(cells: Cells, each: Array, whole: Array) -> Detection:
-    """Read the network's logits for one trace: `each` is (cells, outputs), and `whole` is of the whole trace."""
-    edge_cells = _edge_cells(_probability(each[:, outputs.EDGE]))
-    is_fiber = _probability(each[:, outputs.FIBER]) > SETTLED
+def detection(cells: Cells, cell_logits: Array, trace_logits: Array) -> Detection:
+    """Read the network's outputs for one trace.
+
+    Parameters
+    ----------
+    cells : Cells
+        The trace.
+    cell_logits : array
+        (cells, `outputs.OUTPUTS`) The outputs for each cell.
+    trace_logits : array
+        (`outputs.WHOLE_OUTPUTS`,) The outputs for the whole trace.
+    """
+    edge_cells = _edge_cells(_probability(cell_logits[:, outputs.EDGE]))
+    is_fiber = _probability(cell_logits[:, outputs.FIBER]) > SETTLED
 
     # Every cell's end and the two outputs of the whole trace compete in one softmax.
-    highest_logit = max(each[:, outputs.END].max(), whole.max())
-    end_odds = np.exp(each[:, outputs.END] - highest_logit)
-    whole_odds = np.exp(whole - highest_logit)
-    if whole_odds.max() > end_odds.sum():
-        edges = tuple(_edge_at(cell, each) for cell in edge_cells)
-        if whole.argmax() == outputs.END_UNSEEN:
+    highest_logit = max(cell_logits[:, outputs.END].max(), trace_logits.max())
+    end_odds = np.exp(cell_logits[:, outputs.END] - highest_logit)
+    no_end_odds = np.exp(trace_logits - highest_logit)
+    if no_end_odds.max() > end_odds.sum():
+        edges = tuple(_edge_at(cell, cell_logits) for cell in edge_cells)
+        if trace_logits.argmax() == outputs.END_UNSEEN:
             return Detection(cells, edges, "unseen", None, is_fiber)
         return Detection(cells, edges, "no-fiber", None, is_fiber)
 
     odds_nearby = np.convolve(end_odds, np.ones(2 * _BELL_CELLS + 1), "same")
-    end = _edge_at(_centroid(end_odds, int(odds_nearby.argmax()), _BELL_CELLS), each)
-    same_event_cells = max(_BELL_CELLS, cells.pulse)
-    others = [_edge_at(cell, each) for cell in edge_cells if abs(cell - end.cell) > same_event_cells]
+    end_cell = _centroid(end_odds, int(odds_nearby.argmax()), _BELL_CELLS)
+    end = _edge_at(end_cell, cell_logits)
+    same_event_cells = max(_BELL_CELLS, cells.pulse_cells)
+    others = [_edge_at(cell, cell_logits) for cell in edge_cells if abs(cell - end.cell) > same_event_cells]
     return Detection(cells, tuple(sorted([*others, end])), "end", end, is_fiber)
 
 
-def _edge_at(cell: float, each: Array) -> Edge:
+def _edge_at(cell: float, cell_logits: Array) -> Edge:
     kinds = [outputs.REFLECTS, outputs.GHOST, outputs.SPLITTER, outputs.BRANCH_END]
-    reflects, ghost, splitter, branch_end = _probability(each[round(cell), kinds]).tolist()
+    reflects, ghost, splitter, branch_end = _probability(cell_logits[round(cell), kinds]).tolist()
     return Edge(cell, reflects, ghost, splitter, branch_end)
 
 
@@ -89,6 +106,7 @@ def _probability(logits: Array) -> Array:
 
 
 def _centroid(heights: Array, middle: int, reach: int) -> float:
+    """Return the weighted mean position [cells] of the heights within `reach` cells of `middle`."""
     first = max(middle - reach, 0)
     weights = heights[first : middle + reach + 1]
     return first + float(weights @ np.arange(len(weights)) / weights.sum())

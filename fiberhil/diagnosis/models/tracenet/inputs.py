@@ -14,7 +14,7 @@ from fiberhil.diagnosis.models.tracenet.cells import Cells
 CHANNELS = 16
 _SMALL_DB = 0.02  # a difference is shown linearly under this size, and logarithmically over it
 _CLIP_UNDER_NOISE_DB = 2.0
-_GAP_CELLS = 3  # are left out on each side of a step, where the pulse blurs it
+_GAP_CELLS = 3  # this many cells are left out on each side of a step, where the pulse blurs it
 _STEP_MEAN_CELLS = (4, 16, 64)
 _NEAR_CELLS = 16
 _PADDING_CELLS = max(_STEP_MEAN_CELLS) + _GAP_CELLS + 1
@@ -22,7 +22,7 @@ _BRIGHT_OVER_NOISE_DB = 5
 
 
 class _Neighborhoods:
-    """A value for each cell, as seen from every cell at once. Past the ends of the trace, the end values go on."""
+    """Looks up the neighbors of all cells at once. Past each end of the trace, the value at that end is repeated."""
 
     def __init__(self, values: Array) -> None:
         self._count = len(values)
@@ -32,7 +32,7 @@ class _Neighborhoods:
         self._sums = np.concatenate([[0], np.cumsum(self._values)])
 
     def at(self, offset: int) -> Array:
-        """Return the value that lies so many cells after each cell."""
+        """Return the value that lies `offset` cells after each cell."""
         return self._shifted(self._values, offset)
 
     def mean(self, offset: int, length: int) -> Array:
@@ -45,17 +45,19 @@ class _Neighborhoods:
 
 
 def channels(cells: Cells) -> Array:
-    """Return (cells, `CHANNELS`). None depends on the trace's absolute level."""
+    """Return the network's inputs, as (cells, `CHANNELS`). No channel depends on the trace's absolute level."""
     floor_db = min(cells.noise_db, float(np.median(cells.level_db))) - _CLIP_UNDER_NOISE_DB
     level_db = np.maximum(cells.level_db, floor_db)
     under_top_db = level_db - level_db.max()
     fall_db = _usual_fall_db(level_db, cells.noise_db)
+    # The levels with the fiber's slope removed.
     flat_db = _Neighborhoods(level_db + fall_db * np.arange(len(cells)))
 
     steps_db = []
     for length in _STEP_MEAN_CELLS:
         after_db = flat_db.mean(2 * _GAP_CELLS - 1, length - _GAP_CELLS + 1)
-        steps_db.append(after_db - flat_db.mean(-length, length))
+        before_db = flat_db.mean(-length, length)
+        steps_db.append(after_db - before_db)
     across_pulse = _compressed(flat_db.at(4) - flat_db.at(-1))
     over_earlier = _compressed(flat_db.at(0) - flat_db.mean(-_NEAR_CELLS - _GAP_CELLS, _NEAR_CELLS))
     over_later = _compressed(flat_db.at(0) - flat_db.mean(_GAP_CELLS, _NEAR_CELLS))
@@ -63,16 +65,16 @@ def channels(cells: Cells) -> Array:
     pulse_cells = min(cells.resolution_m / cells.size_m, 8)
 
     rows = [
-        _compressed(flat_db.at(1) - flat_db.at(0)),
+        _compressed(flat_db.at(1) - flat_db.at(0)),  # the change to the next cell
         across_pulse,
         *map(_compressed, steps_db),
         over_earlier,
         over_later,
         _compressed(under_top_db),
-        _compressed(np.full(len(cells), fall_db * _NEAR_CELLS)),
+        _compressed(np.full(len(cells), fall_db * _NEAR_CELLS)),  # the fiber's slope
         roughness,
         _possible_ghosts(over_earlier, cells),
-        np.minimum(level_db - cells.noise_db, 40) / 10,
+        np.minimum(level_db - cells.noise_db, 40) / 10,  # the SNR
         under_top_db / 15,
         math.log(cells.size_m / 5) / 3,
         math.log(cells.samples) / 2,
@@ -85,6 +87,7 @@ def channels(cells: Cells) -> Array:
 
 
 def _compressed(difference_db: Array) -> Array:
+    """Put differences on a scale that shows both a faint splice and a strong peak."""
     return np.arcsinh(difference_db.astype(np.float32) / np.float32(_SMALL_DB)) / 3
 
 

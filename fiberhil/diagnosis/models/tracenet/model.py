@@ -17,8 +17,8 @@ from fiberhil.diagnosis.models.tracenet import inputs, outputs, unet
 from fiberhil.diagnosis.models.tracenet.cells import Cells
 from fiberhil.diagnosis.models.tracenet.detections import Detection, detection
 
-_FINE_TUNING_SHARE = 0.2  # of the learning rate, so that what was learnt is kept
-_RARE_EDGE_LOGIT = -5.0  # where training starts: few cells hold an edge
+_FINE_TUNING_SHARE = 0.2  # fine-tuning uses this share of the learning rate, so that what was learned is kept
+_RARE_EDGE_LOGIT = -5.0  # the first bias of `EDGE`, since few cells hold an edge
 
 
 @register("trace-net", "finds the events of a whole trace, and where its light ends", (TRACES,))
@@ -80,8 +80,8 @@ class TraceNet(Detector):
         x = np.zeros((1, unet.padded_length(len(cells)), inputs.CHANNELS), np.float32)
         x[0, : len(cells)] = inputs.channels(cells)
         with torch.inference_mode(), threads_at_most(FEW_THREADS):
-            each, whole = self.net(torch.from_numpy(x))
-        return detection(cells, each[0, : len(cells)].numpy(), whole[0].numpy())
+            cell_logits, trace_logits = self.net(torch.from_numpy(x))
+        return detection(cells, cell_logits[0, : len(cells)].numpy(), trace_logits[0].numpy())
 
 
 def _new_network() -> unet.UNet:

@@ -17,7 +17,7 @@ _ROUNDS = 5
 
 
 class Muon(torch.optim.Optimizer):
-    """Unlike torch's own, it takes convolutions and biases too, each as a matrix.
+    """The Muon optimizer. Unlike torch's own, it also takes convolutions and biases, and treats each as a matrix.
 
     Matrices of one shape are orthogonalized together. The learning rate is a tensor on the parameters' device, so
     that a step can be captured as a CUDA graph.
@@ -53,7 +53,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def _orthogonal(matrices: Tensor, dtype: torch.dtype) -> Tensor:
-    """Take and return (matrices, rows, columns)."""
+    """Return nearly orthogonal matrices, by Newton-Schulz iteration. Both shapes are (matrices, rows, columns)."""
     _, rows, columns = matrices.shape
     if rows > columns:
         return _orthogonal(matrices.mT, dtype).mT

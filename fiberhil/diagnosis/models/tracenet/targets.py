@@ -16,9 +16,9 @@ _DARK_SNR_DB = -100  # stands for no light at all
 # A step of this size, at this SNR, can be seen by averaging the fiber on both of its sides.
 _FAINT_STEP_DB = 0.05
 _FAINT_SNR_DB = 6.0
-_FIBER_WEIGHT = 6.0  # all of a trace's cells together count as much as a few events
+_FIBER_WEIGHT = 6.0  # for `FIBER`, all of a trace's cells together count as much as a few events
 _FEWEST_WEIGHED_CELLS = 32
-_NAMING_WEIGHT = 0.15  # of saying what an edge is, against finding it
+_NAMING_WEIGHT = 0.15  # naming an edge counts this much, where finding it counts 1
 _REFLECTS_FACTOR = 2  # whether an event reflects decides how it is measured, so that counts more
 
 
@@ -27,8 +27,10 @@ class Target(NamedTuple):
 
     Attributes
     ----------
-    wanted, weight : (cells, outputs)
-    whole : the wanted outputs for the whole trace. With every cell's `END`, they form one distribution.
+    wanted, weight : array
+        (cells, outputs) The target of each cell's outputs, and how much each counts in the loss.
+    whole : array
+        The target of the outputs for the whole trace. With every cell's `END`, they form one distribution.
     """
 
     wanted: Array
@@ -54,6 +56,7 @@ class _Bells:
 
 
 def target(truth: TrueTrace, cells: Cells) -> Target:
+    """Return the training target of a simulated trace, on its cells."""
     wanted = np.zeros((outputs.OUTPUTS, len(cells)), np.float32)
     weight = np.zeros_like(wanted)
     bells = _Bells(truth.events["position_m"], cells)
@@ -61,18 +64,18 @@ def target(truth: TrueTrace, cells: Cells) -> Target:
 
     edges = bells.summed(is_shown)
     wanted[outputs.EDGE] = np.minimum(edges, 1)
-    # Whether or not the network finds an event that is lost in the noise, it is not wrong.
+    # An event that is lost in the noise gets no weight, so the network may find it or not.
     is_lost_in_noise = ~is_shown & (truth.events["snr_db"] > 0)
     weight[outputs.EDGE] = (edges > 0) | (bells.summed(is_lost_in_noise) == 0)
 
     events_by_output = {
-        outputs.GHOST: truth.are("ghost"),
-        outputs.SPLITTER: truth.are("splitter"),
-        outputs.BRANCH_END: truth.are("branch-end"),
+        outputs.GHOST: truth.is_of_kind("ghost"),
+        outputs.SPLITTER: truth.is_of_kind("splitter"),
+        outputs.BRANCH_END: truth.is_of_kind("branch-end"),
         outputs.REFLECTS: truth.events["peak_visible"],
     }
-    for output, is_such in events_by_output.items():
-        wanted[output] = bells.summed(is_shown & is_such) / np.maximum(edges, 1e-9)
+    for output, is_of_this_kind in events_by_output.items():
+        wanted[output] = bells.summed(is_shown & is_of_this_kind) / np.maximum(edges, 1e-9)
         weight[output] = _NAMING_WEIGHT * wanted[outputs.EDGE]
     weight[outputs.REFLECTS] *= _REFLECTS_FACTOR
 
@@ -87,7 +90,7 @@ def target(truth: TrueTrace, cells: Cells) -> Target:
     whole = np.zeros(outputs.WHOLE_OUTPUTS, np.float32)
     if end is not None and bells.heights[end].any():
         wanted[outputs.END] = bells.summed(np.array([end])) / bells.heights[end].sum()
-    elif wanted[outputs.FIBER].sum() > cells.pulse:
+    elif wanted[outputs.FIBER].sum() > cells.pulse_cells:
         whole[outputs.END_UNSEEN] = 1
     else:
         whole[outputs.NO_FIBER] = 1
@@ -136,5 +139,6 @@ def _in_dead_zone(truth: TrueTrace, cells: Cells, is_shown: Array) -> Array:
     def count_at_each_cell(places: Array) -> Array:
         return np.bincount(np.ceil(places).astype(int).clip(0, len(cells)), minlength=len(cells) + 1)
 
+    # At each cell, count the dead zones that have begun and not yet ended.
     open_zones = np.cumsum(count_at_each_cell(starts - 0.5) - count_at_each_cell(ends))
     return open_zones[: len(cells)] > 0

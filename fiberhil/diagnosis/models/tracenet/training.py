@@ -54,8 +54,8 @@ class _Feed:
     batch_size: int | None  # None on a processor, where each length has a size of its own
     workers: int
 
-    def from_place(self, epoch: int, skipped_traces: int, seed: int) -> Generator[TraceBatch, None, None]:
-        """Yield the batches from some way into an epoch to the end of the last one.
+    def batches_from(self, epoch: int, skipped_traces: int, seed: int) -> Generator[TraceBatch, None, None]:
+        """Yield the batches from an epoch on, up to the end of the last epoch. The first `skipped_traces` are left out.
 
         They depend on the seed, and not on the workers or on where this starts. The workers run on into the next epoch
         during validation.
@@ -114,7 +114,7 @@ class _Trainer:
         self.optimizer = Muon(net.parameters(), schedule.learning_rate)
         self.history: list[Epoch] = []
         self.batch_size = None if self.device.type == "cpu" else schedule.batch_size
-        # The passes through the network change their shapes from batch to batch, and the optimizer's step does not.
+        # Only the optimizer's step can be captured as a graph. The passes through the network change shape with each batch.
         self.run_update: Callable[[], None] = self._update
         if run.cuda_graph:
             self.run_update = CapturedStep(self._update, self.device)
@@ -123,7 +123,7 @@ class _Trainer:
         validation_feed = _Feed(StoredTraces(validation), 1, self.batch_size, workers=1)
         unfinished = self._resume()
         feed = _Feed(self.source, self.schedule.epochs, self.batch_size, self.run.workers)
-        with closing(feed.from_place(len(self.history), unfinished.samples, self.run.seed)) as batches:
+        with closing(feed.batches_from(len(self.history), unfinished.samples, self.run.seed)) as batches:
             while len(self.history) < self.schedule.epochs:
                 finished = self._train_epoch(batches, unfinished)
                 unfinished = PartOfEpoch()
@@ -158,34 +158,37 @@ class _Trainer:
         epoch_traces = self.source.count(epoch, self.schedule.epochs)
         started_s = time.perf_counter()
         saved_s = started_s
-        seen = before.samples
-        in_step = 0
+        traces_done = before.samples
+        traces_in_step = 0
         summed_loss = torch.full((), before.summed_loss, device=self.device)
 
         def so_far() -> PartOfEpoch:
             if not math.isfinite(summed_loss.item()):
                 raise ConvergenceError(f"training diverged in epoch {epoch + 1}; try a lower learning_rate")
-            return PartOfEpoch(seen, summed_loss.item(), before.seconds + time.perf_counter() - started_s)
+            return PartOfEpoch(
+                traces_done, summed_loss.item(), before.seconds + time.perf_counter() - started_s
+            )
 
-        while seen < epoch_traces:
+        while traces_done < epoch_traces:
             batch = next(batches)
             loss = self._summed_loss(batch)
             (loss / self.schedule.batch_size).backward()  # type: ignore[no-untyped-call]
             summed_loss += loss.detach()
-            seen += len(batch.x)
-            in_step += len(batch.x)
-            if in_step < self.schedule.batch_size and seen < epoch_traces:
+            traces_done += len(batch.x)
+            traces_in_step += len(batch.x)
+            if traces_in_step < self.schedule.batch_size and traces_done < epoch_traces:
                 continue
-            share_of_epoch = (seen - in_step / 2) / epoch_traces
+            share_of_epoch = (traces_done - traces_in_step / 2) / epoch_traces
             self._step((epoch + share_of_epoch) / self.schedule.epochs)
-            self.run.on_samples(in_step)
-            in_step = 0
+            self.run.on_samples(traces_in_step)
+            traces_in_step = 0
             if time.perf_counter() - saved_s > _CHECKPOINT_INTERVAL_S:
                 self._save(so_far())
                 saved_s = time.perf_counter()
         return so_far()
 
     def _step(self, share_done: float) -> None:
+        """Update the weights. The learning rate rises during the warm-up, and then falls linearly to 0."""
         rate_share = min(share_done / _WARM_UP_SHARE, 1 - share_done)
         set_learning_rate(self.optimizer, self.schedule.learning_rate * rate_share)
         self.run_update()
@@ -193,22 +196,28 @@ class _Trainer:
     def _update(self) -> None:
         nn.utils.clip_grad_norm_(self.net.parameters(), _MAX_GRADIENT)
         self.optimizer.step()
-        self.optimizer.zero_grad(set_to_none=False)  # a graph finds the gradients where they were
+        self.optimizer.zero_grad(
+            set_to_none=False
+        )  # a CUDA graph needs the gradients to stay at their addresses
 
     @torch.no_grad()
     def _summed_loss_of(self, feed: _Feed) -> float:
         summed_loss = torch.zeros((), device=self.device)
-        for batch in feed.from_place(epoch=0, skipped_traces=0, seed=0):
+        for batch in feed.batches_from(epoch=0, skipped_traces=0, seed=0):
             summed_loss += self._summed_loss(batch)
         return summed_loss.item()
 
     def _summed_loss(self, batch: TraceBatch) -> Tensor:
         x, wanted, weight, wanted_whole = (to_device(array, self.device) for array in batch)
         with in_bfloat16(self.device):
-            each, whole = self.net(x)
+            cell_logits, trace_logits = self.net(x)
         is_padding = x[..., -1] == 0
-        ends = torch.cat([each[..., outputs.END].masked_fill(is_padding, _PADDING_LOGIT), whole], 1)
+        # One softmax chooses among an end at each cell, an unseen end, and no fiber.
+        cell_ends = cell_logits[..., outputs.END].masked_fill(is_padding, _PADDING_LOGIT)
+        ends = torch.cat([cell_ends, trace_logits], 1)
         wanted_ends = torch.cat([wanted[..., outputs.END], wanted_whole], 1)
-        each_loss = nn.functional.binary_cross_entropy_with_logits(each, wanted, weight, reduction="sum")
+        cell_loss = nn.functional.binary_cross_entropy_with_logits(
+            cell_logits, wanted, weight, reduction="sum"
+        )
         end_loss = nn.functional.cross_entropy(ends, wanted_ends, reduction="sum")
-        return each_loss + _END_WEIGHT * end_loss
+        return cell_loss + _END_WEIGHT * end_loss

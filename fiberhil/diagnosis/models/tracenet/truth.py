@@ -24,15 +24,19 @@ class TrueTrace:
 
     Attributes
     ----------
-    events : the columns of a dataset's `/events`. The first row is the OTDR's own connector.
-    kind_names : the name of each code in the column "kind", as the dataset stores them.
+    trace : Trace
+        Its samples and settings.
+    events : dict of array
+        The columns of a dataset's `/events`. The first row is the OTDR's own connector.
+    kind_names : tuple of str
+        The name of each code in the column "kind", as the dataset stores them.
     """
 
     trace: Trace
     events: dict[str, Array]
     kind_names: tuple[str, ...]
 
-    def are(self, *kinds: str) -> Array:
+    def is_of_kind(self, *kinds: str) -> Array:
         """Mark the events that are of any of these kinds."""
         is_wanted_code = np.array([name in kinds for name in self.kind_names])
         return is_wanted_code[self.events["kind"]]
@@ -40,24 +44,27 @@ class TrueTrace:
     def end(self) -> int | None:
         """Return the row of the event at which the trace shows the light to end, if there is one."""
         events = self.events
-        is_shown = events["visible"] & (events["peak_visible"] | (events["snr_db"] > 0)) & ~self.are("ghost")
+        is_over_noise = events["peak_visible"] | (events["snr_db"] > 0)
+        is_shown = events["visible"] & is_over_noise & ~self.is_of_kind("ghost")
         is_shown &= events["position_m"] > events["position_m"][0] + self.trace.pulse_m
         if not is_shown.any():
             return None
 
         step_db = np.where(np.isnan(events["apparent_loss_db"]), np.inf, events["apparent_loss_db"])
         is_dim_after = events["snr_db"] - step_db < END_SNR_DB
-        is_past_splitter = np.maximum.accumulate(self.are("splitter"))
+        is_past_splitter = np.maximum.accumulate(self.is_of_kind("splitter"))
         drops = np.flatnonzero(is_shown & (step_db >= END_STEP_DB) & is_dim_after)
         if drops.size:
             # Behind a splitter the backscatter may be gone, and yet the ends of the branches still reflect.
             first_drop = int(drops[0])
-            end_peaks = np.flatnonzero(is_shown & events["peak_visible"] & self.are("branch-end", "end"))
+            end_peaks = np.flatnonzero(
+                is_shown & events["peak_visible"] & self.is_of_kind("branch-end", "end")
+            )
             if is_past_splitter[first_drop] and np.count_nonzero(end_peaks > first_drop) > 1:
                 return int(end_peaks[-1])
             return first_drop
 
-        # With no such drop, the end is seen at the last event if it lies in that event's dead zone, or on a dim branch.
+        # With no such drop, the last event stands for the end if the true end is in its dead zone, or on a dim branch.
         last = int(np.flatnonzero(is_shown)[-1])
         true_end_m = events["position_m"][~np.isnan(events["snr_db"])].max()
         is_in_dead_zone = true_end_m < events["clear_m"][last] + _HIDDEN_END_PULSES * self.trace.pulse_m

@@ -13,7 +13,7 @@ from fiberhil.diagnosis.models.tracenet.inputs import CHANNELS
 from fiberhil.diagnosis.models.tracenet.outputs import OUTPUTS, WHOLE_OUTPUTS
 
 _WIDTHS = (32, 32, 64, 96)  # the channels at each level, from the finest to the coarsest
-_STRIDE = 4  # so many cells of one level make one of the next
+_STRIDE = 4  # this many cells of one level make one of the next
 _COARSEST_CELLS = _STRIDE ** (len(_WIDTHS) - 1)
 _CELL_AXIS = 3
 
@@ -87,20 +87,22 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Take (traces, cells, `CHANNELS`). Return (traces, cells, `OUTPUTS`) and (traces, `WHOLE_OUTPUTS`)."""
-        x = self.stem(x[:, None].permute(0, 3, 1, 2)).relu_()
-        skipped = []
+        x = x[:, None].permute(0, 3, 1, 2)  # (traces, channels, 1, cells)
+        x = self.stem(x).relu_()
+        skip_connections = []
         for down in self.down:
-            skipped.append(x)
+            skip_connections.append(x)
             x = down(x)
         x = self.middle(x)
         whole = self.whole(x.amax((2, 3)))
-        for up, merge, finer in zip(self.up, self.merge, reversed(skipped), strict=True):
-            x = merge((_spread_over_cells(up(x), like=finer) + finer).relu_())
+        for up, merge, finer in zip(self.up, self.merge, reversed(skip_connections), strict=True):
+            upsampled = _spread_over_cells(up(x), like=finer)
+            x = merge((upsampled + finer).relu_())
         each_cell = self.each_cell(x).permute(0, 2, 3, 1)[:, 0]
         return each_cell.float(), whole.float()
 
 
 def _spread_over_cells(x: Tensor, like: Tensor) -> Tensor:
-    """Deal the channels of each coarse cell out among its finer cells, as a sub-pixel convolution does."""
+    """Divide the channels of each coarse cell among its finer cells, as a sub-pixel convolution does."""
     traces, width, _, cells = like.shape
     return x.permute(0, 2, 3, 1).reshape(traces, 1, cells, width).permute(0, 3, 1, 2)

@@ -12,7 +12,7 @@ from fiberhil.diagnosis.findings import Finding, verdict_of
 from fiberhil.diagnosis.job import Job
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces.cables import checks, continuity, losses, outliers
-from fiberhil.diagnosis.traces.cables.breaks import Dig, digs_of
+from fiberhil.diagnosis.traces.cables.breaks import DigSite, digs_of
 from fiberhil.diagnosis.traces.cables.closures import FEWEST_FOR_BENDS
 from fiberhil.diagnosis.traces.cables.layout import laid_again
 from fiberhil.diagnosis.traces.cables.losses import Measurement
@@ -48,7 +48,7 @@ class Fiber:
         One for each wavelength, in rising order.
     findings : tuple of Finding
         The worst first.
-    digs : tuple of Dig
+    digs : tuple of DigSite
         Where each of its breaks lies.
     edits : tuple of ReviewedEdit
         What the engineer has changed, and with what effect.
@@ -58,7 +58,7 @@ class Fiber:
     files: tuple[Path, ...]
     measurements: tuple[Measurement, ...]
     findings: tuple[Finding, ...]
-    digs: tuple[Dig, ...] = ()
+    digs: tuple[DigSite, ...] = ()
     edits: tuple[ReviewedEdit, ...] = ()
 
     @functools.cached_property

@@ -20,7 +20,7 @@ HELIX_ERROR = 0.002
 LARGEST_HELIX = 0.03
 
 
-class Dig(NamedTuple):
+class DigSite(NamedTuple):
     """One break, and where to dig for it.
 
     Attributes
@@ -72,7 +72,7 @@ class _Landmark(NamedTuple):
     name: str
 
 
-def digs_of(broken_spans: Sequence[Span], layout: Layout, job: Job) -> tuple[Dig, ...]:
+def digs_of(broken_spans: Sequence[Span], layout: Layout, job: Job) -> tuple[DigSite, ...]:
     """Return where to dig for one fiber's breaks. A break that both ends show is given once.
 
     Parameters
@@ -148,7 +148,7 @@ def _landmarks(layout: Layout, job: Job) -> list[_Landmark]:
     return landmarks
 
 
-def _dig(found: _Break, layout: Layout, job: Job, landmark_error_m: float) -> Dig:
+def _dig(found: _Break, layout: Layout, job: Job, landmark_error_m: float) -> DigSite:
     landmarks = _landmarks(layout, job)
     distances_m = [abs(landmark.position_m - found.position_m) for landmark in landmarks]
     nearest = distances_m.index(min(distances_m))
@@ -164,7 +164,7 @@ def _dig(found: _Break, layout: Layout, job: Job, landmark_error_m: float) -> Di
     sheath_m = distances_m[nearest] / (1 + (job.helix_percent or 0) / 100)
     helix_error = HELIX_ERROR if has_helix else LARGEST_HELIX
     scale_error_m = (INDEX_ERROR + helix_error) * sheath_m
-    return Dig(
+    return DigSite(
         position_m=found.position_m,
         position_uncertainty_m=found.uncertainty_m,
         seen_from=found.seen_from,

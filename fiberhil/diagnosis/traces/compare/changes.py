@@ -71,20 +71,23 @@ def compare(now: Analysis, reference: Analysis) -> Comparison:
     if _is_cut(difference, peaks):
         changes = _with_cut(difference, changes)
     changes.sort(key=lambda change: change.position_m)
-    return Comparison(changes, [*_unsettled(difference, changes), *drift_notes], peaks)
+    return Comparison(changes, [*_limits_of_the_comparison(difference, changes), *drift_notes], peaks)
 
 
 def _with_branch_peaks(difference: Difference, changes: list[Change], peaks: list[Peak]) -> list[Change]:
-    """Let the peaks of a PON's branch ends, which show a branch's loss best, correct and add to the changes."""
+    """Correct the changes by the peaks at a PON's branch ends, and add those peaks that have changed.
+
+    A branch's loss shows better in its peak than in the backscatter.
+    """
     weakened = reflectors.weakened(peaks)
-    sound = [peak for peak in peaks if peak not in weakened]
+    healthy = [peak for peak in peaks if peak not in weakened]
     grown = [peak for peak in peaks if peak.reflectance_change_db > REFLECTANCE_CHANGE_DB]
 
-    # The step at a branch's end shrinks only if the branch is dimmed. If its peak is sound, it is not.
+    # The step at a branch's end shrinks only if the branch is dimmed. If its peak is healthy, it is not.
     kept = []
     for change in changes:
-        is_at_sound_peak = any(_is_at_peak(difference, change, peak) for peak in sound)
-        if change.loses_more or not is_at_sound_peak:
+        is_at_healthy_peak = any(_is_at_peak(difference, change, peak) for peak in healthy)
+        if change.loses_more or not is_at_healthy_peak:
             kept.append(change)
     for peak in [*weakened, *grown]:
         _add_changed_peak(difference, kept, peak)
@@ -128,15 +131,15 @@ def _with_cut(difference: Difference, changes: list[Change]) -> list[Change]:
     return [*earlier, Change(end_m, "cut", loss_change_db=None)]
 
 
-def _unsettled(difference: Difference, changes: list[Change]) -> list[Finding]:
+def _limits_of_the_comparison(difference: Difference, changes: list[Change]) -> list[Finding]:
     """Return a finding for each thing that may have kept the comparison from seeing a change."""
     findings = _unconfirmed_events(difference, changes)
-    if len(difference.kept) < _FEWEST_COMPARED_PULSES * difference.old.pulse:
+    if len(difference.compared) < _FEWEST_COMPARED_PULSES * difference.old_cells.pulse_cells:
         findings.append(Finding("too-short-to-compare"))
     if difference.pulses_differ:
-        longer_ns = max(
-            difference.now.trace.pulse_width_ns or 0, difference.reference.trace.pulse_width_ns or 0
-        )
+        new_ns = difference.now.trace.pulse_width_ns or 0
+        old_ns = difference.reference.trace.pulse_width_ns or 0
+        longer_ns = max(new_ns, old_ns)
         findings.append(Finding("coarser-pulse", value=longer_ns))
     if any("saturated" in event.flags for event in reflectors.branch_ends(difference)):
         findings.append(Finding("reflectors-clipped"))
@@ -153,7 +156,7 @@ def _unconfirmed_events(difference: Difference, changes: list[Change]) -> list[F
         reach_m = _SAME_EVENT_TOLERANCES * difference.tolerance_m(position_m)
         if any(abs(position_m - change.position_m) <= reach_m for change in changes):
             continue
-        # The reference may hold the step without listing it. Under a third of it counts as none.
+        # The reference may have the same step without listing it. A step under a third of the new one does not count.
         old_loss_db = difference.reference.loss_at(position_m)
         if old_loss_db is None or old_loss_db < event.loss_db / 3:
             findings.append(Finding("maybe-new-loss", position_m, event.loss_db))

@@ -16,7 +16,7 @@ _DARK_SIGMAS = 3
 # Even in the slowest receivers, noise values that lie this many pulses apart are independent.
 _NOISE_PULSES = 12
 # A link may seem longer by this factor through its group index alone, and by this many position tolerances more.
-_LARGEST_STRETCH = 1.003
+_LARGEST_LENGTH_SCALE = 1.003
 _END_TOLERANCES = 3
 
 _OTHER_LINK_CAUSES = {
@@ -51,7 +51,7 @@ def _check_no_longer(now: Analysis, reference: Analysis) -> None:
         return
     end_m = now.events[-1].position_m
     old_end_m = reference.events[-1].position_m
-    farthest_m = _LARGEST_STRETCH * old_end_m + _END_TOLERANCES * reference.tolerance_m(old_end_m)
+    farthest_m = _LARGEST_LENGTH_SCALE * old_end_m + _END_TOLERANCES * reference.tolerance_m(old_end_m)
     # With the two traces swapped, a longer link looks like a cut.
     if end_m > farthest_m and gone_dark(Difference.of(now=reference, reference=now)):
         raise InputError(
@@ -65,8 +65,8 @@ def gone_dark(difference: Difference) -> bool:
 
     Near the noise an end is hard to place, so an end that has moved does not prove a cut by itself.
     """
-    new = difference.new
-    old = difference.old
+    new = difference.new_cells
+    old = difference.old_cells
     end_m = difference.now.events[-1].position_m
     old_end_m = difference.reference.events[-1].position_m
     # The stretch begins after the new end's peak, and takes in that of the old end.
@@ -74,13 +74,13 @@ def gone_dark(difference: Difference) -> bool:
     last_m = old_end_m + 2 * old.pulse_m
     stretch = slice(max(old.cell(first_m), 0), old.cell(last_m))
     cell_count = len(old.level_db[stretch])
-    if not cell_count or not len(difference.kept):
+    if not cell_count or not len(difference.compared):
         return True
 
-    drift_db = np.median(difference.gain_db)
+    drift_db = np.median(difference.level_change_db)
     new_power = from_trace_db(new.level_db[stretch] - drift_db).mean()
     old_power = from_trace_db(old.level_db[stretch]).mean()
     noise_power = np.hypot(from_trace_db(new.noise_db - drift_db), from_trace_db(old.noise_db))
-    independent_values = max(cell_count / (_NOISE_PULSES * old.pulse), 1)
+    independent_values = max(cell_count / (_NOISE_PULSES * old.pulse_cells), 1)
     margin = _DARK_SIGMAS * noise_power / np.sqrt(independent_values)
     return bool(new_power < _DARK_SHARE * old_power - margin)

@@ -19,7 +19,7 @@ USABLE_SNR_DB = 4.0
 LARGE_STEP_DB = 0.5
 # Pulse widths that differ by a smaller share are the same setting.
 SAME_PULSE = 0.05
-# Real launch levels drift by up to 0.53 dB. A larger difference is only another scale, and moves no offset.
+# Real launch levels drift by up to 0.53 dB. A larger difference comes from the file's scale, and not from the light.
 _LARGEST_DRIFT_DB = 0.5
 # A receiver's offset also drifts by itself, which counts as this much drift of the launch level.
 _OFFSET_DRIFT_DB = 0.05
@@ -29,33 +29,33 @@ _DRIFT_PULSES = 100
 
 @dataclass(frozen=True)
 class Difference:
-    """A trace less its reference, where both show plain fiber well above their noise.
+    """A trace minus its reference, where both show plain fiber well above their noise.
 
     Attributes
     ----------
     now, reference : Analysis
         The two traces.
-    new, old : Cells
+    new_cells, old_cells : Cells
         The same two, on common cells and at the longer of their pulses.
-    kept : array
+    compared : array
         The indices of the cells that are compared. The fields below have a value for each.
-    gain_db : array
-        [dB] The new level less the old.
+    level_change_db : array
+        [dB] The new level minus the old.
     offset_db : array
-        [dB] How far a receiver's offset can move `gain_db`, since it does not drift with the light. Real offsets reach
-        the standard deviation of the noise.
+        [dB] How far a receiver's offset can move `level_change_db`. The offset stays as it is when the launch power
+        drifts, so it does not cancel. Real offsets reach the standard deviation of the noise.
     noise : Noise or None
-        The noise of `gain_db`, or None if no cell is kept.
+        The noise of `level_change_db`, or None if no cell is compared.
     seams : tuple of int
         The indices of the values at which the instrument changes its gain range, as far as the noise shows that.
     """
 
     now: Analysis
     reference: Analysis
-    new: Cells
-    old: Cells
-    kept: Array
-    gain_db: Array
+    new_cells: Cells
+    old_cells: Cells
+    compared: Array
+    level_change_db: Array
     offset_db: Array
     noise: Noise | None
     seams: tuple[int, ...] = ()
@@ -66,51 +66,58 @@ class Difference:
         coarser = _coarser(now, reference)
         new = _on_the_cells_of(now, coarser)
         old = _on_the_cells_of(reference, coarser)
-        nothing_kept = cls(now, reference, new, old, np.empty(0, int), np.empty(0), np.empty(0), noise=None)
+        nothing_compared = cls(
+            now, reference, new, old, np.empty(0, int), np.empty(0), np.empty(0), noise=None
+        )
 
         plain = np.flatnonzero(_is_plain_fiber(now, old) & _is_plain_fiber(reference, old))
         if not len(plain):
-            return nothing_kept
+            return nothing_compared
         new_ratios = noise_to_signal(new, new.level_db[plain])
         old_ratios = noise_to_signal(old, old.level_db[plain])
         is_bright = np.maximum(new_ratios, old_ratios) < from_trace_db(-USABLE_SNR_DB)
         if not is_bright.any():
-            return nothing_kept
+            return nothing_compared
 
-        kept = plain[is_bright]
+        compared = plain[is_bright]
         ratios = np.hypot(new_ratios, old_ratios)[is_bright]
-        gain_db = new.level_db[kept] - old.level_db[kept]
-        seams = find_seams(gain_db, ratios, old.pulse)
-        noise = _noise_by_range(gain_db, kept, ratios, old.pulse, seams)
-        drift_db = abs(float(np.median(gain_db[: _DRIFT_PULSES * old.pulse])))
+        level_change_db = new.level_db[compared] - old.level_db[compared]
+        seams = find_seams(level_change_db, ratios, old.pulse_cells)
+        noise = _noise_by_range(level_change_db, compared, ratios, old.pulse_cells, seams)
+        drift_db = abs(float(np.median(level_change_db[: _DRIFT_PULSES * old.pulse_cells])))
         offset_db = ratios * (min(drift_db, _LARGEST_DRIFT_DB) + _OFFSET_DRIFT_DB)
-        return cls(now, reference, new, old, kept, gain_db, offset_db, noise, tuple(seams))
+        return cls(now, reference, new, old, compared, level_change_db, offset_db, noise, tuple(seams))
 
     @property
     def pulses_differ(self) -> bool:
         return abs(self.now.pulse_m / self.reference.pulse_m - 1) > SAME_PULSE
 
-    def gain_of(self, shot: Analysis) -> Array:
-        """Return `gain_db` as it would be with another shot of the fiber in place of the new trace."""
+    def level_change_with(self, shot: Analysis) -> Array:
+        """Return `level_change_db` as it would be with another shot of the fiber in place of the new trace."""
         cells = _on_the_cells_of(shot, _coarser(self.now, self.reference))
-        return cells.level_db[self.kept] - self.old.level_db[self.kept]
+        return cells.level_db[self.compared] - self.old_cells.level_db[self.compared]
 
     def tolerance_m(self, position_m: float) -> float:
         """Return how far apart [m] the two traces may show one event at this position."""
         return max(self.now.tolerance_m(position_m), self.reference.tolerance_m(position_m))
 
 
-def _noise_by_range(gain_db: Array, kept: Array, ratios: Array, pulse: int, seams: list[int]) -> Noise:
-    """Each gain range has its own noise. How it averages out is measured in the longest."""
+def _noise_by_range(
+    level_change_db: Array, compared: Array, ratios: Array, pulse: int, seams: list[int]
+) -> Noise:
+    """Measure each cell's noise within its own gain range. How the noise averages out is taken from the longest range."""
     ranges = []
-    for first, stop in itertools.pairwise([0, *seams, len(kept)]):
+    for first, stop in itertools.pairwise([0, *seams, len(compared)]):
         part = slice(first, stop)
-        ranges.append(Noise.measured(gain_db[part], kept[part], ratios[part], pulse, has_ripple=False))
+        ranges.append(
+            Noise.measured(level_change_db[part], compared[part], ratios[part], pulse, has_ripple=False)
+        )
     longest = max(ranges, key=lambda noise: len(noise.sigma_db))
     return replace(longest, sigma_db=np.concatenate([noise.sigma_db for noise in ranges]))
 
 
 def _coarser(now: Analysis, reference: Analysis) -> Analysis:
+    """Return the trace with the longer pulse, or the reference if the pulses are the same."""
     return now if now.pulse_m > reference.pulse_m * (1 + SAME_PULSE) else reference
 
 
@@ -152,11 +159,11 @@ def _is_plain_fiber(analysis: Analysis, cells: Cells) -> Array:
 
     def first_cell_after(clear_m: float) -> int:
         # A longer pulse lengthens a dead zone. One more pulse is a margin.
-        return max(cells.cell(clear_m + longer_by_m) + cells.pulse, 0)
+        return max(cells.cell(clear_m + longer_by_m) + cells.pulse_cells, 0)
 
     backscatter = analysis.fiber
-    first_m = backscatter.cells.position_m(backscatter.fiber[0])
-    last_m = backscatter.cells.position_m(backscatter.fiber[-1])
+    first_m = backscatter.cells.position_m(backscatter.plain_cells[0])
+    last_m = backscatter.cells.position_m(backscatter.plain_cells[-1])
     is_plain = np.zeros(len(cells), bool)
     is_plain[first_cell_after(first_m) : max(cells.cell(last_m), 0)] = True
     for event in analysis.events[1:-1]:

@@ -54,7 +54,7 @@ class DriftModel:
             return Drift(0.0, assumed_db)
         from scipy.special import stdtrit  # it is slow to load, and seldom needed
 
-        shots_db = np.array([0.0, *sizes_db])  # the main reference differs from itself by nothing
+        shots_db = np.array([0.0, *sizes_db])  # the 0 is the first reference shot, against itself
         count = len(shots_db)
         usual_db = float(shots_db.mean())
         # Student's prediction interval, which is very wide for two or three shots.
@@ -67,7 +67,7 @@ class DriftModel:
         if self._is_at_a_seam(step):
             return SEAM_DB
         # Behind a splitter, every real change is small. There a step counts unless this instrument shows seams.
-        position_m = self._difference.old.position_m(self._difference.kept[step.start])
+        position_m = self._difference.old_cells.position_m(self._difference.compared[step.start])
         events = self._difference.reference.events
         splitters_m = [event.position_m for event in events if event.kind == "splitter"]
         is_behind_a_splitter = min(splitters_m, default=math.inf) < position_m
@@ -78,7 +78,7 @@ class DriftModel:
         return DRIFT_DB
 
     def _is_at_a_seam(self, step: Step) -> bool:
-        reach = _SEAM_PULSES * self._difference.old.pulse
+        reach = _SEAM_PULSES * self._difference.old_cells.pulse_cells
         return any(step.start - reach <= seam <= step.stop + reach for seam in self._difference.seams)
 
     def _sizes_in_other_shots_db(self, step: Step) -> list[float]:
@@ -90,5 +90,9 @@ class DriftModel:
         assert difference.noise
         searches = []
         for shot in difference.reference.other_shots:
-            searches.append(StepSearch(difference.gain_of(shot), difference.noise, difference.old.pulse))
+            searches.append(
+                StepSearch(
+                    difference.level_change_with(shot), difference.noise, difference.old_cells.pulse_cells
+                )
+            )
         return searches

@@ -15,7 +15,8 @@ from fiberhil.diagnosis.traces.compare.step_search import LEAST_CHANGE_DB, Step,
 from fiberhil.diagnosis.traces.measure.events import PON_KINDS, Event
 from fiberhil.diagnosis.traces.measure.reflections import CLIPPED_FROM_DB
 
-# Measured between its neighbors, a step must be this many standard errors high. It was set with `SPARE_SIGMAS`.
+# A step must be this many standard errors high, once it is measured between its neighbors. This was set together with
+# `step_search.SPARE_SIGMAS`.
 LOSS_SIGMAS = 5.0
 # Within twice a strong peak's dead zone, real shots differ by up to 0.04 dB.
 RECOVERY_DB = 0.05
@@ -63,7 +64,8 @@ def changed_losses(difference: Difference) -> tuple[list[Change], list[Finding]]
         old = reference.near(step.position_m)
         if step.size_db > 0:
             # With one branch dimmed, the end of each other takes a larger share of what is left. That is no new fault.
-            is_reported = not (a_branch_is_dimmed and old is not None and old.kind == "branch-end")
+            is_at_a_branch_end = old is not None and old.kind == "branch-end"
+            is_reported = not (a_branch_is_dimmed and is_at_a_branch_end)
             if step.position_m >= first_splitter_m:
                 a_branch_is_dimmed = True
         else:
@@ -82,7 +84,9 @@ def _significant_steps(difference: Difference) -> list[_LossChange]:
         return []
     found: list[_LossChange] = []
     drift_model = DriftModel(difference)
-    for step in StepSearch(difference.gain_db, difference.noise, difference.old.pulse).steps():
+    for step in StepSearch(
+        difference.level_change_db, difference.noise, difference.old_cells.pulse_cells
+    ).steps():
         if abs(step.size_db) < _least_significant_db(difference, step):
             continue
         drift = drift_model.at(step)
@@ -105,17 +109,18 @@ def _least_significant_db(difference: Difference, step: Step) -> float:
 
 def _position_m(difference: Difference, step: Step) -> float:
     """Return where a step lies. One that spans a dead zone is put at the event there whose loss has changed most."""
-    cells = difference.old
-    around = difference.kept[max(step.start - 2 * cells.pulse, 0) : step.stop + 1]
+    cells = difference.old_cells
+    around = difference.compared[max(step.start - 2 * cells.pulse_cells, 0) : step.stop + 1]
     from_m = cells.position_m(around[0])
     to_m = cells.position_m(around[-1])
     events = (*difference.reference.events, *difference.now.events)
     events_m = [event.position_m for event in events if from_m <= event.position_m <= to_m]
     has_gap = around[-1] - around[0] >= len(around)
     if not (has_gap and events_m):
-        return cells.position_m(difference.kept[step.start] + 0.5)
+        return cells.position_m(difference.compared[step.start] + 0.5)
 
     def change_like_the_step_db(position_m: float) -> float:
+        """Return how much an event's loss has changed, counted as positive in the direction of the step."""
         new_db = difference.now.loss_at(position_m)
         old_db = difference.reference.loss_at(position_m)
         growth_db = np.nan_to_num(new_db or 0.0) - np.nan_to_num(old_db or 0.0)
@@ -140,9 +145,9 @@ def _changed_tails_db(difference: Difference, position_m: float) -> float:
 
 def _changed_tail_db(difference: Difference, peak_m: float, position_m: float) -> float:
     """Return how far the change of one peak would move the level at a later position, in the worst receiver."""
-    cells = difference.old
+    cells = difference.old_cells
     # These powers are multiples of the backscatter before the peak.
-    new_peak = from_trace_db(height_db(difference.new, peak_m))
+    new_peak = from_trace_db(height_db(difference.new_cells, peak_m))
     old_peak = from_trace_db(height_db(cells, peak_m))
     drift = _PEAK_DRIFT_BETWEEN_PULSES if difference.pulses_differ else _PEAK_DRIFT
     peak_change = abs(new_peak - old_peak) + drift * old_peak

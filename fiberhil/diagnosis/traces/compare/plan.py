@@ -12,7 +12,7 @@ from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces.compare.change import CUT_BADNESS_DB
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.events import PON_KINDS, Event
-from fiberhil.diagnosis.traces.measure.naming import seen_alone
+from fiberhil.diagnosis.traces.measure.naming import named_by_odds
 from fiberhil.simulator.otdr import LinkScenario
 
 # A planned step larger than this cannot be overlooked, provided that the trace is quiet there.
@@ -21,11 +21,11 @@ _CLEAR_STEP_DB = 0.3
 _QUIET_DB = 0.1
 # A loss must exceed its limit by this many standard errors, which noise alone seldom gives.
 _EXCESS_SIGMAS = 3
-# At most this many stretches are tried on each side of 1, which bounds the time for a short pulse.
-_MOST_STRETCHES = 200
+# At most this many scale factors are tried on each side of 1, which bounds the time for a short pulse.
+_MOST_SCALES = 200
 
 
-def held_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> Analysis:
+def checked_against_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> Analysis:
     """Name the planned splitters and branch ends of a trace, and note where it departs from the plan.
 
     A splitter or branch end fails if its loss exceeds the plan by `limits.connector_db`. A missing or unplanned end also
@@ -64,19 +64,19 @@ def held_to_plan(analysis: Analysis, scenario: LinkScenario, limits: Limits) -> 
         elif event.kind == "branch-end" and not parts:
             findings.append(Finding("unplanned-end", event.position_m, excess_db=CUT_BADNESS_DB))
         elif event.kind in PON_KINDS:
-            events[index] = seen_alone(event)
+            events[index] = named_by_odds(event)
     return replace(analysis, is_planned=True).with_events(events).noting(*findings)
 
 
-def fitted_stretch(analysis: Analysis, planned_m: Array, limits: Limits) -> float:
-    """Return the factor that best lays planned positions [m] on the trace's events, within the length's tolerance.
+def fitted_length_scale(analysis: Analysis, planned_m: Array, limits: Limits) -> float:
+    """Return the factor by which planned positions [m] best match the trace's events, within the length's tolerance.
 
     A group index that is a little off moves a far branch's end by more than the distance to the next one.
     """
     farthest_m = planned_m.max()
     reach_m = limits.slack_m(analysis, farthest_m)
     resolution_m = analysis.pulse_m + analysis.trace.spacing_m
-    tries_a_side = min(round(2 * reach_m / resolution_m), _MOST_STRETCHES)
+    tries_a_side = min(round(2 * reach_m / resolution_m), _MOST_SCALES)
     shifts_m = np.linspace(-reach_m, reach_m, 2 * tries_a_side + 1)
     shifts_m = shifts_m[np.argsort(np.abs(shifts_m), kind="stable")]  # so that the smallest wins a tie
     factors = 1 + shifts_m / farthest_m
@@ -84,7 +84,9 @@ def fitted_stretch(analysis: Analysis, planned_m: Array, limits: Limits) -> floa
     found_m = np.array([event.position_m for event in analysis.events])
     moved_m = np.multiply.outer(factors, planned_m)  # (factors, parts)
     next_event = np.searchsorted(found_m, moved_m).clip(1, len(found_m) - 1)
-    gaps_m = np.minimum(np.abs(found_m[next_event] - moved_m), np.abs(moved_m - found_m[next_event - 1]))
+    to_next_m = np.abs(found_m[next_event] - moved_m)
+    to_previous_m = np.abs(moved_m - found_m[next_event - 1])
+    gaps_m = np.minimum(to_next_m, to_previous_m)
     # A part scores 1 if it falls on an event, and next to nothing if it lies two pulses from any.
     scores = np.exp(-((gaps_m / resolution_m) ** 2)).sum(axis=1)
     return float(factors[scores.argmax()])
@@ -95,11 +97,11 @@ def _matched_parts(
 ) -> tuple[list[list[TrueEvent]], list[TrueEvent]]:
     """Give each planned part to the nearest event. Return the parts of each event, and the parts that have none near."""
     found_m = np.array([event.position_m for event in analysis.events])
-    stretch = fitted_stretch(analysis, np.array([part.position_m for part in planned]), limits)
+    scale = fitted_length_scale(analysis, np.array([part.position_m for part in planned]), limits)
     parts_of_events: list[list[TrueEvent]] = [[] for _ in analysis.events]
     unmatched = []
     for part in planned:
-        gaps_m = np.abs(part.position_m * stretch - found_m)
+        gaps_m = np.abs(part.position_m * scale - found_m)
         nearest = gaps_m.argmin()
         if gaps_m[nearest] <= limits.slack_m(analysis, part.position_m):
             parts_of_events[nearest].append(part)

@@ -62,10 +62,10 @@ def _comparable_peaks(difference: Difference, compared_m: list[float]) -> list[E
     reference = difference.reference
     end_m = now.events[-1].position_m
     clipped_m = [event.position_m for event in (*now.events, *reference.events) if "saturated" in event.flags]
-    same_peak_m = difference.old.pulse_m + reference.trace.spacing_m
+    same_peak_m = difference.old_cells.pulse_m + reference.trace.spacing_m
 
     peaks = []
-    taken_m = list(compared_m)
+    listed_m = list(compared_m)
     for event in (*reference.events[1:], *now.events[1:]):
         position_m = event.position_m
         slack_m = difference.tolerance_m(position_m)
@@ -78,11 +78,11 @@ def _comparable_peaks(difference: Difference, compared_m: list[float]) -> list[E
         # An open end returns so much that receivers compress it, each pulse by another amount.
         if difference.pulses_differ and abs(position_m - end_m) < slack_m:
             continue
-        # A peak that only the other trace clips cannot be carried over to another pulse.
+        # If the other trace clips this peak, its height cannot be converted to another pulse width.
         if difference.pulses_differ and _has_any_within(clipped_m, position_m, slack_m):
             continue
-        if not _has_any_within(taken_m, position_m, same_peak_m):
-            taken_m.append(position_m)
+        if not _has_any_within(listed_m, position_m, same_peak_m):
+            listed_m.append(position_m)
             peaks.append(event)
     return peaks
 
@@ -93,14 +93,14 @@ def _has_any_within(positions_m: list[float], position_m: float, reach_m: float)
 
 def _reflectance_change_db(difference: Difference, position_m: float) -> float | None:
     """Return how much the reflectance at a position has grown, or None if it has not surely changed."""
-    new_height_db = height_db(difference.new, position_m)
-    old_height_db = height_db(difference.old, position_m)
+    new_height_db = height_db(difference.new_cells, position_m)
+    old_height_db = height_db(difference.old_cells, position_m)
     change_db = _reflected_db(new_height_db) - _reflected_db(old_height_db)
     if abs(change_db) < REFLECTANCE_CHANGE_DB:
         return None
-    sigma_db = np.hypot(
-        difference.now.fiber.sigma_db(position_m), difference.reference.fiber.sigma_db(position_m)
-    )
+    new_sigma_db = difference.now.fiber.sigma_db(position_m)
+    old_sigma_db = difference.reference.fiber.sigma_db(position_m)
+    sigma_db = np.hypot(new_sigma_db, old_sigma_db)
     if abs(new_height_db - old_height_db) < max(HEIGHT_CHANGE_DB, _HEIGHT_SIGMAS * sigma_db):
         return None
     return change_db
@@ -114,11 +114,11 @@ def _reflected_db(peak_height_db: float) -> float:
 def height_db(cells: Cells, position_m: float) -> float:
     """Return the height [dB] of a peak at a position [m]. The same cells are used whether or not a peak is there."""
     edge = int(np.clip(cells.cell(position_m), 0, len(cells) - 1))
-    top_db = cells.level_db[edge : edge + _TOP_PULSES * cells.pulse + 2].max()
-    if edge > 2 * cells.pulse:
-        first = max(edge - _BACKSCATTER_PULSES * cells.pulse - 2, 0)
+    top_db = cells.level_db[edge : edge + _TOP_PULSES * cells.pulse_cells + 2].max()
+    if edge > 2 * cells.pulse_cells:
+        first = max(edge - _BACKSCATTER_PULSES * cells.pulse_cells - 2, 0)
         beside_db = cells.level_db[first : edge - 1]
     else:
-        beside_db = cells.level_db[: _FRONT_BACKSCATTER_PULSES * cells.pulse]
+        beside_db = cells.level_db[: _FRONT_BACKSCATTER_PULSES * cells.pulse_cells]
     backscatter_db = max(np.median(beside_db), cells.noise_db)
     return float(top_db - backscatter_db)

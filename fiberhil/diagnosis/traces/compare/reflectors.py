@@ -29,9 +29,9 @@ _FEWEST_PEERS = 4
 # That is measured on this much fiber just before the splitter, so that a change farther up the feeder is in it.
 _FEEDER_PULSES = 100
 # One fault can dim most of the peaks, so the baseline starts from this low quantile of their losses.
-_SOUND_QUANTILE = 0.25
+_HEALTHY_QUANTILE = 0.25
 # The peaks that lie within this many of their standard errors of it make up the baseline.
-_SOUND_SIGMAS = 4
+_HEALTHY_SIGMAS = 4
 
 
 class Peak(NamedTuple):
@@ -106,12 +106,12 @@ def compared_peaks(difference: Difference) -> list[Peak]:
     sigma_db = np.hypot(PEAK_DRIFT_DB, TRACE_DB_PER_NEPER * noise / old)
 
     if len(areas) >= _FEWEST_PEERS:
-        loss_db, sigma_db = _relative_to_sound_peaks(loss_db, sigma_db)
+        loss_db, sigma_db = _relative_to_healthy_peaks(loss_db, sigma_db)
     else:
-        feeder_gain_db = _feeder_gain_db(difference)
-        if feeder_gain_db is None:
+        feeder_change_db = _feeder_change_db(difference)
+        if feeder_change_db is None:
             return []
-        loss_db += feeder_gain_db
+        loss_db += feeder_change_db
 
     gone_from_db = -to_trace_db(np.maximum(from_trace_db(-GONE_DB), _GONE_SIGMAS * noise / old))
     loss_db[loss_db > gone_from_db] = math.inf
@@ -136,7 +136,7 @@ def _first_splitter_m(difference: Difference) -> float:
 
 
 def _clear_areas(difference: Difference) -> list[_Areas]:
-    """Measure the peaks that stand so far over the noise that the loss of half of one would be sure."""
+    """Measure the peaks that stand far enough over the noise for a loss of half their light to be detected."""
     ends = [event for event in branch_ends(difference) if "saturated" not in event.flags]
     clear = []
     for event in ends:
@@ -148,9 +148,9 @@ def _clear_areas(difference: Difference) -> list[_Areas]:
 
 def _areas(difference: Difference, position_m: float) -> _Areas | None:
     """Measure one peak on both traces. Return None if it lies too near the start or the end of the trace."""
-    old = difference.old
+    old = difference.old_cells
     edge = old.cell(position_m)
-    width = 2 * old.pulse + 1
+    width = 2 * old.pulse_cells + 1
     if edge - width < 0 or edge + 2 * width > len(old):
         return None
     # A neighbor's peak may lie on either side, so both traces' backscatter is taken where the reference is lowest.
@@ -167,8 +167,8 @@ def _areas(difference: Difference, position_m: float) -> _Areas | None:
         # The noise may be as slow as the peak, so neither the peak's cells nor those beside it average it out.
         return float(2 * (width * from_trace_db(cells.noise_db)) ** 2)
 
-    noise = math.sqrt(variance(difference.new) + variance(old))
-    return _Areas(position_m, new=area(difference.new), old=area(old), noise=noise)
+    noise = math.sqrt(variance(difference.new_cells) + variance(old))
+    return _Areas(position_m, new=area(difference.new_cells), old=area(old), noise=noise)
 
 
 def _lower_half(cells: Cells, first: int, count: int) -> Array:
@@ -177,28 +177,29 @@ def _lower_half(cells: Cells, first: int, count: int) -> Array:
     return first + order[: count // 2]
 
 
-def _relative_to_sound_peaks(loss_db: Array, sigma_db: Array) -> tuple[Array, Array]:
-    """Subtract what the sound peaks have lost in common. Return the losses that remain, and their standard errors."""
-    low_db = np.quantile(loss_db, _SOUND_QUANTILE)
-    is_sound = np.abs(loss_db - low_db) < _SOUND_SIGMAS * sigma_db + np.min(sigma_db)
-    if not is_sound.any():
-        is_sound = loss_db <= low_db
-    weights = sigma_db[is_sound] ** -2
-    baseline_db = weights @ loss_db[is_sound] / weights.sum()
+def _relative_to_healthy_peaks(loss_db: Array, sigma_db: Array) -> tuple[Array, Array]:
+    """Subtract what the healthy peaks have lost in common. Return the losses that remain, and their standard errors."""
+    low_db = np.quantile(loss_db, _HEALTHY_QUANTILE)
+    is_healthy = np.abs(loss_db - low_db) < _HEALTHY_SIGMAS * sigma_db + np.min(sigma_db)
+    if not is_healthy.any():
+        is_healthy = loss_db <= low_db
+    weights = sigma_db[is_healthy] ** -2
+    baseline_db = weights @ loss_db[is_healthy] / weights.sum()
     baseline_sigma_db = weights.sum() ** -0.5
     loss_db = loss_db - baseline_db
 
-    # These peaks may repeat worse than is assumed. Those that have grown show by how much, since no fault does that.
-    growth_sigmas = np.minimum(loss_db[is_sound] / sigma_db[is_sound], 0)
+    # These peaks may vary more between shots than is assumed. No fault makes a peak grow, so those that have grown
+    # measure the true scatter.
+    growth_sigmas = np.minimum(loss_db[is_healthy] / sigma_db[is_healthy], 0)
     scatter = math.sqrt(2 * np.mean(growth_sigmas**2))
     return loss_db, np.hypot(sigma_db * max(scatter, 1), baseline_sigma_db)
 
 
-def _feeder_gain_db(difference: Difference) -> float | None:
+def _feeder_change_db(difference: Difference) -> float | None:
     """Return how much the backscatter just before the splitter has risen, or None if none is compared there."""
-    splitter_cell = difference.old.cell(_first_splitter_m(difference))
-    stop = int(np.searchsorted(difference.kept, splitter_cell))
-    start = max(stop - _FEEDER_PULSES * difference.old.pulse, 0)
+    splitter_cell = difference.old_cells.cell(_first_splitter_m(difference))
+    stop = int(np.searchsorted(difference.compared, splitter_cell))
+    start = max(stop - _FEEDER_PULSES * difference.old_cells.pulse_cells, 0)
     if start == stop:
         return None
-    return float(np.median(difference.gain_db[start:stop]))
+    return float(np.median(difference.level_change_db[start:stop]))

@@ -27,12 +27,12 @@ _LEAST_NOISE_DB = 0.001
 _MEDIAN_INEFFICIENCY = 1.25
 
 
-def find_seams(gain_db: Array, noise_to_signal: Array, pulse: int) -> list[int]:
+def find_seams(level_change_db: Array, noise_to_signal: Array, pulse: int) -> list[int]:
     """Return the index of the first value after each seam.
 
     Parameters
     ----------
-    gain_db : array
+    level_change_db : array
         [dB] The difference of two shots, in which the fiber's ripple cancels.
     noise_to_signal : array
         The receiver's noise divided by the light, at each value.
@@ -40,11 +40,11 @@ def find_seams(gain_db: Array, noise_to_signal: Array, pulse: int) -> list[int]:
         The pulse's length, in values.
     """
     block = _BLOCK_PULSES * max(pulse, _FEWEST_PULSE_VALUES)
-    blocks = len(gain_db) // block
+    blocks = len(level_change_db) // block
     side = max(_FEWEST_BLOCKS, round(_SIDE_SHARE * blocks))
     if blocks < 2 * side:
         return []
-    scatter_db = gain_db[: blocks * block].reshape(blocks, block).std(axis=1)
+    scatter_db = level_change_db[: blocks * block].reshape(blocks, block).std(axis=1)
     log_noise = np.log(np.hypot(scatter_db, _LEAST_NOISE_DB))
     at_block_middles = noise_to_signal[block // 2 :: block]
     log_expected_noise = np.log(at_block_middles[:blocks])
@@ -74,6 +74,8 @@ def _change_of_the_median(values: Array, side: int) -> Array:
 
 def _best_split(values: Array) -> int:
     """Return where one step best fits the values, by least squares."""
-    before = np.arange(1, len(values))
-    sums = np.cumsum(values - values.mean())[:-1]
-    return int(before[np.argmax(sums**2 / (before * (len(values) - before)))])
+    counts_before = np.arange(1, len(values))
+    counts_after = len(values) - counts_before
+    sums_before = np.cumsum(values - values.mean())[:-1]
+    explained = sums_before**2 / (counts_before * counts_after)
+    return int(counts_before[np.argmax(explained)])

@@ -40,7 +40,7 @@ class Step(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """A drop between two means of `length` values, of which the first ends at `place`. A `score` of 1 just counts."""
+    """A drop between two means of `length` values, of which the first ends at `place`. It needs a `score` of 1."""
 
     score: float
     place: int
@@ -75,6 +75,7 @@ class StepSearch:
         flanks = self._flanks()
         if not flanks:
             return []
+        # Each step is measured up to its neighbors, but over no more than the longest length.
         starts, stops = np.array(flanks).T
         longest = self._lengths[-1]
         previous_stops = np.append(0, stops[:-1])
@@ -97,7 +98,7 @@ class StepSearch:
         return steps
 
     def size_db(self, step: Step) -> float:
-        """Measure these values at a step that was found in others, of the same cells."""
+        """Return the size [dB] that a step has in this series. The step was found in another series of the same cells."""
         before_db, _ = self._mean(step.first, step.start + 1)
         after_db, _ = self._mean(min(step.stop, step.last), step.last + 1)
         return float(before_db - after_db)
@@ -152,9 +153,8 @@ class StepSearch:
         splits = np.arange(low + 1, high)
         before_db, before_weight = self._mean(low, splits)
         after_db, after_weight = self._mean(splits, high)
-        explained = (
-            (before_db - after_db) ** 2 * before_weight * after_weight / (before_weight + after_weight)
-        )
+        total_weight = before_weight + after_weight
+        explained = (before_db - after_db) ** 2 * before_weight * after_weight / total_weight
         return int(splits[np.argmax(explained)])
 
     def _mean(self, start: Array | int, end: Array | int) -> tuple[Array, Array]:
@@ -164,7 +164,7 @@ class StepSearch:
         return mean_db, weight
 
     def _drop(self, first: Array, start: Array, stop: Array, end: Array) -> tuple[Array, Array]:
-        """Return the mean from `first` up to `start`, less that from `stop` up to `end`, and its standard error."""
+        """Return the mean from `first` up to `start`, minus that from `stop` up to `end`, and its standard error."""
         before_db, before_weight = self._mean(first, start)
         after_db, after_weight = self._mean(stop, end)
         before_variance = self._noise.variance_inflation(start - first) / before_weight

@@ -9,7 +9,7 @@ from fiberhil.core.units import TRACE_DB_PER_NEPER, Array, from_trace_db, to_tra
 from fiberhil.diagnosis.limits import Limits
 from fiberhil.diagnosis.traces.compare import reflectors
 from fiberhil.diagnosis.traces.compare.change import Change
-from fiberhil.diagnosis.traces.compare.plan import fitted_stretch
+from fiberhil.diagnosis.traces.compare.plan import fitted_length_scale
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.simulator.otdr import LinkScenario, synthesis
 from fiberhil.simulator.otdr import network as net
@@ -31,7 +31,7 @@ _MEDIAN_ERROR = math.sqrt(math.pi / 2)
 
 
 class Tree:
-    """A scenario's healthy network, stretched to fit its reference trace. Branch 0 is the trunk.
+    """A scenario's healthy network, scaled in length to fit its reference trace. Branch 0 is the trunk.
 
     Attributes
     ----------
@@ -52,10 +52,11 @@ class Tree:
         self._response = response
         self._reference = reference
 
-        end_rows = network.rows[network.rows[:, net.KIND] > net.SPLITTER]
-        self._stretch = fitted_stretch(reference, end_rows[:, net.POSITION_M], limits)
+        is_end = network.rows[:, net.KIND] > net.SPLITTER  # the kinds of end are numbered after the splitter
+        end_rows = network.rows[is_end]
+        self._length_scale = fitted_length_scale(reference, end_rows[:, net.POSITION_M], limits)
         self.ends: list[int] = end_rows[:, net.BRANCH].astype(int).tolist()
-        self.ends_m: Array = self._stretch * end_rows[:, net.POSITION_M]
+        self.ends_m: Array = self._length_scale * end_rows[:, net.POSITION_M]
         self._paths_to_ends = [set(network.path(end)) for end in self.ends]
 
     def name(self, branch: int) -> str:
@@ -64,7 +65,7 @@ class Tree:
     def far_end_m(self, branch: int) -> float:
         """Return where the trace shows a branch to end, be that at a splitter or at a terminal."""
         _, end_m = self.network.span_m(branch)
-        return self._stretch * end_m
+        return self._length_scale * end_m
 
     def is_near(self, position_m: float, others_m: Array) -> bool:
         """Return whether any of the other positions is the same as this one, within the trace's tolerance."""
@@ -101,7 +102,7 @@ class Tree:
         dimmed: BranchLosses = {}
         for branch in range(1, len(self.network.parents)):
             behind = np.unique(nearest_peak[self.is_end_behind(branch) & has_peak])
-            # A single peak behind a splitter speaks only for its own branch.
+            # One weak peak behind a splitter is not enough to blame the branch that feeds the splitter.
             fewest_peaks = 1 if branch in self.ends else 2
             if len(behind) < fewest_peaks:
                 continue
@@ -126,7 +127,7 @@ class Tree:
 
     def branches_that_explain(self, change: Change) -> BranchLosses:
         """Return the branches whose backscatter could make this step, each with the true loss that it would take."""
-        position_m = change.position_m / self._stretch
+        position_m = change.position_m / self._length_scale
         lost_share = 1.0
         if change.loss_change_db is not None:
             lost_share = float(1 - from_trace_db(-change.loss_change_db))
@@ -152,7 +153,8 @@ class Tree:
         cut = net.point(branch, position_m, net.CODE["cut"], math.inf, NO_REFLECTION)
         cut_network = self.network.with_rows([cut])
         labels = synthesis.synthesize(cut_network, self._settings, self._response, 0, None)[1]
-        step_db = labels[labels[:, net.KIND] == net.CODE["cut"], APPARENT_LOSS_DB][0]
+        is_the_cut = labels[:, net.KIND] == net.CODE["cut"]
+        step_db = labels[is_the_cut, APPARENT_LOSS_DB][0]
         if np.isnan(step_db):  # no light is left
             return 1.0
         return float(1 - from_trace_db(-step_db))

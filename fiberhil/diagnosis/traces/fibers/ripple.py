@@ -162,18 +162,18 @@ def _binned_residuals(analysis: Analysis, step_m: float) -> _Binned:
     backscatter = analysis.fiber
     cells = backscatter.cells
     first_m, last_m = _between_reels_m(analysis)
-    start, stop = np.searchsorted(backscatter.fiber, [cells.cell(first_m), cells.cell(last_m)])
-    fiber = backscatter.fiber[start:stop]
+    start, stop = np.searchsorted(backscatter.plain_cells, [cells.cell(first_m), cells.cell(last_m)])
+    plain_cells = backscatter.plain_cells[start:stop]
 
     edges = np.array([cells.cell(event.position_m) for event in analysis.events])
     lines = backscatter.lines(edges[:-1], edges[1:], OWN_SLOPE_SPREAD_DB_PER_KM)
-    section_of_cell = np.clip(np.searchsorted(edges, fiber) - 1, 0, len(edges) - 2)
-    line_db = lines.taken(section_of_cell).level_db_at(fiber)
-    residual_db = np.nan_to_num(cells.level_db[fiber] - line_db)
+    section_of_cell = np.clip(np.searchsorted(edges, plain_cells) - 1, 0, len(edges) - 2)
+    line_db = lines.at_indices(section_of_cell).level_db_at(plain_cells)
+    residual_db = np.nan_to_num(cells.level_db[plain_cells] - line_db)
 
     # Each cell is shared between its two nearest steps, so that the two grids do not beat.
     steps = int(len(cells) * cells.size_m / step_m) + 2
-    exact_step = fiber * cells.size_m / step_m
+    exact_step = plain_cells * cells.size_m / step_m
     lower_step = exact_step.astype(int)
     upper_share = exact_step - lower_step
 
@@ -182,7 +182,7 @@ def _binned_residuals(analysis: Analysis, step_m: float) -> _Binned:
         return np.bincount(lower_step, values - upper, steps) + np.bincount(lower_step + 1, upper, steps)
 
     return _Binned(
-        cells=summed(np.ones(len(fiber))),
+        cells=summed(np.ones(len(plain_cells))),
         residual_sum_db=summed(residual_db),
         sigma_sum_db=summed(backscatter.noise.sigma_db[start:stop]),
     )

@@ -40,7 +40,7 @@ class Analysis:
     trace : Trace
         With the user's overrides applied.
     backscatter : Backscatter or None
-        Its plain fiber. It is None if the trace is unfit.
+        Its plain fiber: the parts that show only backscatter. It is None if the trace is unfit.
     end_seen : bool
         Whether the trace shows where the light ends.
     events : tuple of Event
@@ -105,7 +105,7 @@ class Analysis:
 
     @property
     def fiber(self) -> Backscatter:
-        """The plain fiber of a trace that is not unfit."""
+        """The same as `backscatter`, for code that has already checked that the trace is not unfit."""
         assert self.backscatter
         return self.backscatter
 
@@ -181,7 +181,17 @@ class Analysis:
         return self.step_between(position_m, unlisted_m, is_listed=False)
 
     def step_between(self, position_m: float, unlisted_m: Iterable[float], is_listed: bool) -> Step | None:
-        """Measure a step afresh, as `step_at` does. `is_listed` says that the position is an event's own edge."""
+        """Measure the step at a position between two fitted lines, even if an event there already has a loss.
+
+        Parameters
+        ----------
+        position_m : float
+            [m] It must lie between the first and the last event.
+        unlisted_m : iterable of float
+            [m] As for `step_at`.
+        is_listed : bool
+            Whether the position is the edge of a listed event, and so is to be used exactly as it is.
+        """
         stops_m = [event.position_m for event in self.events]
         stops_m += unlisted_m
         previous_m = max(stop_m for stop_m in stops_m if stop_m < position_m)
@@ -189,11 +199,12 @@ class Analysis:
         edges = self.as_cells([previous_m, position_m, next_m])
         if not is_listed:
             # A step is spread over one pulse, so the two lines meet at its middle.
-            edges[1] += self.fiber.cells.pulse / 2
+            edges[1] += self.fiber.cells.pulse_cells / 2
         measured = steps(self.fiber, edges)
-        if measured.is_merged[1]:
+        middle = 1  # of the three edges
+        if measured.is_merged[middle]:
             return None
-        return Step(float(measured.loss_db[1]), float(measured.sigma_db[1]))
+        return Step(float(measured.loss_db[middle]), float(measured.sigma_db[middle]))
 
     @property
     def total_loss_db(self) -> float | None:
@@ -209,8 +220,8 @@ class Analysis:
         return fiber_db / 1e3 + events_db
 
     @property
-    def returning(self) -> list[Event]:
-        """The events that bound and make up the return loss. The first is the link's connector, or else the OTDR's own."""
+    def return_loss_events(self) -> list[Event]:
+        """The events over which the return loss is summed. They start at the link's connector, or else at the OTDR's."""
         link_events = [event for event in self.events if "lead" not in event.flags]
         if not link_events:
             return []
@@ -221,14 +232,14 @@ class Analysis:
     @property
     def is_orl_clipped(self) -> bool:
         """Whether a peak that counts towards the return loss is saturated."""
-        return any("saturated" in event.flags for event in self.returning[1:])
+        return any("saturated" in event.flags for event in self.return_loss_events[1:])
 
     @property
     def orl_db(self) -> float | None:
         """The link's optical return loss. Where a peak is saturated, the true one is lower."""
         if self.backscatter is None:
             return self.kept_orl_db
-        events = self.returning
+        events = self.return_loss_events
         if len(events) < 2 or not self.end_seen:
             return None
         return return_loss_db(self.trace, self.fiber.cells, events)

@@ -14,7 +14,7 @@ SLOPE_SPREAD_DB_PER_KM = 0.025
 OWN_SLOPE_SPREAD_DB_PER_KM = 1.0
 # With this spread, nothing but the data decides a slope.
 _FREE_SPREAD_DB_PER_KM = 100
-# Levels are averaged over this many pulses before they are compared with the noise, which they hold themselves.
+# A single level is itself noisy, so levels are averaged over this many pulses before they are compared with the noise.
 _SMOOTHING_PULSES = 4
 
 
@@ -50,7 +50,7 @@ class Lines(NamedTuple):
     level_variance: Array
     slope_variance: Array
 
-    def taken(self, indices: Array) -> "Lines":
+    def at_indices(self, indices: Array) -> "Lines":
         """Return the lines with these indices."""
         return Lines(*(field[indices] for field in self))
 
@@ -65,7 +65,7 @@ class Lines(NamedTuple):
 
 def noise_to_signal(cells: Cells, level_db: Array) -> Array:
     """Return the receiver's noise divided by the light, for some levels [dB] of a trace's cells."""
-    width = min(_SMOOTHING_PULSES * cells.pulse, len(level_db))
+    width = min(_SMOOTHING_PULSES * cells.pulse_cells, len(level_db))
     smooth_db = np.convolve(level_db, np.full(width, 1 / width), "valid")
     # Each level takes the window that is centered on it, or the nearest whole one.
     windows = np.clip(np.arange(len(level_db)) - width // 2, 0, len(smooth_db) - 1)
@@ -79,20 +79,20 @@ class Backscatter:
     ----------
     cells : Cells
         The whole trace.
-    fiber : array
-        The indices of the cells that show plain fiber, in rising order. There must be at least one.
+    plain_cells : array
+        The indices of the cells that show plain fiber, outside every dead zone, in rising order. There must be at least one.
     edges : array
         [cells] Where each event begins.
     multimode_nm : int or None
         [nm] The wavelength of a multimode trace, and None for single-mode fiber.
     """
 
-    def __init__(self, cells: Cells, fiber: Array, edges: Array, multimode_nm: int | None) -> None:
+    def __init__(self, cells: Cells, plain_cells: Array, edges: Array, multimode_nm: int | None) -> None:
         self.cells = cells
-        self.fiber = fiber
-        level_db = cells.level_db[fiber]
+        self.plain_cells = plain_cells
+        level_db = cells.level_db[plain_cells]
         ratios = noise_to_signal(cells, level_db)
-        self.noise = Noise.measured(level_db, fiber, ratios, cells.pulse, has_ripple=True)
+        self.noise = Noise.measured(level_db, plain_cells, ratios, cells.pulse_cells, has_ripple=True)
         self._weights = self.noise.sigma_db**-2
         self.slope_db = self._common_slope_db(edges, _USUAL_ATTENUATION[multimode_nm])
 
@@ -110,19 +110,19 @@ class Backscatter:
 
     def sigma_db(self, position_m: float) -> float:
         """Return the standard deviation [dB] of a single cell, on the last fiber before a position [m]."""
-        before = int(np.searchsorted(self.fiber, self.cells.cell(position_m))) - 1
+        before = int(np.searchsorted(self.plain_cells, self.cells.cell(position_m))) - 1
         return float(self.noise.sigma_db[max(before, 0)])
 
-    def step_sigma_db(self, cells: int) -> Array:
-        """Return, at each cell of fiber, the standard error [dB] of a step between two means of so many cells."""
-        inflation = self.noise.variance_inflation(np.array(cells))
-        return self.noise.sigma_db * np.sqrt(2 * inflation / cells)
+    def step_sigma_db(self, cell_count: int) -> Array:
+        """Return, at each plain cell, the standard error [dB] of a step between two means of `cell_count` cells."""
+        inflation = self.noise.variance_inflation(np.array(cell_count))
+        return self.noise.sigma_db * np.sqrt(2 * inflation / cell_count)
 
     def _per_cell(self, db_per_km: float) -> float:
         return db_per_km * self.cells.size_m / 1e3
 
     def _common_slope_db(self, edges: Array, usual: _Attenuation) -> float:
-        """Return the weighted mean of the sections' slopes and of a usual fiber's, which decides if they are noisy."""
+        """Return the weighted mean of the sections' slopes. Where those are noisy, it tends to a usual fiber's slope."""
         usual_db = -self._per_cell(usual.mean_db_per_km)
         usual_spread_db = self._per_cell(usual.spread_db_per_km)
         sections = self._fit(edges[:-1], edges[1:], usual_db, self._per_cell(_FREE_SPREAD_DB_PER_KM))
@@ -135,29 +135,33 @@ class Backscatter:
 
     def _fit(self, first: Array, last: Array, prior_slope_db: float, prior_spread_db: float) -> Lines:
         """Fit each stretch by weighted least squares, with a normal prior on its slope."""
-        starts = np.searchsorted(self.fiber, first)
-        stops = np.searchsorted(self.fiber, last)
-        total_weight, middle, mean_db, squares, products = np.full((5, len(starts)), np.nan)
+        starts = np.searchsorted(self.plain_cells, first)
+        stops = np.searchsorted(self.plain_cells, last)
+        total_weight = np.full(len(starts), np.nan)
+        middle = np.full(len(starts), np.nan)
+        mean_db = np.full(len(starts), np.nan)
+        sum_of_squares = np.full(len(starts), np.nan)
+        sum_of_products = np.full(len(starts), np.nan)
         for index, (start, stop) in enumerate(zip(starts.tolist(), stops.tolist(), strict=True)):
             if stop <= start:
                 continue
             weights = self._weights[start:stop]
-            fiber = self.fiber[start:stop]
-            level_db = self.cells.level_db[fiber]
+            plain_cells = self.plain_cells[start:stop]
+            level_db = self.cells.level_db[plain_cells]
             total_weight[index] = weights.sum()
-            middle[index] = weights @ fiber / total_weight[index]
+            middle[index] = weights @ plain_cells / total_weight[index]
             mean_db[index] = weights @ level_db / total_weight[index]
-            offsets = fiber - middle[index]
+            offsets = plain_cells - middle[index]
             weighted_offsets = weights * offsets
-            squares[index] = weighted_offsets @ offsets
-            products[index] = weighted_offsets @ (level_db - mean_db[index])
+            sum_of_squares[index] = weighted_offsets @ offsets
+            sum_of_products[index] = weighted_offsets @ (level_db - mean_db[index])
 
         inflation = self.noise.variance_inflation(np.maximum(stops - starts, 1))
-        slope_precision = squares / inflation + prior_spread_db**-2
+        slope_precision = sum_of_squares / inflation + prior_spread_db**-2
         return Lines(
             middle=middle,
             level_db=mean_db,
-            slope_db=(products / inflation + prior_slope_db / prior_spread_db**2) / slope_precision,
+            slope_db=(sum_of_products / inflation + prior_slope_db / prior_spread_db**2) / slope_precision,
             level_variance=inflation / total_weight,
             slope_variance=1 / slope_precision,
         )

@@ -287,7 +287,7 @@ class _Editor:
 
     def _move_the_end(self, moved: _Draft) -> str:
         cells = self.analysis.fiber.cells
-        first_fiber_m = cells.position_m(self.analysis.fiber.fiber[0])
+        first_fiber_m = cells.position_m(self.analysis.fiber.plain_cells[0])
         if not first_fiber_m + cells.pulse_m < moved.position_m < cells.position_m(len(cells) - 1):
             return "the fiber cannot end there: it is before the first backscatter, or past the trace"
         old_end = self.drafts.pop()
@@ -317,22 +317,22 @@ class _Editor:
                 self.drafts.remove(other)
         self.drafts = sorted([*self.drafts, draft], key=lambda draft: draft.position_m)
 
-    def amended(self, found: Detection) -> Detection:
+    def amended(self, detection: Detection) -> Detection:
         """Return what the network has found, with the edits made to it."""
-        edges = self._amended_edges(found)
-        is_fiber = self._amended_fiber(found, edges)
+        edges = self._amended_edges(detection)
+        is_fiber = self._amended_fiber(detection, edges)
         if self.is_end_edited:
-            return Detection(found.cells, tuple(edges), "end", edges[-1], is_fiber)
-        return Detection(found.cells, tuple(edges), found.ending, found.end, is_fiber)
+            return Detection(detection.cells, tuple(edges), "end", edges[-1], is_fiber)
+        return Detection(detection.cells, tuple(edges), detection.ending, detection.end, is_fiber)
 
-    def _amended_edges(self, found: Detection) -> list[Edge]:
+    def _amended_edges(self, detection: Detection) -> list[Edge]:
         # Set aside the edge of each listed event. The network's other edges stay, unless an edit displaces them.
         edge_of_event: dict[float, Edge | None] = {
             event.position_m: None for event in self.analysis.events[1:]
         }
         edges = []
-        for edge in found.edges:
-            position_m = found.cells.position_m(edge.cell)
+        for edge in detection.edges:
+            position_m = detection.cells.position_m(edge.cell)
             if position_m in edge_of_event:
                 edge_of_event[position_m] = edge
             elif not self._is_displaced(position_m):
@@ -346,10 +346,10 @@ class _Editor:
                 edges.append(drafts_edge._replace(is_stated=True))
         return sorted(edges)
 
-    def _amended_fiber(self, found: Detection, edges: list[Edge]) -> Array:
+    def _amended_fiber(self, detection: Detection, edges: list[Edge]) -> Array:
         """Return, for each cell, whether it is plain fiber after the edits."""
-        cells = found.cells
-        is_fiber = found.is_fiber.copy()
+        cells = detection.cells
+        is_fiber = detection.is_fiber.copy()
         if self.is_end_edited:
             # Past the old end, only lit cells are fiber. Noise would tilt every line of the trace.
             past_old_end = max(cells.cell(self.analysis.events[-1].clear_m), 0)
@@ -358,7 +358,7 @@ class _Editor:
         for draft in self.drafts[:-1]:
             if draft.is_placed and peak_at(self.analysis, draft.position_m):
                 first = cells.cell(draft.position_m)
-                is_fiber[first : first + _PEAK_PULSES * cells.pulse] = False
+                is_fiber[first : first + _PEAK_PULSES * cells.pulse_cells] = False
         return is_fiber
 
     def _is_displaced(self, position_m: float) -> bool:

@@ -14,20 +14,21 @@ _MEAN_PULSES = 60
 FAINT_STEP_SIGMAS = 4.0
 # A smaller step moves its neighbors' losses by less than a fiber's own ripple does.
 _LEAST_STEP_DB = 0.03
-# The network does not overlook a larger step, so that is a curve in the line, as on a receiver's tail.
+# The network does not overlook a larger step, so a larger difference is a curve in the trace, as on a receiver's tail.
 _LARGEST_STEP_DB = 0.12
 
 
 def faint_steps(backscatter: Backscatter, edges: Array) -> Array:
     """Return the cells at which the plain fiber steps, well away from these edges [cells]."""
     cells = backscatter.cells
-    fiber = backscatter.fiber
-    width = _MEAN_PULSES * cells.pulse
-    middles = np.arange(width, len(fiber) - width)
-    stretch_of = np.searchsorted(edges, fiber)
+    plain_cells = backscatter.plain_cells
+    width = _MEAN_PULSES * cells.pulse_cells
+    # A place is tried if the means before and after it both lie between the same two edges.
+    middles = np.arange(width, len(plain_cells) - width)
+    stretch_of = np.searchsorted(edges, plain_cells)
     middles = middles[stretch_of[middles - width] == stretch_of[middles + width]]
 
-    flat_db = cells.level_db[fiber] - backscatter.slope_db * fiber
+    flat_db = cells.level_db[plain_cells] - backscatter.slope_db * plain_cells
     sums_db = np.concatenate([[0], np.cumsum(flat_db)])
     before_db = (sums_db[middles] - sums_db[middles - width]) / width
     after_db = (sums_db[middles + width] - sums_db[middles]) / width
@@ -36,11 +37,12 @@ def faint_steps(backscatter: Backscatter, edges: Array) -> Array:
 
     candidates = middles[sizes_db > needed_db]
     sizes_db = sizes_db[sizes_db > needed_db]
+    # Take the largest step, drop the candidates that overlap it, and repeat.
     found = []
     while len(candidates):
         largest = candidates[np.argmax(sizes_db)]
         if sizes_db.max() < _LARGEST_STEP_DB:
-            found.append(fiber[largest])
+            found.append(plain_cells[largest])
         is_apart = np.abs(candidates - largest) > width
         candidates = candidates[is_apart]
         sizes_db = sizes_db[is_apart]

@@ -63,10 +63,10 @@ def loss_markers(analysis: Analysis, position_m: float) -> LossMarkers | None:
         [m] The event's position. One need not be listed there.
     """
     cells = analysis.fiber.cells
-    fiber = analysis.fiber.fiber
+    plain_cells = analysis.fiber.plain_cells
     edges, index = _edges_with(analysis, position_m)
     # For each edge, how many cells of plain fiber lie before it.
-    fiber_before = np.searchsorted(fiber, edges)
+    fiber_before = np.searchsorted(plain_cells, edges)
     if not 0 < index < len(edges) - 1 or fiber_before[index] == fiber_before[index - 1]:
         return None
     # If other events follow with no fiber between them, the second line lies after them all.
@@ -75,16 +75,16 @@ def loss_markers(analysis: Analysis, position_m: float) -> LossMarkers | None:
         return None
     next_edge = edges[index + 1 + after_some_fiber[0]]
 
-    last_before = fiber[fiber_before[index] - 1]
-    first_after = fiber[fiber_before[index]]
+    last_before = plain_cells[fiber_before[index] - 1]
+    first_after = plain_cells[fiber_before[index]]
     if _event_at(analysis, position_m) is None:
         # Even a step that is too small to be listed is as long as the pulse.
-        past_the_pulse = int(np.searchsorted(fiber, edges[index] + cells.pulse, "right"))
-        first_after = fiber[min(past_the_pulse, len(fiber) - 1)]
+        past_the_pulse = int(np.searchsorted(plain_cells, edges[index] + cells.pulse_cells, "right"))
+        first_after = plain_cells[min(past_the_pulse, len(plain_cells) - 1)]
     start = max(edges[index - 1], last_before - fit_reach(cells))
     stop = min(next_edge, first_after + fit_reach(cells))
-    first_before = fiber[np.searchsorted(fiber, start)]
-    last_after = fiber[np.searchsorted(fiber, stop) - 1]
+    first_before = plain_cells[np.searchsorted(plain_cells, start)]
+    last_after = plain_cells[np.searchsorted(plain_cells, stop) - 1]
     # Each marker lies half a cell outside the cells that it takes in, so that rounding cannot move it past one.
     return LossMarkers(
         before_start_m=cells.position_m(first_before - 0.5),
@@ -155,11 +155,11 @@ def peak_at(analysis: Analysis, position_m: float) -> Peak | None:
         return None
     cells = analysis.fiber.cells
     level_db = float(steps(analysis.fiber, edges).level_db[index])
-    stop = min(edges[index] + _PEAK_PULSES * cells.pulse, edges[index + 1])
+    stop = min(edges[index] + _PEAK_PULSES * cells.pulse_cells, edges[index + 1])
     height_db = peak_db(cells, edges[index], stop) - level_db
     # A gainer rises too, but stays up.
     first_after = math.floor(stop)
-    after_db = float(np.median(cells.level_db[first_after : first_after + _PEAK_PULSES * cells.pulse]))
+    after_db = float(np.median(cells.level_db[first_after : first_after + _PEAK_PULSES * cells.pulse_cells]))
     lasting_rise_db = max(after_db - level_db, 0)
     least_db = max(_LEAST_PEAK_DB, _PEAK_SIGMAS * analysis.fiber.sigma_db(position_m))
     if height_db - lasting_rise_db > least_db:

@@ -11,14 +11,19 @@ from fiberhil.core.units import Array, from_trace_db
 from fiberhil.diagnosis.models.tracenet.cells import Cells
 from fiberhil.diagnosis.models.tracenet.detections import LIKELY, Detection, Edge
 from fiberhil.diagnosis.traces.measure.backscatter import OWN_SLOPE_SPREAD_DB_PER_KM, Backscatter
-from fiberhil.diagnosis.traces.measure.edges import cells_of, fiber_clear_of, lit_fiber, measurable_edges
+from fiberhil.diagnosis.traces.measure.edges import (
+    edge_positions,
+    fiber_clear_of,
+    lit_fiber,
+    measurable_edges,
+)
 from fiberhil.diagnosis.traces.measure.events import Event, Section
 from fiberhil.diagnosis.traces.measure.faint_steps import faint_steps
 from fiberhil.diagnosis.traces.measure.reflections import is_clipped, peak_db, reflectance_db
 
 # A smaller step is not listed. OTDRs list steps from 0.02 to 0.05 dB.
 LEAST_LOSS_DB = 0.03
-# A rise of fewer standard errors is no evidence of unlike fibers.
+# A step is a gainer if it rises by this many standard errors. A smaller rise may be noise.
 GAINER_SIGMAS = 2.0
 # Real slopes wander, so a line reaches only this far from its event.
 _FIT_M = 1500.0
@@ -72,23 +77,24 @@ class Steps(NamedTuple):
     level_db: Array
 
 
-def measure(found: Detection, trace: Trace) -> Measured | None:
+def measure(detection: Detection, trace: Trace) -> Measured | None:
     """Measure the events that the network found on a trace. Return None if no fiber shows."""
-    cells = found.cells
-    fiber = lit_fiber(found)
-    if not len(fiber):
+    cells = detection.cells
+    plain_cells = lit_fiber(detection)
+    if not len(plain_cells):
         return None
-    edges = measurable_edges(found, fiber)
-    fiber = fiber_clear_of(edges, fiber, cells)
-    if not len(fiber):
+    edges = measurable_edges(detection, plain_cells)
+    plain_cells = fiber_clear_of(edges, plain_cells, cells)
+    if not len(plain_cells):
         return None
 
-    backscatter = Backscatter(cells, fiber, cells_of(edges), trace.multimode_nm)
+    backscatter = Backscatter(cells, plain_cells, edge_positions(edges), trace.multimode_nm)
     edges = _worth_listing(backscatter, edges)
     events = _events(backscatter, edges, trace)
     beyond = []
-    for edge in found.edges:
-        if edge.cell > edges[-1].cell and edge.reflects > LIKELY and _rises_out_of_the_noise(edge, cells):
+    for edge in detection.edges:
+        is_past_the_end = edge.cell > edges[-1].cell
+        if is_past_the_end and edge.reflects > LIKELY and _rises_out_of_the_noise(edge, cells):
             beyond.append(_peak_past_the_end(edge, events[-1], cells, trace))
     return Measured(backscatter, edges, events, beyond, _sections(backscatter, edges, events))
 
@@ -104,25 +110,26 @@ def steps(backscatter: Backscatter, edges: Array) -> Steps:
         [cells] In rising order. The first and the last only bound the lines, and get no loss.
     """
     cells = backscatter.cells
-    fiber = backscatter.fiber
+    plain_cells = backscatter.plain_cells
 
     # A stretch runs from one edge to the next. A line is fitted to its head, and another to its tail.
     starts = edges[:-1]
     stops = edges[1:]
-    bounds = np.searchsorted(fiber, edges)
+    bounds = np.searchsorted(plain_cells, edges)
     has_fiber = np.diff(bounds) > 0
-    first_fiber = fiber[bounds[:-1].clip(max=len(fiber) - 1)]
-    last_fiber = fiber[bounds[1:] - 1]
+    first_fiber = plain_cells[bounds[:-1].clip(max=len(plain_cells) - 1)]
+    last_fiber = plain_cells[bounds[1:] - 1]
     reach = fit_reach(cells)
     heads = backscatter.lines(starts, np.minimum(stops, first_fiber + reach))
     tails = backscatter.lines(np.maximum(starts, last_fiber - reach), stops)
 
-    # A stretch without fiber borrows the head of the next that has some, and the tail of the latest.
+    # A stretch without fiber takes the head of the next stretch that has some, and the tail of the previous one.
     stretches = np.arange(len(starts))
-    next_with_fiber = np.minimum.accumulate(np.where(has_fiber, stretches, stretches[-1])[::-1])[::-1]
+    own_or_last = np.where(has_fiber, stretches, stretches[-1])
+    next_with_fiber = np.flip(np.minimum.accumulate(np.flip(own_or_last)))
     latest_with_fiber = np.maximum.accumulate(np.where(has_fiber, stretches, 0))
-    heads = heads.taken(next_with_fiber)
-    tails = tails.taken(latest_with_fiber)
+    heads = heads.at_indices(next_with_fiber)
+    tails = tails.at_indices(latest_with_fiber)
 
     # Each inner edge lies between the tail of one stretch and the head of the next.
     before_db = tails.level_db_at(stops)
@@ -133,7 +140,7 @@ def steps(backscatter: Backscatter, edges: Array) -> Steps:
 
     # Peaks at the very start have no backscatter before them, so the first line is extended back to them.
     level_db = np.concatenate([[np.nan], before_db])
-    extended_db = heads.taken(np.array(0)).level_db_at(edges)
+    extended_db = heads.at_indices(np.array(0)).level_db_at(edges)
     return Steps(
         loss_db=_with_outer_edges(loss_db, np.nan),
         sigma_db=_with_outer_edges(np.sqrt(variance), np.nan),
@@ -144,7 +151,7 @@ def steps(backscatter: Backscatter, edges: Array) -> Steps:
 
 def fit_reach(cells: Cells) -> float:
     """Return how many cells a line reaches from its event."""
-    return max(_FIT_PULSES * cells.pulse, _FIT_M / cells.size_m)
+    return max(_FIT_PULSES * cells.pulse_cells, _FIT_M / cells.size_m)
 
 
 def _steps_between_short_lines(backscatter: Backscatter, edges: Array) -> Steps:
@@ -157,30 +164,33 @@ def _steps_between_short_lines(backscatter: Backscatter, edges: Array) -> Steps:
 
 
 def _with_outer_edges(inner: Array, filler: float | bool) -> Array:
+    """Add a filler for the first and the last edge, at which no step is measured."""
     return np.concatenate([[filler], inner, [filler]])
 
 
 def _worth_listing(backscatter: Backscatter, edges: list[Edge]) -> list[Edge]:
     """Leave out each edge that does not reflect and whose step is measured to be very small."""
-    losses_db = steps(backscatter, cells_of(edges)).loss_db
+    losses_db = steps(backscatter, edge_positions(edges)).loss_db
     listed = []
     for edge, loss_db in zip(edges, losses_db.tolist(), strict=True):
-        if edge.is_stated or edge.reflects > LIKELY or math.isnan(loss_db) or abs(loss_db) >= LEAST_LOSS_DB:
+        may_be_large = math.isnan(loss_db) or abs(loss_db) >= LEAST_LOSS_DB
+        if edge.is_stated or edge.reflects > LIKELY or may_be_large:
             listed.append(edge)
     return listed
 
 
 def _dead_zone_ends(backscatter: Backscatter, edges: Array) -> Array:
     """Return the cell at which each edge's dead zone ends: the next fiber or the next edge, whichever is first."""
-    past_the_end = edges[-1] + _LAST_DEAD_ZONE_PULSES * backscatter.cells.pulse
-    next_fiber = np.append(backscatter.fiber, past_the_end)[np.searchsorted(backscatter.fiber, edges)]
+    past_the_end = edges[-1] + _LAST_DEAD_ZONE_PULSES * backscatter.cells.pulse_cells
+    candidates = np.append(backscatter.plain_cells, past_the_end)
+    next_fiber = candidates[np.searchsorted(backscatter.plain_cells, edges)]
     next_edge = np.append(edges[1:], np.inf)
     return np.minimum(next_fiber, next_edge)
 
 
 def _events(backscatter: Backscatter, edges: list[Edge], trace: Trace) -> list[Event]:
     cells = backscatter.cells
-    edge_cells = cells_of(edges)
+    edge_cells = edge_positions(edges)
     measured = _steps_between_short_lines(backscatter, edge_cells)
     clear_cells = _dead_zone_ends(backscatter, edge_cells).tolist()
 
@@ -223,16 +233,16 @@ def _with_peak(event: Event, height_db: float, trace: Trace) -> Event:
 
 def _rises_out_of_the_noise(edge: Edge, cells: Cells) -> bool:
     """Return whether the samples confirm a peak that the network sees where there is no fiber."""
-    top_db = peak_db(cells, edge.cell, edge.cell + _LAST_DEAD_ZONE_PULSES * cells.pulse)
+    top_db = peak_db(cells, edge.cell, edge.cell + _LAST_DEAD_ZONE_PULSES * cells.pulse_cells)
     first = math.floor(edge.cell)
-    base_db = cells.level_db[max(first - cells.pulse, 0) : first + 1].min()
+    base_db = cells.level_db[max(first - cells.pulse_cells, 0) : first + 1].min()
     rise_sigmas = from_trace_db(top_db - cells.noise_db) - from_trace_db(base_db - cells.noise_db)
     return bool(rise_sigmas > PEAK_RISE_SIGMAS)
 
 
 def _peak_past_the_end(edge: Edge, end: Event, cells: Cells, trace: Trace) -> Event:
     """Measure a peak that has no backscatter beside it against the backscatter before the end."""
-    clear_cell = edge.cell + _LAST_DEAD_ZONE_PULSES * cells.pulse
+    clear_cell = edge.cell + _LAST_DEAD_ZONE_PULSES * cells.pulse_cells
     height_db = peak_db(cells, edge.cell, clear_cell) - end.level_db
     return Event(
         position_m=cells.position_m(edge.cell),
@@ -245,7 +255,7 @@ def _peak_past_the_end(edge: Edge, end: Event, cells: Cells, trace: Trace) -> Ev
 
 def _sections(backscatter: Backscatter, edges: list[Edge], events: list[Event]) -> list[Section]:
     """Measure the attenuation between each event and the next. A section without fiber gets the common slope."""
-    edge_cells = cells_of(edges)
+    edge_cells = edge_positions(edges)
     # What is left of a peak's tail would steepen the section after it, so the first third of that is skipped.
     follows_peak = np.array([event.reflectance_db is not None for event in events[:-1]])
     skipped = np.where(follows_peak, np.diff(edge_cells) / 3, 0)

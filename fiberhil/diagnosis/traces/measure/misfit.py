@@ -35,22 +35,22 @@ def misfits(analysis: Analysis) -> list[Misfit]:
     cells = backscatter.cells
     edges = analysis.as_cells([event.position_m for event in analysis.events])
     lines = backscatter.lines(edges[:-1], edges[1:], OWN_SLOPE_SPREAD_DB_PER_KM)
-    bounds = np.searchsorted(backscatter.fiber, edges)
-    width = _SMOOTHING_PULSES * cells.pulse
+    bounds = np.searchsorted(backscatter.plain_cells, edges)
+    width = _SMOOTHING_PULSES * cells.pulse_cells
     mean_sigmas_db = backscatter.step_sigma_db(width) / np.sqrt(2)  # a step is the difference of two means
 
     found = []
     for index, section in enumerate(analysis.sections):
-        plain = backscatter.fiber[bounds[index] : bounds[index + 1]]
+        plain = backscatter.plain_cells[bounds[index] : bounds[index + 1]]
         if len(plain) < 2 * width:
             continue
         # Include the cells in between that the network did not take for fiber, since no event explains them.
         between = np.arange(plain[0], plain[-1] + 1)
-        line = lines.taken(np.array(index))
+        line = lines.at_indices(np.array(index))
         residuals_db = cells.level_db[between] - line.level_db_at(between)
         means_db = np.abs(_running_mean(residuals_db, width))
         middles = between[width // 2 : width // 2 + len(means_db)]
-        sigmas_db = np.interp(middles, backscatter.fiber, mean_sigmas_db)
+        sigmas_db = np.interp(middles, backscatter.plain_cells, mean_sigmas_db)
         worst = int(np.argmax(means_db - _MISFIT_SIGMAS * sigmas_db))
         if means_db[worst] > LARGEST_MISFIT_DB + _MISFIT_SIGMAS * sigmas_db[worst]:
             position_m = cells.position_m(middles[worst])

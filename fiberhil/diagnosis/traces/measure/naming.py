@@ -1,4 +1,4 @@
-"""Name each event by what its trace shows, with the prior odds of links in service, on which faults are rare."""
+"""Name each event by its loss and reflectance. The prior odds are those of links in service, where faults are rare."""
 
 import math
 from dataclasses import replace
@@ -10,9 +10,9 @@ from fiberhil.diagnosis.traces.measure.events import SMOOTH, Event
 # The assumed share of each kind among the steps, and among the peaks, of links in service.
 _STEP_PRIORS = {"splice": 0.97, "bad-splice": 0.02, "bend": 0.008, "tap": 0.002}
 _PEAK_PRIORS = {"connector": 0.95, "dirty-connector": 0.04, "reflector": 0.01}
-# The ranges of the kinds that are no faults. Those of the faults are in `FIBER_FAULTS`.
-_SOUND_LOSS_RANGES_DB = {"splice": (0.0, 0.2), "connector": (0.0, 0.6)}
-_SOUND_REFLECTANCE_RANGE_DB = (-75.0, -40.0)
+# The ranges of healthy splices and connectors. Those of the faults are in `FIBER_FAULTS`.
+_HEALTHY_LOSS_RANGES_DB = {"splice": (0.0, 0.2), "connector": (0.0, 0.6)}
+_HEALTHY_REFLECTANCE_RANGE_DB = (-75.0, -40.0)
 # About the accuracy that OTDRs' data sheets give for a reflectance.
 _REFLECTANCE_SIGMA_DB = 2.0
 # The standard deviation that unlike fibers add to a one-way loss.
@@ -36,7 +36,7 @@ def named(events: list[Event], edges: list[Edge]) -> list[Event]:
     named_events = [events[0].known_as("connector")]
     is_behind_splitter = False
     for event, edge in zip(events[1:-1], edges[1:-1], strict=True):
-        event = seen_alone(event, _odds_of_all_kinds(event, edge, is_behind_splitter))
+        event = named_by_odds(event, _odds_of_all_kinds(event, edge, is_behind_splitter))
         named_events.append(event)
         if event.kind == "splitter":
             is_behind_splitter = True
@@ -44,8 +44,8 @@ def named(events: list[Event], edges: list[Edge]) -> list[Event]:
     return named_events
 
 
-def seen_alone(event: Event, odds: dict[str, float] | None = None) -> Event:
-    """Name an event by these odds of each kind. Without any, it is taken for a joint or a fault of a single fiber."""
+def named_by_odds(event: Event, odds: dict[str, float] | None = None) -> Event:
+    """Name an event by the odds of each kind. With no odds given, it cannot be a splitter, a branch's end or a ghost."""
     event = event.with_odds(odds or _odds_of_plain_kinds(event))
     # One wavelength cannot tell a bend or a tap from a bad splice.
     if event.kind in SMOOTH and event.kind != "splice":
@@ -79,7 +79,7 @@ def _odds_of_plain_kinds(event: Event) -> dict[str, float]:
 def _loss_likelihood(event: Event, kind: str) -> float:
     if event.loss_db is None or event.loss_sigma_db is None:
         return 1.0
-    range_db = _SOUND_LOSS_RANGES_DB.get(kind) or FIBER_FAULTS[kind].loss_range_db
+    range_db = _HEALTHY_LOSS_RANGES_DB.get(kind) or FIBER_FAULTS[kind].loss_range_db
     loss_db = max(event.loss_db, 0)
     if kind == "reflector":
         loss_db = sum(range_db) / 2  # it also loses what it reflects, so its loss says nothing more
@@ -89,7 +89,7 @@ def _loss_likelihood(event: Event, kind: str) -> float:
 def _reflectance_likelihood(event: Event, kind: str) -> float:
     if event.reflectance_db is None:
         return 1.0
-    range_db = _SOUND_REFLECTANCE_RANGE_DB
+    range_db = _HEALTHY_REFLECTANCE_RANGE_DB
     if kind in FIBER_FAULTS:
         range_db = FIBER_FAULTS[kind].reflectance_range_db
     return _density(event.reflectance_db, range_db, _REFLECTANCE_SIGMA_DB)

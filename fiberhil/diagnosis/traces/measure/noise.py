@@ -36,7 +36,7 @@ _LENGTHS = 6
 class Noise:
     """The scatter of single cells, and of means of many cells.
 
-    Noise is colored and ripple has slow parts, so a mean scatters more than it would with white noise.
+    Noise is correlated from cell to cell, and ripple varies slowly, so a mean scatters more than it would with white noise.
 
     Attributes
     ----------
@@ -159,8 +159,9 @@ def _sigma_of_means(
         length = max(pulse, 2) * 3**power
         measured = _relative_sigma(running_sum_db, cells, sigma_db, length, lag)
         if measured is not None:
-            if_white = relative_sigmas[-1] * np.sqrt(lengths[-1] / length)  # no noise averages out faster
-            relative_sigma = max(measured, if_white)
+            # No noise averages out faster than white noise does.
+            white_noise_sigma = relative_sigmas[-1] * np.sqrt(lengths[-1] / length)
+            relative_sigma = max(measured, white_noise_sigma)
         elif power > 1:
             relative_sigma = relative_sigmas[-1] * (length / lengths[-1]) ** _RIPPLE_EXPONENT
         else:
@@ -179,7 +180,7 @@ def _relative_sigma(
     spacing = max(length, lag)
     stride = max(length // 3, len(cells) // _MOST_VALUES, 1)
     starts = _unbroken_starts(cells, 2 * spacing + length - 1, stride)
-    # Rounding is white, and where it dominates it hides the color of the other noise.
+    # Skip the cells where rounding dominates. Its errors are independent, and hide how correlated the other noise is.
     starts = starts[sigma_db[starts + spacing] > 2 * RESOLUTION_DB]
     independent = len(starts) * stride / spacing
     if independent < _FEWEST_VALUES:

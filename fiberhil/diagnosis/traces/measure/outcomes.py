@@ -9,16 +9,17 @@ from fiberhil.core.trace import Trace, tolerance_m
 _FRONT_PULSES = 3
 _FRONT_M = 20.0
 # Instruments leave small steps out of their tables. So against a table, a reported step up to this size that matches
-# nothing is excused. It is half as much again as a true step needs in order to be wanted.
+# nothing is not counted as false. This is 1.5 times the size from which a true step must be found.
 UNWANTED_DB = 0.15
-# No more are excused on one trace, or a detector could report small steps everywhere at no cost. With a splice
-# every 4 km, this is every splice of an 80 km span.
+# At most this many are excused on one trace. Otherwise a detector could report small steps everywhere at no cost.
+# With a splice every 4 km, this is every splice of an 80 km span.
 _MOST_EXCUSED = 20
 
 
 class KnownEvent(NamedTuple):
-    """A true event. One that is not wanted is too small to demand, but finding it is no error.
+    """A true event. A detector must find it only if `is_wanted`.
 
+    Any other is too small to demand, but finding it is no error.
     `length_m` is the length of fiber over which its loss is spread, from `position_m` on.
     """
 

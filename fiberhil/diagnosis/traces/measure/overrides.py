@@ -31,14 +31,14 @@ class Overrides(Config):
     def applied(self, trace: Trace) -> Trace:
         """Return the trace with these values in place of its own. Its stored events move with its samples."""
         group_index = self.group_index or trace.group_index
-        stretch = trace.group_index / group_index
-        stretched_start_m = trace.start_m * stretch
-        start_m = stretched_start_m if self.launch_lead_m is None else -self.launch_lead_m
-        shift_m = start_m - stretched_start_m
-        events = [event._replace(position_m=event.position_m * stretch + shift_m) for event in trace.events]
+        scale = trace.group_index / group_index
+        scaled_start_m = trace.start_m * scale
+        start_m = scaled_start_m if self.launch_lead_m is None else -self.launch_lead_m
+        shift_m = start_m - scaled_start_m
+        events = [event._replace(position_m=event.position_m * scale + shift_m) for event in trace.events]
         return dataclasses.replace(
             trace,
-            spacing_m=trace.spacing_m * stretch,
+            spacing_m=trace.spacing_m * scale,
             start_m=start_m,
             group_index=group_index,
             pulse_width_ns=self.pulse_width_ns or trace.pulse_width_ns,

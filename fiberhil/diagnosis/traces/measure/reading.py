@@ -12,13 +12,13 @@ from fiberhil.diagnosis.learning.storage import shipped_detector
 from fiberhil.diagnosis.models.base import Detector
 from fiberhil.diagnosis.models.tracenet.detections import Detection
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
-from fiberhil.diagnosis.traces.measure.edges import without_the_margins
+from fiberhil.diagnosis.traces.measure.edges import without_trace_margins
 from fiberhil.diagnosis.traces.measure.leads import with_declared_span, with_leads
 from fiberhil.diagnosis.traces.measure.measuring import measure
 from fiberhil.diagnosis.traces.measure.naming import named
 from fiberhil.diagnosis.traces.measure.overrides import Overrides
-from fiberhil.diagnosis.traces.measure.past_the_end import with_the_end
-from fiberhil.diagnosis.traces.measure.splitters import with_trees_named
+from fiberhil.diagnosis.traces.measure.past_the_end import with_end_findings
+from fiberhil.diagnosis.traces.measure.splitters import with_splitters_named
 
 # Fewer samples cannot show a front, some fiber and an end.
 _MIN_POINTS = 32
@@ -64,25 +64,25 @@ def analyze(
         analysis = analysis.noting(Finding("pulse-guessed", value=trace.pulse_width_ns))
 
     detector = detector or shipped_detector()
-    found = without_the_margins(detector.detect(trace))
+    detection = without_trace_margins(detector.detect(trace))
     if amend:
-        found = amend(found)
-    measured = measure(found, trace)
+        detection = amend(detection)
+    measured = measure(detection, trace)
     if measured is None:
         return analysis.noting(Finding("no-fiber"))
 
     analysis = replace(
         analysis,
         backscatter=measured.backscatter,
-        end_seen=found.end is not None,
+        end_seen=detection.end is not None,
         events=tuple(named(measured.events, measured.edges)),
         sections=tuple(measured.sections),
     )
-    analysis = with_the_end(analysis, found, measured)
+    analysis = with_end_findings(analysis, detection, measured)
     if overrides.receive_lead_m is None:
         analysis = with_declared_span(analysis)
     analysis = with_leads(analysis)
-    return with_trees_named(analysis)
+    return with_splitters_named(analysis)
 
 
 def _guessed_pulse_ns(trace: Trace) -> float:

@@ -15,7 +15,7 @@ from fiberhil.simulator.glass import glass
 CLIPPED_WITHIN_DB = 0.15
 # A true pulse is at most this many times its stated width, so a wider top is clipped.
 CLIPPED_PULSES = 1.4
-# No receiver saturates on a lower peak. If that is flat, it is because the pulse is.
+# No receiver saturates on a lower peak. Such a peak has a flat top only because the pulse has one.
 CLIPPED_FROM_DB = 3.0
 # A receiver saturates at the top of its range, so a clipped peak lies this near the trace's highest level.
 _NEAR_CEILING_DB = 1
@@ -25,7 +25,7 @@ AT_CEILING_DB = 0.25
 _PEAK_PULSES = 8
 
 # The backscatter of a 1 ns pulse lies in this range, from single-mode fiber to multimode at 850 nm. A file that
-# states a figure outside it means another pulse.
+# states a figure outside it has given it for another pulse width.
 _LOWEST_BACKSCATTER_DB = -90
 _HIGHEST_BACKSCATTER_DB = -60
 # Typical of a 50 µm core, by wavelength.
@@ -44,10 +44,10 @@ def _backscatter_db(trace: Trace) -> float:
     return per_ns_db + float(to_db(trace.pulse_width_ns))
 
 
-def peak_db(cells: Cells, edge: float, clear: float) -> float:
+def peak_db(cells: Cells, edge_cell: float, clear_cell: float) -> float:
     """Return the level [dB] of a peak's top, between the cell of its edge and the cell where its dead zone ends."""
-    first = min(max(math.ceil(edge), 0), len(cells) - 1)
-    last = min(math.floor(clear), first + _PEAK_PULSES * cells.pulse)
+    first = min(max(math.ceil(edge_cell), 0), len(cells) - 1)
+    last = min(math.floor(clear_cell), first + _PEAK_PULSES * cells.pulse_cells)
     last = max(last, first)
     return float(cells.level_db[first : last + 1].max())
 
@@ -95,7 +95,9 @@ def is_clipped(trace: Trace, event: Event) -> bool:
 def _longest_run(flags: Array) -> int:
     """Return the greatest number of flags in a row that are set."""
     changes = np.flatnonzero(np.diff(flags, prepend=False, append=False))
-    return int(np.max(changes[1::2] - changes[::2]))
+    starts = changes[::2]
+    stops = changes[1::2]
+    return int(np.max(stops - starts))
 
 
 def return_loss_db(trace: Trace, cells: Cells, events: Sequence[Event]) -> float:

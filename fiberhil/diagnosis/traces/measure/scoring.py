@@ -13,14 +13,14 @@ from fiberhil.diagnosis.traces.measure.outcomes import KnownEvent, Truth
 WANTED_DB = 0.1
 
 
-def simulated(truth: TrueTrace, name: str) -> Truth:
+def truth_of_simulation(truth: TrueTrace, name: str) -> Truth:
     """Return the truth of a simulated trace. `name` stands for it in the list of errors."""
     columns = truth.events
     positions_m = columns["position_m"]
     lengths_m = columns.get("length_m", np.zeros(len(positions_m)))
     losses_db = np.nan_to_num(columns["apparent_loss_db"])
     is_large = columns["peak_visible"] | (np.abs(losses_db) >= WANTED_DB)
-    is_shown = columns["visible"] & is_large & ~truth.are("ghost")
+    is_shown = columns["visible"] & is_large & ~truth.is_of_kind("ghost")
 
     events = []
     last_shown_m = -math.inf
@@ -44,7 +44,7 @@ def simulated(truth: TrueTrace, name: str) -> Truth:
     return Truth(name, truth.trace, events, end_m)
 
 
-def tabled(trace: Trace, name: str) -> Truth | None:
+def truth_of_event_table(trace: Trace, name: str) -> Truth | None:
     """Take a file's own event table for its truth, and remove the table from the trace so that it gives no hint.
 
     Return None if the table lists no end, or the file states no pulse width.

@@ -81,7 +81,7 @@ def _tail_db(analysis: Analysis, section: Section) -> float:
 def _sag_by_an_offset_db(analysis: Analysis, section: Section) -> float:
     """Return how much a receiver's offset, which can be as large as its noise, may add to a section's loss."""
     cells = analysis.fiber.cells
-    plain = analysis.fiber.fiber
+    plain = analysis.fiber.plain_cells
     plain = plain[(plain >= cells.cell(section.start_m)) & (plain <= cells.cell(section.end_m))]
     if not len(plain):
         return 0.0

@@ -9,7 +9,7 @@ from fiberhil.core.units import from_trace_db, to_trace_db
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.measure.events import PON_KINDS, Event
-from fiberhil.diagnosis.traces.measure.naming import seen_alone
+from fiberhil.diagnosis.traces.measure.naming import named_by_odds
 
 # A step looks like a splitter only if this many branches end behind it. Fewer could be ordinary faults.
 _FEWEST_BRANCHES = 4
@@ -21,7 +21,7 @@ _MOST_BRANCHES = 64
 _EXCESS_DB = 1.0
 _EXCESS_DB_PER_DOUBLING = 0.4
 # A splitter's step may be measured this much too small.
-_MEASURING_DB = 0.3
+_MEASURING_ERROR_DB = 0.3
 # A branch's backscatter lies within these multiples of an even share. Ports differ by about 1 dB, which counts twice.
 _LEAST_SHARE = 0.55
 _MOST_SHARE = 1.7
@@ -53,12 +53,12 @@ def with_splitters_excused(analysis: Analysis, declared: bool | None) -> Analysi
     elif declared is None:
         events, findings = _with_guessed_splitter(events)
 
-    renamed = [seen_alone(event) for event in events if event.kind in PON_KINDS and not event.excused]
+    renamed = [named_by_odds(event) for event in events if event.kind in PON_KINDS and not event.excused]
     events = _replaced(events, renamed)
     return analysis.noting(*findings).with_events(_replaced(list(analysis.events), events))
 
 
-def with_trees_named(analysis: Analysis) -> Analysis:
+def with_splitters_named(analysis: Analysis) -> Analysis:
     """Name a splitter and its branch ends, if the ends account for its loss. They are not exempted from the limits."""
     tree = _splitter_and_its_ends(_inner_events(analysis), _FEWEST_BRANCHES)
     named = [replace(event, excused=False) for event in tree]
@@ -134,7 +134,7 @@ def _branch_ends(step: Event, later_events: list[Event], fewest_branches: int) -
     Together, n even branches return 1/n of the backscatter, which is a step of 5 log10(n) dB. Each branch's end then
     takes away one n-th of what was left behind the splitter.
     """
-    if step.loss_db is None or step.loss_db < to_trace_db(fewest_branches) - _MEASURING_DB:
+    if step.loss_db is None or step.loss_db < to_trace_db(fewest_branches) - _MEASURING_ERROR_DB:
         return []
     # The share of the backscatter that each later event takes away. The last share is that of the fiber's end.
     # An event whose loss its neighbor carries has None, which becomes NaN and adds nothing.
@@ -145,14 +145,18 @@ def _branch_ends(step: Event, later_events: list[Event], fewest_branches: int) -
     for branches in range(fewest_branches, _MOST_BRANCHES + 1):
         excess_db = step.loss_db - to_trace_db(branches)
         allowed_excess_db = _EXCESS_DB + _EXCESS_DB_PER_DOUBLING * math.log2(branches)
-        if not -_MEASURING_DB <= excess_db <= allowed_excess_db:
+        if not -_MEASURING_ERROR_DB <= excess_db <= allowed_excess_db:
             continue
-        most_share = _MOST_SHARE + 1 if branches >= _ENDS_TOGETHER_FROM else _MOST_SHARE
+        most_share = _MOST_SHARE
+        if branches >= _ENDS_TOGETHER_FROM:
+            most_share += 1  # the share of a second branch
         is_end = (shares * branches >= _LEAST_SHARE) & (shares * branches <= most_share)
         are_enough_seen = is_end.sum() >= max(_SEEN_SHARE * branches, fewest_branches)
         if are_enough_seen and shares[is_end].sum() >= _EXPLAINED_SHARE:
             # An event without a loss is an end too: it is merged with another, or follows the last backscatter.
-            return [
-                event for index, event in enumerate(later_events) if is_end[index] or event.loss_db is None
-            ]
+            ends = []
+            for index, event in enumerate(later_events):
+                if is_end[index] or event.loss_db is None:
+                    ends.append(event)
+            return ends
     return []
