@@ -168,11 +168,19 @@ def test_what_is_handed_over_marks_failures_and_keeps_text_as_text(job, fiberhil
     Path("job/from_a/junk.sor").write_bytes(b"junk")
     assert fiberhil("cable job/from_a job/from_b -o c.xlsx --report c.html").status == 1
     book = openpyxl.load_workbook("c.xlsx")
-    (marked,) = (cell for row in book["1550 nm"] for cell in row[2:] if cell.fill.fgColor.rgb == "FFFFC7CE")
-    assert marked.value == pytest.approx(0.53, abs=0.08)
-    assert [cell.data_type for row in book["Job"] for cell in row if cell.value == "=1+1"] == ["s"]
+    marked = []
+    for row in book["1550 nm"]:
+        marked += [cell for cell in row[2:] if cell.fill.fgColor.rgb == "FFFFC7CE"]
+    assert len(marked) == 1
+    assert marked[0].value == pytest.approx(0.53, abs=0.08)
+    operator_types = []
+    for row in book["Job"]:
+        operator_types += [cell.data_type for cell in row if cell.value == "=1+1"]
+    assert operator_types == ["s"]  # text, and not a formula
     page = Path("c.html").read_text(encoding="utf-8")
-    assert ("&lt;b&gt;C1" in page, page.count("<figure"), "junk.sor" in page) == (True, 1, True)
+    assert "&lt;b&gt;C1" in page
+    assert page.count("<figure") == 1
+    assert "junk.sor" in page
     fiberhil("cable job/from_a job/from_b -o c.csv")
     with Path("c.csv").open(encoding="utf-8") as file:
         assert [row["fiber"] for row in csv.DictReader(file) if row["verdict"] == "fail"] == ["3"]
@@ -186,7 +194,8 @@ def test_a_simulation_never_replaces_real_shots(job, fiberhil):
 
 def test_the_ripple_tells_fibers_apart():
     same, other = ripple_answers(30_000, 100, 30, fibers=8)
-    assert (same, other["same"]) == ({"same": 8}, 0)
+    assert same == {"same": 8}
+    assert other["same"] == 0
 
 
 def test_a_reference_of_another_fiber_of_the_cable_is_refused(job, fiberhil):

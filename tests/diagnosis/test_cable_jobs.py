@@ -222,7 +222,11 @@ def test_the_report_and_the_workbook_hold_what_a_customer_signs(fiberhil, folder
     fiberhil("cable from_a from_b --job job.toml -o c.csv")
     page = Path("c.html").read_text(encoding="utf-8")
     book = openpyxl.load_workbook("c.xlsx")
-    cells = [cell for sheet in book if sheet.sheet_state == "visible" for row in sheet for cell in row]
+    cells = []
+    for sheet in book:
+        if sheet.sheet_state == "visible":
+            for row in sheet:
+                cells.extend(row)
     words = " ".join(str(cell.value) for cell in cells)
     with Path("c.csv").open(encoding="utf-8") as file:
         table = " ".join(row["findings"] for row in csv.DictReader(file))

@@ -272,7 +272,8 @@ def test_a_closer_look_at_one_fiber_asks_nothing_of_the_others(accept):
 
 def test_swapped_names_show_by_their_ids_where_no_ripple_can(accept):
     crew = plan(ends="a")
-    shot(crew, 2, "a").name, shot(crew, 3, "a").name = "from_a/F003_1550.sor", "from_a/F002_1550.sor"
+    shot(crew, 2, "a").name = "from_a/F003_1550.sor"
+    shot(crew, 3, "a").name = "from_a/F002_1550.sor"
     assert troubles(accept(crew)) == dict.fromkeys((2, 3), ("unfit", {"other-fiber-id"}))
 
 

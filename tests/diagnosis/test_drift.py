@@ -69,9 +69,11 @@ def test_several_references_on_the_command_line_and_in_a_folder(fiberhil):
     for seed, name in enumerate(names):
         library.write(dataclasses.replace(shot(seed), info={"fiber_id": "F7"}), name)
     library.write(dataclasses.replace(shot(9, (6000, 0.02)), info={"fiber_id": "F7"}), "new/F7.sor")
-    repeated = [word for name in names for word in ("--reference", Path(name))]
-    assert fiberhil("diagnose new/F7.sor --json", *repeated[:2]).json[0]["verdict"] == "pass"
-    assert fiberhil("diagnose new/F7.sor --json", *repeated).json[0]["verdict"] == "fail"
+    every_reference = []
+    for name in names:
+        every_reference += ["--reference", Path(name)]
+    assert fiberhil("diagnose new/F7.sor --json --reference", Path(names[0])).json[0]["verdict"] == "pass"
+    assert fiberhil("diagnose new/F7.sor --json", *every_reference).json[0]["verdict"] == "fail"
     assert [row["verdict"] for row in fiberhil("diagnose new --reference old --json").json] == ["fail"]
 
 

@@ -198,7 +198,9 @@ def test_random_edits_never_lose_a_failure_unseen():
             keys["rename"] = {"kind": rng.choice(["connector", "ghost", "splitter"])}
             edits.append(edit(action, position_m, **keys.get(action, {})))
         result = edited(*edits)
-        removed = [finding.code for own in result.edits for finding in own.removed]
+        removed = []
+        for outcome in result.edits:
+            removed += [finding.code for finding in outcome.removed]
         assert len(result.edits) == 3
         assert result.verdict == "fail" or "loss" in removed
 

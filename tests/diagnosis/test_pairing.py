@@ -74,11 +74,10 @@ def test_what_the_other_direction_cannot_measure_is_not_zero(shoot, diagnose):
     ids=["no IDs", "default IDs", "names", "names and default IDs", "misnamed", "misnamed colors"],
 )
 def test_two_fibers_of_one_cable_are_never_combined(shoot, diagnose, names, fiber_ids):
-    shots = [
-        (loss_db, fiber_id, way)
-        for loss_db, fiber_id in zip((0.8, 0.1), fiber_ids, strict=True)
-        for way in (1, -1)
-    ]
+    shots = []
+    for loss_db, fiber_id in zip((0.8, 0.1), fiber_ids, strict=True):
+        for way in (1, -1):  # from end A, and from end B
+            shots.append((loss_db, fiber_id, way))
     for name, (loss_db, fiber_id, way) in zip(names, shots, strict=True):
         ends = dict(zip(("location_a", "location_b"), "AB"[::way], strict=True))
         restate(shoot(name, link=span(loss_db)[::way]), info={"cable_id": "C1", "fiber_id": fiber_id} | ends)
@@ -163,6 +162,5 @@ def test_a_shot_from_the_same_end_is_not_the_other_direction(shoot, diagnose, se
 )
 def test_real_pairs_are_combined(diagnose, reference, names):
     results = diagnose(*(reference / f"otdr/{names.format(way)}.sor" for way in ("ab", "ba")))
-    assert all(
-        "two-way" in [finding["code"] for finding in result["findings"]] for result in results.values()
-    )
+    for result in results.values():
+        assert "two-way" in [finding["code"] for finding in result["findings"]]

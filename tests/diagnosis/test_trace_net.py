@@ -41,7 +41,8 @@ def test_it_learns_and_a_stopped_training_resumes_to_the_same_weights(data, tmp_
         save(*arguments)
         raise KeyboardInterrupt
 
-    whole, save = train("whole"), training.save_checkpoint
+    whole = train("whole")
+    save = training.save_checkpoint
     assert whole.history[-1]["loss"] < 0.9 * whole.history[0]["loss"]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(training, "save_checkpoint", save_and_stop)
@@ -56,7 +57,8 @@ def test_it_is_fine_tuned_on_a_twin_and_takes_the_shipped_ones_place(fiberhil, s
     fiberhil("generate own.toml --count 60 --workers 1 -o own.h5")
     assert fiberhil("train trace-net own.h5 --from trace-net --epochs 1 -o own").status == 0
     assert fiberhil("evaluate own own.h5 --json").json[0]["fiber_ends"] > 0.9
-    (shipped,), (own,) = (fiberhil("diagnose a.sor --json", option).json for option in ("", "--model own"))
+    (shipped,) = fiberhil("diagnose a.sor --json").json
+    (own,) = fiberhil("diagnose a.sor --json --model own").json
     assert at(own["events"], 3000)["loss_db"] == pytest.approx(0.25, abs=0.03)
     assert own["events"] != shipped["events"]
 

@@ -18,7 +18,9 @@ from tests.diagnosis.links import LINK, PON, at, connector, fiber, restate
 @pytest.mark.parametrize("pulse_width_ns", [30, 100])
 def test_events_are_placed_and_measured(fiberhil, shoot, pulse_width_ns):
     (result,) = fiberhil("diagnose --json", shoot("a.sor", pulse_width_ns=pulse_width_ns)).json
-    splice, connector, end = (at(result["events"], position_m) for position_m in (3000, 7000, 10_000))
+    splice = at(result["events"], 3000)
+    connector = at(result["events"], 7000)
+    end = at(result["events"], 10_000)
     assert (splice["loss_db"], splice["reflectance_db"]) == (pytest.approx(0.25, abs=0.03), None)
     assert {"splice", "tap", "bend"} <= set(splice["probabilities"])
     assert connector["loss_db"] == pytest.approx(0.4, abs=0.03)
@@ -180,7 +182,8 @@ def test_the_return_loss_is_that_of_the_backscatter_and_the_end(fiberhil, shoot,
         {"type": "end", "reflectance_db": end_db},
     ]
     (result,) = fiberhil("diagnose --json", shoot("a.sor", link=link)).json
-    round_trip, per_m = 10 ** (-2 * 0.2 * 10 / 10), 2 * 0.2e-3 * math.log(10) / 10
+    round_trip = 10 ** (-2 * 0.2 * 10 / 10)  # of 10 km at 0.2 dB/km
+    per_m = 2 * 0.2e-3 * math.log(10) / 10
     scattered = 10 ** (-82 / 10) / 0.1021 * (1 - round_trip) / per_m  # 1 ns is 0.1021 m
     assert result["orl_db"] == pytest.approx(
         -10 * math.log10(scattered + 10 ** (end_db / 10) * round_trip), abs=0.2
@@ -246,11 +249,11 @@ def test_a_twin_recovers_what_its_receiver_does(effect, within):
 
 def test_a_large_tap_blames_no_drop_whose_reflector_is_as_it_was():
     healthy = pon(8, 60, "reflector")
-    method, tap = (
-        Method().with_scenario(healthy),
-        {"kind": "tap", "position_m": 5500, "loss_db": 5, "branch": 1},
-    )
-    changes = method.examine(
-        healthy.updated(fault=[tap]).shoot(10).trace, method.analyze(healthy.shoot().trace)
-    ).changes
-    assert [[suspect.branch for suspect in change.branches] for change in changes] == [["1"], ["1"]]
+    method = Method().with_scenario(healthy)
+    tap = {"kind": "tap", "position_m": 5500, "loss_db": 5, "branch": 1}
+    tapped = healthy.updated(fault=[tap]).shoot(10).trace
+    reference = method.analyze(healthy.shoot().trace)
+    changes = method.examine(tapped, reference).changes
+    assert len(changes) == 2
+    for change in changes:
+        assert [suspect.branch for suspect in change.branches] == ["1"]

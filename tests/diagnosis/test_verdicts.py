@@ -65,11 +65,11 @@ def between(*parts):
     ],
 )
 def test_each_limit_from_both_sides(shoot, judge, within, over, wavelength_nm, limits, failure):
-    sound, faulty = (
-        judge(shoot(name, link=link, wavelength_nm=wavelength_nm), limits=limits)
-        for name, link in (("sound.sor", within), ("faulty.sor", over))
-    )
-    assert (sound["verdict"], faulty["verdict"], len(faulty["failures"])) == ("pass", "fail", 1)
+    sound = judge(shoot("sound.sor", link=within, wavelength_nm=wavelength_nm), limits=limits)
+    faulty = judge(shoot("faulty.sor", link=over, wavelength_nm=wavelength_nm), limits=limits)
+    assert sound["verdict"] == "pass"
+    assert faulty["verdict"] == "fail"
+    assert len(faulty["failures"]) == 1
     assert failure in faulty["reason"]
 
 
@@ -245,7 +245,8 @@ def test_what_physics_forbids_does_not_pass(shoot, judge):
 
 
 def test_a_stretch_too_noisy_to_show_a_bad_splice_does_not_pass(shoot, judge):
-    name, rng = shoot("a.sor", link=[fiber(9000), {"type": "end", "end": "pc"}]), np.random.default_rng(0)
+    name = shoot("a.sor", link=[fiber(9000), {"type": "end", "end": "pc"}])
+    rng = np.random.default_rng(0)
 
     def noise_db(distance_m):
         return np.repeat(rng.normal(0, 0.4, len(distance_m)), 10)[: len(distance_m)]

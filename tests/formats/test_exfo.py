@@ -28,15 +28,20 @@ def laid_out(tree):
         record.extend(bytes(16) + name.encode() + b"\0")
         if isinstance(value, dict):
             children = [add(*child) for child in value.items()]
-            type_code, data = 0, struct.pack(f"<{len(children) + 1}I", *children, 0)
+            type_code = 0
+            data = struct.pack(f"<{len(children) + 1}I", *children, 0)
         elif isinstance(value, int):
-            type_code, data = 1, struct.pack("<i", value)
+            type_code = 1
+            data = struct.pack("<i", value)
         elif isinstance(value, bytes):
-            type_code, data = 2, value
+            type_code = 2
+            data = value
         elif isinstance(value, float):
-            type_code, data = 3, struct.pack("<d", value)
+            type_code = 3
+            data = struct.pack("<d", value)
         else:
-            type_code, data = 4, f"{value}\0".encode("utf-16-le")
+            type_code = 4
+            data = f"{value}\0".encode("utf-16-le")
         struct.pack_into("<4I", record, offset, offset + 16, type_code, len(data), len(record))
         record.extend(data)
         return offset
@@ -127,11 +132,9 @@ def test_each_value_is_read_in_our_units():
     assert list(trace.level_db) == [40, 39.5, 0.5, 65535 / 1024]
     assert trace.spacing_m == pytest.approx(5e-8 * LIGHT_M_PER_S / 2 / 1.5)
     assert (trace.pulse_width_ns, trace.backscatter_db, trace.unix_time_s) == (2500, -83, 86_401)
-    assert (trace.info["location_a"], trace.info["location_b"], trace.info["module"]) == (
-        "Köln",
-        "北京",
-        "M-1",
-    )
+    assert trace.info["location_a"] == "Köln"
+    assert trace.info["location_b"] == "北京"
+    assert trace.info["module"] == "M-1"
     start, end = trace.events
     assert (start.source, start.reflectance_db, start.loss_db) == ("found", -59, 0)
     assert (end.source, end.reflective, end.slope_db_per_km) == ("end", False, 0.2)

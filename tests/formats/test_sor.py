@@ -122,8 +122,12 @@ def test_the_axis_follows_the_samples_that_exist():
 
 def test_events_keep_their_order_precision_and_codes():
     codes = [b"0F9999OT", b"2E99992P", b"0M      ", b"0S      "] * 3
-    nothing = [0, -100_000, -2_147_483_647]
-    rows = [(72_079 * (12 - n), n, nothing[n % 3] if n else -20_001, code) for n, code in enumerate(codes)]
+    no_reflectance = [0, -100_000, -2_147_483_647]  # three ways in which a file says that there is none
+    rows = []
+    for number, code in enumerate(codes):
+        travel_time = 72_079 * (12 - number)  # so the farthest event comes first
+        reflectance = no_reflectance[number % 3] if number else -20_001
+        rows.append((travel_time, number, reflectance, code))
     events = parse_sor(handmade(events=rows)).events
     assert [event.position_m for event in events] == pytest.approx(1440.58 * np.arange(1, 13), rel=1e-5)
     assert [event.reflectance_db for event in events] == [None] * 11 + [-20.001]

@@ -241,7 +241,11 @@ def test_totals_and_a_repeated_header_are_no_polls(read):
 
 
 def reordered(rows, order, separator=","):
-    return [separator.join(row.split(",")[column] for column in order) for row in rows]
+    new_rows = []
+    for row in rows:
+        cells = row.split(",")
+        new_rows.append(separator.join(cells[column] for column in order))
+    return new_rows
 
 
 @pytest.mark.parametrize(

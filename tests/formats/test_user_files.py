@@ -215,7 +215,8 @@ def test_a_real_sor_keeps_what_a_peer_reads_of_it(fiberhil, reference):
 
     source = reference / "otdr/sor/exfo_pon_shot1.sor"
     assert fiberhil("convert", source, "-o b.sor").status == 0
-    old, new = (sorparse(str(path))[1] for path in (source, "b.sor"))
+    _, old, _ = sorparse(str(source))
+    _, new, _ = sorparse("b.sor")
     for key in ("averaging time", "loss thr", "refl thr", "EOT thr", "date/time"):
         assert old["FxdParams"][key] == new["FxdParams"][key]
     assert old["KeyEvents"]["Summary"]["ORL"] == new["KeyEvents"]["Summary"]["ORL"] > 0

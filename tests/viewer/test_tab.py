@@ -264,4 +264,7 @@ def test_every_file_opens_however_bad_it_is(ends, cable):
         tab.do("select_next", step=-1)
         tab.do("zoom", factor=0.5)
         assert message_of(tab) == ""
-    assert without_a_trace == (["5", "6"] if cable else [f"cable/from_a/F00{n}_1550.sor" for n in (1, 5)])
+    if cable:
+        assert without_a_trace == ["5", "6"]
+    else:
+        assert without_a_trace == ["cable/from_a/F001_1550.sor", "cable/from_a/F005_1550.sor"]
