@@ -13,11 +13,17 @@ from tests.diagnosis.links import PON, at, connector, fiber, restate, splice
 @pytest.fixture
 def judge(fiberhil):
     def call(name, *options, limits=""):
-        Path("limits.toml").write_text(limits)
-        (result,) = fiberhil("diagnose --json --limits limits.toml", name, *options).json
+        if limits:
+            Path("limits.toml").write_text(limits)
+            options = ("--limits", "limits.toml", *options)
+        (result,) = fiberhil("diagnose --json", name, *options).json
         return result
 
     return call
+
+
+def sloping(attenuation_db_per_km):
+    return [fiber(9000, attenuation_db_per_km=attenuation_db_per_km)]
 
 
 def between(*parts):
@@ -30,15 +36,9 @@ def between(*parts):
         (between(splice(0.27)), between(splice(0.33)), 1550, "", "is over the limit of 0.3"),
         (between(connector(0.71)), between(connector(0.79)), 1550, "", "is over the limit of 0.75"),
         (between(connector(0.2, -41.5)), between(connector(0.2, -38.5)), 1550, "", "reflectance"),
-        *(
-            (
-                *([fiber(9000, attenuation_db_per_km=limit + step)] for step in (-0.01, 0.01)),
-                nm,
-                "",
-                f"km is over the limit of {limit}",
-            )
-            for nm, limit in ((1550, 0.3), (1310, 0.4), (1625, 0.4))
-        ),
+        (sloping(0.29), sloping(0.31), 1550, "", "km is over the limit of 0.3"),
+        (sloping(0.39), sloping(0.41), 1310, "", "km is over the limit of 0.4"),
+        (sloping(0.39), sloping(0.41), 1625, "", "km is over the limit of 0.4"),
         (between(splice(0.45)), between(splice(0.55)), 1550, "splice_db = 0.5", "is over the limit of 0.5"),
         (
             between(connector(0.95)),
@@ -55,7 +55,8 @@ def between(*parts):
             "over the limit of -45",
         ),
         (
-            *([fiber(9000, attenuation_db_per_km=slope)] for slope in (0.21, 0.23)),
+            sloping(0.21),
+            sloping(0.23),
             1550,
             "attenuation_db_per_km = 0.22",
             "km is over the limit of 0.22",
