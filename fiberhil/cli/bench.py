@@ -62,9 +62,9 @@ def bench() -> None:
     help="The amplifier to simulate: a scenario file, or the name of an example such as lab-unit.",
 )
 @click.option("--seed", type=int, help="The seed of the instruments' noise.")
-@options.as_json
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)  # the output is always JSON
 @options.force
-def serve(as_json: bool, **given: Any) -> None:
+def serve(**given: Any) -> None:
     """Serve virtual instruments on this computer, until stopped.
 
     To imitate your own instruments, give your bench file, or the network file of `fiberhil monitor`. The default
@@ -72,8 +72,13 @@ def serve(as_json: bool, **given: Any) -> None:
 
     The first line of output is JSON, with the address of each instrument.
     """
+    from fiberhil.instruments.bench import ROLES
+    from fiberhil.instruments.drivers import name_for_role
     from fiberhil.jobs import serve as job
 
+    for role in ROLES:
+        if given.get(role):
+            given[role] = name_for_role(role, given[role])
     with until_stopped(), job.serve(**given) as served:
         print_json(served.addresses)
         for role, keys in served.keys.items():
@@ -156,7 +161,7 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
 
 
 @bench.command()
-@click.argument("campaign", required=False)
+@click.argument("files", nargs=-1, metavar="[CAMPAIGN]")
 @bench_option
 @click.option(
     "-o",
@@ -179,7 +184,7 @@ def check(bench_file: Path | None, log: Path | None, as_json: bool) -> int:
 @options.log
 @options.force
 def run(
-    campaign: str | None,
+    files: tuple[str, ...],
     bench_file: Path | None,
     output: Path | None,
     dry_run: bool,
@@ -198,7 +203,9 @@ def run(
     from fiberhil.jobs.open_bench import campaign_of, finished
     from fiberhil.reports.results.bench import Estimate, Recording
 
-    file_or_example = campaign or "campaign"
+    if len(files) > 1:
+        raise InputError("`bench run` takes one campaign; give the bench file with --bench")
+    file_or_example = files[0] if files else "campaign"
     chosen = campaign_of(file_or_example)
     if output is None:
         output = Path(f"{Path(file_or_example).stem}.h5")
@@ -206,7 +213,7 @@ def run(
         raise InputError("--finish and --dry-run cannot be used together")
     if finish:
         # If no campaign is named, the stopped run's own is used, and not the default example.
-        print_result(finished(output, chosen if campaign else None, overwrite))
+        print_result(finished(output, chosen if files else None, overwrite))
         return
     if not dry_run:  # fail before any instrument is connected
         check_target(output, (".h5", ".hdf5"), overwrite)

@@ -1,6 +1,7 @@
 """The work of `bench peek` and `bench poke`: read and write an amplifier's registers one at a time."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 from fiberhil.core.arguments import argument
@@ -46,7 +47,7 @@ class MappedAmplifier:
         if register is None:
             names = list(self._map.registers or entries)
         else:
-            names = [self._name_of(register)]
+            names = [self._name_of(register, entries)]
         record = self._own_record()
         originals = dict(record["registers"]) if record else {}
         states = []
@@ -68,7 +69,7 @@ class MappedAmplifier:
         allow_register_writes : bool
             Whether the user has permitted this on real hardware.
         """
-        name = self._name_of(register)
+        name = self._name_of(register, self._map.registers)
         word = self._safe_word(name, value)
         entry = self._map.registers[name]
         self._require_permission(allow_register_writes)
@@ -99,13 +100,18 @@ class MappedAmplifier:
             notes.append("This bench ends with the command; serve one to keep what is written")
         return WordState(name, entry, word, originals.get(entry.address), tuple(notes))
 
-    def _name_of(self, register: str | int) -> str:
-        """Return the map's name for a word that the user gave by name or by address."""
+    def _name_of(self, register: str | int, choices: Collection[str]) -> str:
+        """Return the map's name for a word that the user gave by name or by address.
+
+        If the name is unknown, the error offers the `choices`.
+        """
         entries = self._map.words_by_name()
+        if register in entries:
+            return str(register)
         try:
             address = int(str(register), base=0)
         except ValueError:
-            return one_of("register", str(register), entries)
+            return one_of("register", str(register), choices or entries)
         for name, entry in entries.items():
             if entry.address == address:
                 return name

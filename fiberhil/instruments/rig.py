@@ -14,6 +14,7 @@ from fiberhil.core.errors import FiberhilError, InputError, InstrumentError
 from fiberhil.core.files import require_file
 from fiberhil.core.protection import protecting_inputs, refuse_an_input
 from fiberhil.core.telemetry import FEATURE_NAMES
+from fiberhil.formats.toml import read_toml
 from fiberhil.instruments import locks
 from fiberhil.instruments.bench import DEFAULT_BENCH, Bench
 from fiberhil.instruments.clock import Clock
@@ -300,6 +301,16 @@ def _start_virtual_bench(bench: Bench, stack: ExitStack) -> Bench:
     return bench.at(served.addresses, served.keys, speed=speed).updated(backend="@py")
 
 
+def _read_bench(path: Path) -> Bench:
+    """Read a bench file. Other files that are used beside one are easily given in its place."""
+    tables = read_toml(path)
+    if "campaign" in tables:
+        raise InputError(f"{path} is a campaign, not a bench file; `fiberhil example bench` prints one")
+    if "amplifier" in tables or "fiber" in tables:
+        raise InputError(f"{path} is a network file, not a bench file; `fiberhil monitor` takes it")
+    return Bench.from_file_data(tables, path)
+
+
 @contextmanager
 def opened(
     bench_file: Path | None,
@@ -321,7 +332,7 @@ def opened(
         It gets a warning if the log cannot be written.
     """
     with protecting_inputs():
-        bench = Bench.read(bench_file or DEFAULT_BENCH)
+        bench = _read_bench(bench_file or DEFAULT_BENCH)
         if log:
             refuse_an_input(log)
     if log and bench.replay_file and log.resolve() == bench.replay_file.resolve():

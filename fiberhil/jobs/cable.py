@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
 from fiberhil.core.files import PathLike
 from fiberhil.core.trace import Trace
@@ -19,6 +20,7 @@ from fiberhil.diagnosis.traces.cables.ends import with_ends
 from fiberhil.diagnosis.traces.cables.numbering import numbered, stated_fibers
 from fiberhil.diagnosis.traces.cables.shots import EditedShot, Shot, edit_shot, read_shot
 from fiberhil.diagnosis.traces.fibers.references import with_the_named_wavelength
+from fiberhil.diagnosis.traces.fibers.sameness import SAME_LASER_NM
 from fiberhil.diagnosis.traces.measure.edits import Edit
 from fiberhil.diagnosis.traces.measure.overrides import Overrides
 from fiberhil.formats.records import TABLE_SUFFIXES
@@ -32,6 +34,10 @@ from fiberhil.reports.results.diagnosis import FailedFile
 _QUICK_FILES = 500
 # The largest cables have 6,912 fibers. This allows two wavelengths from both ends.
 MAX_FILES = 30_000
+# A file's setting is the one that the user gave, if they differ by less than this.
+_SAME_SETTING = {"wavelength_nm": SAME_LASER_NM, "pulse_width_ns": 1}
+# Light that goes so many times as far as expected suggests a length in km. It is half of 1000, to allow a rough length.
+_LENGTH_RATIO_OF_KM = 500
 
 # A file, and its edits in order.
 _EditedFile = tuple[Path, tuple[Edit, ...]]
@@ -72,7 +78,7 @@ def cable(
     all_traces : bool
         Draw every fiber in the report and the workbook, and not only those that fail.
     progress : bool
-        Show progress, and say which files are passed over.
+        Show progress and warnings, and say which files are passed over.
 
     Returns
     -------
@@ -153,11 +159,41 @@ class OpenedCable:
             raise InputError(f"there are {len(self._ends):,} files, over the limit of {MAX_FILES:,}")
 
         self._files = self._read(own_job.group_index)
+        self._warn_of_unused_settings()
         self._acceptance = self._accept(self._files, own_job)
         # What the latest job's edits gave, so that the next job need not work it out again.
         self._edited_shots: dict[_EditedFile, EditedShot] = {}
         self._edited_fibers: dict[tuple[_EditedFile, ...], Fiber] = {}
         self.report = self._report(own_job)
+        self._warn_of_kilometers()
+
+    def _warn_of_unused_settings(self) -> None:
+        """Say so if files keep their own wavelength or pulse width, though the user has given another."""
+        traces = [shot.analysis.trace for shot in self._files.shots]
+        for setting, tolerance in _SAME_SETTING.items():
+            given = getattr(self._unstated, setting)
+            if given is None:
+                continue
+            stated = [getattr(trace, setting) for trace in traces]
+            others = [value for value in stated if abs(value - given) >= tolerance]
+            if others:
+                values = ", ".join(f"{value:g}" for value in sorted(set(others)))
+                self._show.say(
+                    f"Warning: {argument(setting)} {given:g} is not used for {len(others)} of {len(traces)} files, "
+                    f"which state {values}. It applies only to files that state none"
+                )
+
+    def _warn_of_kilometers(self) -> None:
+        """Say so if the expected length seems to be in kilometers."""
+        expected_m = self.report.limits.expected_length_m
+        if not expected_m:
+            return
+        longest_m = max(shot.analysis.events[-1].position_m for shot in self._files.shots)
+        if longest_m > _LENGTH_RATIO_OF_KM * expected_m:
+            self._show.say(
+                f"Warning: the expected length is only {expected_m:g} m. "
+                f"If you mean {expected_m:g} km, give {1000 * expected_m:.0f}"
+            )
 
     def with_job(self, job: Job) -> CableReport:
         """Judge the cable by another job, and return the report that `cable` would give.
@@ -298,6 +334,8 @@ def _checked_folders(first: PathLike, second: PathLike | None) -> list[Path]:
         folders.append(inputs.path_of("second", second))
     for folder in folders:
         if not is_batch(folder):
+            if not folder.exists():
+                raise InputError(f"{folder}: no such folder")
             raise InputError(f"{folder} is not a folder; a cable is a folder of traces from each end")
     if len({folder.resolve() for folder in folders}) < len(folders):
         raise InputError(f"{folders[0]} is given twice; if it holds both ends, give it once")

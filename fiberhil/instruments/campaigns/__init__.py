@@ -6,7 +6,10 @@ and measures one point at a time. `runner` writes each point to a `Journal`, and
 
 from pathlib import Path
 
-from fiberhil.formats.toml import read_kind
+from fiberhil.core.arguments import either
+from fiberhil.core.errors import InputError
+from fiberhil.formats.toml import read_kind, read_toml
+from fiberhil.instruments.bench import ROLES
 from fiberhil.instruments.campaigns.amplifier import AgingCampaign, LogCampaign, SweepCampaign
 from fiberhil.instruments.campaigns.base import Campaign
 from fiberhil.instruments.campaigns.otdr import OtdrCampaign
@@ -24,4 +27,9 @@ CAMPAIGNS: dict[str, type[Campaign]] = {
 
 def load_campaign(path: Path) -> Campaign:
     """Read a campaign file of any kind."""
+    tables = read_toml(path)
+    has_instruments = any(isinstance(tables.get(role), dict) for role in ROLES)
+    if has_instruments and "campaign" not in tables:
+        place = either("to open_bench", "with --bench")
+        raise InputError(f"{path} is a bench file, not a campaign; give it {place}")
     return read_kind(path, "campaign", CAMPAIGNS)

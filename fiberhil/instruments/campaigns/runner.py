@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import check_output
 from fiberhil.datasets.partial import locked, partial_folder
@@ -113,7 +114,9 @@ def finish(given: Campaign | None, path: Path, force: bool = False) -> Outcome:
     """
     check_output(path, force)
     if not (partial_folder(path) / FILE_NAME).exists():
-        raise InputError(f"no point has been taken for {path}")
+        raise InputError(
+            f"no stopped run of {path} was found; give the {argument('output')} that the run had"
+        )
     with locked(path) as folder:
         plan = plans.read_plan(folder)
         notes = []

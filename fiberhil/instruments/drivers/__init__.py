@@ -24,6 +24,14 @@ def available() -> list[str]:
     return sorted({*NAMED, *published})
 
 
+def name_for_role(role: str, name: str) -> str:
+    """Return the name of the driver that the user means. If there is none, offer only the drivers of this role."""
+    if user_code.code_name(name):
+        return name
+    of_other_roles = [other for other in available() if other in NAMED and NAMED[other].role != role]
+    return one_of(f"{role} driver", name, [other for other in available() if other not in of_other_roles])
+
+
 def driver_class(name: str) -> type[Driver]:
     """Return the class of a driver.
 
