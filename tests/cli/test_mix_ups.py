@@ -49,3 +49,10 @@ def test_cable_warns_of_settings_that_do_not_fit_the_files(fiberhil):
     assert "If you mean 3 km, give 3000" in warnings
     fitting = fiberhil("cable job/from_a --wavelength-nm 1550 --pulse-width-ns 100 --expected-length-m 3000")
     assert "Warning" not in fitting.err
+
+
+def test_a_login_in_a_wrong_address_is_not_repeated(fiberhil):
+    Path("bench.toml").write_text('[edfa]\ndriver = "telecom-edfa"\naddress = "me:hunter2@127.0.0.1"')
+    outcome = fiberhil("monitor bench.toml --polls 1")
+    assert "is no VISA address" in outcome.err
+    assert "hunter2" not in outcome.out + outcome.err

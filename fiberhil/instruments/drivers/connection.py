@@ -59,8 +59,10 @@ def parse_address(address: str) -> Any:
     try:
         return pyvisa.rname.parse_resource_name(address)
     except ValueError:
+        _, at_sign, after_login = address.rpartition("@")
+        shown = f"...@{after_login}" if at_sign else address  # a login may hold a password
         raise InputError(
-            f"{address!r} is no VISA address; an address looks like TCPIP::192.0.2.1::8002::SOCKET, "
+            f"{shown!r} is no VISA address; an address looks like TCPIP::192.0.2.1::8002::SOCKET, "
             "ASRL/dev/ttyUSB0::INSTR or GPIB0::28::INSTR"
         ) from None
 
