@@ -292,7 +292,9 @@ def test_whatever_limits_a_verdict_is_in_every_output(fiberhil, shoot, names):
 
 @pytest.mark.parametrize("fault", verdicts.FAULTS)
 def test_no_random_link_with_a_plain_fault_passes(fault):
-    assert "pass" not in [verdict.verdict for _, verdict in verdicts.trials(fault, 12, seed=2)]
+    counts = verdicts.verdicts(fault, 12, seed=2)
+    assert sum(counts.values()) == 12
+    assert "pass" not in counts
 
 
 @pytest.mark.parametrize(
