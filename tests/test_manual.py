@@ -119,7 +119,14 @@ def first_example(page):
 def test_a_page_opens_with_an_example_that_runs(page, tmp_path):
     printed = shell(first_example(page), tmp_path, MPLBACKEND="agg")
     assert "Traceback" not in printed
-    assert "Error:" not in printed  # `|| true` excuses a verdict, and not a mistake
+    # `|| true` must not hide a mistake. Only the page on safety shows a refusal on purpose.
+    assert ("Error:" in printed) == (page.name == "safety.md"), printed
+
+
+def test_the_readme_s_python_runs(tmp_path):
+    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL))
+    printed = shell(f"python <<'END'\n{code}END\n", tmp_path, MPLBACKEND="agg")
+    assert re.search(r"(?s)unseen-instrument +4000 +0\.7.*FAIL", printed), printed
 
 
 def test_the_index_lists_every_page():
