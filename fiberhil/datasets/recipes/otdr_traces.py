@@ -239,7 +239,10 @@ class OtdrTraces(OtdrRecipe):
         receiver = PROFILES[profile]
         loss_db = _expected_loss_db(wavelength_nm, length_m, split_ratio)
         offered_ns = sorted(self.pulse_widths_ns)
-        spare_db = [receiver.range_db(pulse_ns, averaging_s) - loss_db for pulse_ns in offered_ns]
+
+        def spare_db(pulse_ns: float) -> float:
+            return PROFILES[profile].range_db(pulse_ns, averaging_s) - loss_db
+
         spacing_m = instruments.random_spacing_m(draws, length_m, self.points)
         pulse_ns = instruments.random_pulse_ns(draws, offered_ns, spacing_m, self.points, length_m, spare_db)
         pulse_m = pulse_length_m(pulse_ns, group_index)

@@ -5,7 +5,7 @@ The shares and ranges are assumed. They are meant to be wider than those of real
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -124,11 +124,11 @@ def random_pulse_ns(
     spacing_m: float,
     points: int,
     length_m: float,
-    spare_db: Sequence[float],
+    spare_db: Callable[[float], float],
 ) -> float:
     """Choose a pulse width as a careful engineer would, or else take any that the range allows.
 
-    `offered_ns` is in rising order, and `spare_db` is each pulse's level above the noise at the link's end.
+    `offered_ns` is in rising order, and `spare_db` gives a pulse width's level above the noise at the link's end.
     """
     pulses_m = [pulse_length_m(pulse_ns, NOMINAL_GROUP_INDEX) for pulse_ns in offered_ns]
     shortest_m = _LEAST_SAMPLES_A_PULSE * spacing_m
@@ -141,14 +141,13 @@ def random_pulse_ns(
     if draws.random() < _CAREFUL_SHARE:
         good_choices = []
         for choice in choices:
-            if (
-                spare_db[choice] > _CAREFUL_MARGIN_DB
-                and pulses_m[choice] > _CAREFUL_SAMPLES_A_PULSE * spacing_m
-            ):
+            is_long_enough = pulses_m[choice] > _CAREFUL_SAMPLES_A_PULSE * spacing_m
+            if is_long_enough and spare_db(offered_ns[choice]) > _CAREFUL_MARGIN_DB:
                 good_choices.append(choice)
-        choices = (
-            good_choices[:_CAREFUL_CHOICES] or choices[-1:]
-        )  # if none reaches, the longest comes nearest
+            if len(good_choices) == _CAREFUL_CHOICES:
+                break
+        # If no pulse reaches the end, the longest comes nearest.
+        choices = good_choices or choices[-1:]
     return float(offered_ns[draws.choice(choices)])
 
 
