@@ -1,7 +1,10 @@
-"""How a window of telemetry has changed, in three measures, each with what may explain it.
+"""Measure in three ways how the readings in a window of telemetry have changed.
 
 A fault may have settled before the window, grow through it, or appear within it. So the window is compared
-with its reference, its trend is taken, and so is its largest step.
+with its reference, its trend is taken, and so is its largest step. Those are the three *measures*.
+
+A *symptom* is a reading that a fault can move. A *cause* is the input power or the case's temperature, which
+move the symptoms of a healthy amplifier too.
 """
 
 from collections.abc import Sequence
@@ -20,13 +23,13 @@ MEASURES = 3  # against the reference, the trend, and the step
 # The readings that move the others in a healthy unit, each with the size of a usual change.
 _USUAL_CHANGES = {"pd1_dbm": 1.0, "case_temperature_c": 4.0}
 _FARTHEST_POINT = 4.0  # standard deviations; an operating point beyond this is taken to lie here
-_MAGNIFICATION = 10.0  # of the causes' second view, in which the input's wander of 0.1 dB shows
+_MAGNIFICATION = 10.0  # the causes are also given magnified, so that an input that wanders by 0.1 dB shows
 
 
 class Changes(NamedTuple):
     """Each tensor starts with the axes (windows, measures)."""
 
-    symptoms: Tensor  # the readings' changes, in units of what healthy amplifiers scatter by
+    symptoms: Tensor  # the readings' changes, divided by their spread among healthy amplifiers
     causes: Tensor  # the changes of input and temperature over the same polls
     conditions: Tensor  # the operating point, the causes, and how noisy the measure is
     is_measured: Tensor  # 0 for the change against a reference that is missing, and otherwise 1
@@ -35,13 +38,13 @@ class Changes(NamedTuple):
         return Changes(*(values[chosen] for values in self))
 
     def pieces(self) -> list["Changes"]:
-        """Split the windows into pieces that are small enough to fit every class to."""
+        """Split the windows into pieces, so that fitting every class to a piece takes little memory."""
         starts = range(0, len(self.symptoms), PIECE_SAMPLES)
         return [self.rows(slice(start, start + PIECE_SAMPLES)) for start in starts]
 
 
 def cause_columns(features: Sequence[str]) -> list[int]:
-    """Return where input and temperature are among the features."""
+    """Return the columns of `features` that hold the input power and the case's temperature."""
     return [column for column, name in enumerate(features) if name in _USUAL_CHANGES]
 
 
@@ -53,6 +56,7 @@ def condition_count(features: Sequence[str]) -> int:
 def changes_of(block: Block, departures: Departures) -> Changes:
     """Measure each window's changes. `departures` has been fitted on the training data."""
     features = departures.names
+    # `course` is each poll minus the window's mean, and `level` is that mean minus the reference.
     course, level = departures.parts(block)
     course = course[..., departures.symptoms]
     level = level[..., departures.symptoms]
@@ -70,6 +74,7 @@ def changes_of(block: Block, departures: Departures) -> Changes:
 
     point = (before - departures.weights["center"]) / departures.weights["spread"]
     point = np.repeat(point[:, None].clip(-_FARTHEST_POINT, _FARTHEST_POINT), MEASURES, axis=1)
+    # A weighted sum of polls has the noise of one poll, times the norm of the weights.
     noise_gains = np.zeros((len(mean), MEASURES, 1))
     noise_gains[:, 1:] = np.linalg.norm(poll_weights, axis=2, keepdims=True)
     magnified = np.arcsinh(_MAGNIFICATION * causes) / 2
@@ -90,7 +95,7 @@ def _trend_weights(course: Array) -> Array:
 
 
 def _step_weights(course: Array) -> Array:
-    """Return the weights that give the mean after each window's most significant step, less that before."""
+    """Return the weights of the polls that give the height of each window's most significant step."""
     polls = course.shape[1]
     polls_before = np.arange(1, polls)
     sums_before = np.cumsum(course, axis=1)[:, :-1]  # the course has a mean of 0

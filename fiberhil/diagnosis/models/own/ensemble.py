@@ -1,7 +1,7 @@
 """What our two ensembles share: boosted trees and small networks, whose probabilities are averaged.
 
 The two kinds of member make different mistakes. Trees find sharp limits, and networks find smooth shapes.
-Where they disagree, as on an instrument that neither has met, the average is duly less sure.
+Where they disagree, as on an instrument that neither has met, the average is less confident, as it should be.
 """
 
 from abc import abstractmethod
@@ -24,7 +24,7 @@ from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 
-# Samples are passed through the networks so many at a time, which bounds the memory.
+# The networks are given this many samples at a time, which bounds the memory. Such a batch is called a piece.
 PIECE_SAMPLES = 2048
 _TREES_PREFIX = "trees/"
 _NETWORKS_PREFIX = "networks/"
@@ -37,9 +37,9 @@ class EnsembleSettings(Config):
     networks: Annotated[int, within(1, 32)] = 3
     epochs: Annotated[int, within(1, 100_000)] = 20
     batch_size: Annotated[int, within(1, 65_536)] = 128
-    learning_rate: Annotated[float, within(1e-7, 1)] = 4e-3  # at the top of the cycle
+    learning_rate: Annotated[float, within(1e-7, 1)] = 4e-3  # at the peak of the one-cycle schedule
     weight_decay: Annotated[float, within(0, 10)] = 0.1
-    # The model calls this share of its validation samples unknown, although their classes are known.
+    # The threshold for "unknown" is set so that this share of the validation samples lies above it.
     false_unknown_share: Annotated[float, within(0, 0.5)] = 0.05
     max_samples: Annotated[int, within(10, 10**9)] = 250_000  # all of them are held in memory
 
@@ -59,7 +59,7 @@ class Ensemble(ClassicalModel):
 
     @abstractmethod
     def new_networks(self) -> nn.ModuleDict:
-        """Return every network, untrained. Those that give the classes are in the list "classifiers"."""
+        """Return every network, untrained. Those that predict the class are under the key "classifiers"."""
 
     @abstractmethod
     def fit_networks(self, train: Block, rng: np.random.Generator) -> None:
@@ -67,10 +67,11 @@ class Ensemble(ClassicalModel):
 
     @abstractmethod
     def classifier_inputs(self, block: Block) -> Tensor:
-        """Return what the networks that give the classes are shown."""
+        """Return the input of the networks that predict the class."""
 
     @abstractmethod
-    def unfamiliarity_of_piece(self, block: Block) -> Tensor: ...
+    def unfamiliarity_of_piece(self, block: Block) -> Tensor:
+        """Return a score for each of at most `PIECE_SAMPLES` samples. It is high if no known class fits."""
 
     @property
     def classifiers(self) -> list[nn.Module]:
@@ -85,11 +86,11 @@ class Ensemble(ClassicalModel):
         torch.manual_seed(run.seed)
         self.networks = self.new_networks()
         with threads_at_most(FEW_THREADS):
-            self.fit_networks(_whole(samples).partly_hidden(rng), rng)
+            self.fit_networks(_read_all(samples).partly_hidden(rng), rng)
         self.networks.eval()
 
         known = validation if len(validation) else samples
-        scores = self.unfamiliarity(_whole(known.at_most(self.settings.max_samples, run.seed)))
+        scores = self.unfamiliarity(_read_all(known.at_most(self.settings.max_samples, run.seed)))
         self.unknown_above = float(np.quantile(scores, 1 - self.settings.false_unknown_share))
 
     def train_network(
@@ -112,9 +113,9 @@ class Ensemble(ClassicalModel):
         return self.settings.learning_rate * one_cycle(shares_done)
 
     def probabilities(self, block: Block) -> Array:
-        of_networks = _apply(self._mean_of_classifiers, block)
-        of_networks /= of_networks.sum(axis=1, keepdims=True)  # they were summed in single precision
-        return (of_networks + self.trees.probabilities(block)) / 2
+        network_mean = _apply_in_pieces(self._mean_of_classifiers, block)
+        network_mean /= network_mean.sum(axis=1, keepdims=True)  # they were summed in single precision
+        return (network_mean + self.trees.probabilities(block)) / 2
 
     def _mean_of_classifiers(self, block: Block) -> Tensor:
         inputs = self.classifier_inputs(block)
@@ -122,7 +123,7 @@ class Ensemble(ClassicalModel):
         return torch.stack(answers).mean(dim=0)
 
     def unfamiliarity(self, block: Block) -> Array:
-        return _apply(self.unfamiliarity_of_piece, block)
+        return _apply_in_pieces(self.unfamiliarity_of_piece, block)
 
     def embedding(self, block: Block) -> Array:
         return self.trees.embedding(block)
@@ -151,15 +152,18 @@ class Ensemble(ClassicalModel):
 
 
 def _with_prefix(weights: Weights, prefix: str) -> Weights:
-    """Return the arrays whose names have this prefix, by the rest of their names."""
+    """Return the arrays whose names have this prefix, with the prefix removed from each name."""
     return {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
 
 
-def _whole(samples: Samples) -> Block:
+def _read_all(samples: Samples) -> Block:
+    """Read all the samples into memory."""
     return samples.read(range(len(samples.stretches)))
 
 
-def _apply(function: Callable[[Block], Tensor], block: Block) -> Array:
+def _apply_in_pieces(function: Callable[[Block], Tensor], block: Block) -> Array:
+    """Apply `function` to `PIECE_SAMPLES` samples at a time, without gradients, and join the results."""
+
     def of_rows(rows: Array) -> Array:
         return function(block.rows(rows)).double().numpy()
 

@@ -6,9 +6,9 @@ A change in the readings is taken to be the sum of three things:
 - the fault's own pattern, times a severity that is not known, and is not negative;
 - noise, of which a part is shared by the readings, as after a change of load.
 
-A network gives all three for the conditions at hand. Every window teaches it the first and the last, so it
-learns far more of healthy behavior than the healthy windows alone could tell. A change that no pattern fits
-is of no known fault.
+A network predicts all three from the operating conditions. Faulty windows contain the first and the third part
+too, so the network learns healthy behavior from every window, and not just from the healthy ones. A change that
+fits no pattern belongs to no known fault.
 """
 
 from typing import NamedTuple
@@ -19,12 +19,12 @@ from torch import Tensor, nn
 from fiberhil.diagnosis.models.own.changes import Changes
 
 _HIDDEN_UNITS = 96
-_SHARED_NOISES = 3
-# The noise has Student's distribution, since a unit at its output limit lies far from all others.
+_SHARED_NOISES = 3  # the number of noise sources that move several readings together
+# The noise has Student's distribution, since a unit at its output limit is a far outlier.
 _DEGREES_OF_FREEDOM = 6
-_FIRST_LOG_PATTERN_ERROR = -2.5  # a pattern is at first taken to be right within 8 % of its size
-_FIRST_WEIGHT_SCALE = 0.05  # so that the conditions at first hardly matter
-_NOISE_SIZE = 3.0  # changes that are no larger count for less in a pattern's first guess
+_INITIAL_LOG_PATTERN_ERROR = -2.5  # a pattern is at first taken to be right within 8 % of its size
+_INITIAL_WEIGHT_SCALE = 0.05  # so that the conditions at first hardly matter
+_NOISE_SIZE = 3.0  # standard deviations; smaller changes count for less in a pattern's first guess
 _LOG_NOISE_RANGE = (-5.0, 12.0)  # a reading that never changes would otherwise get no noise at all
 
 
@@ -37,7 +37,8 @@ class Fit(NamedTuple):
 
 
 class FaultPatterns(nn.Module):
-    """
+    """The network that predicts the healthy response, the faults' patterns and the noise.
+
     Parameters
     ----------
     conditions, causes, symptoms : the sizes of the last axes of `Changes`.
@@ -56,13 +57,13 @@ class FaultPatterns(nn.Module):
             nn.Linear(_HIDDEN_UNITS, _HIDDEN_UNITS),
             nn.SiLU(),
         )
-        # One more response than there are causes gives the offset of a healthy unit.
+        # Each symptom has a response to each cause, and one more term for the offset of a healthy unit.
         self.responses = _small_layer(symptoms * (causes + 1))
         self.log_noise = _small_layer(symptoms)
         self.shared_noise = nn.Linear(_HIDDEN_UNITS, symptoms * _SHARED_NOISES)
         self.patterns = _small_layer(classes * symptoms)
         self.log_sizes = _small_layer(classes)
-        self.log_pattern_errors = nn.Parameter(torch.full((classes, symptoms), _FIRST_LOG_PATTERN_ERROR))
+        self.log_pattern_errors = nn.Parameter(torch.full((classes, symptoms), _INITIAL_LOG_PATTERN_ERROR))
 
     @torch.no_grad()
     def guess_patterns(self, changes: Changes, y: Tensor) -> None:
@@ -106,9 +107,10 @@ class FaultPatterns(nn.Module):
 
 
 def _small_layer(outputs: int) -> nn.Linear:
+    """Return an output layer whose initial weights are small, and whose bias is zero."""
     layer = nn.Linear(_HIDDEN_UNITS, outputs)
     with torch.no_grad():
-        layer.weight *= _FIRST_WEIGHT_SCALE
+        layer.weight *= _INITIAL_WEIGHT_SCALE
         layer.bias.zero_()
     return layer
 
@@ -116,8 +118,8 @@ def _small_layer(outputs: int) -> nn.Linear:
 def _fit_factors(values: Tensor, variances: Tensor, factors: Tensor) -> Fit:
     """Explain `values` as independent noise plus a standard normal amount of each factor.
 
-    This is factor analysis. Its covariance is inverted among the few factors, not among the many readings.
-    The last factor is the fault's pattern.
+    This is factor analysis. By the Woodbury identity, the matrix to invert has a row for each of the few factors,
+    and not for each of the many readings. The last factor is the fault's pattern.
     """
     # A large fault is a thousand times the noise, and single precision would lose its square.
     values = values.double()
@@ -129,7 +131,7 @@ def _fit_factors(values: Tensor, variances: Tensor, factors: Tensor) -> Fit:
     amounts = torch.cholesky_solve(weighted.mT @ values[..., None], cholesky)
     residuals = values - (factors @ amounts)[..., 0]
     chi_square = (residuals**2 / variances).sum(dim=-1) + (amounts**2).sum(dim=(-2, -1))
-    # Where the best severity is negative, it is held at zero, and the fit is worse by so much.
+    # Where the best severity is negative, it is held at zero. This term is what that adds to the chi-square.
     severity = amounts[..., -1, 0]
     chi_square = chi_square + (severity.clamp(max=0) * cholesky[..., -1, -1]) ** 2
 

@@ -1,8 +1,8 @@
-"""Windows that no known fault makes, from which a network learns where the known ones end.
+"""Made-up windows, called strange, from which a network learns to recognize a window of no known class.
 
 Whatever is wrong with a fiber, an OTDR sees it through its pulse and its receiver. So a strange window is a
-random run of steps in the returned light, blurred by both, with the noise of a real healthy window. Some look
-like a known fault by chance, which only makes the network unsure there.
+random run of steps in the returned light, blurred by both, with the noise of a healthy training window. Some
+look like a known fault by chance, which only makes the network less confident about such windows.
 """
 
 import numpy as np
@@ -15,12 +15,12 @@ _FIRST_STEP_SHARES = (0.0, 0.5)  # of the window
 _GAP_PULSES = (0.1, 2.0)  # between steps
 _PULSE_SHARES = (0.27, 0.47)  # of the window; the nominal pulse takes a third
 _RECEIVER_PULSES = (0.02, 0.7)  # the time constant of each of the receiver's two poles
-_RETURN_SHARE = 0.3  # of later steps, which go back to the first level
-_DEEPEST_DB = -20.0  # where noise would take the power below zero
+_RETURN_SHARE = 0.3  # the share of later steps that go back to the first level, as a reflection does
+_DEEPEST_DB = -20.0  # the level that is used where noise would take the power to zero or below
 
 
 def with_random_steps(level_db: Array, rng: np.random.Generator) -> Array:
-    """Put random steps into each healthy window of (windows, samples, wavelengths)."""
+    """Return healthy windows with random steps put into them. Both arrays are (windows, samples, wavelengths)."""
     windows, samples, _ = level_db.shape
     pulse_samples = samples * rng.uniform(*_PULSE_SHARES, (windows, 1))
     seen = _through_the_pulse(samples, pulse_samples, rng)
@@ -54,10 +54,11 @@ def _through_the_pulse(samples: int, pulse_samples: Array, rng: np.random.Genera
 
 
 def _low_pass(values: Array, time_constant_samples: Array) -> Array:
-    kept = np.exp(-1 / time_constant_samples[:, 0])
+    """Filter each window with a single pole, which has its own time constant in each window."""
+    decay = np.exp(-1 / time_constant_samples[:, 0])
     filtered = values.copy()
     for sample in range(1, values.shape[1]):
-        filtered[:, sample] = kept * filtered[:, sample - 1] + (1 - kept) * values[:, sample]
+        filtered[:, sample] = decay * filtered[:, sample - 1] + (1 - decay) * values[:, sample]
     return filtered
 
 

@@ -32,14 +32,14 @@ _INPUT_DROPOUT = 0.1
 _DROPOUT = 0.2
 _LINEAR_SIGMAS = 3.0  # changes are shown as they are up to this size, and as logarithms beyond it
 _PATTERNS_WEIGHT_DECAY = 0.05
-_LARGEST_GRADIENT = 5.0  # so that one wild window cannot undo what the others have taught
+_LARGEST_GRADIENT = 5.0  # gradients are clipped, so that one outlier cannot undo the training
 
 
 @register("telemetry-ensemble", "ours, for telemetry: trees and networks that can say unknown", (TELEMETRY,))
 class TelemetryEnsembleSettings(EnsembleSettings):
     epochs: Annotated[int, within(1, 100_000)] = 30
     weight_decay: Annotated[float, within(0, 10)] = 1.0
-    # For each real window, the classifiers also see so many in which two windows' faults are added up.
+    # The classifiers also train on sums of two faulty windows. This is the number of sums for each faulty window.
     paired_share: Annotated[float, within(0, 1)] = 0.25
 
     def build(self, name: str, signature: Signature) -> Model:
@@ -98,7 +98,10 @@ class TelemetryEnsemble(Ensemble):
             self.train_network(classifier, lambda: labelled, rng)
 
     def _pairs(self, changes: Changes, targets: Tensor, rng: np.random.Generator) -> tuple[Changes, Tensor]:
-        """Return windows with two faults, whose changes add up in dB, and a half for each fault as targets."""
+        """Return windows with two faults, made by adding two windows' changes in dB, and their targets.
+
+        A target gives half of the probability to each of the two faults.
+        """
         is_fault = torch.tensor([name != "normal" for name in self.signature.classes])
         faulty_rows = torch.nonzero(is_fault[targets.argmax(dim=1)])[:, 0]
         count = round(self.settings.paired_share * len(faulty_rows))
@@ -111,7 +114,7 @@ class TelemetryEnsemble(Ensemble):
     def _train_patterns(
         self, patterns: FaultPatterns, changes: Changes, y: Tensor, rng: np.random.Generator
     ) -> None:
-        """Make each window's changes as likely as can be, given its class."""
+        """Maximize the likelihood of each window's changes, given its class."""
         patterns.guess_patterns(changes, y)
         optimizer = torch.optim.AdamW(patterns.parameters(), weight_decay=_PATTERNS_WEIGHT_DECAY, fused=True)
         for epoch in range(self.settings.epochs):
@@ -127,7 +130,7 @@ class TelemetryEnsemble(Ensemble):
                 optimizer.step()
 
     def _fit(self, changes: Changes) -> Fit:
-        """Return the mean fit of the models of the patterns. A measure that is missing fits every class."""
+        """Return the mean fit of all the `FaultPatterns` networks. A missing measure favors no class."""
         fits = [patterns(changes) for patterns in self.networks["patterns"].children()]
         is_measured = changes.is_measured[..., None]
         return Fit(*(torch.stack(values).mean(dim=0) * is_measured for values in zip(*fits, strict=True)))
@@ -137,14 +140,14 @@ class TelemetryEnsemble(Ensemble):
         fit = self._fit(changes)
         overall = fit.log_likelihood.sum(dim=1, keepdim=True)
         log_likelihood = torch.cat([fit.log_likelihood, overall], dim=1)
-        behind_the_best = log_likelihood - log_likelihood.amax(dim=2, keepdim=True)
+        relative_to_best = log_likelihood - log_likelihood.amax(dim=2, keepdim=True)
         # A fault is a direction among the readings. Compressing a change as a whole keeps its direction,
         # and compressing each reading keeps the small ones in view.
         size = changes.symptoms.square().mean(dim=2, keepdim=True).sqrt().clamp(min=1e-6)
         columns = [
             changes.symptoms / size * torch.asinh(size / _LINEAR_SIGMAS),
             torch.asinh(changes.symptoms / _LINEAR_SIGMAS) / 1.5,
-            torch.asinh(behind_the_best) / 2,
+            torch.asinh(relative_to_best) / 2,
             torch.asinh(3 * fit.severity) / 2,
             torch.log1p(fit.chi_square.amin(dim=2)) / 3,
             changes.conditions,
@@ -156,7 +159,7 @@ class TelemetryEnsemble(Ensemble):
         return self._evidence(changes_of(block, self._departures))
 
     def unfamiliarity_of_piece(self, block: Block) -> Tensor:
-        """Return the logarithm of what the best class leaves unexplained, for each reading and measure."""
+        """Return log(1 + the reduced chi-square) of the class that fits each window best."""
         changes = changes_of(block, self._departures)
         chi_square = self._fit(changes).chi_square.sum(dim=1).amin(dim=1)
         degrees_of_freedom = changes.is_measured.sum(dim=1) * changes.symptoms.shape[2]

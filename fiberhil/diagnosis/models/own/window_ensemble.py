@@ -20,7 +20,8 @@ from fiberhil.diagnosis.models.own.window_network import FEWEST_SAMPLES, VIEWS, 
 from fiberhil.diagnosis.models.samples import Block
 from fiberhil.diagnosis.models.signature import WINDOWS, Signature
 
-_MOST_SAMPLES = 256  # the network's views of longer windows would not fit in memory
+_MOST_SAMPLES = 256  # the networks' inputs for longer windows would not fit in memory
+# The two outputs of the novelty network: a training window, or a made-up one from `strange_windows`.
 _KNOWN = 0
 _STRANGE = 1
 
@@ -49,6 +50,8 @@ class _MeasuringTrees(BoostingModel):
 
 
 class WindowEnsemble(Ensemble):
+    """Classifies windows of a trace. A further network, "novelty", scores how unfamiliar a window is."""
+
     def new_networks(self) -> nn.ModuleDict:
         channels = VIEWS * len(self.signature.features) + 1
         classes = len(self.signature.classes)
@@ -82,29 +85,35 @@ class WindowEnsemble(Ensemble):
         return train.rows(is_healthy) if is_healthy.any() else train
 
     def unfamiliarity_of_piece(self, block: Block) -> Tensor:
-        """Return the log odds that a window is one of the strange ones."""
+        """Return the log odds that a window is a made-up one, and not one of a known class."""
         scores = self.networks["novelty"](self.classifier_inputs(block))
         return scores[:, _STRANGE] - scores[:, _KNOWN]
 
 
 def _lacks_its_range(block: Block) -> Array:
+    """Return, for each window, whether its range in dB is unknown."""
     return np.isnan(block.span_db.sum(axis=1))
 
 
 def _levels_db(block: Block) -> Array:
-    """Undo the scaling to 0 to 1. A window whose range is not known is taken to span 1 dB."""
+    """Turn levels that are scaled from 0 to 1 back into dB.
+
+    A window whose range is not known is taken to span 1 dB.
+    """
     return block.x * np.nan_to_num(block.span_db, nan=1)[:, None]
 
 
 def _inputs(level_db: Array, lacks_its_range: Array) -> Tensor:
+    """Return a network's input: the views of each window, and one channel that flags an unknown range."""
     views = views_of(torch.tensor(level_db, dtype=torch.float32))
     flag = torch.tensor(lacks_its_range, dtype=torch.float32)[:, None, None].expand(-1, views.shape[1], 1)
     return torch.cat([views, flag], dim=2)
 
 
 def _strange_inputs(backgrounds: Block, rng: np.random.Generator) -> Tensor:
+    """Return a network's input for made-up windows, which take their noise from `backgrounds`."""
     level_db = with_random_steps(_levels_db(backgrounds), rng)
-    # A window without its range must still span 1 dB, or its size alone would give it away.
+    # A window without its range must still span 1 dB, or the network could tell it by its size alone.
     lacks_its_range = _lacks_its_range(backgrounds)
     range_db = np.ptp(level_db, axis=1, keepdims=True).clip(1e-6)
     level_db[lacks_its_range] /= range_db[lacks_its_range]

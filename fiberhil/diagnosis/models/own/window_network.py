@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-VIEWS = 9  # of each sample, which `views_of` gives
+VIEWS = 9  # the number of channels that `views_of` makes of each wavelength
 _PATCH_SAMPLES = 6  # a little over half a pulse
 _PATCH_STRIDE = 2
 _PATCHES_APART = 2  # the second layer joins each patch with those this far before and after it
@@ -15,9 +15,11 @@ _TINY = 1e-6
 
 
 def views_of(level_db: Tensor) -> Tensor:
-    """Return each window at several scales, since its event may be of 0.05 dB or of 30 dB.
+    """Return several views of each window: its levels and slopes at several scales, in dB and as power.
 
-    Takes (windows, samples, wavelengths), and returns `VIEWS` times as many channels, each of a size near 1.
+    One scale would not do, since an event may be as small as 0.05 dB or as large as 30 dB.
+    `level_db` is (windows, samples, wavelengths). The result has `VIEWS` channels for each wavelength, and
+    the constant factors bring each channel to a size near 1.
     """
     lowest_db = level_db.amin(dim=1, keepdim=True)
     highest_db = level_db.amax(dim=1, keepdim=True)
@@ -46,7 +48,7 @@ def _differences(values: Tensor) -> Tensor:
 
 
 def _compressed(values_db: Tensor, linear_below_db: float) -> Tensor:
-    """Keep small values as they are, and take the logarithm of large ones."""
+    """Return a scale that is linear for small values, and logarithmic for large ones."""
     return torch.asinh(values_db / linear_below_db) / 3
 
 
