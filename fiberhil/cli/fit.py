@@ -20,7 +20,7 @@ from fiberhil.core.files import check_target
     "--test",
     type=options.PATH,
     metavar="FILE",
-    help="More records of the amplifier, on which the twin is scored but not fitted.",
+    help="Further measurements of the amplifier, on which the twin is scored but not fitted.",
 )
 @click.option("--wavelength-nm", type=float, help="The wavelength, for a trace that does not state it.")
 @click.option("--pulse-width-ns", type=float, help="The pulse width, for a trace that does not state it.")
@@ -31,7 +31,8 @@ from fiberhil.core.files import check_target
 def fit(source: Path, output: Path, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
     """Turn a real trace, or an amplifier's measured channel powers, into an editable scenario.
 
-    That scenario is called a twin. FILE is an OTDR trace, a table of channel powers, or a bench recording.
+    That scenario is called a twin. FILE is an OTDR trace, a table of an amplifier's channel powers,
+    or the recording of `fiberhil bench run twin-campaign`.
     """
     check_target(output, [".toml"], overwrite)
     check_target(plot, options.PLOT_SUFFIXES, overwrite)

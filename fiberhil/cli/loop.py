@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("scenario", type=options.PATH, required=False)
-@click.option("--controller", metavar="FILE.py:NAME", help="A Python function or class.  [default: our own]")
+@click.option(
+    "--controller",
+    metavar="FILE.py:NAME",
+    help="Your controller, as a Python function or class.  [default: fiberhil's own]",
+)
 @click.option(
     "--listen",
     metavar="[HOST:]PORT",
@@ -31,18 +35,26 @@ if TYPE_CHECKING:
     multiple=True,
     callback=options.parse_settings,
     metavar="KEY=VALUE",
-    help="An argument for the controller's class, or a gain of our own controller. It can be repeated.",
+    help="An argument for the controller's class, or a gain of fiberhil's own controller. It can be repeated.",
 )
 @click.option("--period-us", type=float, help="The control period.  [default: the scenario's, or 10]")
 @click.option(
     "--delay-us",
     type=float,
-    help="The time from a reading until its answer reaches the drivers.  [default: the scenario's, or 2]",
+    help="The time from a reading until the answer reaches the pump drivers.  [default: the scenario's, or 2]",
 )
-@click.option("--battery", is_flag=True, help="Run the battery even though the scenario has a transient.")
-@click.option("--real-time", is_flag=True, help="Pace the periods by the clock, and count the late ones.")
-@click.option("--timeout-s", type=float, default=5.0, help="The longest wait for an answer.  [default: 5]")
-@click.option("--ideal", is_flag=True, help="Leave out the noise and the converters' steps.")
+@click.option(
+    "--battery",
+    is_flag=True,
+    help="Run the standard set of drops and adds, in place of the scenario's [transient].",
+)
+@click.option(
+    "--real-time", is_flag=True, help="Run no faster than real time, and count the periods that are late."
+)
+@click.option(
+    "--timeout-s", type=float, default=5.0, help="The longest wait for the controller's answer.  [default: 5]"
+)
+@click.option("--ideal", is_flag=True, help="Leave out the noise and the quantization.")
 @click.option("--seed", type=click.IntRange(0, 2**53), default=0, help="The seed of the noise.  [default: 0]")
 @click.option(
     "-o",
@@ -57,10 +69,13 @@ if TYPE_CHECKING:
 def loop(output: Path | None, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
     """Run your own controller against the simulated amplifier, and measure its transients.
 
-    SCENARIO is a TOML file, or the name of an example such as `transient`. The event in its [transient] table is played.
-    If there is no such table, a battery of channel drops and adds is played at several gains.
+    SCENARIO is a TOML file, or the name of an example such as `transient`. The event in its [transient] table is simulated.
+    If there is no such table, a standard set of channel drops and adds, the battery, is run at several gains.
 
-    Start with: fiberhil example pi_controller.py
+    \b
+    To start from an example:
+      fiberhil example pi_controller.py > pi.py
+      fiberhil loop --controller pi.py:PI
     """
     check_target(output, (".h5", ".hdf5", ".csv"), overwrite)
     check_target(plot, options.PLOT_SUFFIXES, overwrite)

@@ -26,18 +26,22 @@ from fiberhil.reports.progress import say
     type=float,
     multiple=True,
     metavar="DB",
-    help="A fault's severity, which for a fiber fault is its loss. Give it once for all faults, or once for each.",
+    help="A fault's size in dB. For a fiber fault, that is its loss. Give it once for all faults, or once for each.",
 )
 @click.option("--gain-db", type=float, help="The amplifier's gain set point.  [default: 25]")
 @click.option(
     "--input-dbm", type=float, help="The amplifier's input power, all channels together.  [default: -10]"
 )
 @click.option("--position-m", type=float, help="Where a fiber fault lies, from the start of the link.")
-@click.option("--branch", help="The PON branch of a fiber fault, such as 2 or 2.3.")
+@click.option(
+    "--branch",
+    help="The PON branch of a fiber fault: 2 is port 2, and 2.3 is port 3 of the splitter behind it.",
+)
 @click.option(
     "--amplifier",
     type=int,
-    help="In a line, the amplifier that has the fault. For a span-loss, the one after the span.  [default: 2]",
+    help="In a line of amplifiers, the number of the one that has the fault. "
+    "A span-loss lies in the span before it.  [default: 2]",
 )
 @click.option(
     "--ideal",
@@ -56,7 +60,7 @@ from fiberhil.reports.progress import say
 @options.as_json
 @options.force
 def simulate(output: Path | None, plot: Path | None, as_json: bool, overwrite: bool, **given: Any) -> None:
-    """Simulate an amplifier, a line of them, an OTDR trace or a cable, with faults.
+    """Simulate an amplifier, a line of amplifiers, an OTDR trace or a cable, with faults.
 
     SCENARIO is a TOML file, or the name of an example; `fiberhil list examples` names them.
     Without a scenario, the fault decides what is simulated: the default amplifier, or a 15 km link.
