@@ -1,4 +1,4 @@
-"""Each threshold between the network and a verdict has a case that holds, and that fails when it is doubled."""
+"""The main thresholds between the network and a verdict. Each has a case that fails when it is doubled."""
 
 import dataclasses
 import sys

@@ -50,7 +50,7 @@ _THREADS_A_MILLION_PARAMETERS = 8
 
 
 class Network(Config):
-    """A network's settings. docs/how-to/models.md has those of the papers' own training."""
+    """A network's settings. docs/reference/models.md has those of the papers' own training."""
 
     # What `--tune` searches: a list of choices, or a range that is drawn evenly in its logarithm.
     search: ClassVar[dict[str, Any]] = {"learning_rate": (1e-4, 1e-2), "batch_size": [64, 128, 256, 512]}
