@@ -171,6 +171,16 @@ def test_a_planned_change_of_channels_raises_nothing_and_forgives_no_wear(simula
     assert ("raised", "booster/low-input") in rig.polls(4)
 
 
+def test_a_dead_unit_that_is_swapped_keeps_its_alarm_until_that_is_accepted(simulated):
+    rig = simulated()
+    rig.inject("ILA2", "pump2", 30)
+    rig.polls(3)
+    swap_the_unit(rig)
+    assert rig.polls(4) == [("raised", "ILA2/other-unit")]
+    rig.accept("ILA2")
+    assert rig.polls(4) == [("cleared", "ILA2/no-output"), ("cleared", "ILA2/other-unit")]
+
+
 def test_after_a_swap_both_spans_are_watched_again(simulated):
     rig = simulated()
     halve_the_load(rig)
