@@ -59,6 +59,16 @@ def test_a_steady_loss_is_not_intermittent_and_one_that_flaps_is(simulated):
     assert rig.standing() == ["ILA1/intermittent", "preamp/span-loss"]
 
 
+def test_an_output_detector_that_misreads_does_not_put_the_order_of_the_line_in_doubt(simulated):
+    rig = simulated(east={"limits": {"amplifier": {"input_drop_db": 5}}})
+    rig.inject("ILA2", "pd4", 2)
+    rig.polls(4)
+    halve_the_load(rig)
+    rig.polls(6)
+    assert [alarm_id.split("/")[0] for alarm_id in rig.standing()] == ["ILA2"]
+    assert rig.messages == []
+
+
 def test_two_causes_are_two_alarms(simulated):
     rig = simulated()
     rig.inject("ILA1", "span-loss", 2)

@@ -35,6 +35,9 @@ _DIMMING = (
     INTERMITTENT,
 )
 _EXPLAINED_SHARE = 0.5  # of a span's added loss, which an OTDR's finding must account for
+_WANDER_DB = (
+    1.0  # once it has, the span's measured loss may wander by so much without becoming a second fault
+)
 
 
 def _kind_of(alarm: Alarm) -> str:
@@ -74,12 +77,20 @@ def explains_downstream(cause: Alarm, symptom: Symptom) -> bool:
     return symptom.is_caused and cause.kind in _DIMMING
 
 
+def explains_a_wrong_order(cause: Alarm) -> bool:
+    """A detector that misreads makes a span seem to gain, and the judge then doubts the order of the line."""
+    return bool(worn_parts(cause) & {"pd1", "pd4"})
+
+
 def explains_a_span(fiber_alarm: Alarm, symptom: Symptom) -> bool:
     """Return whether an OTDR's alarm accounts for what the amplifier at the end of its fiber sees."""
     if symptom.is_caused or not is_about_the_input(symptom.alarm):
         return False
     if fiber_alarm.kind == "cut":
         return True
-    if fiber_alarm.size_db is None or symptom.alarm.size_db is None:
+    if fiber_alarm.effect != "fail" or symptom.alarm.size_db is None:
         return False
-    return fiber_alarm.size_db >= _EXPLAINED_SHARE * symptom.alarm.size_db
+    unexplained_db = symptom.alarm.size_db - (fiber_alarm.size_db or 0)
+    if fiber_alarm.explains(symptom.alarm.id) and unexplained_db < _WANDER_DB:
+        return True
+    return unexplained_db <= (1 - _EXPLAINED_SHARE) * symptom.alarm.size_db

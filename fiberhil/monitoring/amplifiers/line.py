@@ -72,7 +72,8 @@ class LineWatcher:
                 judgement = judgements[member.name]
                 neighbors = [other.window for other in answering if other is not member]
                 member.review(judgement, self._added_span_loss_db(sender, member, judgement), neighbors)
-                self._warn_of_a_wrong_order(judgement)
+
+        self._warn_of_a_wrong_order(judgements)
 
         # For each symptom so far, the alarm that it is or follows from. None while that is not confirmed.
         roots: dict[str, Alarm | None] = {}
@@ -100,9 +101,9 @@ class LineWatcher:
             judgements[member.name] = by_settings[key][member.name]
         return judgements
 
-    def _warn_of_a_wrong_order(self, judgement: Judgement) -> None:
-        codes = {finding.code for finding in judgement.findings}
-        if "line-order" in codes and not self._has_warned_of_its_order:
+    def _warn_of_a_wrong_order(self, judgements: Mapping[str, Judgement]) -> None:
+        codes = {finding.code for judgement in judgements.values() for finding in judgement.findings}
+        if "line-order" in codes and not (self._has_warned_of_its_order or self._misreading_detectors()):
             self._has_warned_of_its_order = True
             self._board.say(
                 f"Warning: the readings contradict the order of the line {self.name}, so no span is named; "
@@ -154,6 +155,8 @@ class LineWatcher:
         for cause in own:
             if causes.explains_in_one_unit(cause, symptom) or _is_renamed_wear(cause, symptom, member):
                 yield cause
+        if symptom.alarm.kind == "span-unplaced":
+            yield from self._misreading_detectors()
         fiber = self._fibers.get(member.name)
         if fiber is not None:
             for cause in self._board.of(fiber.name).values():
@@ -168,6 +171,10 @@ class LineWatcher:
             if not upstream.has_readings or upstream.interval_s > member.interval_s:
                 yield from self._earlier_causes(place, symptom)
                 return
+
+    def _misreading_detectors(self) -> list[Alarm]:
+        alarms = [alarm for member in self.members for alarm in _alarms_and_symptoms(member)]
+        return [alarm for alarm in alarms if causes.explains_a_wrong_order(alarm)]
 
     def _earlier_causes(self, place: int, symptom: Symptom) -> Iterator[Alarm]:
         sources = [upstream.name for upstream in self.members[: place + 1]]

@@ -201,7 +201,7 @@ class AmplifierWatcher(Watched):
         logs = [self.window.as_a_probe(step.newest)]
         references = [self.window.as_a_probe(step.before)]
         judgement = self.settings.judging(logs, references, (), self.limits)[self.name]
-        found = symptoms.symptoms_of(judgement, context._replace(has_load_moved=False), step.newest.time_s)
+        found = symptoms.symptoms_of(judgement, context._replace(has_load_moved=True), step.newest.time_s)
         return [symptom for symptom in found if worn_parts(symptom.alarm)]
 
     def _under_its_standing_id(self, symptom: Symptom) -> Symptom:
