@@ -72,8 +72,8 @@ def serve(**given: Any) -> None:
 
     The first line of output is JSON, with the address of each instrument.
     """
-    from fiberhil.instruments.bench import ROLES
     from fiberhil.instruments.drivers import name_for_role
+    from fiberhil.instruments.drivers.roles import ROLES
     from fiberhil.jobs import serve as job
 
     for role in ROLES:

@@ -9,11 +9,11 @@ from pathlib import Path
 from fiberhil.core.arguments import either
 from fiberhil.core.errors import InputError
 from fiberhil.formats.toml import read_kind, read_toml
-from fiberhil.instruments.bench import ROLES
 from fiberhil.instruments.campaigns.amplifier import AgingCampaign, LogCampaign, SweepCampaign
 from fiberhil.instruments.campaigns.base import Campaign
 from fiberhil.instruments.campaigns.otdr import OtdrCampaign
 from fiberhil.instruments.campaigns.twin import TwinCampaign
+from fiberhil.instruments.drivers.roles import ROLES
 
 # By the value of the key `campaign`.
 CAMPAIGNS: dict[str, type[Campaign]] = {
