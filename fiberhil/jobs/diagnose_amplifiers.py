@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from fiberhil.simulator.edfa.scenario import AmplifierScenario
 
 BY_BASELINE = "edfa-residual"  # users name it as a model, although it is not trained or saved
+_POWER_WORDS = {"pd1_dbm": "input power", "pd4_dbm": "output power"}
 
 
 class AmplifierDiagnoser:
@@ -135,14 +136,29 @@ class AmplifierDiagnoser:
         if self._needs_a_current and not running_pumps(Polls(telemetry)):
             raise InputError(f"{BY_BASELINE} needs pd1_dbm, a pump's current, and gain_set_db or pd4_dbm")
         judgement = self._judge.judge_unit(log)
-        codes = judgement.standing_codes
-        lacks_powers = "too-few-readings" in codes and not set(POWERS) <= set(telemetry.names)
-        lacks_features = self._own_model is not None and "check-failed" in codes
-        if judgement.verdict == "unfit" and (lacks_powers or lacks_features):
-            # The model's own refusal says what is lacking, and how to train one on what there is.
-            model = self._own_model or shipped_classifier()
-            model_check.apply(model, telemetry, log.source, log.stretches, log.reference)
+        if judgement.verdict == "unfit":
+            self._refuse_too_few_readings(log, judgement.standing_codes)
         return AmplifierDiagnosis(file, telemetry.unit, judgement, telemetry)
+
+    def _refuse_too_few_readings(self, log: Log, codes: Set[str]) -> None:
+        """Raise an error that says what the log lacks, if that is why it could not be judged."""
+        lacking = [name for name in POWERS if name not in log.telemetry.names]
+        lacks_powers = "too-few-readings" in codes and bool(lacking)
+        if self._own_model is not None and (lacks_powers or "check-failed" in codes):
+            # The model's own refusal says what is lacking, and how to train one on what there is.
+            model_check.apply(self._own_model, log.telemetry, log.source, log.stretches, log.reference)
+        if not lacks_powers:
+            return
+        what = " and ".join(f"no {_POWER_WORDS[name]} ({name})" for name in lacking)
+        message = f"{log.source} has {what}. A diagnosis needs both powers, each as a column of numbers"
+        if self._own_model is None and running_pumps(Polls(log.telemetry)):
+            # A model could be trained on that current, and the shipped one's refusal says how.
+            model = shipped_classifier()
+            try:
+                model.signature.columns(log.source, log.telemetry.names, model.name)
+            except InputError as refusal:
+                message += f". Nor does the shipped model fit: {refusal}"
+        raise InputError(message)
 
     def _diagnose_table(
         self, file: Path | None, table: Amplifiers, expects_all: bool
