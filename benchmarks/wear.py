@@ -26,7 +26,7 @@ EXPONENTS = (0.5, 1.5)  # of time; the simulator's default is 0.75
 _CURRENT_EXPONENTS = (1, 3)
 _NEW_WEAR_SHARE = 0.25  # of the pumps begin to wear within the log
 _UNCOOLED_SHARE = 0.25
-_UNCOOLED_DB_PER_C = (0.01, 0.03)  # as the simulator's diodes have, when nothing cools them
+UNCOOLED_DB_PER_C = (0.01, 0.03)  # as the simulator's diodes have, when nothing cools them
 _WEATHER_C = 2.0
 _WEATHER_H = 72  # for which it stays much the same
 _LOAD_CHANGES_A_DAY = 0.1
@@ -51,7 +51,7 @@ def _weather_c(polls, rng):
     return weather_c
 
 
-def _life_in_service(days, rng):
+def life_in_service(days, rng):
     """Return a sound amplifier's life. Its load stays as it is for the last day."""
     amplifier = lives.any_unit(rng)
     operation = lives.any_operation(amplifier, rng, holds_power=rng.random() < 0.2)
@@ -87,8 +87,8 @@ def _wear(time_h, healthy_ma, limit_ma, rng):
 
 def simulate_case(days, is_wearing, has_temperature, rng):
     """Return a log of the two powers and the first pump's current, and perhaps of the case's temperature."""
-    life = _life_in_service(days, rng)
-    per_c = rng.uniform(*_UNCOOLED_DB_PER_C) * (rng.random() < _UNCOOLED_SHARE)
+    life = life_in_service(days, rng)
+    per_c = rng.uniform(*UNCOOLED_DB_PER_C) * (rng.random() < _UNCOOLED_SHARE)
     by_temperature = from_db(per_c * (life.case_c - 25))
     response = life.respond()
     healthy_ma = response.report["pump_ma"][:, 0] * by_temperature

@@ -8,7 +8,7 @@
 | `assessing` | Assesses one window, into an `assessment` |
 | `hypotheses` | Says what a healthy unit would read at those points |
 | `weighing`, `posterior` | Give the odds of each fault, and name the likeliest |
-| `family`, `designs`, `grid`, `solving`, `cache` | The simulated units, and what they read |
+| `family`, `designs`, `loads`, `coolers`, `grid`, `solving`, `cache` | The simulated units, and what they read |
 
 The simulator takes long to load, so only `assessing` and what it imports may import it.
 """

@@ -24,8 +24,8 @@ _COVERED_DB = 10.0  # of gain, tilt and input together; with no design given, a 
 # The odds that other channels are lit. That is likely where the input has stepped by whole channels of the plan,
 # and unlikely where it has stayed as it was. Trouble upstream reshapes the spectrum as a change of load does.
 _LOAD_ODDS_BY_CHANNELS = 40.0
-_LOAD_ODDS_AT_OTHER_INPUT = 0.4
-_LOAD_ODDS_AT_SAME_INPUT = 0.04
+_LOAD_ODDS_AT_OTHER_INPUT = 0.8
+_LOAD_ODDS_AT_SAME_INPUT = 0.08
 _LOAD_ODDS_BEHIND_A_FAULT = 1e4
 _CHANNEL_STEP_DB = 0.05  # how near a step of the input must be to that of whole channels
 _SAME_INPUT_DB = 0.2  # an input that has moved less has the same channels lit

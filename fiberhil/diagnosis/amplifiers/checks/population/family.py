@@ -14,12 +14,12 @@ from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.population.cache import CACHE
 from fiberhil.diagnosis.amplifiers.checks.population.grid import Interpolation, Node
+from fiberhil.diagnosis.amplifiers.checks.population.loads import KINDS, LOADED_UNITS
 from fiberhil.diagnosis.amplifiers.checks.population.points import SYMPTOMS
 from fiberhil.diagnosis.amplifiers.checks.population.solving import SEED, SOLVED_SEVERITIES_DB, Solver
 from fiberhil.simulator.edfa import Amplifier, AmplifierDesign, ChannelPlan
 
 UNITS = 40  # of each family
-_LOADED_UNITS = 4  # are solved with other loads; enough to have the filter in either of its places
 
 
 class Family:
@@ -65,17 +65,17 @@ class Family:
         return at_points_db.reshape(-1, UNITS, len(SYMPTOMS)).swapaxes(0, 1)
 
     def load_shifts(self, nodes: Sequence[Node]) -> Array:
-        """Return how the readings move with which channels are lit, as (loads, nodes, symptoms) [dB].
+        """Return how the readings move with which channels are lit, as (kinds, loads, nodes, symptoms) [dB].
 
         The total input stays the same, so no reading tells which channels those are.
         """
 
         def solve(nodes: list[Node]) -> list[Array]:
-            solver = self._solver(range(_LOADED_UNITS))
+            solver = self._solver(range(LOADED_UNITS))
             return [solver.load_shifts(node) for node in nodes]
 
         shifts_db = self._tables("loads", nodes, solve)
-        return shifts_db.reshape(len(nodes), -1, len(SYMPTOMS)).swapaxes(0, 1)
+        return shifts_db.reshape(len(nodes), len(KINDS), -1, len(SYMPTOMS)).transpose(1, 2, 0, 3)
 
     def signatures(self, unit: int, nodes: Sequence[Node]) -> Array:
         """Return what each fault adds to one unit's readings, as (faults, solved severities, nodes, symptoms) [dB]."""

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fiberhil.core.units import Array
-from fiberhil.diagnosis.amplifiers.checks.population import designs, grid
+from fiberhil.diagnosis.amplifiers.checks.population import coolers, designs, grid, loads
 from fiberhil.diagnosis.amplifiers.checks.population.family import Family
 from fiberhil.diagnosis.amplifiers.checks.population.points import (
     LAUNCH,
@@ -28,6 +28,12 @@ _KEPT_FAMILIES = 48  # of about 2 MB each, which is all that there are for units
 _GAIN_STEP_DB = 2  # gains so near each other share their families
 _LEAST_GAIN_DB = 10
 _LOAD_STEP_DB = 2  # what a change of load does varies only slowly with the powers
+_LOAD_ERROR = (
+    0.15  # as a share of what a load adds to each symptom, since the unit is not quite a simulated one
+)
+_FEW_CHANNELS_RATIO = 0.2  # a change of a few channels moves the readings so far, against a wholly new load
+_LOAD_SHARES = {"blocks": 0.5, "scattered": 0.3, "few": 0.2}  # of all changes of load; assumed
+_UNCOOLED_ODDS = 1.0  # where the telemetry shows no cooler, a pump is taken to be as likely to have none
 _LEAST_ERROR_DB = 0.012  # about one count of a detector
 _PATCH_CORDS_DB = 5.0  # the losses of a bench's patch cords are unknown, but the same each time
 _PUMP_ERROR_RATIO = 2.0  # the simulation may err twice as far for a pump, since no real one has been measured
@@ -179,14 +185,12 @@ class Population:
         return families
 
     def _priors(self, comparison: Comparison, load_odds: float) -> list[_Prior]:
-        """Return a hypothesis for each family and each model error, with the same load and with another."""
+        """Return a hypothesis for each family, model error, kind of load and kind of pump."""
         conditions = [point.conditions for point in comparison.points]
         interpolation = grid.interpolation(conditions, comparison.knows_output)
-        load_nodes = [grid.nearest_node(at, comparison.knows_output, _LOAD_STEP_DB) for at in conditions]
         error_covariances = _error_covariances(comparison)
         baseline = comparison.observed(comparison.baseline)
-        point_of_symptom = np.repeat(np.arange(len(conditions)), len(comparison.names))
-        is_same_point = point_of_symptom[:, None] == point_of_symptom
+        uncooled = coolers.without_coolers(comparison.points, comparison.names, self.design)
 
         priors = []
         for family, model_errors in self._families(comparison).items():
@@ -196,18 +200,40 @@ class Population:
             spread = deviations_db.T @ deviations_db / (len(healthy_db) - 1)
             unit = SimulatedUnit(family, _likest_unit(healthy_db, spread, baseline, comparison))
 
-            load_covariance = None
-            if load_odds:
-                shifts_db = comparison.flattened(family.load_shifts(load_nodes))
-                # Each point may have a load of its own.
-                load_covariance = is_same_point * (shifts_db.T @ shifts_db) / len(shifts_db)
+            load_covariances = _load_covariances(family, comparison) if load_odds else {}
             for error in model_errors:
                 covariance = spread + error_covariances[error]
                 priors.append(_Prior(error.odds, unit, mean_db, covariance, has_other_load=False))
-                if load_covariance is not None:
-                    odds = error.odds * load_odds
+                for kind, load_covariance in load_covariances.items():
+                    odds = error.odds * load_odds * _LOAD_SHARES[kind]
                     priors.append(_Prior(odds, unit, mean_db, covariance + load_covariance, True))
+        if uncooled is not None:
+            priors += [_with_no_cooler(prior, uncooled) for prior in priors]
         return priors
+
+
+def _load_covariances(family: Family, comparison: Comparison) -> dict[str, Array]:
+    """Return the covariance of what other lit channels add to the symptoms, for each kind of load."""
+    nodes = []
+    for point in comparison.points:
+        nodes.append(grid.nearest_node(point.conditions, comparison.knows_output, _LOAD_STEP_DB))
+    point_of_symptom = np.repeat(np.arange(len(nodes)), len(comparison.names))
+    is_same_point = point_of_symptom[:, None] == point_of_symptom  # each point may have a load of its own
+
+    covariances = {}
+    for kind, shifts_db in zip(loads.KINDS, comparison.flattened(family.load_shifts(nodes)), strict=True):
+        covariance = is_same_point * (shifts_db.T @ shifts_db) / len(shifts_db)
+        covariances[kind] = covariance + np.diag(_LOAD_ERROR**2 * covariance.diagonal())
+    covariances["few"] = _FEW_CHANNELS_RATIO**2 * covariances["scattered"]
+    return covariances
+
+
+def _with_no_cooler(prior: _Prior, uncooled: coolers.Uncooled) -> _Prior:
+    return prior._replace(
+        odds=prior.odds * _UNCOOLED_ODDS,
+        mean_db=prior.mean_db + uncooled.mean_db,
+        covariance=prior.covariance + uncooled.covariance,
+    )
 
 
 @functools.cache

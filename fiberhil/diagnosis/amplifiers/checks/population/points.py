@@ -26,6 +26,8 @@ METER = "meter_dbm"
 CURRENTS = ("pump1_current_ma", "pump2_current_ma")
 PUMP_READINGS = (*CURRENTS, "pump1_backfacet_mw", "pump2_backfacet_mw")
 SYMPTOMS = ("pd2_dbm", "pd3_dbm", "pd4_dbm", *PUMP_READINGS, "voa_drive_v", LAUNCH, METER)
+_COOLER_CURRENTS = ("pump1_tec_current_ma", "pump2_tec_current_ma")
+_NEAREST_TEMPERATURES = ("pump1_temperature_c", "pump2_temperature_c", "case_temperature_c")  # to a chip
 
 # Polls are of one operating point if their inputs and their settings are so near each other.
 _INPUT_STEP_DB = 0.5
@@ -68,12 +70,16 @@ class Conditions(NamedTuple):
 
 
 class Point(NamedTuple):
-    """The polls at one operating point: each symptom's mean [dB], and that mean's standard error."""
+    """The polls at one operating point: each symptom's mean [dB], and that mean's standard error.
+
+    `uncooled_c` is as in a `Series`.
+    """
 
     conditions: Conditions
     means_db: dict[str, float]
     errors_db: dict[str, float]
     polls: int
+    uncooled_c: float | None = None
 
 
 def in_db(name: str, values: Array) -> Array:
@@ -95,6 +101,8 @@ class Series:
     is_held : whether it holds its output: in constant power, at an output limit, or for lack of pump light.
     symptoms_db : by name; NaN where a poll lacks one.
     least_errors_db : by name, the error of coarse or noisy readings, which averaging does not reduce.
+    uncooled_c : the temperature that the pumps follow if they have no cooler. It is NaN if none is reported, and
+        None if they are known to have one.
     """
 
     time_s: Array
@@ -105,6 +113,7 @@ class Series:
     is_held: Array
     symptoms_db: dict[str, Array]
     least_errors_db: dict[str, float]
+    uncooled_c: Array | None
 
     def __len__(self) -> int:
         return len(self.time_s)
@@ -158,7 +167,10 @@ class Series:
             case_c=_robust_mean(self.case_c[polls]),
             held_dbm=means_db["pd4_dbm"] if self.is_held[polls[0]] else None,
         )
-        return Point(conditions, means_db, errors_db, len(polls))
+        uncooled_c = None
+        if self.uncooled_c is not None:
+            uncooled_c = _robust_mean(self.uncooled_c[polls])
+        return Point(conditions, means_db, errors_db, len(polls), uncooled_c)
 
     def reads_alike(self, rows: slice, other_rows: slice) -> bool:
         """Tell whether these polls read as the others do at the same operating points. They then need no assessment."""
@@ -239,7 +251,19 @@ def series_of(polls: Polls, other: Polls) -> Series:
         is_held=is_held[is_used],
         symptoms_db=symptoms_db,
         least_errors_db=least_errors_db,
+        uncooled_c=_uncooled_c(polls, other, is_used),
     )
+
+
+def _uncooled_c(polls: Polls, other: Polls, is_used: Array) -> Array | None:
+    """Return the temperature that pumps with no cooler would follow, from a reading that both logs have."""
+    for name in _COOLER_CURRENTS:
+        if (np.abs(polls.reading(name)) > 0).any():  # a unit with no cooler may give 0
+            return None
+    for name in _NEAREST_TEMPERATURES:
+        if np.isfinite(polls.reading(name)).any() and np.isfinite(other.reading(name)).any():
+            return filled(polls.reading(name))[is_used]
+    return np.full(np.count_nonzero(is_used), np.nan)
 
 
 def _is_within(values: Array, allowed: tuple[float, float]) -> Array:

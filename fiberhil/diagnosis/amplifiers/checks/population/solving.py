@@ -9,14 +9,14 @@ from fiberhil.core.faults import AMPLIFIER_FAULTS, AMPLIFIER_PARTS, COMPONENTS
 from fiberhil.core.telemetry import FEATURE_NAMES
 from fiberhil.core.units import Array, from_db, to_db
 from fiberhil.diagnosis.amplifiers.checks.population.grid import Node
+from fiberhil.diagnosis.amplifiers.checks.population.loads import KINDS, LOADED_UNITS, channel_loads
 from fiberhil.diagnosis.amplifiers.checks.population.points import LAUNCH, METER, SYMPTOMS, in_db
-from fiberhil.simulator.edfa import Amplifier, ChannelPlan, Operation, controller, loop
+from fiberhil.simulator.edfa import Amplifier, Operation, controller, loop
 from fiberhil.simulator.edfa.hardware import WEAR
 from fiberhil.simulator.edfa.sensors import read_sensors
 
 SEED = 77  # of a random stream that no recipe uses
 SOLVED_SEVERITIES_DB = np.array([-3, -1.5, -0.5, 0, 0.5, 1, 2, 3, 4.5, 6, 10])
-_LOADS = 24  # channel loads, which are drawn to learn how far a change of load moves each reading
 _NO_LIMIT_DBM = 40
 _LEAST_POWER_MW = 1e-12  # keeps the logarithm of a dark output finite
 # For each fault, by how many dB the input monitor reads lower for each dB of severity.
@@ -48,12 +48,15 @@ class Solver:
         return self._symptoms(steps, nodes, self._shares).swapaxes(0, 1)
 
     def load_shifts(self, node: Node) -> Array:
-        """Return how far other loads of the same total power move the readings, as (units × loads, symptoms)."""
-        loads = _channel_loads(self._channels)
-        steps = np.repeat(self._healthy_steps(node.conditions.case_c), len(loads), axis=1)
+        """Return how far other loads of the same total power move the readings, as (kinds, loads, symptoms)."""
+        loads = channel_loads(self._channels)
+        steps = np.repeat(self._healthy_steps(node.conditions.case_c), loads.shape[1], axis=1)
         symptoms_db = self._symptoms(steps, [node], loads)
         with_all_lit_db = symptoms_db[:, :1]
-        return np.concatenate(symptoms_db[:, 1:] - with_all_lit_db)
+        shifts_db = (symptoms_db[:, 1:] - with_all_lit_db).reshape(
+            LOADED_UNITS, len(KINDS), -1, len(SYMPTOMS)
+        )
+        return np.concatenate(shifts_db, axis=1)
 
     def signatures(self, node: Node) -> Array:
         """Return what each of `COMPONENTS` adds to the first unit's readings, as (faults, severities, symptoms)."""
@@ -82,7 +85,7 @@ class Solver:
         steps : array, (units, steps)
         nodes : list of Node
             One for each step, or one for all.
-        shares : array, (channels,) or (steps, channels)
+        shares : array, (channels,) or (units, steps, channels)
             Each channel's share of the input.
         lost_db : array, (steps,)
             [dB] How much lower the input monitor reads, for a fault. The input is raised to make up for it.
@@ -143,23 +146,3 @@ def _single_faults_db(components: tuple[str, ...]) -> Array:
             lowest_db = AMPLIFIER_FAULTS[fault].lowest_severity_db
             severities_db[place, :, place] = SOLVED_SEVERITIES_DB.clip(lowest_db)
     return severities_db.reshape(-1, len(COMPONENTS))
-
-
-@functools.lru_cache(maxsize=8)
-def _channel_loads(channels: ChannelPlan) -> Array:
-    """Return each channel's share of the input, as (loads, channels).
-
-    In the first load all are lit. In half of the others a block of neighbors is lit, and in the rest one is dark.
-    """
-    plan = channels.shares()
-    place_in_band = np.argsort(np.argsort(channels.frequencies_thz()))
-    block_ends = np.random.default_rng(SEED).integers(len(plan), size=(2, _LOADS, 1))
-    # Each edge of the band alone differs most from the full load.
-    block_ends[:, 0] = 0
-    block_ends[:, 1] = len(plan) - 1
-    is_lit = (place_in_band >= block_ends.min(axis=0)) & (place_in_band <= block_ends.max(axis=0))
-    for block in is_lit[_LOADS // 2 :]:
-        if not block.all():
-            block[:] = ~block
-    loads = plan * is_lit
-    return np.vstack([plan, loads / loads.sum(axis=1, keepdims=True)])

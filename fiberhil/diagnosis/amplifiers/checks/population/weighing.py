@@ -11,6 +11,7 @@ from fiberhil.core.faults import AMPLIFIER_FAULTS, COMPONENTS
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.amplifiers.checks.population import grid
 from fiberhil.diagnosis.amplifiers.checks.population.hypotheses import Comparison, Hypotheses, SimulatedUnit
+from fiberhil.diagnosis.amplifiers.checks.population.points import LAUNCH
 from fiberhil.diagnosis.amplifiers.checks.population.solving import SOLVED_SEVERITIES_DB
 
 SEVERITIES_DB = np.concatenate(
@@ -30,6 +31,10 @@ SIGNATURE_ERROR = 0.08  # as a share of each symptom, since the unit is not quit
 _FAULT_ODDS = 0.2  # of each fault, against none
 _SECOND_FAULT_ODDS = 0.0015
 _NEGATIVE_ODDS = 0.2  # a detector or the VOA can drift either way, but wear mostly takes light away
+# An input mostly wanders with its span's loss, and at times changes with the load. These are assumed.
+_INPUT_WANDER_DB = 0.5
+_INPUT_CHANGE_DB = 3.0
+_INPUT_CHANGE_ODDS = 0.4
 _SHOWS_SIGMAS = 4  # a fault shows if it moves the readings by so many standard errors
 _MISFIT_SIGMAS = 6  # a chi-square that lies so far over its mean explains nothing
 _HOPELESS_LOG_ODDS = 12.0  # under the best account; no sum over severities makes up for so much
@@ -99,6 +104,8 @@ def weigh(hypotheses: Hypotheses, comparison: Comparison, faults: tuple[str, ...
     signatures = signatures.reshape(stacked_db.shape)
 
     log_priors = np.array([_log_prior(faults, unit.family.components) for unit in hypotheses.units])
+    if LAUNCH not in comparison.names:  # a probe measures the true input
+        log_priors[:, faults.index("pd1")] += _log_odds_of_the_true_input(comparison)
     is_possible = log_priors > -np.inf
     log_ratios = _log_likelihood_ratios(signatures, residuals)
     best_log_ratios = log_ratios.max(axis=(1, 2), where=is_possible, initial=0)
@@ -122,6 +129,26 @@ def _signatures_db(
     nodes = [grid.nearest_node(point.conditions, comparison.knows_output) for point in comparison.present]
     rows = [COMPONENTS.index(fault) for fault in faults]
     return {unit: unit.family.signatures(unit.number, nodes)[rows] for unit in dict.fromkeys(units)}
+
+
+def _log_odds_of_the_true_input(comparison: Comparison) -> Array:
+    """Return how likely the true input is that each severity of `pd1` implies, against the one that is read.
+
+    A detector that has drifted reads the same as before only if the light has changed by just as much, which is rare.
+    But a changed reading is no sign of a drift, since most such changes are real. So the odds are never over 1.
+    """
+    baseline_dbm = np.array([point.conditions.input_dbm for point in comparison.baseline])
+    steps_db = comparison.present[0].conditions.input_dbm - baseline_dbm
+    if_drifted = _density_of_input_steps(steps_db[:, None] + SEVERITIES_DB).max(axis=0)
+    if_sound = _density_of_input_steps(steps_db).max()
+    return np.log(np.minimum(if_drifted / if_sound, 1))
+
+
+def _density_of_input_steps(steps_db: Array) -> Array:
+    """Return a value in proportion to how often a true input changes by so much."""
+    wander = np.exp(-((steps_db / _INPUT_WANDER_DB) ** 2) / 2) / _INPUT_WANDER_DB
+    change = 1 / (1 + (steps_db / _INPUT_CHANGE_DB) ** 2) / _INPUT_CHANGE_DB
+    return wander + _INPUT_CHANGE_ODDS * change
 
 
 @functools.cache
