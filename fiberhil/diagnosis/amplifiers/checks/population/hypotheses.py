@@ -27,7 +27,9 @@ from fiberhil.simulator.edfa.design import LAYOUTS
 _KEPT_FAMILIES = 48  # of about 2 MB each, which is all that there are for units of unknown design
 _GAIN_STEP_DB = 2  # gains so near each other share their families
 _LEAST_GAIN_DB = 10
-_LOAD_STEP_DB = 2  # what a change of load does varies only slowly with the powers
+# What a change of load does varies only slowly with the gain and the powers.
+_LOAD_GAIN_STEP_DB = 2
+_LOAD_POWER_STEP_DB = 3
 _LOAD_ERROR = (
     0.15  # as a share of what a load adds to each symptom, since the unit is not quite a simulated one
 )
@@ -187,7 +189,9 @@ class Population:
     def _priors(self, comparison: Comparison, load_odds: float) -> list[_Prior]:
         """Return a hypothesis for each family, model error, kind of load and kind of pump."""
         conditions = [point.conditions for point in comparison.points]
-        interpolation = grid.interpolation(conditions, comparison.knows_output)
+        # A design that is given has only one family, and its unit should match that closely.
+        spacing = grid.FINE if self.design else grid.COARSE
+        interpolation = grid.interpolation(conditions, comparison.knows_output, spacing)
         error_covariances = _error_covariances(comparison)
         baseline = comparison.observed(comparison.baseline)
         uncooled = coolers.without_coolers(comparison.points, comparison.names, self.design)
@@ -216,7 +220,11 @@ def _load_covariances(family: Family, comparison: Comparison) -> dict[str, Array
     """Return the covariance of what other lit channels add to the symptoms, for each kind of load."""
     nodes = []
     for point in comparison.points:
-        nodes.append(grid.nearest_node(point.conditions, comparison.knows_output, _LOAD_STEP_DB))
+        nodes.append(
+            grid.nearest_node(
+                point.conditions, comparison.knows_output, _LOAD_GAIN_STEP_DB, _LOAD_POWER_STEP_DB
+            )
+        )
     point_of_symptom = np.repeat(np.arange(len(nodes)), len(comparison.names))
     is_same_point = point_of_symptom[:, None] == point_of_symptom  # each point may have a load of its own
 

@@ -38,6 +38,7 @@ _INPUT_CHANGE_ODDS = 0.4
 _SHOWS_SIGMAS = 4  # a fault shows if it moves the readings by so many standard errors
 _MISFIT_SIGMAS = 6  # a chi-square that lies so far over its mean explains nothing
 _HOPELESS_LOG_ODDS = 12.0  # under the best account; no sum over severities makes up for so much
+_NEGLIGIBLE_LOG_ODDS = 6.0  # under the best healthy account, which is a quarter of a percent
 _IMPOSSIBLE = -1e9  # log odds that stand for minus infinity in a product of matrices
 _LEAST_EXPONENT = -690  # `exp` is slow for results so small that they lose their precision
 
@@ -96,6 +97,14 @@ def weigh(hypotheses: Hypotheses, comparison: Comparison, faults: tuple[str, ...
     chi_squares = np.square(residuals).sum(axis=1)
     perfect_fit = hypotheses.log_odds - np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
     healthy = perfect_fit - chi_squares / 2
+
+    # No fault can do better than a perfect fit. Where even that loses to a healthy unit, faults are not simulated.
+    may_matter = perfect_fit > healthy.max() - _NEGLIGIBLE_LOG_ODDS
+    hypotheses = hypotheses.selected(may_matter)
+    whitenings = whitenings[may_matter]
+    residuals = residuals[may_matter]
+    chi_squares = chi_squares[may_matter]
+    healthy = healthy[may_matter]
 
     signatures_db = _signatures_db(hypotheses.units, comparison, faults)
     flat_signatures_db = {unit: comparison.flattened(table) for unit, table in signatures_db.items()}
