@@ -42,7 +42,7 @@ def without_coolers(
             slope_errors[names.index(name)] = (most - least) / 2 / np.sqrt(3)  # of an even spread
     slope_covariance = np.diag(slope_errors**2)
 
-    changes_c = temperatures_c - np.mean(temperatures_c)
+    changes_c = np.array(temperatures_c) - np.mean(temperatures_c)
     if np.isfinite(changes_c).all():
         return Uncooled(np.kron(changes_c, slopes), np.kron(np.outer(changes_c, changes_c), slope_covariance))
     # Each point then has an unknown temperature of its own, which both pumps share.
