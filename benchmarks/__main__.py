@@ -16,6 +16,7 @@ NAMES = [
     "cable",
     "viewer",
     "fleet",
+    "network",
     "commands",
     "folders",
     "streaming",
