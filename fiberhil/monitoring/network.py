@@ -59,6 +59,25 @@ def _limits_from_file(given: Any) -> Any:
     return given
 
 
+def _of_an_amplifier(limits: Limits) -> Limits:
+    """A limits file may hold more than an amplifier uses. But limits of which none applies are a mistake."""
+    keys = limits.model_fields_set - {"format_version"}
+    if keys and "amplifier" not in keys:
+        raise InputError(
+            f"{min(keys)} has no effect on an amplifier; its limits are in the table amplifier, "
+            "as in limits = { amplifier = { span_change_db = 1.0 } }"
+        )
+    return limits
+
+
+def _of_a_fiber(limits: Limits) -> Limits:
+    if limits.model_fields_set - {"format_version"} == {"amplifier"}:
+        raise InputError(
+            "the table amplifier has no effect on a fiber, which uses change_db and expected_length_m"
+        )
+    return limits
+
+
 class _LimitsFile(Config):
     limits: FilePath
 
@@ -66,6 +85,8 @@ class _LimitsFile(Config):
 Name = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_checked_name)]
 Interval = Annotated[float, within(0, MAX_INTERVAL_S)]
 GivenLimits = Annotated[Limits, BeforeValidator(_limits_from_file)]
+LimitsOfAnAmplifier = Annotated[GivenLimits, AfterValidator(_of_an_amplifier)]
+LimitsOfAFiber = Annotated[GivenLimits, AfterValidator(_of_a_fiber)]
 
 
 class Named(Config):
@@ -78,7 +99,7 @@ class Amplifier(AmplifierInstrument, Named):
     interval_s: Interval | None = None
     reference: FilePath | None = None
     scenario: FileOrExample | None = None
-    limits: GivenLimits | None = None
+    limits: LimitsOfAnAmplifier | None = None
 
 
 class Line(Named):
@@ -86,7 +107,7 @@ class Line(Named):
 
     amplifiers: Annotated[tuple[Name, ...], Field(min_length=2), at_most(_MAX_LINE_LENGTH)]
     interval_s: Interval | None = None
-    limits: GivenLimits | None = None
+    limits: LimitsOfAnAmplifier | None = None
 
 
 class Otdr(Instrument, Named):
@@ -120,7 +141,7 @@ class Fiber(Plugged):
     interval_s: Interval | None = None
     reference: FilePath | None = None
     scenario: FileOrExample | None = None
-    limits: GivenLimits | None = None
+    limits: LimitsOfAFiber | None = None
     wavelength_nm: Annotated[int, within(800, 1700)] | None = None
     pulse_width_ns: Annotated[int, within(1, 50_000)] | None = None
     range_km: Annotated[float, within(0.1, 500)] | None = None
@@ -325,6 +346,11 @@ class Network(Config):
     def starts_itself(self) -> bool:
         """Whether its instruments are virtual ones that start and end with the command."""
         return any(wired.is_virtual for wired in self.instruments.values())
+
+    @property
+    def is_virtual(self) -> bool:
+        """Whether its instruments are virtual, be they started by the monitor or by `bench serve`."""
+        return self.starts_itself or self.virtual.control_port is not None
 
     def bench_of(self, name: str) -> Bench:
         """Return a bench that has this one instrument."""

@@ -43,6 +43,11 @@ def changed(old, new):
             changed('address = "virtual"', 'address = "netconf://me:secret@127.0.0.1"'),
             "must hold no password",
         ),
+        (
+            changed('"ILA1"\n', '"ILA1"\nlimits = { change_db = 1 }\n'),
+            "change_db has no effect on an amplifier",
+        ),
+        (changed("interval_s = 60", "limits.amplifier.wear_db = 1"), "has no effect on a fiber"),
         (changed("[[line]]", "[line]"), "two pairs of brackets"),
         (changed("format_version = 1", "format_version = 2"), "upgrade fiberhil"),
         (EXAMPLE + SWITCH + 'otdr = "otdr1"', "put them on the ports of one switch"),
