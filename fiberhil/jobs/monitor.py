@@ -38,6 +38,7 @@ from fiberhil.monitoring.network import (
     read_bench_or_network,
 )
 from fiberhil.monitoring.otdr import WantedSetup
+from fiberhil.monitoring.places import places_in, refuse_a_second_state
 from fiberhil.monitoring.state import State
 from fiberhil.monitoring.webhook import Receiver, Webhook
 from fiberhil.monitoring.wiring import NetworkWiring, bench_sources
@@ -205,7 +206,11 @@ def _state_folder(
         return inputs.path_of("state", state)
     if is_example or (isinstance(layout, Bench) and layout.replay_file):
         return None
-    return stored.default_folder(file)
+    folder = stored.default_folder(file)
+    is_new = not (folder / stored.DATABASE).exists()
+    if is_new and isinstance(layout, Network) and not layout.is_virtual:
+        refuse_a_second_state(places_in(layout), folder)
+    return folder
 
 
 def _metrics_address(host: str | None, port: int | None) -> tuple[str, int] | None:
@@ -261,6 +266,7 @@ def _watch(
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fiberhil-")))
         plan = plan_in(folder)
         stack.enter_context(stored.claimed(folder))
+        is_new = not (folder / stored.DATABASE).exists()
         state = stack.enter_context(State(folder))
         webhook = Webhook(outputs.receiver, state, outputs.show.say)
         board = Board(
@@ -274,6 +280,8 @@ def _watch(
             watching = _bench_monitor(file, plan, board, outputs, stack)
         if is_kept:
             outputs.show.say(f"Baselines and alarms are kept in {folder}")
+            if is_new:
+                outputs.show.say("That state is new, so whatever has no reference is taken to be healthy now")
         if outputs.metrics is not None:
             from fiberhil.monitoring import metrics
 

@@ -28,6 +28,7 @@ from fiberhil.monitoring.assembly import Plan
 from fiberhil.monitoring.fiber import FiberSettings
 from fiberhil.monitoring.network import Network, layered
 from fiberhil.monitoring.otdr import WantedSetup
+from fiberhil.monitoring.places import places_in
 from fiberhil.monitoring.state import file_name_of
 
 
@@ -90,7 +91,7 @@ def bench_plan(
         raise InputError(f"{argument('reference')} is an amplifier's, and the bench has no [edfa]")
 
     is_of_the_amplifier = telemetry is not None or not bench.otdr
-    plan = Plan([], [], {}, {})
+    plan = Plan(amplifiers=[], fibers=[], lines={}, fed_amplifiers={}, places={})
     if bench.otdr:
         method = method_of(model, None if is_of_the_amplifier else scenario, limits)
         plan.fibers.append(
@@ -180,7 +181,7 @@ class NetworkPlanner:
         for fiber in network.fiber:
             with about(fiber.name):
                 fibers.append(self._fiber(fiber))
-        return Plan(amplifiers, fibers, network.members, network.fed_amplifiers)
+        return Plan(amplifiers, fibers, network.members, network.fed_amplifiers, places_in(network))
 
     def _record(self, path: Path) -> Record:
         if path not in self._records:

@@ -13,6 +13,7 @@ from fiberhil.monitoring.board import Board
 from fiberhil.monitoring.fiber import FiberSettings, FiberWatcher
 from fiberhil.monitoring.monitor import Monitor, MonitorClock
 from fiberhil.monitoring.otdr import TraceSource
+from fiberhil.monitoring.places import follow_renames
 
 
 class Plan(NamedTuple):
@@ -22,12 +23,14 @@ class Plan(NamedTuple):
     ----------
     lines : by name, the amplifiers of each in the light's order.
     fed_amplifiers : by fiber, the amplifier that it feeds.
+    places : by name, where each amplifier and fiber is plugged in. A bench has none, since its names are fixed.
     """
 
     amplifiers: list[AmplifierSettings]
     fibers: list[FiberSettings]
     lines: dict[str, list[str]]
     fed_amplifiers: dict[str, str]
+    places: dict[str, str]
 
 
 class Sources(NamedTuple):
@@ -46,6 +49,7 @@ def assemble(
     is_strict: bool = False,
 ) -> Monitor:
     """Return a monitor that has the stored baselines and alarms. The last two arguments are those of `Monitor`."""
+    follow_renames(plan.places, board)
     amplifiers = {}
     for amplifier in plan.amplifiers:
         amplifiers[amplifier.name] = AmplifierWatcher(amplifier, sources.amplifiers[amplifier.name], board)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from fiberhil.core.errors import FiberhilError, about
 from fiberhil.core.trace import Trace
+from fiberhil.diagnosis.traces.measure.analysis import Analysis
 from fiberhil.diagnosis.traces.pipeline import Method
 from fiberhil.formats.sor import encode_sor, parse_sor
 from fiberhil.instruments.drivers.roles import Acquisition
@@ -151,12 +152,20 @@ class FiberWatcher(Watched):
     def _store_new_shots(self) -> None:
         for number, acquisition in self._watcher.new_shots:
             if number == 0:
+                if self._facts.get("is_accepted"):
+                    self._say_where_the_baseline_ends()
                 self.board.state.drop_shots(self.name)
                 self._put_facts(is_given=False, is_accepted=False)
                 self._keep_trace(_BASELINE_LABEL, acquisition)
                 self._prune_traces()
             self.board.state.put_shot(self.name, number, acquisition.sor)
         self._watcher.new_shots = []
+
+    def _say_where_the_baseline_ends(self) -> None:
+        """A fiber that was accepted while it was still cut looks like a new, shorter route."""
+        assert self._watcher.reference is not None
+        end_m = self._watcher.reference.events[-1].position_m
+        self.board.say(f"{self.name} has a new baseline, in which the light ends at {end_m:.0f} m")
 
     def _status(self) -> Status:
         analysis = self._watcher.analysis
@@ -165,15 +174,29 @@ class FiberWatcher(Watched):
             return Status("unfit", {})
         readings = {"length_meters": analysis.length_m, "loss_db": analysis.total_loss_db}
         measured = {name: value for name, value in readings.items() if value is not None}
-        if reference.end_seen or self._settings.method.limits.expected_length_m:
+        warning = self._unwatched_part(analysis, reference)
+        if warning is None:
             return Status("pass", measured)
         if not self._has_warned_of_its_end:
             self._has_warned_of_its_end = True
-            self.board.say(
-                f"Warning: the baseline of {self.name} does not show the fiber's end, so nothing beyond "
-                f"{reference.events[-1].position_m:.0f} m is watched. Give a longer range or pulse, and accept it anew"
-            )
+            self.board.say(f"Warning: {warning}")
         return Status("unfit", measured)
+
+    def _unwatched_part(self, analysis: Analysis, reference: Analysis) -> str | None:
+        """Say what part of the fiber the baseline or the newest trace does not reach, if any."""
+        end_m = reference.events[-1].position_m
+        range_m = analysis.trace.distance_m[-1]
+        if reference.end_seen and range_m < end_m:
+            return (
+                f"{self.name} is {end_m:.0f} m long, and the OTDR's range ends at {range_m:.0f} m. "
+                "Nothing beyond that is watched, so give a longer range"
+            )
+        if not (reference.end_seen or self._settings.method.limits.expected_length_m):
+            return (
+                f"the baseline of {self.name} does not show the fiber's end, so nothing beyond "
+                f"{end_m:.0f} m is watched. Give a longer range or pulse, and accept it anew"
+            )
+        return None
 
     def _keep_trace(self, label: str, acquisition: Acquisition | None = None) -> str | None:
         """Return the file's name. A trace that cannot be written must not hold back its alarm."""

@@ -9,7 +9,7 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +18,7 @@ import platformdirs
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import FiberhilError, InputError
-from fiberhil.core.files import writing
+from fiberhil.core.files import write_file, writing
 from fiberhil.instruments.locks import digest
 from fiberhil.monitoring.alarms import Alarm, Announcement
 
@@ -87,6 +87,15 @@ def is_claimed(folder: Path) -> bool:
         return True
 
 
+def _create(path: Path) -> None:
+    """Write a state with no baselines, whole or not at all. So a file that lacks its tables is always a damaged one."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as database:
+        for table in _TABLES:
+            database.execute(f"CREATE TABLE {table}")
+        database.execute("INSERT INTO settings VALUES ('format_version', ?)", [FORMAT_VERSION])
+        write_file(path, database.serialize())
+
+
 class State:
     """An open state folder. One thread at a time may use it.
 
@@ -97,25 +106,20 @@ class State:
         self.folder = folder
         self.path = folder / DATABASE
         self._unsaved: list[tuple[str, Sequence[Any]]] = []
+        if not self.path.exists():
+            _create(self.path)
         with self.reading():
             self._database = sqlite3.connect(
                 self.path, _BUSY_S, isolation_level=None, check_same_thread=False
             )
         try:
             with self.reading():
-                self._prepare()
+                self._check_version()
         except BaseException:
             self.close()
             raise
 
-    def _prepare(self) -> None:
-        """Make the tables of a new file, or check the version of an existing one."""
-        with self._transaction():
-            is_new = not self._database.execute("SELECT 1 FROM sqlite_master").fetchone()
-            if is_new:
-                for table in _TABLES:
-                    self._database.execute(f"CREATE TABLE {table}")
-                self._database.execute("INSERT INTO settings VALUES ('format_version', ?)", [FORMAT_VERSION])
+    def _check_version(self) -> None:
         version = self.setting("format_version")
         if version != FORMAT_VERSION:
             raise InputError(
@@ -184,6 +188,10 @@ class State:
 
     def sources_with_baselines(self) -> list[str]:
         return [source for (source,) in self._rows("SELECT source FROM baselines")]
+
+    def rename_baseline(self, source: str, new_source: str) -> None:
+        for table in ("baselines", "shots"):
+            self._change(f"UPDATE {table} SET source = ? WHERE source = ?", new_source, source)
 
     def drop_baseline(self, source: str) -> None:
         self._change("DELETE FROM baselines WHERE source = ?", source)

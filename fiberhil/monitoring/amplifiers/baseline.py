@@ -39,6 +39,15 @@ class SpanPolls(NamedTuple):
         """Return whether it was measured from this amplifier, and since that one's baseline began."""
         return self.sender == sender and bool(baseline.polls) and self.sent.time_s >= baseline.polls[0].time_s
 
+    def carried_over(self, sent: Poll) -> Self:
+        """Return the same loss, as it would be measured with the light that the sender gives at a later poll."""
+        more_light_db = sent.values["pd4_dbm"] - self.sent.values["pd4_dbm"]
+        values = dict(self.received.values)
+        for name in POWERS:
+            if name in values:
+                values[name] += more_light_db
+        return self._replace(sent=sent, received=Poll(sent.time_s, values))
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -79,10 +88,9 @@ class Baseline:
         if digest == self.reference:
             return self
         values = reference.values.astype(float)
+        # Some logs give a setting only when it changes, and that row may be among those that are left out below.
         for column, name in enumerate(reference.names):
-            if (
-                name in _SETTINGS
-            ):  # some logs give a setting only when it changes, and those rows may be left out
+            if name in _SETTINGS:
                 values[:, column] = filled(values[:, column])
         step = math.ceil(len(values) / _MOST_GIVEN_POLLS)
         polls = polls_of(replace(reference, values=values).at(slice(None, None, step)))

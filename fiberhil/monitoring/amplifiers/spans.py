@@ -19,13 +19,11 @@ from fiberhil.monitoring.amplifiers.polls import Poll, is_same_point, telemetry_
 from fiberhil.monitoring.amplifiers.symptoms import worn_parts
 from fiberhil.monitoring.amplifiers.watcher import AmplifierWatcher
 
-_STRETCH_S = (
-    1e9  # between the stretches of that axis. They lie before time 0, and so before any given reference.
-)
+# Between the stretches of that axis. They lie before time 0, and so before any given reference.
+_STRETCH_S = 1e9
 _COPIES = 3  # of a span's pair of polls, since the judge trusts no poll that stands alone
-_STEADY_DB = (
-    0.1  # two polls from different moments measure a span if the light stayed within this between them
-)
+# Two polls from different moments measure a span if the light stayed within this between them.
+_STEADY_DB = 0.1
 
 
 class Spans:
@@ -49,15 +47,24 @@ class Spans:
         return receiver.name in self._measured
 
     def measure_new_spans(self) -> None:
-        """Take the loss of each span that has no usual one, as soon as both its ends are healthy."""
+        """Take the loss of each span that has no usual one, as soon as both its ends are healthy.
+
+        A span keeps its usual loss when only its sender gets a new baseline. Work on the sender may have left a bad
+        connector in it, which nobody has accepted.
+        """
         for sender, receiver in itertools.pairwise(self._members):
-            if self.is_measured(receiver) or not (_has_sound_light(sender) and _has_sound_light(receiver)):
+            known = receiver.baseline.span
+            is_up_to_date = known is not None and self.is_measured(receiver)
+            if is_up_to_date or not _has_sound_light(sender):
                 continue
-            if _are_of_one_moment(sender, receiver):
-                span = SpanPolls(
-                    sender.name, light_of(sender.window.newest), light_of(receiver.window.newest)
-                )
-                receiver.put_baseline(replace(receiver.baseline, span=span))
+            sent = light_of(sender.window.newest)
+            if known is not None and known.sender == sender.name and _both_have_an_output(known.sent, sent):
+                span = known.carried_over(sent)
+            elif _has_sound_light(receiver) and _are_of_one_moment(sender, receiver):
+                span = SpanPolls(sender.name, sent, light_of(receiver.window.newest))
+            else:
+                continue
+            receiver.put_baseline(replace(receiver.baseline, span=span))
 
     def _lay_out(self) -> None:
         baselines = [member.baseline for member in self._members]
@@ -105,6 +112,10 @@ def _given_references_meet(sender: Baseline, receiver: Baseline) -> bool:
         return False
     losses = loss_db(Polls(telemetry_of(sender.polls, "")), Polls(telemetry_of(receiver.polls, "")))
     return bool(np.isfinite(losses.least).any())
+
+
+def _both_have_an_output(poll: Poll, other: Poll) -> bool:
+    return "pd4_dbm" in poll.values and "pd4_dbm" in other.values
 
 
 def _has_sound_light(member: AmplifierWatcher) -> bool:

@@ -325,7 +325,15 @@ class AmplifierWatcher(Watched):
 
     def _record_load(self, may_renew: bool) -> None:
         """A healthy unit gets a new baseline at the planned load. Any other keeps its own, and adds the light."""
-        if self._polls_since_accepted < CONFIRMING_POLLS or not self.window.is_in_service(CONFIRMING_POLLS):
+        if self._polls_since_accepted < CONFIRMING_POLLS:
+            return
+        if self.settings.sender is None and not self.window.has_input():
+            # The request lapses. Otherwise whatever light came back, however late and weak, would count as planned.
+            # Further down the line, the usual loss of each span would still show that.
+            self.put_baseline(replace(self.baseline, is_load_accepted=False))
+            self.board.say(f"Warning: {self.name} has no light, so its load is not accepted")
+            return
+        if not self.window.is_in_service(CONFIRMING_POLLS):
             return
         troubles = [alarm for alarm in self.troubles() if alarm.kind not in symptoms.OF_A_NEW_LOAD]
         if not all(worn_parts(alarm) for alarm in troubles):
@@ -346,7 +354,7 @@ class AmplifierWatcher(Watched):
     def is_planned(self, symptom: Symptom) -> bool:
         """Return whether a symptom is only the accepted load, which the baseline does not have yet."""
         is_of_a_load = symptom.alarm.kind in symptoms.OF_A_NEW_LOAD
-        return is_of_a_load and self.baseline.is_load_accepted and self.window.is_in_service()
+        return is_of_a_load and self.baseline.is_load_accepted and self.window.has_input()
 
     def newest(self, reading: str) -> float:
         """Return a reading of the newest poll, or NaN if there is none."""

@@ -73,6 +73,10 @@ class Window:
             return False
         return bool(Polls(self.log()).is_in_service[-count:].all())
 
+    def has_input(self) -> bool:
+        """Return whether the newest poll has light at the input, whatever comes out."""
+        return bool(self.polls) and not Polls(self.log()).is_lost[-1]
+
     def poll_at(self, time_s: float) -> Poll | None:
         """Return the last poll up to this time [s], if the window has one."""
         earlier = [poll for poll in self.polls if poll.time_s <= time_s]
