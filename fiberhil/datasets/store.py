@@ -18,7 +18,7 @@ from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
 from fiberhil.core.values import json_ready
 from fiberhil.datasets import arrays, shards
-from fiberhil.datasets.contents import SPLITS, WINDOWS, Batch, Description, joined, labels, meta
+from fiberhil.datasets.contents import SPLITS, WINDOWS, Batch
 from fiberhil.datasets.groups import group_ids
 from fiberhil.datasets.layout import check_layout
 from fiberhil.datasets.row_records import record_of_row
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Other folders take all that they need for reading and writing datasets from here.
-__all__ = ["SPLITS", "Batch", "Dataset", "Description", "joined", "labels", "meta", "write_dataset"]
 
 _BATCH_BYTES = 40 * 2**20
 _OPEN_SHARDS = 64  # well under the number of files that a process may have open

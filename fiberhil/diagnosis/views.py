@@ -9,8 +9,9 @@ import torch
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import Batch
 from fiberhil.datasets.rows import SplitRows
-from fiberhil.datasets.store import Batch, Dataset
+from fiberhil.datasets.store import Dataset
 from fiberhil.datasets.streaming import BatchStream
 
 if TYPE_CHECKING:

@@ -78,8 +78,9 @@ def _models() -> Rows:
     """Parameters are counted at the shape of each model's paper; classical models have none before training."""
     from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
     from fiberhil.core.telemetry import FEATURE_NAMES
+    from fiberhil.datasets.contents import TELEMETRY, TRACES, WINDOWS
     from fiberhil.diagnosis.models import all_models, make_model
-    from fiberhil.diagnosis.models.signature import ANY_LENGTH, TELEMETRY, TRACES, WINDOWS, Signature
+    from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 
     papers = {
         TRACES: Signature(kind=TRACES, steps=ANY_LENGTH, features=("level_db",), classes=FIBER_CLASSES),

@@ -21,7 +21,8 @@ from fiberhil.core.trace import Trace, Traces
 from fiberhil.datasets import paper_layout
 from fiberhil.datasets.listing import is_batch, list_files, why_it_is_not_listed
 from fiberhil.datasets.loading import Record, load
-from fiberhil.datasets.store import Dataset, write_dataset
+from fiberhil.datasets.store import Dataset
+from fiberhil.datasets.writing import write_dataset
 from fiberhil.formats import hdf5
 from fiberhil.formats.paper_csv import PaperRows
 from fiberhil.formats.table import Columns

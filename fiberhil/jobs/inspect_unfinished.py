@@ -34,7 +34,7 @@ def _of_campaign(folder: Path) -> summaries.Summary:
     from fiberhil.instruments.campaigns.journal import FILE_NAME, Journal
 
     plan = plans.read_plan(folder)
-    journal = Journal(folder / FILE_NAME, only_looks=True)
+    journal = Journal(folder / FILE_NAME, read_only=True)
     if not journal.taken:
         raise InputError(f"{folder} holds no point yet")
     so_far: summaries.Summary

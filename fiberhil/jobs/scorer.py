@@ -14,7 +14,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.parallel import default_workers
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
-from fiberhil.datasets.contents import SPLITS
+from fiberhil.datasets.contents import SPLITS, TRACES
 from fiberhil.datasets.loading import load
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import evaluation, event_finders, event_scores, leaks, user_models
@@ -22,7 +22,7 @@ from fiberhil.diagnosis.learning.functions import UserModelError
 from fiberhil.diagnosis.learning.predictors import OurModel, Predictor
 from fiberhil.diagnosis.models.base import Classifier, Detector, Model
 from fiberhil.diagnosis.models.samples import Samples
-from fiberhil.diagnosis.models.signature import ANY_LENGTH, TRACES, UNKNOWN, Signature
+from fiberhil.diagnosis.models.signature import ANY_LENGTH, UNKNOWN, Signature
 from fiberhil.diagnosis.models.tracenet.sources import StoredTraces
 from fiberhil.diagnosis.models.trained_on import TrainedOn
 from fiberhil.diagnosis.traces.measure import scoring
@@ -95,7 +95,7 @@ class Scorer:
             self.show.say(f"The samples of {names} are left out, since the model does not know those classes")
         if self.only_classes:
             classes_left_out |= all_classes - set(self.only_classes)
-        missing_input = samples.lack() if isinstance(predictor, OurModel) else None
+        missing_input = samples.missing_input() if isinstance(predictor, OurModel) else None
         if missing_input:
             self.show.say(f"The model was trained with /{missing_input}, and is scored here without it")
 

@@ -11,7 +11,8 @@ from fiberhil.core.protection import protect, protecting_inputs
 from fiberhil.core.telemetry import Amplifiers, Telemetry
 from fiberhil.core.trace import Trace, Traces
 from fiberhil.datasets import paper_layout
-from fiberhil.datasets.store import Dataset, write_dataset
+from fiberhil.datasets.store import Dataset
+from fiberhil.datasets.writing import write_dataset
 from fiberhil.diagnosis.job import Job
 from fiberhil.diagnosis.job_writer import write_job
 from fiberhil.diagnosis.learning.storage import save_model

@@ -11,12 +11,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import fiberhil
 from fiberhil.core import cores
+from fiberhil.datasets.contents import WINDOWS
 from fiberhil.datasets.store import Dataset
 from fiberhil.diagnosis.learning import training
 from fiberhil.diagnosis.models import all_models, feeds, make_model, neural, optimizing
 from fiberhil.diagnosis.models.base import Run
 from fiberhil.diagnosis.models.networks.transformers import statistics
-from fiberhil.diagnosis.models.signature import WINDOWS, Signature
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.tracenet import training as trace_training
 from fiberhil.diagnosis.models.tracenet import unet
 

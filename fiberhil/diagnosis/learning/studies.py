@@ -3,8 +3,8 @@
 import itertools
 from typing import Any, NamedTuple
 
+from fiberhil.datasets.contents import TELEMETRY, TRACES, WINDOWS
 from fiberhil.datasets.splits import SplitShares
-from fiberhil.diagnosis.models.signature import TELEMETRY, TRACES, WINDOWS
 
 
 class Contender(NamedTuple):

@@ -8,8 +8,9 @@ from fiberhil.core.checks import one_of
 from fiberhil.core.config import Config
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.source import import_all
+from fiberhil.datasets.contents import TELEMETRY, WINDOWS
 from fiberhil.diagnosis.models.base import Model
-from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS, Signature
+from fiberhil.diagnosis.models.signature import Signature
 
 Settings = TypeVar("Settings", bound=type[Config])
 

@@ -13,9 +13,10 @@ import numpy as np
 from fiberhil.core.arguments import either
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import SPLITS, TRACES
 from fiberhil.datasets.splits import SplitShares, split_groups
-from fiberhil.datasets.store import SPLITS, Dataset
-from fiberhil.diagnosis.models.signature import ANY_LENGTH, TRACES, Signature
+from fiberhil.datasets.store import Dataset
+from fiberhil.diagnosis.models.signature import ANY_LENGTH, Signature
 from fiberhil.formats import hdf5
 
 BUFFER_BYTES = 256 * 2**20  # samples of up to this size are held in memory
@@ -105,7 +106,7 @@ class Samples:
         """Return one fact about each sample; NaN where its dataset lacks it."""
         return np.concatenate([_numbers(part.dataset, name, part.rows) for part in self.parts])
 
-    def lack(self) -> str | None:
+    def missing_input(self) -> str | None:
         """Name the array that the model takes and some of these samples' datasets do not have."""
         taken = {"reference": self.signature.takes_reference, "x_db": self.signature.takes_span}
         for name, is_taken in taken.items():

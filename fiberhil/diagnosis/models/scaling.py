@@ -6,10 +6,11 @@ import numpy as np
 
 from fiberhil.core.config import named
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import TELEMETRY
 from fiberhil.diagnosis.models.base import Weights
 from fiberhil.diagnosis.models.departures import Departures
 from fiberhil.diagnosis.models.samples import Block, Samples
-from fiberhil.diagnosis.models.signature import TELEMETRY, Signature
+from fiberhil.diagnosis.models.signature import Signature
 
 Inputs = Annotated[str, named("inputs", ["physical", "plain"])]
 # A feature whose standard deviation is under this share of its mean never changes, and is not scaled.

@@ -12,12 +12,10 @@ from fiberhil.core.checks import in_range, one_of
 from fiberhil.core.config import Config, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, FIBER_CLASSES
+from fiberhil.datasets.contents import TELEMETRY, WINDOWS
 from fiberhil.datasets.store import Dataset
 
 # The kinds of dataset.
-WINDOWS = "otdr-windows"
-TELEMETRY = "telemetry-windows"
-TRACES = "otdr-traces"
 # The class of a test set's samples whose fault no model was trained on.
 UNKNOWN = "unknown"
 ANY_LENGTH = 0  # the `steps` of a model that takes samples of any length

@@ -7,9 +7,10 @@ import numpy as np
 
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError
+from fiberhil.datasets.contents import TRACES
 from fiberhil.datasets.streaming import Mixture
 from fiberhil.diagnosis.models.samples import Samples
-from fiberhil.diagnosis.models.signature import TRACES, Signature
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.formats import hdf5
 
 # Validation takes this share of the number of training samples, within these limits. More would cost time after

@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import WINDOWS
 from fiberhil.diagnosis.models.samples import Samples
-from fiberhil.diagnosis.models.signature import WINDOWS
 
 # A saved model keeps at most so many ids, and so many fingerprints. Each takes 8 bytes, so both take 4 MB at most.
 MOST_KEPT = 2**18

@@ -8,7 +8,7 @@ from typing import Any
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.errors import InputError, SafetyError, about
-from fiberhil.datasets.store import Description
+from fiberhil.datasets.contents import Description
 from fiberhil.instruments import safety
 from fiberhil.instruments.campaigns import breaches, rehearsal
 from fiberhil.instruments.campaigns.amplifier_base import ActiveCampaign

@@ -16,7 +16,7 @@ from fiberhil.core.config import FilePath, at_most, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import AMPLIFIER_CLASSES, WEARING
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch
+from fiberhil.datasets.contents import Batch
 from fiberhil.formats.toml import read_config
 from fiberhil.instruments.campaigns import series
 from fiberhil.instruments.campaigns.active_station import ActiveStation

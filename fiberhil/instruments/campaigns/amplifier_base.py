@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 from fiberhil.core.checks import in_range
 from fiberhil.core.config import named, within
 from fiberhil.core.telemetry import REFERENCE_POLLS
-from fiberhil.datasets.store import Batch
+from fiberhil.datasets.contents import Batch
 from fiberhil.instruments.campaigns import series
 from fiberhil.instruments.campaigns.base import MAX_POINTS, Campaign, Entry, Seconds
 from fiberhil.instruments.campaigns.points import REFERENCE_RUN, Point

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field
 
 from fiberhil.core.checks import in_range
 from fiberhil.core.config import Config, FormatVersion, Seed, within
+from fiberhil.datasets.contents import Batch, Description
 from fiberhil.datasets.splits import USUAL_SHARES, SplitShares
-from fiberhil.datasets.store import Batch, Description
 from fiberhil.instruments.rig import Rig
 
 MAX_POINTS = 1_000_000  # of one campaign, whose plan is held in memory

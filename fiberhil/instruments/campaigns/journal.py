@@ -27,15 +27,15 @@ class Journal:
     ----------
     path : Path
         The file. It is created if need be.
-    only_looks : bool
+    read_only : bool
         Change nothing, since another process may be writing. Otherwise a torn last line is cut off.
     """
 
-    def __init__(self, path: Path, only_looks: bool = False) -> None:
+    def __init__(self, path: Path, read_only: bool = False) -> None:
         self.path = path
         self.stops: list[dict[str, Any]] = []
         self._offsets: dict[int, int] = {}  # where each point's line starts, by the point's number
-        with writing(path), path.open("rb" if only_looks else "ab+") as file:
+        with writing(path), path.open("rb" if read_only else "ab+") as file:
             file.seek(0)
             offset = 0
             for line in file:
@@ -44,7 +44,7 @@ class Journal:
                 if entry := _decode(line):
                     self._index(entry, offset)
                 offset += len(line)
-            if not only_looks:
+            if not read_only:
                 file.truncate(offset)
 
     @property

@@ -16,8 +16,8 @@ from fiberhil.core.errors import InputError, InstrumentError
 from fiberhil.core.faults import FIBER_CLASSES
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import Batch, Description, labels, meta
 from fiberhil.datasets.splits import split_groups
-from fiberhil.datasets.store import Batch, Description, labels, meta
 from fiberhil.formats.sor import parse_sor
 from fiberhil.instruments.campaigns.base import (
     MAX_POINTS,

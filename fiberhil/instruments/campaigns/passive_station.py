@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fiberhil.core.errors import InstrumentError
 from fiberhil.core.faults import AMPLIFIER_CLASSES
 from fiberhil.core.telemetry import FEATURE_NAMES
-from fiberhil.datasets.store import Description
+from fiberhil.datasets.contents import Description
 from fiberhil.instruments.campaigns.amplifier_base import AmplifierCampaign
 from fiberhil.instruments.campaigns.base import Durations, Entry, Station
 from fiberhil.instruments.campaigns.points import Point

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from fiberhil.core.arguments import argument
 from fiberhil.core.errors import InputError, about
 from fiberhil.core.files import check_output
+from fiberhil.datasets.contents import Description
 from fiberhil.datasets.partial import locked, partial_folder
-from fiberhil.datasets.store import Description, write_dataset
+from fiberhil.datasets.writing import write_dataset
 from fiberhil.instruments import records, safety
 from fiberhil.instruments.campaigns import CAMPAIGNS, plans
 from fiberhil.instruments.campaigns.base import Campaign, Station
@@ -58,7 +59,7 @@ def points_taken(path: Path) -> int:
     journal_path = partial_folder(path) / FILE_NAME
     if not journal_path.is_file():
         return 0
-    return Journal(journal_path, only_looks=True).taken
+    return Journal(journal_path, read_only=True).taken
 
 
 def run(

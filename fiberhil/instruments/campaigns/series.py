@@ -11,8 +11,8 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.faults import COMPONENTS
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import Batch, joined, labels, meta
 from fiberhil.datasets.splits import SplitShares, split_groups
-from fiberhil.datasets.store import Batch, joined, labels, meta
 from fiberhil.instruments.campaigns.base import Entry
 from fiberhil.instruments.campaigns.points import REFERENCE_RUN
 

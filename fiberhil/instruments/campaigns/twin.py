@@ -14,7 +14,7 @@ from fiberhil.core.config import FilePath, within
 from fiberhil.core.errors import InputError, InstrumentError, about
 from fiberhil.core.spectrum import Spectrum
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch, Description
+from fiberhil.datasets.contents import Batch, Description
 from fiberhil.formats.spectrum_csv import read_spectrum
 from fiberhil.instruments.campaigns.active_station import ActiveStation
 from fiberhil.instruments.campaigns.amplifier_base import (

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import unit_of
-from fiberhil.datasets.store import SPLITS, Dataset
+from fiberhil.datasets.contents import SPLITS
+from fiberhil.datasets.store import Dataset
 from fiberhil.datasets.summary import summarize
 from fiberhil.instruments.campaigns.runner import Outcome
 from fiberhil.instruments.register_map import Reading, Register

@@ -11,6 +11,7 @@ from fiberhil.core.errors import InputError
 from fiberhil.core.faults import WEARING, look_alike_groups
 from fiberhil.core.telemetry import Telemetry
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import TELEMETRY
 from fiberhil.datasets.references import nearest_polls
 from fiberhil.diagnosis.amplifiers.checks.outcome import Outcome
 from fiberhil.diagnosis.amplifiers.checks.population.assessment import NORMAL, Assessment
@@ -19,7 +20,6 @@ from fiberhil.diagnosis.amplifiers.polls import Polls, first_level
 from fiberhil.diagnosis.amplifiers.robust import without_spikes
 from fiberhil.diagnosis.findings import Finding
 from fiberhil.diagnosis.models.base import Classifier
-from fiberhil.diagnosis.models.signature import TELEMETRY
 
 UNCERTAIN = "uncertain"
 # The odds of a healthy window, for a model that takes a reference. They were chosen on validation data, for 2 % of

@@ -7,12 +7,13 @@ import numpy as np
 from fiberhil.core.config import Config, within
 from fiberhil.core.cores import FEW_THREADS, threads_at_most
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import TELEMETRY, TRACES, WINDOWS
 from fiberhil.diagnosis.models import features, heads, register
 from fiberhil.diagnosis.models.base import Model, Run, Weights, in_pieces
 from fiberhil.diagnosis.models.departures import Departures
 from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.scaling import Inputs
-from fiberhil.diagnosis.models.signature import TELEMETRY, TRACES, WINDOWS, Signature
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 

@@ -10,10 +10,11 @@ import numpy as np
 from fiberhil.core.config import Config, named, within
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import WINDOWS
 from fiberhil.diagnosis.models import heads, register
 from fiberhil.diagnosis.models.base import Model, Run, Weights
 from fiberhil.diagnosis.models.samples import Block, Samples
-from fiberhil.diagnosis.models.signature import WINDOWS, Signature
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.diagnosis.models.tabular import ClassicalModel
 

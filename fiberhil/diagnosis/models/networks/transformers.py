@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from fiberhil.core.config import within
 from fiberhil.core.errors import InputError
+from fiberhil.datasets.contents import TELEMETRY, WINDOWS
 from fiberhil.diagnosis.models import register
 from fiberhil.diagnosis.models.layers import AlongSteps, Attention, FinalState, Positions, convolutions, dense
 from fiberhil.diagnosis.models.neural import Depth, Dropout, Network, Width
-from fiberhil.diagnosis.models.signature import TELEMETRY, WINDOWS
 
 PATHS = ("time", "sensor", "frequency")
 _STATISTICS = 5  # that `statistics` gives of each feature

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fiberhil.core.config import within
 from fiberhil.core.errors import InputError
+from fiberhil.datasets.contents import TELEMETRY
 from fiberhil.diagnosis.models import register
 from fiberhil.diagnosis.models.base import Model, Weights
 from fiberhil.diagnosis.models.checkpoints import set_learning_rate
@@ -24,7 +25,7 @@ from fiberhil.diagnosis.models.own.changes import (
 from fiberhil.diagnosis.models.own.ensemble import PIECE_SAMPLES, Ensemble, EnsembleSettings
 from fiberhil.diagnosis.models.own.fault_patterns import FaultPatterns, Fit
 from fiberhil.diagnosis.models.samples import Block
-from fiberhil.diagnosis.models.signature import TELEMETRY, Signature
+from fiberhil.diagnosis.models.signature import Signature
 
 _FEWEST_POLLS = 2  # for a trend and a step
 _HIDDEN_UNITS = 96

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from fiberhil.core.config import within
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
+from fiberhil.datasets.contents import WINDOWS
 from fiberhil.diagnosis.models import register
 from fiberhil.diagnosis.models.base import Model
 from fiberhil.diagnosis.models.classical.boosting import Boosting, BoostingModel
@@ -18,7 +19,7 @@ from fiberhil.diagnosis.models.own.strange_windows import with_random_steps
 from fiberhil.diagnosis.models.own.window_measurements import measurements
 from fiberhil.diagnosis.models.own.window_network import FEWEST_SAMPLES, VIEWS, WindowNetwork, views_of
 from fiberhil.diagnosis.models.samples import Block
-from fiberhil.diagnosis.models.signature import WINDOWS, Signature
+from fiberhil.diagnosis.models.signature import Signature
 
 _MOST_SAMPLES = 256  # the networks' inputs for longer windows would not fit in memory
 # The two outputs of the novelty network: a training window, or a made-up one from `strange_windows`.

@@ -8,10 +8,11 @@ import torch
 from fiberhil.core.config import Config, within
 from fiberhil.core.cores import FEW_THREADS, threads_at_most
 from fiberhil.core.trace import Trace
+from fiberhil.datasets.contents import TRACES
 from fiberhil.diagnosis.models import register
 from fiberhil.diagnosis.models.base import Detector, Model, Run, Weights
 from fiberhil.diagnosis.models.samples import Samples
-from fiberhil.diagnosis.models.signature import TRACES, Signature
+from fiberhil.diagnosis.models.signature import Signature
 from fiberhil.diagnosis.models.streamed import StreamedSamples
 from fiberhil.diagnosis.models.tracenet import inputs, outputs, unet
 from fiberhil.diagnosis.models.tracenet.cells import Cells

@@ -6,7 +6,7 @@ import numpy as np
 
 from fiberhil.core.trace import Trace
 from fiberhil.core.units import Array
-from fiberhil.datasets.store import Batch
+from fiberhil.datasets.contents import Batch
 
 COLUMNS = ("position_m", "kind", "apparent_loss_db", "snr_db", "visible", "peak_visible", "clear_m")
 LENGTHS = "events/length_m"  # only a dataset with faults that are spread along the fiber has this

@@ -8,8 +8,8 @@ import numpy as np
 from fiberhil.core.errors import InputError
 from fiberhil.core.units import Array
 from fiberhil.datasets import windows
+from fiberhil.datasets.contents import WINDOWS
 from fiberhil.diagnosis.models.base import Classifier
-from fiberhil.diagnosis.models.signature import WINDOWS
 from fiberhil.diagnosis.traces.measure.analysis import Analysis
 
 # This bounds the time and memory of a scan. On a longer trace, the windows lie more than a pulse apart.
