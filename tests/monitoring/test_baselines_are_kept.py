@@ -130,3 +130,16 @@ def test_a_planned_load_adds_no_alarm_to_a_dark_line(simulated, fault, severity_
     assert rig.standing() == [alarm]
     rig.inject("ILA1", "normal")
     assert rig.polls(6) == [("cleared", alarm)]
+
+
+def test_a_planned_load_does_not_measure_a_span_with_a_faulty_detector(simulated):
+    rig = simulated()
+    rig.inject("ILA1", "pd4", 1.4)
+    rig.polls(6)
+    rig.inject("booster", "span-loss", 2)  # fewer channels, as the line sees it
+    rig.accept("east")
+    rig.polls(8)
+    rig.inject("ILA1", "normal")
+    rig.accept("ILA1")
+    rig.polls(8)
+    assert rig.standing() == []

@@ -100,8 +100,13 @@ class Baseline:
         return type(self)(reference=self.reference)
 
     def begun_with(self, polls: Sequence[Poll]) -> Self:
-        """Return a new baseline of the same unit."""
-        return replace(self.emptied(), polls=tuple(polls), unit=self.unit, learning_polls=LEARNING_POLLS)
+        """Return a new baseline of the same unit.
+
+        The span before it keeps its usual loss. Measured again, that would take in any fault of the sender's detector.
+        """
+        return replace(
+            self.emptied(), polls=tuple(polls), span=self.span, unit=self.unit, learning_polls=LEARNING_POLLS
+        )
 
     def with_light_of(self, polls: Sequence[Poll]) -> Self:
         """Add the powers and settings of these polls."""
