@@ -356,7 +356,7 @@ def main(arguments=()):
     parser.add_argument("--fibers", type=int, default=40)
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--interval-h", type=float, default=6)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=4)
     given = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         lines = given.amplifiers // LINE_LENGTH

@@ -14,7 +14,7 @@ from fiberhil.core.protection import protecting_inputs
 from fiberhil.datasets.contents import SPLITS
 from fiberhil.datasets.listing import is_batch
 from fiberhil.datasets.store import Dataset
-from fiberhil.datasets.suites.building import MANIFEST
+from fiberhil.datasets.suites import MANIFEST
 from fiberhil.diagnosis.learning import leaks, user_models
 from fiberhil.diagnosis.models.base import Detector, Model
 from fiberhil.jobs import inputs

@@ -15,11 +15,10 @@ from fiberhil.datasets.partial import locked
 from fiberhil.datasets.recipes.base import generator_name
 from fiberhil.datasets.shards import file_sha256
 from fiberhil.datasets.store import Dataset
-from fiberhil.datasets.suites import statistics
+from fiberhil.datasets.suites import MANIFEST, statistics
 from fiberhil.datasets.suites.definition import LICENSE, SuiteDefinition
 from fiberhil.datasets.writing import write_dataset
 
-MANIFEST = "suite.json"
 _MAX_MANIFEST_MB = 1
 
 
