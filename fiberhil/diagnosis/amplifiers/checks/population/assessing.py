@@ -25,7 +25,9 @@ _COVERED_DB = 10.0  # of gain, tilt and input together; with no design given, a 
 # and unlikely where it has stayed as it was. Trouble upstream reshapes the spectrum as a change of load does.
 _LOAD_ODDS_BY_CHANNELS = 40.0
 _LOAD_ODDS_AT_OTHER_INPUT = 0.8
-_LOAD_ODDS_AT_SAME_INPUT = 0.08
+_LOAD_ODDS_AT_SAME_INPUT = 0.12
+# Within one log, channels that were swapped would mostly have shown in the input at some poll.
+_LOAD_ODDS_AT_SAME_INPUT_IN_ONE_LOG = 0.06
 _LOAD_ODDS_BEHIND_A_FAULT = 1e4
 _CHANNEL_STEP_DB = 0.05  # how near a step of the input must be to that of whole channels
 _SAME_INPUT_DB = 0.2  # an input that has moved less has the same channels lit
@@ -41,6 +43,7 @@ def assess(
     baseline: Sequence[Point],
     present: Sequence[Point],
     has_fault_upstream: bool = False,
+    is_one_log: bool = False,
 ) -> Assessment:
     """Weigh every fault, and every pair of faults, against the readings.
 
@@ -51,6 +54,8 @@ def assess(
         The unit when it was healthy, and now. Neither may be empty.
     has_fault_upstream : bool
         Whether something upstream is at fault.
+    is_one_log : bool
+        Whether the baseline is the beginning of the same log, and not a reference from another time.
     """
     present = present[:_MAX_POINTS]
     # The axes are (baseline, present).
@@ -62,7 +67,7 @@ def assess(
     comparison = Comparison([baseline[place] for place in nearest], present)
     is_covered = population.design is not None or distance_db <= _COVERED_DB
 
-    load_odds = _load_odds(population, comparison, has_fault_upstream)
+    load_odds = _load_odds(population, comparison, has_fault_upstream, is_one_log)
     assessment = _assess(population, comparison, load_odds, is_covered, has_fault_upstream)
     excess_db = _excess_current_db(baseline[int(distances_db[:, 0].argmin())], present[0])
     if excess_db >= weighing.PLAIN_DB and not (assessment.causes and assessment.is_sure):
@@ -78,7 +83,9 @@ def _excess_current_db(old: Point, new: Point) -> float:
     return rise_db - old.conditions.distance_db(new.conditions)
 
 
-def _load_odds(population: Population, comparison: Comparison, has_fault_upstream: bool) -> float:
+def _load_odds(
+    population: Population, comparison: Comparison, has_fault_upstream: bool, is_one_log: bool
+) -> float:
     """Return the odds that other channels are lit now than in the baseline."""
     if has_fault_upstream:
         return _LOAD_ODDS_BEHIND_A_FAULT
@@ -86,7 +93,7 @@ def _load_odds(population: Population, comparison: Comparison, has_fault_upstrea
         return 0.0
     step_db = abs(comparison.baseline[0].conditions.input_dbm - comparison.present[0].conditions.input_dbm)
     if step_db < _SAME_INPUT_DB:
-        return _LOAD_ODDS_AT_SAME_INPUT
+        return _LOAD_ODDS_AT_SAME_INPUT_IN_ONE_LOG if is_one_log else _LOAD_ODDS_AT_SAME_INPUT
     channel_steps_db = to_db(population.channel_count / np.arange(1, population.channel_count))
     if (np.abs(step_db - channel_steps_db) < _CHANNEL_STEP_DB).any():
         return _LOAD_ODDS_BY_CHANNELS

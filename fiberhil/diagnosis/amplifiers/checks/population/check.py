@@ -117,7 +117,8 @@ class PopulationCheck:
             whole_log = Stage(float(series.time_s[0]), float(series.time_s[-1]), UNCHANGED)
             return PopulationOutcome(stages=[whole_log])
         baseline = series.points(slice(_BASELINE_POLLS))
-        log = AssessedLog(series, self._assessor(baseline, has_fault_upstream), first=_BASELINE_POLLS)
+        assessor = self._assessor(baseline, has_fault_upstream, is_one_log=True)
+        log = AssessedLog(series, assessor, first=_BASELINE_POLLS)
         return _outcome(log, lambda found: self._counts_against_the_beginning(found, suspects, wearing_pumps))
 
     def _counts_against_the_reference(self, found: Assessment, has_fault_upstream: bool) -> bool:
@@ -161,7 +162,7 @@ class PopulationCheck:
         return found.fault != NORMAL and found.excess_current_db >= max(_PLAIN_WEAR_DB, self._limits.wear_db)
 
     def _assessor(
-        self, baseline: Sequence[Point], has_fault_upstream: bool
+        self, baseline: Sequence[Point], has_fault_upstream: bool, is_one_log: bool = False
     ) -> Callable[[Sequence[Point]], Assessment]:
         """Return a function that assesses operating points against this baseline."""
 
@@ -169,7 +170,7 @@ class PopulationCheck:
             # The simulator takes longer to load than all the rest, so it is loaded only when something has moved.
             from fiberhil.diagnosis.amplifiers.checks.population.assessing import assess
 
-            return assess(self._population, baseline, present, has_fault_upstream)
+            return assess(self._population, baseline, present, has_fault_upstream, is_one_log)
 
         return assessor
 
@@ -178,20 +179,23 @@ def _outcome(log: AssessedLog, counts: Callable[[Assessment], bool]) -> Populati
     """Return the findings and notes of a log. `counts` tells whether what a window shows is enough for a finding."""
     newest = log.stages[-1].assessment
     outcome = PopulationOutcome(stages=log.stages)
+    abnormal = [stage.assessment for stage in log.stages if stage.assessment.fault != NORMAL]
+    counting_faults = {found.fault for found in abnormal if counts(found)}
     if newest.fault == NORMAL or counts(newest):
         outcome.notes += newest.notes
-    elif newest.causes:
+    elif newest.causes and newest.fault not in counting_faults:
         outcome.notes.append(Finding("suspected", subject=newest.fault, value=newest.probability))
-    abnormal = [stage.assessment for stage in log.stages if stage.assessment.fault != NORMAL]
-    if not any(counts(found) for found in abnormal):
+    if not counting_faults:
         return outcome
 
     for run in log.runs():
-        found = run.assessment
-        if not counts(found):
+        # A later window may be less sure of the same fault, as after a change of load. That does not clear it.
+        counting = [found for found in run.assessments if counts(found)]
+        if not counting:
             continue
+        found = counting[-1]
         stands = run.is_last or _outlasts(found, newest)
-        outcome.findings.append(_finding(run, stands))
+        outcome.findings.append(_finding(run, found, stands))
         if stands and found.causes:
             outcome.named = found
     if outcome.named is not None and not newest.causes:
@@ -214,7 +218,6 @@ def _outlasts(earlier: Assessment, newest: Assessment) -> bool:
     return cannot_show_it and earlier.severity_db >= _UNPROVEN_WEAR_DB
 
 
-def _finding(run: Run, stands: bool) -> Finding:
-    found = run.assessment
+def _finding(run: Run, found: Assessment, stands: bool) -> Finding:
     code = found.fault if found.covered else "outside-reference"
     return Finding(code, value=found.probability, start_s=run.start_s, end_s=run.end_s, stands=stands)

@@ -34,7 +34,7 @@ _LOAD_ERROR = (
     0.15  # as a share of what a load adds to each symptom, since the unit is not quite a simulated one
 )
 _FEW_CHANNELS_RATIO = 0.2  # a change of a few channels moves the readings so far, against a wholly new load
-_LOAD_SHARES = {"blocks": 0.5, "scattered": 0.3, "few": 0.2}  # of all changes of load; assumed
+_LOAD_SHARES = {"blocks": 0.65, "scattered": 0.2, "few": 0.15}  # of all changes of load; assumed
 _UNCOOLED_ODDS = 1.0  # where the telemetry shows no cooler, a pump is taken to be as likely to have none
 _LEAST_ERROR_DB = 0.012  # about one count of a detector
 _PATCH_CORDS_DB = 5.0  # the losses of a bench's patch cords are unknown, but the same each time

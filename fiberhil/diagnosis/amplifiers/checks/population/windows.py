@@ -25,11 +25,11 @@ Assess = Callable[[Sequence[Point]], Assessment]
 
 
 class Run(NamedTuple):
-    """Stages in a row that name one fault, from the poll at which it begins. `assessment` is that of the last stage."""
+    """Stages in a row that name one fault, from the poll at which it begins. `assessments` has one for each stage."""
 
     start_s: float
     end_s: float
-    assessment: Assessment
+    assessments: list[Assessment]
     is_last: bool
 
 
@@ -126,11 +126,11 @@ class AssessedLog:
         runs = []
         stops = [*first_polls[1:], len(self._series)]
         for places, first, stop in zip(groups, first_polls, stops, strict=True):
-            assessment = self._assessments[places[-1]]
-            if assessment.fault != NORMAL:
+            assessments = [self._assessments[place] for place in places]
+            if assessments[-1].fault != NORMAL:
                 start_s = float(self._series.time_s[first])
                 end_s = float(self._series.time_s[max(stop - 1, first)])
-                runs.append(Run(start_s, end_s, assessment, is_last=places is groups[-1]))
+                runs.append(Run(start_s, end_s, assessments, is_last=places is groups[-1]))
         return runs
 
     def _first_poll(self, place: int, not_before: int) -> int:
