@@ -214,7 +214,7 @@ class _StreamFeed(_WorkersFeed[range]):
 
     def _block(self, which: range) -> Block:
         samples = self._train.make(which)
-        return samples.read(range(len(samples.stretches)))
+        return samples.read_all()
 
 
 def _scaled(scaling: Scaling, block: Block) -> Array:

@@ -26,7 +26,7 @@ from fiberhil.diagnosis.models.checkpoints import (
 )
 from fiberhil.diagnosis.models.devices import bytes_for_samples, pick_device
 from fiberhil.diagnosis.models.feeds import Feed, feed_of, held_inputs
-from fiberhil.diagnosis.models.optimizing import Stepper, batches, one_cycle
+from fiberhil.diagnosis.models.optimizing import Stepper, batches, one_cycle_in_epoch
 from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.scaling import Inputs, scaling_for
 from fiberhil.diagnosis.models.signature import Signature
@@ -199,8 +199,7 @@ class NeuralModel(Classifier):
         rates = None
         if self.settings.schedule == "one-cycle":
             steps = math.ceil(feed.samples_an_epoch / self.settings.batch_size)
-            shares_done = (number + (np.arange(steps) + 0.5) / steps) / feed.epochs
-            rates = self.settings.learning_rate * one_cycle(shares_done)
+            rates = self.settings.learning_rate * one_cycle_in_epoch(number, feed.epochs, steps)
         return stepper.train_epoch(batches(feed.of_epoch(number, rng), self.settings.batch_size), rates)
 
     def _validator(self, validation: Samples, device: torch.device, workers: int) -> Callable[[], Epoch]:

@@ -27,6 +27,12 @@ def one_cycle(done: Array) -> Array:
     return np.where(done < _RISE_SHARE, done / _RISE_SHARE, falling)
 
 
+def one_cycle_in_epoch(epoch: int, epochs: int, steps: int) -> Array:
+    """Return the share of the top rate at each of an epoch's `steps`. The epoch counts from 0."""
+    middles_of_steps = (np.arange(steps) + 0.5) / steps
+    return one_cycle((epoch + middles_of_steps) / epochs)
+
+
 def batches(pieces: Iterable[Labelled], size: int) -> Iterator[Labelled]:
     """Cut pieces of any sizes into batches of one size. Only the very last may be smaller."""
     left_over = None

@@ -165,6 +165,10 @@ class Samples:
                 stretches.append((part, slice(start, stop)))
         return stretches
 
+    def read_all(self) -> Block:
+        """Return all the samples at once, however much memory they take."""
+        return self.read(range(len(self.stretches)))
+
     def read(self, stretches: Iterable[int]) -> Block:
         """Return the samples of the `stretches` that have these numbers."""
         blocks = [self._read(*self.stretches[number]) for number in stretches]

@@ -34,6 +34,16 @@ class Changes(NamedTuple):
     conditions: Tensor  # the operating point, the causes, and how noisy the measure is
     is_measured: Tensor  # 0 for the change against a reference that is missing, and otherwise 1
 
+    @classmethod
+    def joined(cls, pieces: Sequence["Changes"]) -> "Changes":
+        """Return the windows of all the pieces, in order."""
+        return cls(
+            symptoms=torch.cat([piece.symptoms for piece in pieces]),
+            causes=torch.cat([piece.causes for piece in pieces]),
+            conditions=torch.cat([piece.conditions for piece in pieces]),
+            is_measured=torch.cat([piece.is_measured for piece in pieces]),
+        )
+
     def rows(self, chosen: Tensor | slice) -> "Changes":
         return Changes(*(values[chosen] for values in self))
 

@@ -17,7 +17,7 @@ from fiberhil.core.cores import FEW_THREADS, threads_at_most
 from fiberhil.core.units import Array
 from fiberhil.diagnosis.models.base import Run, Weights, in_pieces
 from fiberhil.diagnosis.models.classical.boosting import BoostingModel
-from fiberhil.diagnosis.models.optimizing import Labelled, Stepper, batches, one_cycle
+from fiberhil.diagnosis.models.optimizing import Labelled, Stepper, batches, one_cycle_in_epoch
 from fiberhil.diagnosis.models.samples import Block, Samples
 from fiberhil.diagnosis.models.scaling import Inputs
 from fiberhil.diagnosis.models.signature import Signature
@@ -86,11 +86,12 @@ class Ensemble(ClassicalModel):
         torch.manual_seed(run.seed)
         self.networks = self.new_networks()
         with threads_at_most(FEW_THREADS):
-            self.fit_networks(_read_all(samples).partly_hidden(rng), rng)
+            self.fit_networks(samples.read_all().partly_hidden(rng), rng)
         self.networks.eval()
 
         known = validation if len(validation) else samples
-        scores = self.unfamiliarity(_read_all(known.at_most(self.settings.max_samples, run.seed)))
+        known = known.at_most(self.settings.max_samples, run.seed)
+        scores = self.unfamiliarity(known.read_all())
         self.unknown_above = float(np.quantile(scores, 1 - self.settings.false_unknown_share))
 
     def train_network(
@@ -109,8 +110,7 @@ class Ensemble(ClassicalModel):
 
     def learning_rates(self, epoch: int, steps: int) -> Array:
         """Return the learning rate of each step of an epoch, which counts from 0."""
-        shares_done = (epoch + (np.arange(steps) + 0.5) / steps) / self.settings.epochs
-        return self.settings.learning_rate * one_cycle(shares_done)
+        return self.settings.learning_rate * one_cycle_in_epoch(epoch, self.settings.epochs, steps)
 
     def probabilities(self, block: Block) -> Array:
         network_mean = _apply_in_pieces(self._mean_of_classifiers, block)
@@ -154,11 +154,6 @@ class Ensemble(ClassicalModel):
 def _with_prefix(weights: Weights, prefix: str) -> Weights:
     """Return the arrays whose names have this prefix, with the prefix removed from each name."""
     return {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
-
-
-def _read_all(samples: Samples) -> Block:
-    """Read all the samples into memory."""
-    return samples.read(range(len(samples.stretches)))
 
 
 def _apply_in_pieces(function: Callable[[Block], Tensor], block: Block) -> Array:

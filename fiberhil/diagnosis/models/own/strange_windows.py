@@ -7,7 +7,7 @@ look like a known fault by chance, which only makes the network less confident a
 
 import numpy as np
 
-from fiberhil.core.units import Array
+from fiberhil.core.units import Array, to_trace_db
 
 _MOST_STEPS = 3
 _STEP_DB = (0.1, 15.0)  # up or down; from a small tap to a strong reflection
@@ -31,7 +31,7 @@ def with_random_steps(level_db: Array, rng: np.random.Generator) -> Array:
     power = 10 ** (level_db / 5)
     noise = power / np.median(power, axis=1, keepdims=True) - 1
     power = np.maximum(seen[..., None] + noise, 10 ** (_DEEPEST_DB / 5))
-    return (5 * np.log10(power)).astype(np.float32)
+    return to_trace_db(power).astype(np.float32)
 
 
 def _through_the_pulse(samples: int, pulse_samples: Array, rng: np.random.Generator) -> Array:

@@ -84,7 +84,7 @@ class TelemetryEnsemble(Ensemble):
         self._departures.weights = self.trees.weights()
         pieces = np.array_split(np.arange(len(train.y)), len(train.y) // PIECE_SAMPLES + 1)
         changes_by_piece = [changes_of(train.rows(rows), self._departures) for rows in pieces]
-        changes = Changes(*map(torch.cat, zip(*changes_by_piece, strict=True)))
+        changes = Changes.joined(changes_by_piece)
         y = torch.from_numpy(train.y).long()
         for patterns in self.networks["patterns"].children():
             assert isinstance(patterns, FaultPatterns)
@@ -134,7 +134,15 @@ class TelemetryEnsemble(Ensemble):
         """Return the mean fit of all the `FaultPatterns` networks. A missing measure favors no class."""
         fits = [patterns(changes) for patterns in self.networks["patterns"].children()]
         is_measured = changes.is_measured[..., None]
-        return Fit(*(torch.stack(values).mean(dim=0) * is_measured for values in zip(*fits, strict=True)))
+
+        def mean(values: list[Tensor]) -> Tensor:
+            return torch.stack(values).mean(dim=0) * is_measured
+
+        return Fit(
+            log_likelihood=mean([fit.log_likelihood for fit in fits]),
+            severity=mean([fit.severity for fit in fits]),
+            chi_square=mean([fit.chi_square for fit in fits]),
+        )
 
     def _evidence(self, changes: Changes) -> Tensor:
         """Return the changes and how each class fits them, with every figure compressed to a size near 1."""
